@@ -1,0 +1,1 @@
+"""NumPy, CuPy and torch behind one small protocol."""

@@ -1,0 +1,49 @@
+"""How a project's op is called: by a worker, and by a stand-alone script."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Callee:
+    """A function that takes the schema's arguments, and the Python source that reaches it.
+
+    After the statements in `imports`, none of which names opgen, `expression` evaluates to a
+    function that behaves as `function` does.
+    """
+
+    function: Callable[..., Any]
+    imports: tuple[str, ...]
+    expression: str
+
+
+@dataclass(frozen=True)
+class CudaBinding:
+    """A CUDA kernel. `callee` is None unless it can be run.
+
+    `status` is for the report: how far it is checked, and why no further. `compile_error` is the
+    compiler's message if the kernel is at fault, and `compile_reproducer` a script that shows it.
+    """
+
+    status: str
+    callee: Callee | None = None
+    compile_error: str | None = None
+    compile_reproducer: str | None = None
+
+
+@dataclass(frozen=True)
+class Binding:
+    """An op of a project.
+
+    `reference` runs on NumPy arrays through the dispatcher and its modes. `fake` is the author's
+    shape function, if any: it returns, for each result, something with `shape` and `dtype`.
+    """
+
+    reference: Callee
+    fake: Callee | None = None
+    cuda: CudaBinding | None = None
+
+
+class UnboundError(Exception):
+    """The op cannot be called. The message is the reason why it is not checked."""

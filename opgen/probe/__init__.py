@@ -1,0 +1,1 @@
+"""Find inputs for an op, call it, and observe what it does."""

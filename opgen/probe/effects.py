@@ -1,0 +1,67 @@
+"""One vocabulary for what a schema promises and what a call was seen to do.
+
+Nothing here imports NumPy, so that rules load quickly when no kernel runs.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    WRITES = "writes"
+    TOUCHES = "writes and restores"
+    OVERRUNS = "writes outside"
+    ALIASES = "returns an alias of"
+    RETURNS_OTHER = "does not return"
+    DRAWS = "draws random numbers"
+    DIFFERS = "differs from its functional form"
+    BREAKS_ON_OVERLAP = "is wrong when out is"
+    FAKE_DIFFERS = "differs from its fake kernel"
+    BACKEND_DIFFERS = "differs from its reference"
+    CRASHES = "crashes"
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Effect:
+    """Something that a call does, to `argument` if it names one."""
+
+    kind: Kind
+    argument: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Witness:
+    """The proof of an effect.
+
+    `detail` is what was seen (`noise[0] went from 0.0 to 1.0`), and `condition` what it takes
+    (`training=True`). `results` are the positions of the results that are involved.
+    """
+
+    detail: str
+    condition: str | None = None
+    reproducer: str | None = None
+    results: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Observations:
+    """All that was learnt by running one op.
+
+    `reason` says why it was not checked, and is None if it was. `cuda` says how far its CUDA
+    kernel was checked, if it has one. `tags` and `composite` are as the running library has them.
+    """
+
+    calls: int = 0
+    reason: str | None = None
+    witnesses: Mapping[Effect, Witness] = field(default_factory=dict)
+    unwritten: Mapping[str, Witness] = field(default_factory=dict)
+    tags: frozenset[str] = frozenset()
+    composite: bool = False
+    cuda: str | None = None
+
+    def of(self, kind: Kind) -> Iterator[tuple[str, Witness]]:
+        """The argument and the proof of each effect of that kind that the schema leaves out."""
+        for effect, witness in sorted(self.witnesses.items(), key=lambda item: item[0]):
+            if effect.kind is kind:
+                yield effect.argument, witness

@@ -1,0 +1,29 @@
+"""Which schemas are forms of one op: plain, in-place, out= and functional."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+
+from opgen.schema.model import Argument, Schema, annotated
+
+# An out= form leaves these out, since `out` already has them.
+_TENSOR_OPTIONS = ("dtype", "layout", "device", "pin_memory")
+
+
+def inputs(schema: Schema) -> tuple[Argument, ...]:
+    """The arguments that every form of the op has."""
+    names = {argument.name for argument in schema.arguments if argument.keyword_only}
+    options = _TENSOR_OPTIONS if names.issuperset(_TENSOR_OPTIONS) else ()
+    return tuple(a for a in schema.arguments if not a.is_out and a.name not in options)
+
+
+def signature(schema: Schema) -> Hashable:
+    """Equal for the forms of one op, and for nothing else."""
+    shared = tuple((a.name, annotated(a.type, None)) for a in inputs(schema))
+    return schema.namespace, schema.base_name, shared
+
+
+def group_forms(schemas: Iterable[Schema]) -> list[list[Schema]]:
+    groups: defaultdict[Hashable, list[Schema]] = defaultdict(list)
+    for schema in schemas:
+        groups[signature(schema)].append(schema)
+    return list(groups.values())

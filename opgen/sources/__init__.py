@@ -1,0 +1,1 @@
+"""Where declarations come from. Every source is read into the same `Op`."""

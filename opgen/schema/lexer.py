@@ -1,0 +1,42 @@
+"""Split a schema into tokens, as TorchScript's lexer does."""
+
+import re
+
+# Words that TorchScript reserves, so that nothing in a schema can be named by them.
+KEYWORDS = frozenset(
+    {"and", "as", "assert", "break", "class", "continue", "def", "del", "elif", "else", "for"}
+    | {"global", "if", "import", "in", "is", "not", "or", "pass", "raise", "return", "while"}
+    | {"with", "Ellipsis", "False", "None", "NoneType", "True"}
+)
+
+_TOKEN = re.compile(
+    r"""
+      [A-Za-z_]\w*
+    | 0[xX][0-9a-fA-F]+ | (?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?j?
+    | -> | \.\.\.
+    | "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*'
+    | \#[^\n]*
+    | \S
+    """,
+    re.VERBOSE | re.ASCII | re.DOTALL,
+)
+
+END = ""
+
+
+def tokenize(text: str) -> tuple[list[str], list[int]]:
+    """The tokens and their offsets. The last token is `END`."""
+    matches = [match for match in _TOKEN.finditer(text) if text[match.start()] != "#"]
+    return [*(m[0] for m in matches), END], [*(m.start() for m in matches), len(text)]
+
+
+def is_name(token: str) -> bool:
+    return token.isidentifier() and token.isascii() and token not in KEYWORDS
+
+
+def is_number(token: str) -> bool:
+    return token.isascii() and token.removeprefix(".")[:1].isdigit()
+
+
+def is_string(token: str) -> bool:
+    return len(token) > 1 and token[0] in "\"'"

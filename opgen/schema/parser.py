@@ -1,0 +1,290 @@
+"""A parser for the schema grammar of PyTorch's runtime."""
+
+import re
+from collections.abc import Iterator
+
+from opgen.schema import lexer
+from opgen.schema.model import (
+    Alias,
+    Argument,
+    Constant,
+    Default,
+    ListOf,
+    Named,
+    OptionalOf,
+    Schema,
+    Symbol,
+    Type,
+    innermost,
+    required,
+)
+from opgen.schema.vocabulary import (
+    CLASS_PREFIX,
+    CONTAINERS,
+    DTYPE_SYMBOLS,
+    RESPELLINGS,
+    SYMBOLS,
+    TYPES,
+    is_type_variable,
+)
+
+MAX_TYPE_DEPTH = 32
+_ESCAPES = {"n": "\n", "t": "\t", "a": "\a", "b": "\b", "f": "\f", "v": "\v", "\n": ""}
+_LIST_DEFAULT_ELEMENTS = {"int", "SymInt", "float", "complex", "bool"}
+
+
+class SchemaError(ValueError):
+    """The text is no schema. `start` and `end` are the offsets of the fault."""
+
+    def __init__(self, message: str, start: int, end: int) -> None:
+        super().__init__(message)
+        self.message, self.start, self.end = message, start, end
+
+
+def parse_schema(text: str, *, builtin: bool = False) -> Schema:
+    """Read a declaration. `builtin` admits what only PyTorch's own ops may have, such as `t[]`."""
+    return _Parser(text, builtin).schema()
+
+
+class _Parser:
+    def __init__(self, text: str, builtin: bool) -> None:
+        self.text, self.builtin = text, builtin
+        self.tokens, self.offsets = lexer.tokenize(text)
+        self.at = 0
+
+    def schema(self) -> Schema:
+        namespace, name = "", self.name("the op's name")
+        if self.skip(":"):
+            self.expect(":")
+            namespace, name = name, self.name("the op's name")
+        overload = ""
+        if self.skip("."):
+            overload = self.name("an overload name")
+            if overload == "default" or overload.startswith("__"):
+                raise self.error(f"`{overload}` cannot be the name of an overload", self.at - 1)
+        arguments, varargs = self.arguments()
+        self.expect("->")
+        returns, varreturns = self.returns()
+        if self.tokens[self.at] != lexer.END:
+            raise self.unexpected("the end of the schema")
+        return Schema(name, overload, arguments, returns, namespace, varargs, varreturns)
+
+    def arguments(self) -> tuple[tuple[Argument, ...], bool]:
+        arguments: list[Argument] = []
+        keyword_only = varargs = has_default = False
+        for _ in self.items("(", ")"):
+            if varargs:
+                raise self.error("`...` must be the last argument")
+            if self.skip("*"):
+                keyword_only = True
+            elif self.skip("..."):
+                if has_default:
+                    raise self.error("`...` cannot follow an argument with a default", self.at - 1)
+                varargs = True
+            else:
+                argument = self.argument(keyword_only)
+                exempt = keyword_only or isinstance(argument.type, ListOf)
+                if has_default and not argument.default and not exempt:
+                    message = f"`{argument.name}` has no default, but follows an argument with one"
+                    raise SchemaError(message, argument.start, argument.end)
+                has_default = has_default or argument.default is not None
+                arguments.append(argument)
+        return tuple(arguments), varargs
+
+    def argument(self, keyword_only: bool) -> Argument:
+        start = self.offsets[self.at]
+        type_, type_end = self.sized_type(), self.last_end()
+        name = self.name("the argument's name")
+        default = self.default(type_) if self.skip("=") else None
+        return Argument(name, type_, default, keyword_only, start, type_end, self.last_end())
+
+    def returns(self) -> tuple[tuple[Argument, ...], bool]:
+        results: list[Argument] = []
+        varreturns = False
+        for _ in self.items("(", ")") if self.tokens[self.at] == "(" else [None]:
+            if varreturns:
+                raise self.error("`...` must be the last result")
+            if self.skip("..."):
+                varreturns = True
+                continue
+            start = self.offsets[self.at]
+            type_, type_end = self.sized_type(), self.last_end()
+            name = self.name("a name") if lexer.is_name(self.tokens[self.at]) else ""
+            results.append(Argument(name, type_, None, False, start, type_end, self.last_end()))
+        return tuple(results), varreturns
+
+    def sized_type(self) -> Type:
+        """A type as an argument has it: only here may a list have a size."""
+        type_ = self.type()
+        if self.skip("["):
+            token = self.tokens[self.at]
+            if not (token.isascii() and token.isdigit() and len(token) < 6):
+                raise self.unexpected("a size or `]`")
+            self.at += 1
+            self.expect("]")
+            type_ = ListOf(type_, int(token), self.alias())
+            if self.skip("?"):
+                type_ = OptionalOf(type_)
+        return type_
+
+    def type(self, depth: int = 0) -> Type:
+        if depth > MAX_TYPE_DEPTH:
+            raise self.error(f"types nest more than {MAX_TYPE_DEPTH} deep")
+        type_: Type = self.named_type(depth)
+        for _ in range(MAX_TYPE_DEPTH):
+            if self.tokens[self.at] == "[" and self.tokens[self.at + 1] == "]":
+                self.at += 2
+                type_ = ListOf(type_, None, self.alias())
+            elif self.skip("?"):
+                if self.tokens[self.at] in ("!", "("):
+                    raise self.error("the annotation goes before `?`: `Tensor!?`, `Tensor(a!)?`")
+                type_ = OptionalOf(type_)
+            else:
+                return type_
+        raise self.error(f"types nest more than {MAX_TYPE_DEPTH} deep")
+
+    def named_type(self, depth: int) -> Named:
+        first, token = self.at, self.tokens[self.at]
+        if token in TYPES:
+            self.at += 1
+            return Named(token, self.alias())
+        if token == "(":
+            return Named("", None, tuple(self.type(depth + 1) for _ in self.items("(", ")")))
+        name = self.name("a type")
+        if name in CONTAINERS:
+            parameters = tuple(self.type(depth + 1) for _ in self.items("(", ")"))
+            if len(parameters) != (wanted := CONTAINERS[name] or max(len(parameters), 1)):
+                raise self.error(f"`{name}` takes {wanted} type parameter(s)", first)
+            return Named(name, self.alias(), parameters)
+        if name == "__torch__":
+            while self.skip("."):
+                name += "." + self.name("a class name")
+            if not name.startswith(CLASS_PREFIX) or name.count(".") != 4:
+                raise self.error(f"a class is named `{CLASS_PREFIX}NAMESPACE.NAME`", first)
+        elif not (self.builtin and is_type_variable(name)):
+            raise self.error(f"unknown type `{name}`{_suggestion(name)}", first)
+        return Named(name, self.alias())
+
+    def alias(self) -> Alias | None:
+        if self.skip("!"):
+            return Alias(writes=True)
+        if not self.skip("("):
+            return None
+        sets, writes = self.alias_sets(), self.skip("!")
+        after = self.alias_sets() if self.skip("->") else ()
+        self.expect(")")
+        return Alias(sets, writes, after)
+
+    def alias_sets(self) -> tuple[str, ...]:
+        sets: list[str] = []
+        while not sets or self.skip("|"):
+            sets.append("*" if self.skip("*") else self.name("an alias set such as `a`"))
+        return tuple(sets)
+
+    def default(self, type_: Type) -> Default:
+        start = self.offsets[self.at]
+        value = self.default_value(type_)
+        return Default(self.text[start : self.last_end()], value)
+
+    def default_value(self, type_: Type) -> Constant | tuple[Constant, ...]:
+        name, token = innermost(type_).name, self.tokens[self.at]
+        if isinstance(type_, ListOf):
+            if not isinstance(type_.element, Named) or name not in _LIST_DEFAULT_ELEMENTS:
+                raise self.error("only a list of int, float, complex or bool can have a default")
+            if type_.size is not None and token != "[":
+                return (self.constant(name),) * type_.size
+            return tuple(self.constant(name) for _ in self.items("[", "]"))
+        if isinstance(type_, Named):
+            if name in ("Tensor", "Generator", "ConstQuantizerPtr") and token != "None":
+                raise self.unexpected("`None`")
+            if name == "Device" and not lexer.is_string(token):
+                raise self.unexpected('a string such as "cpu"')
+            if type_.parameters or name.startswith(CLASS_PREFIX):
+                raise self.error(f"an argument of type `{type_}` cannot have a default")
+        value, inner = self.constant(name), required(type_)
+        if isinstance(inner, ListOf) and inner.size and value is not None:
+            return (value,) * inner.size
+        return value
+
+    def constant(self, type_name: str) -> Constant:
+        token = self.tokens[self.at]
+        if token == "-" or lexer.is_number(token):
+            return self.number()
+        value: Constant
+        if token in ("True", "False", "None"):
+            value = None if token == "None" else token == "True"
+        elif lexer.is_string(token):
+            value = re.sub(r"\\([0-7]{3}|.)", _unescape, token[1:-1], flags=re.DOTALL)
+        elif token in SYMBOLS or (type_name == "ScalarType" and token in DTYPE_SYMBOLS):
+            value = Symbol(token)
+        else:
+            raise self.unexpected("a default value", _suggestion(token))
+        self.at += 1
+        return value
+
+    def number(self) -> int | float | complex:
+        sign = "-" if self.skip("-") else ""
+        token = self.tokens[self.at]
+        if not lexer.is_number(token):
+            raise self.unexpected("a number")
+        self.at += 1
+        if token.endswith("j"):
+            return complex(sign + token)
+        if token[:2].lower() == "0x":
+            value = int(sign + token, 16)
+        elif token.isdigit():
+            value = int(sign + (token.lstrip("0") or "0")[:21])
+        else:
+            return float(sign + token)
+        if not -(2**63) <= value < 2**63:
+            raise self.error("the number does not fit in 64 bits", self.at - 1)
+        return value
+
+    def items(self, opening: str, closing: str) -> Iterator[None]:
+        """Stop once at each item of a bracketed list, for the caller to read it."""
+        self.expect(opening)
+        if self.skip(closing):
+            return
+        yield
+        while self.skip(","):
+            yield
+        if not self.skip(closing):
+            raise self.unexpected(f"`,` or `{closing}`")
+
+    def name(self, wanted: str) -> str:
+        token = self.tokens[self.at]
+        if not lexer.is_name(token):
+            raise self.unexpected(wanted, ", a reserved word" if token in lexer.KEYWORDS else "")
+        self.at += 1
+        return token
+
+    def skip(self, token: str) -> bool:
+        if self.tokens[self.at] != token:
+            return False
+        self.at += 1
+        return True
+
+    def expect(self, token: str) -> None:
+        if not self.skip(token):
+            raise self.unexpected(f"`{token}`")
+
+    def last_end(self) -> int:
+        return self.offsets[self.at - 1] + len(self.tokens[self.at - 1])
+
+    def unexpected(self, wanted: str, hint: str = "") -> SchemaError:
+        token = self.tokens[self.at]
+        found = f"`{token}`" if token else "the end of the schema"
+        return self.error(f"expected {wanted}, found {found}{hint}")
+
+    def error(self, message: str, at: int | None = None) -> SchemaError:
+        at = self.at if at is None else at
+        return SchemaError(message, self.offsets[at], self.offsets[at] + len(self.tokens[at]))
+
+
+def _suggestion(word: str) -> str:
+    return f"; write `{RESPELLINGS[word]}`" if word in RESPELLINGS else ""
+
+
+def _unescape(match: re.Match[str]) -> str:
+    code = match[1]
+    return chr(int(code, 8)) if len(code) == 3 else _ESCAPES.get(code, code)

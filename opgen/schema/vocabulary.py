@@ -1,0 +1,43 @@
+"""The words of the schema language."""
+
+TYPES = frozenset(
+    {"Tensor", "Scalar", "int", "SymInt", "float", "complex", "bool", "SymBool", "str"}
+    | {"ScalarType", "Layout", "MemoryFormat", "QScheme", "Device", "DeviceIndex", "Stream"}
+    | {"Storage", "Generator", "Dimname", "ConstQuantizerPtr", "Capsule", "None", "NoneType"}
+    | {"Any", "AnyEnumType", "AnyClassType"}
+)
+
+# How many type parameters each container takes; None is one or more.
+CONTAINERS = {"Dict": 2, "Union": None, "Future": 1, "RRef": 1, "Await": 1}
+
+CLASS_PREFIX = "__torch__.torch.classes."
+
+DTYPE_SYMBOLS = frozenset(
+    {"bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64"}
+    | {"short", "int", "long", "half", "float", "double", "bfloat16", "float16", "float32"}
+    | {"float64", "chalf", "cfloat", "cdouble", "complex32", "complex64", "complex128"}
+    | {"qint8", "quint8", "qint32", "quint4x2", "quint2x4"}
+    | {"float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"}
+)
+
+# The words that any integer-like argument may have as its default, with their values.
+SYMBOLS = {"Mean": 1, "long": 4, "float": 6, "complex": 9, "strided": 0, "contiguous_format": 0}
+
+# What people write, coming from C++ or Python, and what a schema calls it.
+RESPELLINGS = {
+    "double": "float",
+    "int64_t": "int",
+    "long": "int",
+    "Int": "int",
+    "string": "str",
+    "boolean": "bool",
+    "tensor": "Tensor",
+    "void": "()",
+    "true": "True",
+    "false": "False",
+}
+
+
+def is_type_variable(name: str) -> bool:
+    """The runtime reads any unknown lower-case word as a type variable, as in `t[]`."""
+    return name[:1].islower() and name not in TYPES

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from types import ModuleType
 
 from opgen.schema import lexer
 from opgen.schema.model import (
@@ -30,6 +31,7 @@ from opgen.schema.vocabulary import (
 
 MAX_TYPE_DEPTH = 32
 _ESCAPES = {"n": "\n", "t": "\t", "a": "\a", "b": "\b", "f": "\f", "v": "\v", "\n": ""}
+_MODULE_ATTRIBUTES = frozenset(dir(ModuleType))
 _LIST_DEFAULT_ELEMENTS = {"int", "SymInt", "float", "complex", "bool"}
 
 
@@ -57,6 +59,9 @@ class _Parser:
         if self.skip(":"):
             self.expect(":")
             namespace, name = name, self.name("the op's name")
+        if name in _MODULE_ATTRIBUTES and not self.builtin:
+            message = f"`{name}` cannot name an op: every namespace has that attribute"
+            raise self.error(message, self.at - 1)
         overload = ""
         if self.skip("."):
             overload = self.name("an overload name")

@@ -30,6 +30,7 @@ class CudaBinding:
     callee: Callee | None = None
     compile_error: str | None = None
     compile_reproducer: str | None = None
+    status_if_never_ran: str = "not run"
 
 
 @dataclass(frozen=True)

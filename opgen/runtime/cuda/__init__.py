@@ -1,0 +1,1 @@
+"""CUDA kernels: built from a scalar body, launched through CuPy, or run on the host."""

@@ -1,0 +1,139 @@
+"""Finding kernels by name in `kernels/`, by reading its modules and not by importing them."""
+
+import ast
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+
+class MissingKernelError(NotImplementedError):
+    """An op has no kernel for the device, or its name does not lead to exactly one."""
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A top-level name, and the statement that binds it. One outside the folder has neither."""
+
+    module: str
+    name: str
+    path: Path | None = None
+    node: ast.stmt | None = None
+
+    @property
+    def is_stub(self) -> bool:
+        """A function that only raises NotImplementedError, or a `Pointwise` with no code."""
+        match self.node:
+            case ast.FunctionDef(body=[*before, ast.Raise(exc=ast.expr() as raised)]):
+                preamble = all(map(_is_docstring_or_import, before))
+                return preamble and ast.unparse(raised).startswith("NotImplementedError")
+            case ast.Assign(value=ast.Call(func=called, args=[ast.Constant(value=str(body)), *_])):
+                return ast.unparse(called).endswith("Pointwise") and not without_comments(body)
+        return False
+
+    def load(self) -> Any:
+        module = import_module(self.module)
+        if not hasattr(module, self.name):
+            raise MissingKernelError(f"`{self.module}` has no `{self.name}`")
+        return getattr(module, self.name)
+
+
+class KernelFolder:
+    """A folder of kernel modules. `unreadable` says which could not be parsed, and why."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.unreadable: dict[Path, str] = {}
+
+    @cached_property
+    def import_root(self) -> Path:
+        """The folder to have on `sys.path`: the parent of the outermost package."""
+        return next(p for p in self.path.parents if not (p / "__init__.py").exists())
+
+    @property
+    def package(self) -> str:
+        return ".".join(self.path.relative_to(self.import_root).parts)
+
+    def find(self, name: str) -> Definition | None:
+        """A kernel, by its bare name or as `package.module:name`. Real code wins over a stub."""
+        module, _, bare = name.rpartition(":")
+        found = [d for d in self._definitions.get(bare, []) if module in ("", d.module)]
+        if module and not found and not f"{module}.".startswith(f"{self.package}."):
+            return Definition(module, bare)
+        best = [d for d in found if _rank(d) == min(map(_rank, found))]
+        if len(best) > 1 and not isinstance(best[0].node, ast.Import | ast.ImportFrom):
+            modules = " and ".join(f"`{definition.module}`" for definition in best)
+            raise MissingKernelError(f"`{name}` is defined in {modules}")
+        return best[0] if best else None
+
+    def load(self, definition: Definition) -> Any:
+        if str(self.import_root) not in sys.path:
+            sys.path.append(str(self.import_root))
+        return definition.load()
+
+    def why_absent(self, name: str) -> str:
+        broken = "".join(f"; {path.name} {why}" for path, why in self.unreadable.items())
+        return f"no module under {self.path.name}/ defines `{name}`{broken}"
+
+    @cached_property
+    def imports_cupy(self) -> bool:
+        """Whether some module takes names from CuPy as it loads."""
+        nodes = [d.node for definitions in self._definitions.values() for d in definitions]
+        modules = [a.name for node in nodes if isinstance(node, ast.Import) for a in node.names]
+        modules += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+        return any(module.partition(".")[0] == "cupy" for module in modules)
+
+    @cached_property
+    def _definitions(self) -> dict[str, list[Definition]]:
+        definitions = defaultdict(list)
+        for path in sorted(self.path.rglob("*.py")):
+            parts = path.relative_to(self.import_root).with_suffix("").parts
+            if any("." in part for part in parts):
+                continue
+            try:
+                tree = ast.parse(path.read_bytes(), path)
+            except (OSError, SyntaxError, ValueError, RecursionError, MemoryError) as error:
+                self.unreadable[path] = f"cannot be read: {error}"
+                continue
+            module = ".".join(parts).removesuffix(".__init__")
+            for name, node in dict(_bindings(tree.body)).items():
+                definitions[name].append(Definition(module, name, path, node))
+        return definitions
+
+
+def without_comments(source: str) -> str:
+    """C++ source without its comments and outer space."""
+    return re.sub(r"//[^\n]*|/\*.*?\*/", "", source, flags=re.DOTALL).strip()
+
+
+def _bindings(statements: list[ast.stmt]) -> Iterator[tuple[str, ast.stmt]]:
+    for node in statements:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            yield node.name, node
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            yield from ((alias.asname or alias.name, node) for alias in node.names)
+        elif isinstance(node, ast.Assign) or (isinstance(node, ast.AnnAssign) and node.value):
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            names = (n for target in targets for n in ast.walk(target) if isinstance(n, ast.Name))
+            yield from ((n.id, node) for n in names if isinstance(n.ctx, ast.Store))
+        elif isinstance(node, ast.If | ast.Try | ast.With):
+            # The usual branch goes last, since the last binding of a name is the one kept.
+            handlers = [line for handler in getattr(node, "handlers", []) for line in handler.body]
+            yield from _bindings([*handlers, *getattr(node, "orelse", []), *node.body])
+
+
+def _rank(definition: Definition) -> int:
+    if isinstance(definition.node, ast.Import | ast.ImportFrom):
+        return 2
+    return definition.is_stub
+
+
+def _is_docstring_or_import(node: ast.stmt) -> bool:
+    if isinstance(node, ast.Expr):
+        return isinstance(node.value, ast.Constant)
+    return isinstance(node, ast.Import | ast.ImportFrom)

@@ -1,0 +1,63 @@
+"""The kernels that people wrote for a declared op."""
+
+import inspect
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from opgen.runtime.arrays import Backend
+from opgen.runtime.cuda.pointwise import Pointwise, PointwiseKernel
+from opgen.runtime.cuda.standin import HostImports
+from opgen.runtime.folder import Definition, KernelFolder, MissingKernelError
+from opgen.runtime.operator import Kernel, Operator
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """The names of an op's NumPy reference, its CuPy kernel and its shape function."""
+
+    folder: KernelFolder
+    _: KW_ONLY
+    cpu: str
+    cuda: str
+    shape: str
+
+    def kernel(self, op: Operator, backend: Backend) -> Kernel:
+        name, key = (self.cpu, "CPU") if backend == "cpu" else (self.cuda, "CUDA")
+        definition = self.folder.find(name)
+        if definition is None:
+            why = self.folder.why_absent(name)
+            raise MissingKernelError(f"{op.name} has no {key} kernel: {why}")
+        if backend != "host":
+            return _adapt(op, self.folder.load(definition), backend)
+        imports = HostImports.of(self.folder)
+        with imports:
+            kernel = _adapt(op, self.folder.load(definition), backend)
+        return kernel if isinstance(kernel, PointwiseKernel) else imports.around(kernel)
+
+    def shape_definition(self) -> Definition | None:
+        definition = self.folder.find(self.shape)
+        return definition if definition and not definition.is_stub else None
+
+    def shape_function(self, op: Operator) -> Kernel | None:
+        """It takes the arguments other than destinations, and describes what the op produces."""
+        definition = self.shape_definition()
+        return _with_python_keywords(op, self.folder.load(definition)) if definition else None
+
+
+def _adapt(op: Operator, kernel: Any, backend: Backend) -> Kernel:
+    if not isinstance(kernel, Pointwise):
+        return _with_python_keywords(op, kernel)
+    if backend == "cpu":
+        raise MissingKernelError(f"{op.name}: the NumPy reference cannot be a CUDA body")
+    return kernel.bind(op)
+
+
+def _with_python_keywords(op: Operator, kernel: Kernel) -> Kernel:
+    """The kernel, made to take a keyword such as `from` if it spells that `from_`."""
+    spelled = op.signature.python_names
+    renamed = {name: spelled[name] for name in op.signature.keywords if spelled[name] != name}
+    if not renamed or inspect.signature(kernel).parameters.keys().isdisjoint(renamed.values()):
+        return kernel
+    return lambda *args, **kwargs: kernel(
+        *args, **{renamed.get(name, name): value for name, value in kwargs.items()}
+    )

@@ -1,0 +1,203 @@
+"""The dispatcher: from a call, through overriding types and modes, to a kernel."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol
+
+from opgen.runtime.arrays import Backend, leaves
+from opgen.runtime.modes import STACK, enter_top_mode
+from opgen.runtime.overrides import hand_over, overriders
+from opgen.runtime.parameters import Parameter, Result, python_names
+from opgen.runtime.signature import CallError, Misfit, Signature, Values
+
+Kernel = Callable[..., Any]
+# A kernel, then a name and a default for each positional and keyword-only argument yet to fill.
+Route = tuple[Kernel, tuple[tuple[str, Any], ...], tuple[tuple[str, Any], ...]]
+
+# Routes hold on to types, and a program can make any number of those.
+_MAX_ROUTES = 256
+
+
+class Implementation(Protocol):
+    def kernel(self, op: Operator, backend: Backend) -> Kernel: ...
+
+
+class Dispatcher:
+    """Something to call, which picks among operators."""
+
+    def __init__(self, name: str, candidates: Sequence[Operator]) -> None:
+        self.name = name
+        self.candidates = tuple(candidates)
+        self._routes: dict[tuple[object, ...], Route] = {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        # Most calls are decided by their types alone, so each such decision is made once.
+        key = (*map(type, args), *kwargs, *map(type, kwargs.values()))
+        route = self._routes.get(key)
+        if route is None or STACK.get():
+            return self._dispatch(key, args, kwargs)
+        kernel, positional, keywords = route
+        for name, default in positional:
+            args += (kwargs.get(name, default),)
+        if not keywords:
+            return kernel(*args)
+        return kernel(*args, **{name: kwargs.get(name, default) for name, default in keywords})
+
+    def _dispatch(self, key: tuple[object, ...], args: tuple[Any, ...], kwargs: Values) -> Any:
+        if overriders(leaves([*args, *kwargs.values()])):
+            op, given, _ = self._select(args, kwargs, overridable=True)
+            tensors = [given.get(name) for name in op.signature.tensors]
+            if takers := overriders(leaves(tensors)):
+                return hand_over(self, takers, args, kwargs)
+        op, given, values = self._select(args, kwargs)
+        signature = op.signature
+        if STACK.get():
+            return enter_top_mode(op, *signature.split(values))
+        kernel = op.kernel(signature.backend(op.name, values))
+        if self._types_decide(given, values, kwargs):
+            positional, keywords = (
+                tuple((name, None if name in given else values[name]) for name in names)
+                for names in (signature.positional[len(args) :], signature.keywords)
+            )
+            self._routes[key] = kernel, positional, keywords
+        args, kwargs = signature.split(values)
+        return kernel(*args, **kwargs)
+
+    def _types_decide(self, given: Values, values: Values, kwargs: Values) -> bool:
+        """Whether every call with these types and keywords would go the same way, unconverted."""
+        by_value = any(p.element == "Device" for op in self.candidates for p in op.parameters)
+        return (
+            len(self._routes) < _MAX_ROUTES
+            and all(key in given or value is None for key, value in kwargs.items())
+            and all(values[name] is value for name, value in given.items())
+            and not any(isinstance(value, list | tuple) for value in values.values())
+            and not (by_value and any(isinstance(value, str) for value in given.values()))
+        )
+
+    def _select(
+        self, args: tuple[Any, ...], kwargs: Values, *, overridable: bool = False
+    ) -> tuple[Operator, Values, Values]:
+        """The first operator that fits exactly, or else the first that fits with conversions."""
+        for loose in (False, True):
+            misfits: list[Misfit] = []
+            for op in self.candidates:
+                given = op.signature.assign(args, kwargs)
+                if isinstance(given, Misfit):
+                    misfits.append(given)
+                    continue
+                values = op.signature.convert(given, loose=loose, overridable=overridable)
+                if not isinstance(values, Misfit):
+                    return op, given, values
+                misfits.append(values)
+        raise CallError(self._explain(misfits))
+
+    def _explain(self, misfits: list[Misfit]) -> str:
+        nearest = max(misfits, key=lambda misfit: misfit.progress, default=None)
+        reason = nearest.reason if nearest else "can be called only by naming an overload"
+        listed = "".join(f"\n  {op.schema}" for op in self.siblings())
+        return f"{self.name}: {reason}. Its overloads are:{listed}"
+
+    def siblings(self) -> Iterable[Operator]:
+        """Every overload of the op."""
+        raise NotImplementedError
+
+    @property
+    def takes_tensors(self) -> bool:
+        return any(op.signature.tensors for op in self.candidates)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+    def __deepcopy__(self, memo: object) -> Dispatcher:
+        return self
+
+
+class Operator(Dispatcher):
+    """One overload. `schema` is its text, and `name` is `namespace::name.overload`."""
+
+    def __init__(
+        self,
+        schema: str,
+        parameters: Sequence[Parameter],
+        results: Sequence[Result],
+        implementation: Implementation,
+        tags: Iterable[str] = (),
+    ) -> None:
+        super().__init__(schema.partition("(")[0], [self])
+        self.schema = self.__doc__ = schema
+        self.parameters, self.results = tuple(parameters), tuple(results)
+        self.implementation = implementation
+        self.tags = frozenset(tags)
+        self.signature = Signature(parameters)
+        self.namespace, _, self.__name__ = self.name.rpartition("::")
+        self.overload = self.__name__.partition(".")[2]
+        self.overloads: Overloads | None = None
+        self._kernels: dict[Backend, Kernel] = {}
+
+    def kernel(self, backend: Backend) -> Kernel:
+        """The kernel, which takes every argument. Its module is imported on first use."""
+        if backend not in self._kernels:
+            self._kernels[backend] = self.implementation.kernel(self, backend)
+        return self._kernels[backend]
+
+    def on_host(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the CUDA kernel on the CPU, over NumPy arrays. It is slow, and meant for tests."""
+        args, kwargs = self.signature.split(self._select(args, kwargs)[2])
+        return self.kernel("host")(*args, **kwargs)
+
+    def siblings(self) -> Iterable[Operator]:
+        return self.overloads or [self]
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return self.signature.as_python()
+
+
+class Overloads(Dispatcher):
+    """`ops.NAME`. A call picks an overload, and each overload is an attribute."""
+
+    def __init__(self, *operators: Operator) -> None:
+        selectable = [op for op in operators if op.overload.rpartition("_")[2] != "functional"]
+        super().__init__(operators[0].name.partition(".")[0], selectable)
+        self.__name__ = self.name.rpartition("::")[2]
+        self.__doc__ = "\n".join(op.schema for op in operators)
+        self._operators = {op.overload or "default": op for op in operators}
+        for overload, spelled in python_names(self._operators).items():
+            self._operators[spelled] = self._operators[overload]
+        for op in operators:
+            op.overloads = self
+
+    def __getattr__(self, overload: str) -> Operator:
+        operators: dict[str, Operator] = vars(self).get("_operators", {})
+        if overload not in operators:
+            known = ", ".join(operators)
+            raise AttributeError(f"`{overload}` is not an overload; there are: {known}")
+        return operators[overload]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._operators]
+
+    def __iter__(self) -> Iterator[Operator]:
+        return iter(dict.fromkeys(self._operators.values()))
+
+    def siblings(self) -> Iterable[Operator]:
+        return self
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """The overloads' common signature. What only some take by keyword defaults to None."""
+        signatures = [op.__signature__.parameters for op in self.candidates]
+        positional = [
+            [p for p in signature.values() if p.kind is not p.KEYWORD_ONLY]
+            for signature in signatures
+        ]
+        if not signatures or any(other != positional[0] for other in positional):
+            return inspect.signature(lambda *args, **kwargs: None)
+        merged = {
+            name: p if all(name in other for other in signatures) else p.replace(default=None)
+            for signature in signatures
+            for name, p in signature.items()
+        }
+        return inspect.Signature(list(merged.values()))

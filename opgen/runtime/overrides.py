@@ -1,0 +1,40 @@
+"""`__opgen_function__`, by which a type takes over a call. The rules are those of NEP 18."""
+
+from collections.abc import Iterable
+from typing import Any, Protocol, TypeAlias
+
+from opgen.runtime.arrays import Array
+
+
+class Overrider(Protocol):
+    def __opgen_function__(self, op: Any, types: Any, args: Any, kwargs: Any, /) -> Any: ...
+
+
+ArrayLike: TypeAlias = Array | Overrider
+
+
+class DeclinedError(TypeError):
+    """Every type that could have taken over a call returned NotImplemented."""
+
+
+def overriders(values: Iterable[Any]) -> list[Any]:
+    """The first value of each type with the method: subclasses first, then left to right."""
+    found: list[Any] = []
+    for value in values:
+        kind = type(value)
+        if getattr(kind, "__opgen_function__", None) is None:
+            continue
+        if all(type(earlier) is not kind for earlier in found):
+            bases = (i for i, earlier in enumerate(found) if issubclass(kind, type(earlier)))
+            found.insert(next(bases, len(found)), value)
+    return found
+
+
+def hand_over(op: Any, takers: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    types = tuple(map(type, takers))
+    for taker in takers:
+        result = type(taker).__opgen_function__(taker, op, types, args, dict(kwargs))
+        if result is not NotImplemented:
+            return result
+    names = ", ".join(kind.__qualname__ for kind in types)
+    raise DeclinedError(f"{op.name}: `__opgen_function__` returned NotImplemented for {names}")

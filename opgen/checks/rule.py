@@ -1,5 +1,6 @@
 """What a rule is, and what it reports."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -9,8 +10,10 @@ from inspect import cleandoc
 from pkgutil import walk_packages
 from typing import Any, TypeVar
 
+from opgen.errors import OpgenError
 from opgen.probe.effects import Witness
 from opgen.sources.op import Op
+from opgen.sources.spelling import did_you_mean
 from opgen.sources.text import Span
 
 
@@ -25,13 +28,24 @@ class Scope(StrEnum):
     OP = "op"  # (op: Op, registry: Registry), for each declared op
     REGISTRY = "registry"  # (registry: Registry), once
     RUN = "run"  # (op: Op, seen: Observations), for each op that ran
+    WAIVERS = "waivers"  # (waivers: Waivers), once, after all other rules
+
+
+Identity = tuple[str, str | None, str | None, str | None]
+
+
+def identity(rule: str, op: str | None, argument: str | None, message: str | None) -> Identity:
+    """What stays the same about a finding when lines move. Only with no op is the message in it."""
+    return rule, op, argument or None, None if op else re.sub(r"\d+", "N", message or "")
 
 
 @dataclass(frozen=True)
 class Finding:
     """One fault. `rule` is filled in by the rule, as `severity` and `span` are if left out.
 
-    `fix` is the corrected schema, and `advice` says the repair in a few words.
+    `fix` is the corrected schema, and `advice` says the repair in a few words. With an `op`, the
+    message is a predicate, and reports put the op's name in front. `about` is the name of an op
+    for which there is no `Op`, since its schema could not be read.
     """
 
     op: Op | None
@@ -43,6 +57,19 @@ class Finding:
     span: Span | None = None
     severity: Severity | None = None
     rule: str = ""
+    about: str | None = None
+
+    @property
+    def op_name(self) -> str | None:
+        return self.op.name if self.op else self.about
+
+    @property
+    def identity(self) -> Identity:
+        return identity(self.rule, self.op_name, self.argument, self.headline)
+
+    @property
+    def headline(self) -> str:
+        return f"{self.op.schema.full_name} {self.message}" if self.op else self.message
 
 
 Check = Callable[..., Iterator[Finding]]
@@ -59,6 +86,10 @@ class Rule:
     @property
     def explanation(self) -> str:
         return cleandoc(self.check.__doc__ or "")
+
+    @property
+    def summary(self) -> str:
+        return self.explanation.partition("\n")[0]
 
     def findings(self, *subjects: Any) -> Iterator[Finding]:
         for found in self.check(*subjects):
@@ -86,3 +117,11 @@ def all_rules() -> dict[str, Rule]:
     for module in walk_packages(package.__path__, "opgen.checks."):
         import_module(module.name)
     return dict(sorted(_RULES.items()))
+
+
+def find_rule(name: str) -> Rule:
+    rules = all_rules()
+    if name not in rules:
+        hint = did_you_mean(name, rules) or "; `opgen rule` lists them"
+        raise OpgenError(f"there is no rule `{name}`{hint}")
+    return rules[name]

@@ -4,18 +4,50 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
-from opgen.schema.model import Schema
+from opgen.schema.model import Argument, Schema
 from opgen.sources.text import Literal, Span
+
+if TYPE_CHECKING:
+    from opgen.sources.entry import Entry
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """Which other declarations one is built together with.
+
+    `library` is the path of a file that stands alone, as a backend's does, and else empty.
+    `scope` names the section, block or preprocessor branch, and `versions` the releases.
+    """
+
+    library: str = ""
+    scope: str = ""
+    versions: frozenset[str] | None = None
+
+    def shares_a_version(self, other: Site) -> bool:
+        if self.versions is None or other.versions is None:
+            return True
+        return bool(self.versions & other.versions)
+
+
+@dataclass(frozen=True, slots=True)
+class Decorator:
+    """A `custom_op`. `inferred` says that its schema is not written out, but follows from hints."""
+
+    mutates_args: Span
+    inferred: bool
+    has_autograd: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Op:
     """A schema, and what its declaration says beside it.
 
-    `literal` is the schema's text in a file; an op of a live library has none. `dispatch` has one
-    item for each key, so `CPU, CUDA: f` makes two. `derived_from` is the op whose `autogen` names
-    this one.
+    `literal` is the schema's text in a file. An op of a live library has none, nor has one that a
+    file gives by name alone, at `named_at`. `dispatch` has one item for each key, so
+    `CPU, CUDA: f` makes two. `derived_from` is the op whose `autogen` names this one.
     """
 
     schema: Schema
@@ -25,20 +57,37 @@ class Op:
     tags: frozenset[str] = frozenset()
     autogen: tuple[str, ...] = ()
     derived_from: Op | None = None
+    entry: Entry | None = None
+    decorator: Decorator | None = None
+    named_at: Span | None = None
+    site: Site = field(default_factory=Site)
 
     @property
     def name(self) -> str:
         """`namespace::name.overload`, as reports show it."""
-        prefix = f"{self.namespace}::" if self.namespace else ""
-        return prefix + self.schema.full_name
+        return qualified(self.namespace, self.schema.full_name)
 
     def span(self, argument: str | None = None) -> Span | None:
         """Where the argument is declared, or else the op."""
         if self.derived_from:
             return self.derived_from.span(argument)
         if not self.literal:
-            return None
+            return self.named_at
         for declared in self.schema.arguments:
             if declared.name == argument:
-                return self.literal.span(declared.start, declared.end)
+                return self.span_of(declared)
         return self.literal.span()
+
+    def span_of(self, item: Argument) -> Span | None:
+        """Where one of the schema's own arguments or results stands."""
+        return self.literal.span(item.start, item.end) if self.literal else None
+
+
+def qualified(namespace: str, name: str) -> str:
+    return f"{namespace}::{name}" if namespace else name
+
+
+def name_matches(name: str, pattern: str) -> bool:
+    """Match a qualified name against a glob, which may leave the namespace out."""
+    candidate = name if "::" in pattern else name.rpartition("::")[2]
+    return fnmatchcase(candidate, pattern.removesuffix(".default"))

@@ -1,28 +1,64 @@
 """A file's text, and places in it."""
 
+from __future__ import annotations
+
+import codecs
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 from pathlib import Path
+
+from opgen.errors import OpgenError
+
+MAX_FILE_BYTES = 32 * 2**20
+
+LINE_END = re.compile(r"\r\n?|\n")
+
+# UTF-32 comes first, since its little-endian mark begins as UTF-16's does.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class SourceFile:
-    """A decoded file. `path` is as the user gave it."""
+    """A decoded file. `path` is as the user gave it, and `text` keeps its line ends."""
 
     path: Path
     text: str
+    encoding: str = "utf-8"
+    byte_order_mark: bytes = b""
 
     @cached_property
-    def _line_starts(self) -> list[int]:
-        return [0, *accumulate(len(line) + 1 for line in self.text.split("\n"))]
+    def line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in LINE_END.finditer(self.text))]
+
+    @property
+    def newline(self) -> str:
+        first = LINE_END.search(self.text)
+        return first[0] if first else "\n"
 
     def position(self, offset: int) -> tuple[int, int]:
         """The line and column of an offset, both counted from 1."""
-        line = bisect_right(self._line_starts, offset)
-        return line, offset - self._line_starts[line - 1] + 1
+        line = bisect_right(self.line_starts, offset)
+        return line, offset - self.line_starts[line - 1] + 1
+
+    def line_start(self, offset: int) -> int:
+        return self.line_starts[self.position(offset)[0] - 1]
+
+    def line_end(self, offset: int) -> int:
+        """Where the line that holds `offset` ends, before its line break."""
+        found = LINE_END.search(self.text, offset)
+        return found.start() if found else len(self.text)
+
+    def encode(self) -> bytes:
+        return self.byte_order_mark + self.text.encode(self.encoding)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +68,17 @@ class Span:
     file: SourceFile
     start: int
     end: int
+
+    @property
+    def text(self) -> str:
+        return self.file.text[self.start : self.end]
+
+    def holds(self, other: Span) -> bool:
+        return self.file is other.file and self.start <= other.start <= self.end
+
+    def __str__(self) -> str:
+        line, column = self.file.position(self.start)
+        return f"{self.file.path}:{line}:{column}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,3 +97,39 @@ class Literal:
         end = len(self.value) if end is None else end
         stop = self.offsets[end - 1] + 1 if end > start else self.offsets[start]
         return Span(self.file, self.offsets[start], stop)
+
+    def __add__(self, other: Literal) -> Literal:
+        return Literal(self.file, self.value + other.value, [*self.offsets[:-1], *other.offsets])
+
+
+class UnreadableError(Exception):
+    """A file, or a part of one, cannot be read."""
+
+    def __init__(self, message: str, span: Span) -> None:
+        super().__init__(message)
+        self.message, self.span = message, span
+
+
+def read_file(path: Path) -> SourceFile:
+    """Decode a file so that `encode` gives its bytes back. What is not Unicode is Latin-1."""
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise OpgenError(f"cannot read {path}: {error.strerror}") from error
+    if len(data) > MAX_FILE_BYTES:
+        message = f"the file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB"
+        raise UnreadableError(message, Span(SourceFile(path, ""), 0, 0))
+    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
+    encoding, body = _MARKS.get(mark) or _unmarked_encoding(data), data[len(mark) :]
+    try:
+        return SourceFile(path, body.decode(encoding), encoding, mark)
+    except UnicodeDecodeError:
+        return SourceFile(path, body.decode("latin-1"), "latin-1", mark)
+
+
+def _unmarked_encoding(data: bytes) -> str:
+    """A source file begins with ASCII, which UTF-16 pads with zeros."""
+    if re.match(rb"[^\0]\0[^\0]\0", data):
+        return "utf-16-le"
+    return "utf-16-be" if re.match(rb"\0[^\0]\0[^\0]", data) else "utf-8"

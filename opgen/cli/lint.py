@@ -1,0 +1,119 @@
+"""`opgen lint`."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from opgen.report.formats import FORMATS, render
+from opgen.report.terminal import inert, progress_line, wants_colour
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _names(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+    return tuple(name.strip() for value in given for name in value.split(","))
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
+@click.option("--static", is_flag=True, help="Read only: import nothing, run nothing.")
+@click.option(
+    "--import",
+    "imports",
+    multiple=True,
+    metavar="TARGET",
+    help="Load a module, a .py file or a shared library first. Repeatable.",
+)
+@click.option(
+    "--torch",
+    "namespaces",
+    multiple=True,
+    metavar="NAMESPACE",
+    help="Run the kernels of torch.ops.NAMESPACE: the ops in PATHs, or else all. Repeatable.",
+)
+@click.option(
+    "--samples",
+    multiple=True,
+    type=_FILE,
+    help="Example arguments, for ops that the search cannot call. Repeatable.",
+)
+@click.option(
+    "--op",
+    "ops",
+    multiple=True,
+    metavar="GLOB",
+    help="Only ops whose name.overload matches. Repeatable.",
+)
+@click.option("--fix", is_flag=True, help="Rewrite the declarations, and report what remains.")
+@click.option("--diff", is_flag=True, help="Show that rewrite, and write nothing.")
+@click.option("--format", "format_", type=click.Choice(FORMATS), default="text", show_default=True)
+@click.option("--reproducers", is_flag=True, help="Print each finding's script in the text report.")
+@click.option(
+    "--select", multiple=True, metavar="RULE", callback=_names, help="Only this rule. Repeatable."
+)
+@click.option(
+    "--ignore", multiple=True, metavar="RULE", callback=_names, help="Not this rule. Repeatable."
+)
+@click.option("--strict", is_flag=True, help="Fail on warnings and unchecked ops too.")
+@click.option("--baseline", type=_FILE, help="Accept the findings recorded in this file.")
+@click.option("--update-baseline", is_flag=True, help="Record this run's findings in the baseline.")
+@click.option(
+    "--jobs",
+    "-j",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Worker processes. Default: one for each core, up to 8.",
+)
+@click.option(
+    "--seed", type=click.IntRange(0), default=0, metavar="N", help="Seed of the search for inputs."
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 86400, min_open=True),
+    metavar="SECONDS",
+    help="How long one call may take.",
+)
+@click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu", show_default=True)
+def lint(fix: bool, diff: bool, format_: str, reproducers: bool, **flags: Any) -> None:
+    """Check schemas, by reading them and by running their kernels.
+
+    PATHs are YAML, C++ or Python files, or folders of them. The default is what [tool.opgen] in
+    pyproject.toml names, or else registry/.
+    """
+    from opgen.fix.diff import unified_diff
+    from opgen.fix.writing import replace_sources
+    from opgen.lint.driver import Lint
+    from opgen.lint.request import Request
+    from opgen.report.model import counted
+
+    if diff and flags["update_baseline"]:
+        raise click.UsageError("--diff writes nothing, so it cannot go with --update-baseline")
+    with progress_line() as progress:
+        run = Lint(Request(**flags), progress)
+        unfixed = run.report() if diff else None
+        fixes = run.fix() if fix or diff else None
+    if fixes and unfixed:
+        patch = "".join(unified_diff(*pair) for pair in fixes.files)
+        sys.stdout.write(inert(patch.replace("\r\n", "\n")) if sys.stdout.isatty() else patch)
+        sys.stdout.flush()
+        scope = (
+            f"{counted(len(unfixed.findings), 'finding')}, in {counted(len(fixes.files), 'file')}"
+        )
+        for line in (
+            *(f"note: {note}" for note in run.notes),
+            f"--fix would repair {fixes.count} of {scope}.",
+        ):
+            click.echo(inert(line), err=True)
+        report = unfixed
+    else:
+        if fixes:
+            replace_sources(fixes.files)
+        report = replace(run.report(), fixed=fixes.count if fixes else 0)
+        colour = wants_colour(sys.stdout)
+        click.echo(
+            render(report, format_, colour=colour, reproducers=reproducers), nl=False, color=True
+        )
+    sys.exit(1 if report.fails(strict=run.request.strict) else 0)

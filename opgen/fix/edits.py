@@ -1,0 +1,74 @@
+"""Turn a change to an op into the smallest edits of its file."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from opgen.fix.draft import Change
+from opgen.fix.yaml_field import with_items
+from opgen.schema.model import Argument, innermost
+from opgen.sources.op import Op
+from opgen.sources.text import Literal, SourceFile, Span
+
+_ANNOTATION = re.compile(r"\w+((?:\s*(?:!|\([^)]*\)))?)")
+
+
+class Edit(NamedTuple):
+    span: Span
+    text: str
+
+
+def edits_for(op: Op, change: Change) -> Iterator[Edit]:
+    assert op.literal
+    old, new = op.schema, change.schema
+    if not (op.decorator and op.decorator.inferred):
+        for before, after in zip(
+            old.arguments + old.returns, new.arguments + new.returns, strict=True
+        ):
+            if before.type != after.type:
+                yield _annotation(op.literal, before, after)
+    if op.decorator and (
+        added := [a.name for a in new.written if not old.argument(a.name).is_written]
+    ):
+        yield _mutates_args(op.decorator.mutates_args, added)
+    if op.entry:
+        for key, items in (("tags", change.tags), ("autogen", change.autogen)):
+            if items:
+                yield Edit(*with_items(op.entry, key, items))
+
+
+def edited(file: SourceFile, edits: Iterable[Edit]) -> SourceFile:
+    """An edit that overlaps the one before is left out, which the check of the result notices."""
+    pieces, at = [], 0
+    for span, text in sorted(edits, key=lambda edit: (edit.span.start, edit.span.end)):
+        if span.start >= at:
+            pieces += file.text[at : span.start], text
+            at = span.end
+    return replace(file, text="".join([*pieces, file.text[at:]]))
+
+
+def _annotation(literal: Literal, before: Argument, after: Argument) -> Edit:
+    found = _ANNOTATION.search(literal.value, before.start, before.type_end)
+    assert found
+    start, end = found.span(1)
+    text = str(innermost(after.type).alias or "")
+    if not text and literal.value[end : end + 1].isidentifier():  # As in `int!n`.
+        text = " "
+    # Counted from the type's last letter, since the next character may be in another literal.
+    first = literal.offsets[start - 1] + 1
+    return Edit(Span(literal.file, first, literal.offsets[end - 1] + 1), text)
+
+
+def _mutates_args(span: Span, names: list[str]) -> Edit:
+    """Add to the tuple, list or set, which keeps its brackets, quotes and comments."""
+    written = span.text
+    quote = "'" if "'" in written and '"' not in written else '"'
+    items = ", ".join(f"{quote}{name}{quote}" for name in names)
+    if last := list(re.finditer(r"""#.*|(["']\w+["'])""", written)):
+        ends = [span.start + found.end() for found in last if found[1]]
+        if ends:
+            return Edit(Span(span.file, ends[-1], ends[-1]), f", {items}")
+    if written.startswith(("[", "{")):
+        return Edit(Span(span.file, span.start + 1, span.start + 1), items)
+    return Edit(span, f"({items}{',' if len(names) == 1 else ''})")

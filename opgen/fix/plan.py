@@ -1,0 +1,73 @@
+"""Decide what `--fix` would do about each finding."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from opgen.checks.rule import Finding
+from opgen.fix.draft import Change, Draft, UnfixableError
+from opgen.sources.op import Op
+from opgen.sources.registry import Registry
+
+# In the order in which they are made: an alias takes the letter that a write has given.
+REPAIRS = {
+    "non-tensor-write": Draft.drop_scalar_write,
+    "undeclared-mutation": Draft.declare_write,
+    "undeclared-alias": Draft.declare_alias,
+    "undeclared-randomness": Draft.declare_randomness,
+    "missing-variant": Draft.add_functional,
+    "missing-inplace-operator": Draft.add_inplace_operator,
+}
+
+
+@dataclass(frozen=True)
+class Repair:
+    """The changes to the forms of one op. They are made together, or not at all."""
+
+    findings: Sequence[Finding]
+    changes: dict[Op, Change]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`findings` are those given, each now showing just what `--fix` would write for it."""
+
+    findings: list[Finding]
+    repairs: list[Repair]
+
+
+def plan_repairs(registry: Registry, findings: Sequence[Finding]) -> Plan:
+    groups: defaultdict[Op, list[int]] = defaultdict(list)
+    for index, finding in enumerate(findings):
+        if finding.rule in REPAIRS and finding.op and finding.op.literal:
+            groups[registry.forms(finding.op)[0]].append(index)
+    plan = Plan(list(findings), [])
+    for first, indices in groups.items():
+        _plan_group(Draft(registry, first), indices, plan)
+    return plan
+
+
+def _plan_group(draft: Draft, indices: list[int], plan: Plan) -> None:
+    repaired: list[tuple[int, Op, str]] = []
+    for index in sorted(indices, key=lambda index: _order(plan.findings[index])):
+        finding = plan.findings[index]
+        assert finding.op
+        try:
+            repaired.append((index, finding.op, REPAIRS[finding.rule](draft, finding.op, finding)))
+        except UnfixableError as error:
+            if str(error):
+                plan.findings[index] = replace(finding, advice=f"by hand, since {error}")
+    for index, op, advice in repaired:
+        finding, schema = plan.findings[index], draft.changes[op].schema
+        fix = str(schema) if schema != op.schema else finding.fix
+        plan.findings[index] = replace(finding, fix=fix, advice=advice)
+    changes = {op: new for op, new in draft.changes.items() if new != Change(op.schema)}
+    if changes:
+        plan.repairs.append(Repair([plan.findings[index] for index, _, _ in repaired], changes))
+
+
+def _order(finding: Finding) -> tuple[int, int]:
+    """Letters are given out from left to right."""
+    names = [argument.name for argument in finding.op.schema.arguments] if finding.op else []
+    position = names.index(finding.argument) if finding.argument in names else 0
+    return list(REPAIRS).index(finding.rule), position

@@ -1,0 +1,91 @@
+"""Add items to one field of one entry.
+
+ruamel.yaml keeps the field's quotes, comments and list style, but it would respace the rest of
+an entry. So it is given the field alone, and what it writes is spliced in.
+"""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from opgen.sources.entry import Entry
+from opgen.sources.text import LINE_END, Span
+from opgen.sources.yaml_tree import Items, Scalar
+
+
+def with_items(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]:
+    """The text to replace, and its replacement."""
+    file, table = entry.file, entry.table
+    if key not in table.keys or not table.start <= table.keys[key].start < table.end:
+        return _new_field(entry, key, [*(word.text for word in entry.words(key)), *items])
+    name, value = table.keys[key], table.values[key]
+    is_alias = value.start < name.start
+    if is_alias or (isinstance(value, Scalar) and value.is_null):
+        return _new_value(entry, key, items)
+    if isinstance(value, Items) and not value.flow:
+        # One more line like the last keeps any indentation.
+        last = value.items[-1]
+        lead, end = file.text[file.line_start(last.start) : last.start], file.line_end(last.end)
+        return Span(file, end, end), "".join(file.newline + lead + item for item in items)
+    span = Span(file, value.start, value.end)
+    if LINE_END.search(span.text) or span.text.startswith("&"):
+        end = entry.words(key)[-1].span.end
+        return Span(file, end, end), "".join(f", {item}" for item in items)
+    return span, _dump(_extended(_editor().load(span.text), key, items), flow=table.flow)
+
+
+def _new_field(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]:
+    file, table = entry.file, entry.table
+    field = f"{key}: {_dump(_extended(None, key, items), flow=table.flow)}"
+    if table.flow:
+        end = table.start + len(file.text[table.start : table.end - 1].rstrip().removesuffix(","))
+        return Span(file, end, end), f", {field}"
+    first = min(name.start for name in table.keys.values() if name.start >= table.start)
+    # After the last line's comment, and before the blank lines that end a block scalar.
+    end = file.line_end(table.start + len(file.text[table.start : table.end].rstrip()))
+    return Span(file, end, end), file.newline + " " * (first - file.line_start(first)) + field
+
+
+def _new_value(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]:
+    """Write out what an empty value or an alias stood for, since other entries share the anchor."""
+    file, name = entry.file, entry.table.keys[key]
+    rest = file.text[name.end : file.line_end(name.end)]
+    for stop in (" #", ",", "}") if entry.table.flow else (" #",):
+        rest = rest.partition(stop)[0]
+    every = [*(word.text for word in entry.words(key)), *items]
+    text = _dump(_extended(None, key, every), flow=entry.table.flow)
+    return Span(file, name.end, name.end + len(rest.rstrip())), f": {text}"
+
+
+def _extended(value: Any, key: str, items: Sequence[str]) -> Any:
+    """torchgen wants `autogen` as one string with commas, and several `tags` as a list."""
+    if isinstance(value, list):
+        value.extend(items)
+        return value
+    every = [*filter(None, map(str.strip, str(value or "").split(","))), *items]
+    if key == "tags" and len(every) > 1:
+        return every
+    return (type(value) if isinstance(value, str) else str)(", ".join(every))
+
+
+def _dump(value: Any, *, flow: bool) -> str:
+    """The value on one line, quoted as its place in a flow or a block mapping demands."""
+    from ruamel.yaml.comments import CommentedMap, CommentedSeq
+
+    if type(value) is list:
+        value = CommentedSeq(value)
+        value.fa.set_flow_style()
+    mapping, stream = CommentedMap(key=value), io.StringIO()
+    if flow:
+        mapping.fa.set_flow_style()
+    _editor().dump(mapping, stream)
+    text = stream.getvalue().strip()
+    return (text[1:-1] if flow else text).removeprefix("key: ")
+
+
+def _editor() -> Any:
+    from ruamel.yaml import YAML
+
+    editor = YAML()
+    editor.preserve_quotes, editor.width = True, 2**30
+    return editor

@@ -1,0 +1,78 @@
+"""A baseline: the findings that a repository already had, which do not fail a run."""
+
+import json
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from opgen.checks.rule import Identity, identity
+from opgen.errors import OpgenError
+from opgen.fix.writing import replace_file
+from opgen.lint.reach import Reach
+from opgen.report.json_report import document
+from opgen.report.model import Report, Status, counted
+from opgen.sources.text import UnreadableError, read_file
+
+VERSION = 1
+_FIELDS = ("rule", "op", "argument", "message")
+
+
+class Baseline:
+    """Findings are counted by identity, so lines may move, and a second one of a kind is new."""
+
+    def __init__(self, findings: Counter[Identity], unchecked: frozenset[str]) -> None:
+        self.findings, self.unchecked = findings, unchecked
+
+    @classmethod
+    def of(cls, report: Report) -> "Baseline":
+        unchecked = frozenset(row.op for row in report.with_status(Status.NOT_CHECKED))
+        return cls(Counter(finding.identity for finding in report.findings), unchecked)
+
+    @classmethod
+    def read(cls, path: Path) -> "Baseline":
+        """A JSON report serves too, since a baseline is a part of one."""
+        if not path.exists():
+            raise OpgenError(f"there is no baseline {path}; create it with --update-baseline")
+        try:
+            data = json.loads(read_file(path).text)
+            if data["version"] != VERSION:
+                raise OpgenError(f"{path}: this opgen reads only baselines of version {VERSION}")
+            findings = Counter(_identity(row) for row in data["findings"])
+            rows = data.get("ops", [])
+            return cls(
+                findings, frozenset(r["op"] for r in rows if r["status"] == Status.NOT_CHECKED)
+            )
+        except json.JSONDecodeError as error:
+            raise OpgenError(f"{path}:{error.lineno}:{error.colno}: {error.msg}") from error
+        except (KeyError, TypeError, ValueError, RecursionError, UnreadableError) as error:
+            raise OpgenError(f"{path} is not a baseline that opgen wrote") from error
+
+    def write(self, path: Path) -> None:
+        findings = sorted(self.findings.elements(), key=lambda row: [part or "" for part in row])
+        lists: dict[str, list[Any]] = {
+            "findings": [dict(zip(_FIELDS, row, strict=True)) for row in findings],
+            "ops": [{"op": op, "status": Status.NOT_CHECKED} for op in sorted(self.unchecked)],
+        }
+        replace_file(path, document(VERSION, lists, {}).encode())
+
+    def apply(self, report: Report, reach: Reach) -> Report:
+        left, new = self.findings.copy(), []
+        for finding in report.findings:
+            left[finding.identity] -= 1
+            if left[finding.identity] < 0:
+                new.append(finding)
+        notes = list(report.notes)
+        gone = sum(n for (rule, op, *_), n in (+left).items() if op and reach.applied(rule, op))
+        if gone:
+            notes.append(
+                f"the baseline has {counted(gone, 'finding')} that no longer occurred;"
+                " --update-baseline drops them"
+            )
+        known = len(report.findings) - len(new)
+        return replace(report, findings=new, notes=notes, baselined=known, excused=self.unchecked)
+
+
+def _identity(row: Any) -> Identity:
+    rule, op, argument, message = (row[name] for name in _FIELDS)
+    return identity(rule, op, argument, message)

@@ -1,0 +1,169 @@
+"""A whole lint run, from a request to a report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from opgen.checks.rule import Finding, Scope
+from opgen.errors import OpgenError
+from opgen.fix.plan import Plan, plan_repairs
+from opgen.lint.inspection import Inspection, Progress
+from opgen.lint.reach import Reach
+from opgen.lint.request import Request
+from opgen.report.model import OpRow, Report, counted
+from opgen.sources.registry import Registry
+from opgen.sources.text import SourceFile
+from opgen.sources.waivers import Waivers, read_waivers
+from opgen.sources.workspace import Unit, default_paths, governing_project, read_units
+
+# One repair can bring the next to light, as a new variant does. Real files need one round.
+MAX_FIX_ROUNDS = 5
+
+
+@dataclass(frozen=True)
+class Fixes:
+    """Each file before and after, and how many findings that repairs. Nothing is written yet."""
+
+    files: list[tuple[SourceFile, SourceFile]]
+    count: int
+
+
+class Lint:
+    def __init__(self, request: Request, progress: Progress | None = None) -> None:
+        self.settings = governing_project(request.paths)
+        self.request = request.with_settings(self.settings)
+        self.notes: list[str] = []
+        self.baseline = None
+        if self.request.baseline and not request.update_baseline:
+            from opgen.lint.baseline import Baseline
+
+            self.baseline = Baseline.read(self.request.baseline)
+        elif request.update_baseline and not self.request.baseline:
+            raise OpgenError(
+                "--update-baseline needs --baseline FILE, or `baseline` in the settings"
+            )
+        self.waivers()  # A fault in the settings should not wait for the kernels to run.
+        self.inspections = [
+            Inspection(unit, self.request, self.settings, progress, live=not unit.inputs)
+            for unit in self._units(request)
+        ]
+        for inspection in self.inspections:
+            inspection.judge()
+        self._require_matches()
+
+    def _units(self, asked: Request) -> list[Unit]:
+        request = self.request
+        paths = request.paths or (() if asked.namespaces else default_paths(self.settings))
+        if not paths and request.namespaces:
+            if request.static:
+                raise OpgenError("--static imports nothing, so it needs files to read")
+            return [Unit(Registry())]
+        if not paths and request.imports:
+            raise OpgenError("--import needs --torch NAMESPACE, to say which ops to check")
+        namespace = request.namespaces[0] if len(request.namespaces) == 1 else ""
+        return read_units(paths, self.settings, namespace)
+
+    def _require_matches(self) -> None:
+        """A mistyped glob must not pass for a clean run."""
+        found = any(inspection.rows or inspection.findings for inspection in self.inspections)
+        if self.request.ops and not found:
+            raise OpgenError(
+                f"no op matches --op {', '.join(self.request.ops)}."
+                " A glob is matched against the whole of name.overload, as in 'add.*'"
+            )
+
+    def waivers(self, units: Iterable[Unit] = ()) -> Waivers:
+        files = (c for u in units for c in u.registry.files if c.file.path not in u.unasked)
+        return read_waivers(self.settings, files)
+
+    def fix(self) -> Fixes:
+        """Repair what can be repaired, in memory. `report` then shows what remains."""
+        from opgen.fix.verify import apply_repairs
+
+        files, count = [], 0
+        for inspection in self.inspections:
+            before = [contents.file for contents in inspection.unit.registry.files]
+            for _ in range(MAX_FIX_ROUNDS):
+                plan = self._plan(inspection, self.waivers([inspection.unit]))
+                applied = apply_repairs(inspection.unit, plan.repairs)
+                self.notes += applied.refusals
+                if not applied.count:
+                    break
+                count += applied.count
+                inspection.unit = applied.unit
+                inspection.judge()
+            after = [contents.file for contents in inspection.unit.registry.files]
+            files += [pair for pair in zip(before, after, strict=True) if pair[0] is not pair[1]]
+        return Fixes(files, count)
+
+    def report(self) -> Report:
+        units = [inspection.unit for inspection in self.inspections]
+        waivers = self.waivers(units)
+        plans = [self._plan(inspection, waivers) for inspection in self.inspections]
+        findings = [finding for plan in plans for finding in plan.findings]
+        waived = sum(len(inspection.findings) for inspection in self.inspections) - len(findings)
+        rows = _merged(row for inspection in self.inspections for row in inspection.rows)
+        reach = Reach(self.request, rows)
+        waivers.idle = [
+            w for w in waivers.waivers if w not in waivers.used and reach.would_have_used(w)
+        ]
+        for rule in self.request.rules:
+            if rule.scope is Scope.WAIVERS:
+                findings += rule.findings(waivers)
+        report = Report(
+            findings=sorted(findings, key=_order),
+            ops=rows,
+            notes=list(dict.fromkeys(self._notes())),
+            unread=[
+                span for u in units for contents in u.registry.files for span in contents.unread
+            ],
+            waived=waived,
+        )
+        return self._against_baseline(report, reach)
+
+    def _against_baseline(self, report: Report, reach: Reach) -> Report:
+        if self.request.update_baseline and self.request.baseline:
+            from opgen.lint.baseline import Baseline
+
+            self.baseline = Baseline.of(report)
+            self.baseline.write(self.request.baseline)
+            report = replace(report, notes=[*report.notes, f"wrote {self.request.baseline}"])
+        return self.baseline.apply(report, reach) if self.baseline else report
+
+    def _plan(self, inspection: Inspection, waivers: Waivers) -> Plan:
+        findings = [
+            found
+            for found in inspection.findings
+            if not waivers.waives(found.rule, found.op_name, found.argument, found.span)
+        ]
+        return plan_repairs(inspection.unit.registry, findings)
+
+    def _notes(self) -> Iterator[str]:
+        unresolved = []
+        for inspection in self.inspections:
+            yield from inspection.notes
+            unresolved += inspection.unit.registry.unresolved
+            for contents in inspection.unit.registry.files:
+                if contents.skipped:
+                    yield f"{contents.file.path} was not read: {contents.skipped}"
+        if in_aten := sum(bare.name.startswith("aten::") for bare in unresolved):
+            yield f"{counted(in_aten, 'bare name')} not resolved, since torch is not installed"
+        if elsewhere := len(unresolved) - in_aten:
+            yield f"{counted(elsewhere, 'bare name')} outside aten not resolved"
+        yield from self.notes
+
+
+def _merged(rows: Iterable[OpRow]) -> list[OpRow]:
+    """One row for each name. If it is declared twice, the one that ran speaks for it."""
+    merged: dict[str, OpRow] = {}
+    for row in rows:
+        if row.op not in merged or row.calls > merged[row.op].calls:
+            merged[row.op] = row
+    return list(merged.values())
+
+
+def _order(finding: Finding) -> tuple[Path, int, str, str, str]:
+    place = (finding.span.file.path, finding.span.start) if finding.span else (Path(), 0)
+    return *place, finding.op_name or "", finding.rule, finding.argument or ""

@@ -1,0 +1,84 @@
+"""Read, run and judge one registry, as often as fixes change it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from opgen.checks.apply import reading_findings, running_findings
+from opgen.checks.rule import Finding, Scope
+from opgen.lint.request import Request
+from opgen.probe.effects import Observations
+from opgen.report.model import OpRow
+from opgen.sources.op import Op
+from opgen.sources.project import Project
+from opgen.sources.registry import Registry
+from opgen.sources.workspace import Unit
+
+Progress = Callable[[int, int], None]
+
+
+@dataclass
+class Inspection:
+    """With `live`, no file was read, and the ops are those of the namespaces asked for."""
+
+    unit: Unit
+    request: Request
+    settings: Project | None
+    progress: Progress | None = None
+    live: bool = False
+    findings: list[Finding] = field(default_factory=list)
+    rows: list[OpRow] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    _seen: dict[Hashable, Observations | None] = field(default_factory=dict)
+
+    def judge(self) -> None:
+        """Bring `findings` and `rows` up to date. Only ops that have changed are run again."""
+        ops = [op for op in self.unit.ops if self.request.selects(op.name)]
+        rules = self.request.rules
+        runs = not self.request.static and any(rule.scope is Scope.RUN for rule in rules)
+        if self.live:
+            observed = self._run(lambda op: self.request.selects(op.name))
+            ops = [op for op, _ in observed]
+            self.unit = Unit(Registry(ops=ops))
+        else:
+            observed = self._observe(ops) if runs else []
+        found = [*reading_findings(self.unit.registry, rules), *running_findings(observed, rules)]
+        self.findings = list(filter(self._is_asked_for, found))
+        seen = dict(observed)
+        self.rows = [
+            OpRow.observed(op.name, seen[op]) if op in seen else OpRow(op.name) for op in ops
+        ]
+        self.rows += (
+            OpRow(bare.name, reason="the name was not resolved")
+            for bare in self.unit.registry.unresolved
+            if self.request.selects(bare.name)
+        )
+
+    def _observe(self, ops: list[Op]) -> list[tuple[Op, Observations]]:
+        keys = {op: _declaration(op) for op in ops}
+        if fresh := {op.name for op in ops if keys[op] not in self._seen}:
+            self._seen |= {keys[op]: None for op in ops if op.name in fresh}
+            ran = self._run(lambda op: op.name in fresh and op in keys)
+            self._seen |= {_declaration(op): seen for op, seen in ran}
+        return [(op, seen) for op in ops if (seen := self._seen[keys[op]])]
+
+    def _run(self, selects: Callable[[Op], bool]) -> list[tuple[Op, Observations]]:
+        from opgen.lint.running import run_kernels
+
+        project = self.unit.registry.project
+        options = self.request.run_options(project or self.settings, project and project.root)
+        run = run_kernels(self.unit.registry, selects, options, self.progress)
+        self.notes += run.notes
+        return run.observed
+
+    def _is_asked_for(self, finding: Finding) -> bool:
+        if finding.op_name and not self.request.selects(finding.op_name):
+            return False
+        return self.unit.covers(finding.op.span() if finding.op else finding.span)
+
+
+def _declaration(op: Op) -> Hashable:
+    """All that a fix can change about how an op is run."""
+    source = op.derived_from
+    return op.name, str(op.schema), op.tags, op.site.library, source and str(source.schema)

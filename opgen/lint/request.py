@@ -1,0 +1,76 @@
+"""What the command line asks of a lint run, completed from the project's settings."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from opgen.checks.rule import Rule, all_rules, find_rule
+from opgen.lint.options import RunOptions
+from opgen.sources.op import name_matches
+from opgen.sources.project import Project, absolute, as_shown
+
+
+@dataclass(frozen=True)
+class Request:
+    """Each field is the flag of that name. None and an empty tuple leave it to the settings."""
+
+    paths: tuple[Path, ...] = ()
+    static: bool = False
+    imports: tuple[str, ...] = ()
+    namespaces: tuple[str, ...] = ()
+    samples: tuple[Path, ...] = ()
+    ops: tuple[str, ...] = ()
+    select: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    strict: bool = False
+    baseline: Path | None = None
+    update_baseline: bool = False
+    jobs: int | None = None
+    seed: int = 0
+    timeout: float | None = None
+    device: str = "cpu"
+
+    def with_settings(self, project: Project | None) -> Request:
+        if not project:
+            return self
+        return replace(
+            self,
+            imports=tuple(dict.fromkeys(project.imports + self.imports)),
+            namespaces=self.namespaces or project.torch,
+            select=self.select or project.select,
+            ignore=self.ignore + tuple(n for n in project.ignore if n not in self.select),
+            strict=self.strict or project.strict,
+            baseline=self.baseline or (project.baseline and as_shown(project.baseline)),
+        )
+
+    @cached_property
+    def rules(self) -> list[Rule]:
+        selected = [find_rule(name) for name in self.select] or all_rules().values()
+        ignored = [find_rule(name) for name in self.ignore]
+        return [rule for rule in dict.fromkeys(selected) if rule not in ignored]
+
+    def selects(self, name: str) -> bool:
+        return not self.ops or any(name_matches(name, pattern) for pattern in self.ops)
+
+    def run_options(self, project: Project | None, root: Path | None) -> RunOptions:
+        samples = (*(project.samples if project else ()), *map(absolute, self.samples))
+        return RunOptions(
+            root=root,
+            imports=tuple(os.path.abspath(t) if os.path.isfile(t) else t for t in self.imports),
+            namespaces=self.namespaces,
+            samples=tuple(dict.fromkeys(samples)),
+            rules=frozenset(rule.name for rule in self.rules),
+            jobs=self.jobs or _usable_cores(),
+            seed=self.seed,
+            timeout=self.timeout or (project and project.timeout) or RunOptions.timeout,
+            device=self.device,
+        )
+
+
+def _usable_cores() -> int:
+    """At most eight, since each worker loads its own copy of the kernels' library."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 8)

@@ -1,0 +1,1 @@
+"""What a run found, and the formats in which it is shown."""

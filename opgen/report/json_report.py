@@ -1,0 +1,63 @@
+"""`--format json`. Fields may be added within a version, and never removed or changed."""
+
+import json
+from typing import Any
+
+from opgen.checks.rule import Finding
+from opgen.report.model import OpRow, Report
+from opgen.sources.text import Span
+
+VERSION = 1
+
+
+def render(report: Report) -> str:
+    """One finding or op to a line, so that the output also suits grep and diff."""
+    sections: dict[str, list[Any]] = {
+        "findings": [_finding(finding) for finding in report.findings],
+        "ops": [_op(row) for row in report.ops],
+        "unread": [_place(span) for span in report.unread],
+        "notes": list(report.notes),
+    }
+    counts = {"waived": report.waived, "baselined": report.baselined, "fixed": report.fixed}
+    return document(VERSION, sections, counts)
+
+
+def document(version: int, lists: dict[str, list[Any]], counts: dict[str, int]) -> str:
+    parts = [f'"version": {version}']
+    for name, items in lists.items():
+        rows = ",".join(f"\n  {json.dumps(item)}" for item in items)
+        parts.append(f'"{name}": [{rows}]')
+    parts += (f'"{name}": {count}' for name, count in counts.items())
+    return "{" + ",\n ".join(parts) + "}\n"
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    witness = finding.witness
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "op": finding.op_name,
+        "argument": finding.argument or None,
+        **_place(finding.span),
+        "message": finding.headline,
+        "condition": witness.condition if witness else None,
+        "detail": witness.detail if witness else None,
+        "fix": finding.fix,
+        "advice": finding.advice,
+        "reproducer": witness.reproducer if witness else None,
+    }
+
+
+def _op(row: OpRow) -> dict[str, Any]:
+    return {
+        "op": row.op,
+        "status": row.status,
+        "calls": row.calls,
+        "reason": row.reason,
+        "cuda": row.cuda,
+    }
+
+
+def _place(span: Span | None) -> dict[str, Any]:
+    line, column = span.file.position(span.start) if span else (None, None)
+    return {"path": span.file.path.as_posix() if span else None, "line": line, "column": column}

@@ -1,0 +1,50 @@
+"""The rules' own docstrings, as `opgen rule` prints them and as a page of the manual."""
+
+from opgen.checks.rule import Rule, Scope, all_rules
+from opgen.fix.plan import REPAIRS
+
+_INTRODUCTION = """\
+# Rules
+
+<!-- Made by `opgen rule --markdown > docs/rules.md`. To change it, edit the rule's docstring. -->
+
+`opgen rule NAME` prints any section of this page. A rule that runs needs the kernels, and
+`--static` leaves it out. In the examples, YAML is `registry/ops.yaml` and Python is
+`kernels/ops.py`, unless a first-line comment names another file.
+
+| Rule | Severity | Needs | `--fix` | Finds |
+|---|---|---|---|---|"""
+
+
+def listing() -> str:
+    rules = all_rules().values()
+    width = max(len(rule.name) for rule in rules)
+    return "\n".join(f"{r.name:{width}}  {r.severity:7}  {_needs(r):7}  {r.summary}" for r in rules)
+
+
+def explanation(rule: Rule) -> str:
+    return f"{rule.name} ({_traits(rule)})\n\n{rule.explanation}"
+
+
+def page() -> str:
+    rules = all_rules().values()
+    rows = [
+        f"| [{rule.name}](#{rule.name}) | {rule.severity} | {_needs(rule)} "
+        f"| {'yes' if rule.name in REPAIRS else ''} | {_in_cell(rule.summary)} |"
+        for rule in rules
+    ]
+    sections = [f"## {rule.name}\n\n*{_traits(rule)}*\n\n{rule.explanation}" for rule in rules]
+    return "\n\n".join(["\n".join([_INTRODUCTION, *rows]), *sections])
+
+
+def _needs(rule: Rule) -> str:
+    return "running" if rule.scope is Scope.RUN else "reading"
+
+
+def _traits(rule: Rule) -> str:
+    fix = ", repaired by --fix" if rule.name in REPAIRS else ""
+    return f"{rule.severity}, found by {_needs(rule)}{fix}"
+
+
+def _in_cell(text: str) -> str:
+    return text.replace("|", "\\|")

@@ -1,0 +1,99 @@
+"""`--format sarif`: SARIF 2.1.0, for code scanning."""
+
+import hashlib
+import json
+import os
+import re
+from collections import Counter
+from typing import Any
+from urllib.parse import quote
+
+from opgen import __version__
+from opgen.checks.rule import Finding, Rule, all_rules
+from opgen.report.model import Report, Status, details
+from opgen.report.text import remarks
+from opgen.sources.text import Span
+
+_SCHEMA = (
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+)
+
+
+def render(report: Report) -> str:
+    rules = all_rules()
+    indices = {name: index for index, name in enumerate(rules)}
+    seen: Counter[str] = Counter()
+    notices = remarks(report)
+    notices += (
+        f"{r.op} was not checked: {r.reason}" for r in report.with_status(Status.NOT_CHECKED)
+    )
+    invocation = {
+        "executionSuccessful": True,
+        "toolExecutionNotifications": [
+            {"level": "note", "message": _message(notice)} for notice in notices
+        ],
+    }
+    driver = {"name": "opgen", "version": __version__, "rules": list(map(_rule, rules.values()))}
+    run = {
+        "tool": {"driver": driver},
+        "invocations": [invocation],
+        "columnKind": "unicodeCodePoints",
+        "newlineSequences": ["\r\n", "\n", "\r"],
+        "results": [_result(finding, indices[finding.rule], seen) for finding in report.findings],
+    }
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
+
+
+def _rule(rule: Rule) -> dict[str, Any]:
+    return {
+        "id": rule.name,
+        "shortDescription": {"text": _unbraced(rule.summary)},
+        "fullDescription": {"text": _unbraced(rule.explanation.partition("\nWrong:")[0].strip())},
+        "help": {"text": _unbraced(rule.explanation), "markdown": _unbraced(rule.explanation)},
+        "defaultConfiguration": {"level": rule.severity},
+    }
+
+
+def _result(finding: Finding, index: int, seen: Counter[str]) -> dict[str, Any]:
+    identity = json.dumps(finding.identity)
+    seen[identity] += 1
+    fingerprint = f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}:{seen[identity]}"
+    location: dict[str, Any] = {}
+    if finding.span:
+        location["physicalLocation"] = _physical(finding.span)
+    if finding.op_name:
+        location["logicalLocations"] = [{"fullyQualifiedName": finding.op_name, "kind": "function"}]
+    result = {
+        "ruleId": finding.rule,
+        "ruleIndex": index,
+        "level": finding.severity,
+        "message": _message("\n".join([finding.headline, *details(finding)])),
+        "locations": [location] if location else [],
+        "partialFingerprints": {"opgen/v1": fingerprint},
+    }
+    if finding.witness and finding.witness.reproducer:
+        result["properties"] = {"reproducer": finding.witness.reproducer}
+    return result
+
+
+def _physical(span: Span) -> dict[str, Any]:
+    path = span.file.path
+    uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
+    (line, column), (end_line, end_column) = map(span.file.position, (span.start, span.end))
+    region = {
+        "startLine": line,
+        "startColumn": column,
+        "endLine": end_line,
+        "endColumn": end_column,
+    }
+    return {"artifactLocation": {"uri": uri}, "region": region}
+
+
+def _message(text: str) -> dict[str, str]:
+    """`[a](b)` would be a link, and `Tensor[](a!)` is no link."""
+    return {"text": _unbraced(re.sub(r"\[([^\[\]]*)\]\(", r"\\[\1\\](", text))}
+
+
+def _unbraced(text: str) -> str:
+    """A single brace would begin a placeholder."""
+    return text.replace("{", "{{").replace("}", "}}")

@@ -1,0 +1,146 @@
+"""The report for people."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from textwrap import indent
+from unicodedata import combining, east_asian_width
+
+from opgen.checks.rule import Finding, Severity
+from opgen.report.model import OpRow, Report, Status, counted, details
+from opgen.report.terminal import inert, paint
+from opgen.sources.text import Span
+
+_EXCERPT = 72  # With its margin and "...", a line of source fits in 80 columns.
+_LISTED = 5
+
+Paint = Callable[[str, str], str]
+
+
+def render(report: Report, *, colour: bool = False, reproducers: bool = False) -> str:
+    painted: Paint = paint if colour else lambda text, style: text
+    blocks = ["\n".join(_finding(found, painted, reproducers)) for found in report.findings]
+    blocks += filter(None, map(inert, map("\n".join, (_unchecked(report), remarks(report)))))
+    return "\n\n".join([*blocks, summary(report, painted)]) + "\n"
+
+
+def summary(report: Report, painted: Paint = lambda text, style: text) -> str:
+    problems = [
+        painted(counted(number, severity), severity)
+        for severity in Severity
+        if (number := report.count(severity))
+    ]
+    sentence = ", ".join(problems) or painted("No errors", "good")
+    hidden = {"fixed": report.fixed, "waived": report.waived, "in the baseline": report.baselined}
+    if asides := [f"{number:,} {what}" for what, number in hidden.items() if number]:
+        sentence += f" ({', '.join(asides)})"
+    return f"{sentence}. {inert(_coverage(report))}."
+
+
+def remarks(report: Report) -> list[str]:
+    """What the findings and the summary leave unsaid."""
+    lines = [f"note: {note}" for note in report.notes]
+    if report.unread:
+        lines.append(
+            f"note: could not read {counted(len(report.unread), 'declaration')} whose schema is"
+            f" only known when the code is built or run: {_some(list(map(str, report.unread)))}"
+        )
+    kernels = defaultdict(list)
+    for row in report.ops:
+        if row.cuda:
+            kernels[row.cuda].append(_bare(row))
+    for status, names in kernels.items():
+        lines.append(f"CUDA, {counted(len(names), 'op')} ({_some(names)}): {status}")
+    return lines
+
+
+def _finding(finding: Finding, painted: Paint, reproducers: bool) -> Iterator[str]:
+    severity, span = str(finding.severity), finding.span
+    # A line of the user's text that began at the margin could pass for one of ours.
+    headline = inert(finding.headline if span or not finding.op else _qualified(finding))
+    headline = headline.replace("\n", "\n    ")
+    yield painted(f"{severity}[{finding.rule}]", severity) + painted(f": {headline}", "strong")
+    number = str(span.file.position(span.start)[0]) if span else " "
+    margin = " " * (len(number) + 2)
+    if span:
+        yield margin[1:] + painted("-->", "margin") + " " + inert(str(span)).replace("\n", "\\n")
+        source, offset, width = _excerpt(span)
+        if source:
+            yield margin + painted("|", "margin")
+            yield painted(f" {number} |", "margin") + f" {source}"
+            yield (
+                margin
+                + painted("|", "margin")
+                + " " * (offset + 1)
+                + painted("^" * width, severity)
+            )
+    lines = details(finding)
+    if reproducers and finding.witness and finding.witness.reproducer:
+        lines.append("reproducer:\n" + indent(finding.witness.reproducer.rstrip(), "  "))
+    for line in lines:
+        yield f"{margin}{painted('=', 'margin')} " + inert(line).replace("\n", f"\n{margin}  ")
+
+
+def _qualified(finding: Finding) -> str:
+    """With no file to show, only the namespace says whose op it is."""
+    return f"{finding.op_name} {finding.message}"
+
+
+def _excerpt(span: Span) -> tuple[str, int, int]:
+    """The part of the line round the span, and the offset and width of its underline."""
+    file = span.file
+    first, last = file.line_start(span.start), file.line_end(span.start)
+    start, end = span.start, max(span.start, min(span.end, last))
+    left = first
+    if min(end, start + _EXCERPT // 2) - first > _EXCERPT:
+        left = start - _EXCERPT // 3
+    right = last if last - left <= _EXCERPT + 3 else left + _EXCERPT
+    before, marked, after = (
+        inert(file.text[low:high]).replace("\t", "    ")
+        for low, high in ((left, start), (start, min(end, right)), (min(end, right), right))
+    )
+    before = ("..." if left > first else "") + before
+    source = before + marked + after + ("..." if right < last else "")
+    return source.rstrip(), _columns(before), max(_columns(marked), 1)
+
+
+def _columns(text: str) -> int:
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def _coverage(report: Report) -> str:
+    checked, unchecked, static = map(report.with_status, Status)
+    parts = [f"{counted(len(checked), 'op')} checked"] if checked or unchecked else []
+    if unchecked:
+        reason = (
+            f" ({_bare(unchecked[0])}: {_one_line(unchecked[0])})" if len(unchecked) == 1 else ""
+        )
+        parts.append(f"{len(unchecked):,} not checked{reason}")
+    if static and parts:
+        parts.append(f"{len(static):,} only read")
+    elif static:
+        parts.append(f"{counted(len(static), 'op')} read, none run")
+    return ", ".join(parts) or "No ops found"
+
+
+def _unchecked(report: Report) -> list[str]:
+    """Every op that was not checked, under its reason. The summary has room for a single one."""
+    rows = report.with_status(Status.NOT_CHECKED)
+    if len(rows) < 2:
+        return []
+    names = defaultdict(list)
+    for row in rows:
+        names[_one_line(row)].append(_bare(row))
+    return ["not checked:", *(f"  {', '.join(ops)}: {reason}" for reason, ops in names.items())]
+
+
+def _one_line(row: OpRow) -> str:
+    return " ".join((row.reason or "").split())
+
+
+def _bare(row: OpRow) -> str:
+    return row.op.rpartition("::")[2]
+
+
+def _some(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else ""
+    return ", ".join(items[:_LISTED]) + more

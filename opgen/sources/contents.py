@@ -1,0 +1,78 @@
+"""What reading one file gives, in any language."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from opgen.schema.parser import SchemaError, parse_schema
+from opgen.sources.op import Op, Site, qualified
+from opgen.sources.text import Literal, SourceFile, Span
+
+if TYPE_CHECKING:
+    from opgen.sources.entry import Entry
+
+_LEADING_NAME = re.compile(r"\s*(?:(\w+)::)?(\w+(?:\.\w+)?)")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that could not be read. `rule` names the rule that reports it."""
+
+    rule: str
+    message: str
+    span: Span
+    op: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class BareName:
+    """An op that a file names without a schema. `among_schemas`: its neighbours have one."""
+
+    name: str
+    span: Span
+    site: Site
+    among_schemas: bool = False
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The whole of a declaration, which a waiver on or above it covers."""
+
+    op: str | None
+    span: Span
+
+
+@dataclass
+class Contents:
+    """`unread` are declarations whose schema is only known when the code is built or run.
+
+    `comments` are those addressed to opgen. `skipped` says why the file was not read at all.
+    """
+
+    file: SourceFile
+    ops: list[Op] = field(default_factory=list)
+    names: list[BareName] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    unread: list[Span] = field(default_factory=list)
+    extents: list[Extent] = field(default_factory=list)
+    comments: list[Span] = field(default_factory=list)
+    skipped: str | None = None
+
+    def declare(self, literal: Literal, namespace: str, extent: Span, **details: Any) -> str | None:
+        """Add the op whose schema is `literal`, or the problem with it. Returns the op's name."""
+        name: str | None
+        try:
+            schema = parse_schema(literal.value)
+        except SchemaError as error:
+            leading = _LEADING_NAME.match(literal.value)
+            name = qualified(leading[1] or namespace, leading[2]) if leading else None
+            span = literal.span(error.start, error.end)
+            self.problems.append(Problem("invalid-schema", error.message, span, name))
+        else:
+            self.ops.append(Op(schema, schema.namespace or namespace, literal, **details))
+            name = self.ops[-1].name
+        self.extents.append(Extent(name, extent))
+        return name

@@ -1,0 +1,95 @@
+"""One entry of a YAML file, and the dialects in which entries are written."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from opgen.sources.text import SourceFile, Span
+from opgen.sources.yaml_tree import Items, Node, Scalar, Table
+
+# The keys that only matter to PyTorch's own build, and so show that a file is written for it.
+TORCHGEN_KEYS = frozenset(
+    {"structured", "structured_delegate", "structured_inherits", "precomputed", "python_module"}
+    | {"category_override", "cpp_no_default_args", "manual_cpp_binding", "ufunc_inner_loop"}
+    | {"manual_kernel_registration", "use_const_ref_for_mutable_tensors"}
+)
+_COMMON_KEYS = TORCHGEN_KEYS | {"func", "dispatch", "tags", "autogen", "variants"}
+_COMMON_KEYS |= {"device_check", "device_guard"}
+
+_WORD = re.compile(r"[^,\s](?:[^,]*[^,\s])?")
+
+
+class Dialect(Enum):
+    """Each dialect's value is the keys that it adds to PyTorch's."""
+
+    PYTORCH = frozenset[str]()
+    EXECUTORCH = frozenset(
+        {"op", "kernels", "type_alias", "dim_order_alias", "type_constraint", "inherits"}
+        | {"namespace"}
+    )
+    ASCEND = frozenset(
+        {"acl_op", "op_api", "gen_opapi", "exposed", "internal_format_opapi", "sparse", "dvm"}
+        | {"structured_inherit", "impl_ns", "version"}
+    )
+
+    @property
+    def keys(self) -> frozenset[str]:
+        return _COMMON_KEYS | self.value
+
+
+class Word(NamedTuple):
+    text: str
+    span: Span
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """`torchgen` says that PyTorch's generator reads the file, so that its conventions bind."""
+
+    file: SourceFile
+    table: Table
+    dialect: Dialect
+    torchgen: bool
+    name: str | None = None
+
+    @property
+    def takes_autogen(self) -> bool:
+        return self.dialect is Dialect.PYTORCH
+
+    def span(self, node: Node) -> Span:
+        return Span(self.file, node.start, node.end)
+
+    def flag(self, key: str) -> bool:
+        value = self.table.values.get(key)
+        return isinstance(value, Scalar) and value.value.lower() in ("true", "yes", "on")
+
+    def words(self, key: str) -> list[Word]:
+        """The items of a field, whether it is a YAML list or a string with commas."""
+        value = self.table.values.get(key)
+        if value is None:
+            return []
+        nodes = value.items if isinstance(value, Items) else [value]
+        return [word for node in nodes for word in self.split(node)]
+
+    def dispatch_keys(self) -> list[tuple[Word, str]]:
+        """Each dispatch key, with the name of its kernel."""
+        table = self.table.values.get("dispatch")
+        if not isinstance(table, Table):
+            return []
+        return [
+            (word, kernel.value.strip())
+            for keys, kernel in table.values.items()
+            if isinstance(kernel, Scalar) and not kernel.is_null
+            for word in self.split(table.keys[keys])
+        ]
+
+    def split(self, node: Node) -> list[Word]:
+        if not isinstance(node, Scalar) or node.is_null:
+            return []
+        if node.value.isidentifier():
+            return [Word(node.value, self.span(node))]
+        literal = node.literal(self.file)
+        return [Word(word[0], literal.span(*word.span())) for word in _WORD.finditer(literal.value)]

@@ -1,0 +1,184 @@
+"""A project: its folders, and the settings in `[tool.opgen]`."""
+
+from __future__ import annotations
+
+import math
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from opgen.errors import OpgenError
+from opgen.sources.files import YAML_SUFFIXES
+from opgen.sources.spelling import did_you_mean
+from opgen.sources.text import SourceFile, UnreadableError, read_file
+
+SETTINGS_VERSION = 1
+
+_KEYS = frozenset(
+    {"version", "namespace", "registry", "kernels", "generated", "paths", "exclude", "import"}
+    | {"torch", "samples", "timeout", "select", "ignore", "strict", "baseline", "waivers"}
+)
+
+
+@dataclass(frozen=True)
+class Project:
+    """Every path is absolute. `paths` are what lint reads by default, beside `registry`."""
+
+    root: Path
+    registry: tuple[Path, ...]
+    kernels: Path
+    generated: Path
+    namespace: str = ""
+    paths: tuple[Path, ...] = ()
+    exclude: tuple[str, ...] = ()
+    imports: tuple[str, ...] = ()
+    torch: tuple[str, ...] = ()
+    samples: tuple[Path, ...] = ()
+    timeout: float | None = None
+    select: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    strict: bool = False
+    baseline: Path | None = None
+    waivers: tuple[Mapping[str, Any], ...] = ()
+    settings_file: SourceFile | None = None
+
+    def holds(self, path: Path) -> bool:
+        return absolute(path).is_relative_to(self.root)
+
+    def owns(self, path: Path) -> bool:
+        """Whether the file belongs to the registry from which this project generates."""
+        path = absolute(path)
+        return path.suffix in YAML_SUFFIXES and any(map(path.is_relative_to, self.registry))
+
+
+def find_project(start: Path) -> Project | None:
+    """The nearest project at or above `start`, within its git repository."""
+    start = absolute(start)
+    for folder in (start, *start.parents):
+        file, table = _read_settings(folder)
+        if table is not None or _has_registry(folder, is_start=folder == start):
+            return _Settings(folder, file, table or {}).project()
+        if os.path.exists(folder / ".git"):
+            break
+    return None
+
+
+def load_project(root: Path) -> Project:
+    """The project in `root`, with the defaults if that folder has no settings."""
+    file, table = _read_settings(absolute(root))
+    return _Settings(absolute(root), file, table or {}).project()
+
+
+def absolute(path: Path) -> Path:
+    """Links are kept: a file linked into a registry belongs to it."""
+    return Path(os.path.abspath(path))
+
+
+def as_shown(path: Path) -> Path:
+    """The path as a user in the current folder would type it."""
+    try:
+        return Path(os.path.relpath(path))
+    except ValueError:  # On another drive.
+        return path
+
+
+def _has_registry(folder: Path, *, is_start: bool) -> bool:
+    registry = folder / "registry"
+    if not os.path.isdir(registry) or not (is_start or os.path.isdir(folder / "kernels")):
+        return False
+    return any(path.suffix in YAML_SUFFIXES for path in registry.rglob("*"))
+
+
+def _read_settings(folder: Path) -> tuple[SourceFile | None, dict[str, Any] | None]:
+    path = folder / "pyproject.toml"
+    if not os.path.isfile(path):
+        return None, None
+    try:
+        file = read_file(as_shown(path))
+        if "opgen" not in file.text:  # Faults in other tools' settings are not ours to report.
+            return None, None
+        tools = tomllib.loads(file.text).get("tool")
+    except (tomllib.TOMLDecodeError, UnreadableError, RecursionError) as error:
+        raise OpgenError(f"{as_shown(path)}: {error}") from error
+    table = tools.get("opgen") if isinstance(tools, dict) else None
+    if not isinstance(table, dict | None):
+        raise OpgenError(f"{file.path}: `tool.opgen` must be a table")
+    return file, table
+
+
+@dataclass(frozen=True)
+class _Settings:
+    root: Path
+    file: SourceFile | None
+    table: Mapping[str, Any]
+
+    def project(self) -> Project:
+        if self.value("version", int, "a number", SETTINGS_VERSION) != SETTINGS_VERSION:
+            raise self.error("version", f"must be {SETTINGS_VERSION} for this release of opgen")
+        for key in sorted(self.table.keys() - _KEYS):
+            raise self.error(key, f"is not a setting{did_you_mean(key, _KEYS)}")
+        namespace = self.value("namespace", str, "a string", "")
+        if namespace and not (namespace.isidentifier() and namespace.isascii()):
+            raise self.error("namespace", "must be an identifier")
+        timeout = self.value("timeout", int | float, "a number of seconds", None)
+        if timeout is not None and not 0 < timeout < math.inf:
+            raise self.error("timeout", "must be a positive number of seconds")
+        waivers = self.value("waivers", list, "a list of tables", [])
+        if not all(isinstance(waiver, dict) for waiver in waivers):
+            raise self.error("waivers", "must be a list of tables")
+        baseline = self.value("baseline", str, "a path", None)
+        return Project(
+            root=self.root,
+            registry=self.paths("registry") or (self.root / "registry",),
+            kernels=self.folder("kernels"),
+            generated=self.folder("generated"),
+            namespace=namespace,
+            paths=self.paths("paths"),
+            exclude=self.strings("exclude"),
+            imports=tuple(map(self.import_target, self.strings("import"))),
+            torch=self.strings("torch"),
+            samples=self.paths("samples"),
+            timeout=timeout,
+            select=self.strings("select"),
+            ignore=self.strings("ignore"),
+            strict=self.value("strict", bool, "true or false", False),
+            baseline=self.root / baseline if baseline else None,
+            waivers=tuple(waivers),
+            settings_file=self.file,
+        )
+
+    def value(self, key: str, kind: Any, wanted: str, default: Any) -> Any:
+        if key not in self.table:
+            return default
+        value = self.table[key]
+        if not isinstance(value, kind) or isinstance(value, bool) != (kind is bool):
+            raise self.error(key, f"must be {wanted}")
+        return value
+
+    def strings(self, key: str) -> tuple[str, ...]:
+        value = self.value(key, str | list, "a string or a list of strings", [])
+        items = [value] if isinstance(value, str) else value
+        if not all(isinstance(item, str) and item and "\0" not in item for item in items):
+            raise self.error(key, "must be a string or a list of strings")
+        return tuple(items)
+
+    def paths(self, key: str) -> tuple[Path, ...]:
+        return tuple(absolute(self.root / item) for item in self.strings(key))
+
+    def folder(self, key: str) -> Path:
+        folder = absolute(self.root / self.value(key, str, "a path", key))
+        if self.root not in folder.parents:
+            raise self.error(key, "must be a folder inside the project")
+        return folder
+
+    def import_target(self, target: str) -> str:
+        """A file is named from the project's root, wherever opgen is started."""
+        return str(self.root / target) if os.path.isfile(self.root / target) else target
+
+    def error(self, key: str, complaint: str) -> OpgenError:
+        return OpgenError(
+            f"{as_shown(self.root / 'pyproject.toml')}: `{key}` in [tool.opgen] {complaint}"
+        )

@@ -1,0 +1,145 @@
+"""The ops that a set of files declares, and those that follow from them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from opgen.schema.forms import signature
+from opgen.schema.variants import VariantError, derive
+from opgen.sources.contents import BareName, Contents, Problem
+from opgen.sources.entry import Entry
+from opgen.sources.op import Op
+from opgen.sources.project import Project
+from opgen.sources.reading import list_inputs
+
+
+@dataclass(eq=False)
+class Registry:
+    """`project` is set if these files are that project's whole registry.
+
+    `ops` are the declared ops, then those that are given by name and that PyTorch declares.
+    `derived` are those that `autogen` asks for. `unresolved` are the names that could not be
+    looked up, and `problems` is what could not be read.
+    """
+
+    files: Sequence[Contents] = ()
+    project: Project | None = None
+    ops: list[Op] = field(default_factory=list)
+    derived: list[Op] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    unresolved: list[BareName] = field(default_factory=list)
+
+    @property
+    def entries(self) -> Iterator[Entry]:
+        return (entry for contents in self.files for entry in contents.entries)
+
+    def family(self, op: Op) -> list[Op]:
+        """The ops of `op`'s library that share its base name, with any overload."""
+        return self._families.get(_family_key(op), [])
+
+    def forms(self, op: Op) -> list[Op]:
+        """The plain, in-place, out= and functional forms of an op, itself among them."""
+        family = self.family(op)
+        if len(family) < 2:
+            return family
+        wanted = self._signature(op)
+        return [other for other in family if self._signature(other) == wanted]
+
+    @cached_property
+    def _families(self) -> dict[tuple[str, str, str], list[Op]]:
+        families = defaultdict(list)
+        for op in (*self.ops, *self.derived):
+            if not op.named_at:
+                families[_family_key(op)].append(op)
+        return dict(families)
+
+    @cached_property
+    def _signatures(self) -> dict[Op, int]:
+        return {}
+
+    @cached_property
+    def _signature_numbers(self) -> dict[object, int]:
+        return {}
+
+    def _signature(self, op: Op) -> int:
+        """A number that the forms of one op share, since signatures are slow to compare."""
+        if op not in self._signatures:
+            numbers, schema = self._signature_numbers, op.schema
+            key = signature(replace(schema, namespace="") if schema.namespace else schema)
+            self._signatures[op] = numbers.setdefault(key, len(numbers))
+        return self._signatures[op]
+
+
+def read_registry(paths: Iterable[Path], project: Project | None = None) -> Registry:
+    """Read files and folders as one registry. With `project`, they are that project's."""
+    return assemble([found.read() for found in list_inputs(paths, project)], project)
+
+
+def assemble(files: Sequence[Contents], project: Project | None = None) -> Registry:
+    declared = Registry(ops=[op for contents in files for op in contents.ops])
+    registry = Registry(files, project, list(declared.ops))
+    registry.problems += (problem for contents in files for problem in contents.problems)
+    for op in declared.ops:
+        if op.autogen:
+            _derive(op, declared, registry)
+    if names := [name for contents in files for name in contents.names]:
+        _resolve(names, registry)
+    return registry
+
+
+def is_decomposed(forms: Iterable[Op]) -> bool:
+    """Whether PyTorch runs an op through other ops, so that torchgen generates nothing for it."""
+    return all(
+        "core" not in op.tags
+        and not (op.entry and "structured_delegate" in op.entry.table.keys)
+        and not (op.entry and op.entry.flag("structured"))
+        and (not op.dispatch or "CompositeImplicitAutograd" in op.dispatch)
+        for op in forms
+        if not op.derived_from
+    )
+
+
+def _family_key(op: Op) -> tuple[str, str, str]:
+    return op.site.library, op.namespace, op.schema.base_name
+
+
+def _derive(op: Op, declared: Registry, registry: Registry) -> None:
+    assert op.entry
+    forms = declared.forms(op)
+    if op.entry.torchgen and is_decomposed(forms):
+        return
+    schemas = [form.schema for form in forms]
+    for word in op.entry.words("autogen"):
+        try:
+            schema = derive(word.text, op.schema, schemas)
+        except VariantError as error:
+            registry.problems.append(Problem("invalid-autogen", str(error), word.span, op.name))
+        else:
+            variant = Op(schema, op.namespace, tags=op.tags, derived_from=op, site=op.site)
+            registry.derived.append(variant)
+
+
+def _resolve(names: list[BareName], registry: Registry) -> None:
+    """Give each bare name the schema that the files, or else the installed torch, have for it."""
+    from opgen.sources.installed import installed_aten
+
+    aten = installed_aten()
+    own = {op.name: op for op in (*registry.ops, *registry.derived)}
+    for bare in names:
+        in_aten = aten is not None and bare.name.startswith("aten::")
+        if known := (aten.ops.get(bare.name) if aten else None) or own.get(bare.name):
+            op = Op(known.schema, known.namespace, None, known.dispatch, known.tags)
+            registry.ops.append(replace(op, named_at=bare.span, site=bare.site))
+        elif bare.among_schemas:
+            message = f"expected a schema: `{bare.span.text}` has no arguments and results"
+            problem = Problem("invalid-schema", message, bare.span, bare.span.text)
+            registry.problems.append(problem)
+        elif aten and in_aten:
+            message = aten.why_unknown(bare.name)
+            registry.problems.append(Problem("unknown-op", message, bare.span, bare.name))
+        else:
+            registry.unresolved.append(bare)

@@ -1,0 +1,40 @@
+"""Which known word a misspelt one was meant to be."""
+
+from collections.abc import Iterable
+
+
+def near_miss(word: str, known: Iterable[str]) -> str | None:
+    """The closest known word, if one slip (two in a long word) or its case explains `word`."""
+    typed = _folded(word)
+    best: tuple[int, str] | None = None
+    for candidate in known:
+        allowed = 0 if len(candidate) < 3 else 1 if len(candidate) < 10 else 2
+        if abs(len(typed) - len(candidate)) <= allowed:
+            scored = _distance(typed, _folded(candidate)), candidate
+            if scored[0] <= allowed and (best is None or scored < best):
+                best = scored
+    return best[1] if best else None
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """The end of a message: a suggestion, or nothing."""
+    meant = near_miss(word, known)
+    return f"; did you mean `{meant}`?" if meant else ""
+
+
+def _folded(word: str) -> str:
+    return word.lower().replace("-", "_")
+
+
+def _distance(left: str, right: str) -> int:
+    """Insertions, deletions, replacements and swaps of neighbours."""
+    rows = [list(range(len(right) + 1))]
+    for i, a in enumerate(left, 1):
+        row = [i]
+        for j, b in enumerate(right, 1):
+            cost = min(row[j - 1] + 1, rows[-1][j] + 1, rows[-1][j - 1] + (a != b))
+            if i > 1 and j > 1 and a == right[j - 2] and b == left[i - 2]:
+                cost = min(cost, rows[-2][j - 2] + 1)
+            row.append(cost)
+        rows.append(row)
+    return rows[-1][-1]

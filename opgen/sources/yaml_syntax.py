@@ -1,0 +1,66 @@
+"""Parse a YAML file, going on past entries that are broken."""
+
+import re
+from bisect import bisect_right
+
+from opgen.sources.text import SourceFile, Span, UnreadableError
+from opgen.sources.yaml_tree import LimitError, Tree, compose
+
+# Each broken entry costs one more pass over the file, so both are bounded.
+MAX_BROKEN_ENTRIES = 50
+MAX_REREAD_CHARACTERS = 8 * 2**20
+
+_FORBIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+_ENTRY_START = re.compile(
+    r"(?<![^\r\n])(?:[ \t]*-[ \t]+\{? *['\"]?(?:func|op)\b|-[ \t]|\w+:[ \t]*(?![^\r\n]))"
+)
+_NOT_LINE_END = re.compile(r"[^\r\n]")
+
+
+def parse_yaml(file: SourceFile) -> Tree:
+    if fault := _encoding_fault(file):
+        return Tree(faults=[fault])
+    # Joining files leaves byte order marks between them, which libyaml would not count.
+    text = re.sub("\ufeff(?=[#\r\n])", "#", file.text) if "\ufeff" in file.text else file.text
+    faults: list[UnreadableError] = []
+    while True:
+        try:
+            tree = compose(file, text)
+        except LimitError as error:
+            return Tree(faults=[*faults, error])
+        except UnreadableError as error:
+            remaining = _without_entry(text, error.span.start)
+            spent = len(faults) * len(text) > MAX_REREAD_CHARACTERS
+            if remaining == text or spent or len(faults) == MAX_BROKEN_ENTRIES:
+                last = UnreadableError(
+                    f"{error.message} (the file is not read further)", error.span
+                )
+                return Tree(faults=[*faults, last])
+            text = remaining
+            faults.append(error)
+        else:
+            return Tree(tree.documents, faults + tree.faults)
+
+
+def _encoding_fault(file: SourceFile) -> UnreadableError | None:
+    if file.encoding == "latin-1":
+        data = file.text.encode("latin-1")
+        at = 0
+        try:
+            data.decode()
+        except UnicodeDecodeError as error:
+            at = error.start
+        message = "the file is neither UTF-8 nor UTF-16; save it as UTF-8"
+        return UnreadableError(message, Span(file, at, at + 1))
+    if found := _FORBIDDEN.search(file.text):
+        message = f"YAML does not allow the control character U+{ord(found[0]):04X}"
+        return UnreadableError(message, Span(file, *found.span()))
+    return None
+
+
+def _without_entry(text: str, offset: int) -> str:
+    """The text with the entry at `offset` blanked out, so that all else keeps its place."""
+    starts = [0, *(match.start() for match in _ENTRY_START.finditer(text))]
+    index = bisect_right(starts, offset)
+    start, end = starts[index - 1], starts[index] if index < len(starts) else len(text)
+    return text[:start] + _NOT_LINE_END.sub(" ", text[start:end]) + text[end:]

@@ -19,7 +19,9 @@ class Kind(StrEnum):
     BREAKS_ON_OVERLAP = "is wrong when out is"
     FAKE_DIFFERS = "differs from its fake kernel"
     BACKEND_DIFFERS = "differs from its reference"
+    FAILS_TO_COMPILE = "does not compile"
     CRASHES = "crashes"
+    LEAVES = "never writes"
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -55,7 +57,6 @@ class Observations:
     calls: int = 0
     reason: str | None = None
     witnesses: Mapping[Effect, Witness] = field(default_factory=dict)
-    unwritten: Mapping[str, Witness] = field(default_factory=dict)
     tags: frozenset[str] = frozenset()
     composite: bool = False
     cuda: str | None = None

@@ -1,0 +1,175 @@
+"""What the probe needs from an array library."""
+
+from __future__ import annotations
+
+import ctypes
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from opgen.backends.binding import Callee
+from opgen.schema.model import Schema
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Shape = tuple[int, ...]
+Arguments = Sequence[Any]
+Keywords = Mapping[str, Any]
+
+# Stands in for a call that a mode has seen: it gets the function to go on with, and its arguments.
+Interceptor = Callable[[Callable[..., Any], Arguments, Keywords], Any]
+
+
+class View(NamedTuple):
+    """Where a dense tensor's elements lie. `size`, `offset` and `strides` count bytes.
+
+    `identity` tells buffers apart where addresses cannot: every empty one is at address 0.
+    """
+
+    identity: int
+    address: int
+    size: int
+    offset: int
+    shape: Shape
+    strides: Shape
+    dtype: str
+    itemsize: int
+    device: str = "cpu"
+
+    def extent(self) -> tuple[int, int]:
+        """The range of the buffer from the lowest element to the end of the highest."""
+        if 0 in self.shape:
+            return self.offset, self.offset
+        start, stop = self.offset, self.offset + self.itemsize
+        for length, stride in zip(self.shape, self.strides, strict=True):
+            if stride < 0:
+                start += (length - 1) * stride
+            else:
+                stop += (length - 1) * stride
+        return start, stop
+
+    def shares_buffer(self, other: View) -> bool:
+        return self.identity == other.identity or (
+            self.device == other.device
+            and max(self.address, other.address)
+            < min(self.address + self.size, other.address + other.size)
+        )
+
+
+class Part(NamedTuple):
+    """A dense piece of a tensor, and the object that keeps its buffer alive."""
+
+    view: View
+    owner: Any
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a library is written in a stand-alone script.
+
+    Templates take `str.format` fields. `helpers` holds the source of the functions that scripts
+    call, by name; every dialect defines the same ones. `context` is the `with` item that puts a
+    script in the state in which the probe calls kernels.
+    """
+
+    imports: tuple[str, ...]
+    tensor: str
+    expand: str
+    constants: Mapping[str, str]
+    forms: Mapping[str, str]
+    helpers: Mapping[str, str]
+    context: str | None = None
+
+
+@dataclass(frozen=True)
+class Subject:
+    """An op that can be called.
+
+    `forms` are the kinds of tensor that it has kernels for. `twin` is its functional form. Each of
+    `fakes` predicts its results; the later ones are slower, and have the last word. A CUDA
+    kernel has a `reference` to agree with, which like its twin takes NumPy arrays.
+    """
+
+    schema: Schema
+    callee: Callee
+    tags: frozenset[str] = frozenset()
+    composite: bool = False
+    forms: tuple[str, ...] = ("dense",)
+    twin: Subject | None = None
+    fakes: tuple[Callee, ...] = ()
+    reference: Callee | None = None
+
+
+class Backend(ABC):
+    """An array library on one device."""
+
+    dialect: Dialect
+    dtypes: tuple[str, ...]
+    device = "cpu"
+    resizes_out = False
+    negative_strides = False
+
+    @abstractmethod
+    def encode(self, values: NDArray[Any], dtype: str) -> bytes:
+        """The bytes of `values` after a cast to `dtype`."""
+
+    @abstractmethod
+    def decode(self, raw: bytes, dtype: str) -> Any:
+        """One element, as a Python number."""
+
+    @abstractmethod
+    def tensor(self, image: bytes | memoryview, view: View) -> Any:
+        """A tensor in a copy of `image`, or in its very memory if it is a memoryview."""
+
+    @abstractmethod
+    def is_tensor(self, value: object) -> bool: ...
+
+    @abstractmethod
+    def parts(self, tensor: Any) -> Sequence[Part]:
+        """The memory of a tensor: one part if it is dense, none if it has no memory to read."""
+
+    @abstractmethod
+    def read(self, part: Part, start: int, stop: int) -> bytes:
+        """A range of the part's buffer as it is now, cut short where the buffer ends."""
+
+    @abstractmethod
+    def describe(self, tensor: Any) -> tuple[Shape, str, str]:
+        """The shape, dtype and form of a tensor."""
+
+    @abstractmethod
+    def values(self, tensor: Any) -> NDArray[Any]:
+        """A copy of the elements, in a dtype that holds them exactly."""
+
+    @abstractmethod
+    def constant(self, value: object) -> tuple[str, str] | None:
+        """The kind and name under which `dialect.constants` spells a value, if it does."""
+
+    @abstractmethod
+    def seed(self) -> None:
+        """Put the default generator in its starting state."""
+
+    @abstractmethod
+    def random_state(self, generator: Any = None) -> object:
+        """The state of one of this library's generators, or of the default one; else None."""
+
+    @abstractmethod
+    def call(
+        self, function: Any, args: Arguments, kwargs: Keywords, interceptor: Interceptor
+    ) -> Any:
+        """Call an op under a dispatch mode, which hands the call to `interceptor`."""
+
+    def prepare(self) -> None:  # noqa: B027
+        """Set up a new process that will call kernels."""
+
+
+def dtype_kind(dtype: str) -> str:
+    """`bool`, `int`, `uint`, `float` or `complex`."""
+    return next((k for k in ("bool", "int", "uint", "complex") if dtype.startswith(k)), "float")
+
+
+def read_memory(address: int, size: int, start: int, stop: int) -> bytes:
+    """Bytes `start` to `stop` of a buffer in this process, cut short where it ends."""
+    length = min(stop, size) - start
+    return ctypes.string_at(address + start, length) if address and length > 0 else b""

@@ -1,0 +1,118 @@
+"""NumPy arrays, called through opgen's own dispatcher."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opgen.backends.base import (
+    Arguments,
+    Backend,
+    Interceptor,
+    Keywords,
+    Part,
+    Shape,
+    View,
+    read_memory,
+)
+from opgen.backends.dialects import NUMPY
+from opgen.runtime.modes import Mode
+
+
+class _InterceptingMode(Mode):
+    def __init__(self, interceptor: Interceptor) -> None:
+        super().__init__()
+        self.interceptor = interceptor
+
+    def __opgen_dispatch__(self, op: Any, args: Arguments, kwargs: Keywords) -> Any:
+        return self.interceptor(op, args, kwargs)
+
+
+class NumpyBackend(Backend):
+    dialect = NUMPY
+    dtypes = (
+        *("float32", "float64", "int64", "float16", "int32", "bool", "uint8", "complex64"),
+        *("int8", "int16", "complex128", "uint16", "uint32", "uint64"),
+    )
+    negative_strides = True
+
+    def encode(self, values: NDArray[Any], dtype: str) -> bytes:
+        with np.errstate(all="ignore"):
+            return values.astype(dtype).tobytes()
+
+    def decode(self, raw: bytes, dtype: str) -> Any:
+        return np.frombuffer(raw, dtype)[0].item()
+
+    def tensor(self, image: bytes | memoryview, view: View) -> Any:
+        buffer = np.frombuffer(image, view.dtype)
+        if isinstance(image, bytes):
+            # An array that fills its buffer owns it, as one that a user makes does.
+            if view.offset == 0 and buffer.size == np.prod(view.shape):
+                whole = np.ndarray(view.shape, view.dtype, buffer, 0, view.strides)
+                return whole.copy(order="K")
+            buffer = buffer.copy()
+        return np.ndarray(view.shape, view.dtype, buffer, view.offset, view.strides)
+
+    def is_tensor(self, value: object) -> bool:
+        return isinstance(value, np.ndarray | np.generic)
+
+    def parts(self, tensor: Any) -> Sequence[Part]:
+        if not isinstance(tensor, np.ndarray) or tensor.dtype.hasobject:
+            return ()
+        owner = _owner(tensor)
+        address, end = _bounds(owner)
+        offset = tensor.__array_interface__["data"][0] - address
+        layout = tensor.shape, tensor.strides, tensor.dtype.name, tensor.itemsize
+        return (Part(View(id(owner), address, end - address, offset, *layout), owner),)
+
+    def read(self, part: Part, start: int, stop: int) -> bytes:
+        address, end = _bounds(part.owner)
+        return read_memory(address, end - address, start, stop)
+
+    def describe(self, tensor: Any) -> tuple[Shape, str, str]:
+        return tuple(tensor.shape), np.dtype(tensor.dtype).name, "dense"
+
+    def values(self, tensor: Any) -> NDArray[Any]:
+        return np.array(tensor)
+
+    def constant(self, value: object) -> tuple[str, str] | None:
+        if isinstance(value, np.random.Generator):
+            return "Generator", ""
+        if isinstance(value, np.dtype) or (
+            isinstance(value, type) and issubclass(value, np.number)
+        ):
+            return "ScalarType", np.dtype(value).name
+        return None
+
+    def seed(self) -> None:
+        np.random.seed(0)
+
+    def random_state(self, generator: Any = None) -> object:
+        if isinstance(generator, np.random.Generator):
+            return repr(generator.bit_generator.state)
+        if generator is None or isinstance(generator, np.random.RandomState):
+            state: Any = (generator or np.random).get_state()
+            return state[1].tobytes(), *state[2:]
+        return None
+
+    def call(
+        self, function: Any, args: Arguments, kwargs: Keywords, interceptor: Interceptor
+    ) -> Any:
+        with _InterceptingMode(interceptor):
+            return function(*args, **kwargs)
+
+
+def _owner(array: NDArray[Any]) -> NDArray[Any]:
+    """The last array in the chain of bases, which may pass through other objects."""
+    link: Any = array
+    while link is not None:
+        if isinstance(link, np.ndarray):
+            array = link
+        link = link.obj if isinstance(link, memoryview) else getattr(link, "base", None)
+    return array
+
+
+def _bounds(array: NDArray[Any]) -> tuple[int, int]:
+    address = array.__array_interface__["data"][0]
+    return View(0, 0, 0, address, array.shape, array.strides, "", array.itemsize).extent()

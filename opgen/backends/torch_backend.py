@@ -1,0 +1,183 @@
+"""PyTorch tensors, called through a `TorchDispatchMode`."""
+
+import ctypes
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from opgen.backends.base import (
+    Arguments,
+    Backend,
+    Interceptor,
+    Keywords,
+    Part,
+    Shape,
+    View,
+    read_memory,
+)
+from opgen.backends.dialects import torch_dialect
+
+_DTYPES = (
+    *("float32", "float64", "int64", "float16", "bfloat16", "int32", "bool", "uint8", "complex64"),
+    *("int8", "int16", "complex128", "float8_e4m3fn", "float8_e5m2", "uint16", "uint32", "uint64"),
+    *("complex32", "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu"),
+)
+_CONSTANT_KINDS = {torch.dtype: "ScalarType", torch.layout: "Layout"} | {
+    torch.memory_format: "MemoryFormat",
+    torch.qscheme: "QScheme",
+}
+_SPARSE_PARTS = {
+    torch.sparse_coo: ("_values", "_indices"),
+    torch.sparse_csr: ("values", "crow_indices", "col_indices"),
+    torch.sparse_bsr: ("values", "crow_indices", "col_indices"),
+    torch.sparse_csc: ("values", "ccol_indices", "row_indices"),
+    torch.sparse_bsc: ("values", "ccol_indices", "row_indices"),
+}
+
+
+class _InterceptingMode(TorchDispatchMode):  # type: ignore[misc]
+    target: Any
+    interceptor: Interceptor
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        # Nothing is compiled here, and the wrapper that hides a mode from Dynamo is slow.
+        return False
+
+    def __torch_dispatch__(
+        self, func: Any, types: object, args: Arguments = (), kwargs: Keywords | None = None
+    ) -> Any:
+        if func is self.target:
+            return self.interceptor(func, args, kwargs or {})
+        return func(*args, **(kwargs or {}))
+
+
+class TorchBackend(Backend):
+    dtypes = tuple(name for name in _DTYPES if hasattr(torch, name))
+    resizes_out = True
+
+    def __init__(self, device: str = "cpu") -> None:
+        self.device = device
+        self.dialect = torch_dialect(device)
+        self._mode = _InterceptingMode()
+
+    def prepare(self) -> None:
+        torch.set_num_threads(1)
+        # Only in inference mode does a dispatch mode see a CompositeImplicit op whole.
+        self._inference = torch.inference_mode()
+        self._inference.__enter__()
+
+    def encode(self, values: NDArray[Any], dtype: str) -> bytes:
+        cast = torch.from_numpy(values.copy()).to(getattr(torch, dtype))
+        return read_memory(cast.data_ptr(), cast.nbytes, 0, cast.nbytes)
+
+    def decode(self, raw: bytes, dtype: str) -> Any:
+        if dtype not in self.dtypes:
+            return int.from_bytes(raw, "little")
+        return self.values(torch.frombuffer(bytearray(raw), dtype=getattr(torch, dtype)))[0].item()
+
+    def tensor(self, image: bytes | memoryview, view: View) -> Any:
+        dtype, itemsize = getattr(torch, view.dtype), view.itemsize
+        if isinstance(image, memoryview):
+            buffer = torch.frombuffer(image, dtype=dtype)
+        else:
+            # torch's own allocation, because a kernel may resize it.
+            buffer = torch.empty(len(image) // itemsize, dtype=dtype, device="cpu")
+            ctypes.memmove(buffer.data_ptr(), image, len(image))
+            if self.device != "cpu":
+                buffer = buffer.to(self.device)
+        strides = [stride // itemsize for stride in view.strides]
+        return buffer.as_strided_(view.shape, strides, view.offset // itemsize)
+
+    def is_tensor(self, value: object) -> bool:
+        return isinstance(value, torch.Tensor)
+
+    def parts(self, tensor: Any) -> Sequence[Part]:
+        if tensor.is_nested:
+            return self.parts(tensor.values())
+        if tensor.layout is not torch.strided:
+            getters = _SPARSE_PARTS.get(tensor.layout, ())
+            return [part for name in getters for part in self.parts(getattr(tensor, name)())]
+        if tensor.is_meta or torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
+            return ()
+        storage, itemsize = tensor.untyped_storage(), tensor.element_size()
+        view = View(
+            storage._cdata,
+            storage.data_ptr(),
+            storage.nbytes(),
+            tensor.storage_offset() * itemsize,
+            tuple(tensor.shape),
+            tuple([stride * itemsize for stride in tensor.stride()]),
+            _bare(tensor.dtype),
+            itemsize,
+            "cpu" if tensor.is_cpu else str(tensor.device),
+        )
+        return (Part(view, storage),)
+
+    def read(self, part: Part, start: int, stop: int) -> bytes:
+        storage = part.owner
+        if part.view.device == "cpu":
+            return read_memory(storage.data_ptr(), storage.nbytes(), start, stop)
+        whole = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+        return bytes(whole[start:stop].cpu().numpy())
+
+    def describe(self, tensor: Any) -> tuple[Shape, str, str]:
+        dtype = _bare(tensor.dtype)
+        if tensor.is_nested:
+            return (), dtype, "nested"
+        if tensor.is_quantized:
+            return tuple(tensor.shape), "float32", dtype
+        form = "dense" if tensor.layout is torch.strided else _bare(tensor.layout).lstrip("_")
+        return tuple(tensor.shape), dtype, form
+
+    def values(self, tensor: Any) -> NDArray[Any]:
+        if tensor.is_nested:
+            tensor = tensor.values()
+        elif tensor.is_quantized:
+            tensor = tensor.dequantize()
+        elif tensor.layout is not torch.strided:
+            tensor = tensor.to_dense()
+        if tensor.is_complex():
+            tensor = tensor.to(torch.complex128)
+        elif tensor.is_floating_point():
+            tensor = tensor.to(torch.float64)
+        return np.array(tensor.numpy(force=True))
+
+    def constant(self, value: Any) -> tuple[str, str] | None:
+        if isinstance(value, torch.Generator):
+            return "Generator", ""
+        if isinstance(value, torch.device):
+            return "Device", ""
+        kind = _CONSTANT_KINDS.get(type(value))
+        return (kind, _bare(value)) if kind else None
+
+    def seed(self) -> None:
+        torch.default_generator.manual_seed(0)
+        if self.device != "cpu":
+            torch.cuda.manual_seed(0)
+
+    def random_state(self, generator: Any = None) -> object:
+        if generator is None:
+            state = self.random_state(torch.default_generator)
+            return state if self.device == "cpu" else (state, torch.cuda.get_rng_state().tolist())
+        if isinstance(generator, torch.Generator):
+            raw = generator.get_state()
+            return ctypes.string_at(raw.data_ptr(), raw.nbytes)
+        return None
+
+    def call(
+        self, function: Any, args: Arguments, kwargs: Keywords, interceptor: Interceptor
+    ) -> Any:
+        self._mode.target, self._mode.interceptor = function, interceptor
+        with self._mode:
+            return function(*args, **kwargs)
+
+
+@cache
+def _bare(constant: object) -> str:
+    return str(constant).removeprefix("torch.")

@@ -1,0 +1,46 @@
+from collections.abc import Iterator
+
+from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.probe.effects import Kind, Observations
+from opgen.sources.op import Op
+
+
+@rule("backend-mismatch", Severity.ERROR, Scope.RUN)
+def backend_mismatch(op: Op, seen: Observations) -> Iterator[Finding]:
+    """The CUDA kernel gives another result than the NumPy reference.
+
+    The reference says what the op means. Without a GPU the CUDA source runs on the host, so this
+    holds in any CI. Values are compared within a tolerance for the dtype, which allows for fused
+    multiply-adds and flushed subnormals.
+
+    Wrong:
+
+    ```yaml
+    - func: twice(Tensor self) -> Tensor
+      dispatch: {CPU: twice_cpu, CUDA: twice_cuda}
+    ```
+
+    ```python
+    import cupy
+
+    def twice_cpu(self):
+        return self * 2
+
+    def twice_cuda(self):
+        return cupy.asarray(self * 3)
+    ```
+
+    Right:
+
+    ```python
+    import cupy
+
+    def twice_cpu(self):
+        return self * 2
+
+    def twice_cuda(self):
+        return cupy.asarray(self * 2)
+    ```
+    """
+    for name, witness in list(seen.of(Kind.BACKEND_DIFFERS))[:1]:
+        yield Finding(op, name or None, "disagrees with its NumPy reference", witness)

@@ -1,0 +1,38 @@
+from collections.abc import Iterator
+
+from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.probe.effects import Kind, Observations
+from opgen.sources.op import Op
+
+
+@rule("out-of-bounds-write", Severity.ERROR, Scope.RUN)
+def out_of_bounds_write(op: Op, seen: Observations) -> Iterator[Finding]:
+    """The kernel writes memory beside or between an argument's elements.
+
+    That memory belongs to other views of the same buffer, or to the allocator. The usual cause is a
+    kernel that takes a strided tensor to be contiguous. No annotation allows it.
+
+    Wrong:
+
+    ```yaml
+    - func: clear_(Tensor(a!) self) -> Tensor(a!)
+    ```
+
+    ```python
+    from numpy.lib.stride_tricks import as_strided
+
+    def clear_cpu_(self):
+        as_strided(self, [self.size], [self.itemsize])[:] = 0
+        return self
+    ```
+
+    Right:
+
+    ```python
+    def clear_cpu_(self):
+        self[...] = 0
+        return self
+    ```
+    """
+    for name, witness in seen.of(Kind.OVERRUNS):
+        yield Finding(op, name, f"writes outside the elements of `{name}`", witness)

@@ -1,0 +1,43 @@
+from collections.abc import Iterator
+
+from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.checks.running.corrections import with_alias
+from opgen.probe.effects import Kind, Observations
+from opgen.sources.op import Op
+
+
+@rule("undeclared-alias", Severity.ERROR, Scope.RUN)
+def undeclared_alias(op: Op, seen: Observations) -> Iterator[Finding]:
+    """A result shares memory with an argument, another result or an earlier call's result.
+
+    The schema promises a fresh tensor, so callers write to it, and compilers reuse its buffer.
+    Either changes the other tensor too. On a CompositeImplicit op this is a warning: compilers see
+    its parts instead, whose schemas hold.
+
+    Wrong:
+
+    ```yaml
+    - func: flat(Tensor self) -> Tensor
+    ```
+
+    ```python
+    def flat_cpu(self):
+        return self.ravel()
+    ```
+
+    Right:
+
+    ```yaml
+    - func: flat(Tensor(a) self) -> Tensor(a)
+    ```
+    """
+    severity = Severity.WARNING if seen.composite else None
+    for name, witness in seen.of(Kind.ALIASES):
+        if not name:
+            message = "returns a tensor that is declared fresh, and shares memory with a result"
+            yield Finding(op, None, message, witness, advice="return a copy", severity=severity)
+            continue
+        fixed = with_alias(op.schema, name, witness.results[0])
+        message = f"returns an alias of `{name}`, which its schema does not declare"
+        advice = f"return a copy, or declare {fixed.argument(name)} and annotate the result alike"
+        yield Finding(op, name, message, witness, str(fixed), advice, severity=severity)

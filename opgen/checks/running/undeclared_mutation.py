@@ -1,0 +1,42 @@
+from collections.abc import Iterator
+
+from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.checks.running.corrections import with_write
+from opgen.probe.effects import Kind, Observations
+from opgen.sources.op import Op
+
+
+@rule("undeclared-mutation", Severity.ERROR, Scope.RUN)
+def undeclared_mutation(op: Op, seen: Observations) -> Iterator[Finding]:
+    """The kernel writes an argument that its schema declares read-only.
+
+    A compiler takes the schema at its word: it moves reads of the argument across the call, merges
+    equal calls, and deletes a call whose result is unused. The program then gives another number
+    than it does eagerly, and no error. A change of shape, strides, offset or storage counts as a
+    write.
+
+    `--fix` annotates the argument in every form of the op, and adds the functional variant.
+
+    Wrong:
+
+    ```yaml
+    - func: median(Tensor self) -> Tensor
+    ```
+
+    ```python
+    def median_cpu(self):
+        self.sort()
+        return self[..., self.shape[-1] // 2].copy()
+    ```
+
+    Right:
+
+    ```yaml
+    - func: median(Tensor(a!) self) -> Tensor
+      autogen: median.functional
+    ```
+    """
+    for name, witness in seen.of(Kind.WRITES):
+        fixed = with_write(op.schema, name)
+        message = f"writes `{name}`, which its schema declares read-only"
+        yield Finding(op, name, message, witness, str(fixed), str(fixed.argument(name)))

@@ -1,0 +1,37 @@
+from collections.abc import Iterator
+
+from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.probe.effects import Kind, Observations
+from opgen.sources.op import Op
+
+
+@rule("undeclared-randomness", Severity.ERROR, Scope.RUN)
+def undeclared_randomness(op: Op, seen: Observations) -> Iterator[Finding]:
+    """The kernel draws random numbers, and lacks the tag `nondeterministic_seeded`.
+
+    Without the tag a compiler may merge two equal calls, fold one into a constant, or run one again
+    in the backward pass without restoring the generator.
+
+    Wrong:
+
+    ```yaml
+    - func: jitter(Tensor self) -> Tensor
+    ```
+
+    ```python
+    import numpy as np
+
+    def jitter_cpu(self):
+        return self + np.random.default_rng().random(self.shape)
+    ```
+
+    Right:
+
+    ```yaml
+    - func: jitter(Tensor self) -> Tensor
+      tags: nondeterministic_seeded
+    ```
+    """
+    for _, witness in seen.of(Kind.DRAWS):
+        message = "draws random numbers, and is not tagged as doing so"
+        yield Finding(op, None, message, witness, advice="tags: nondeterministic_seeded")

@@ -1,0 +1,38 @@
+from collections.abc import Iterator
+
+from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.probe.effects import Kind, Observations
+from opgen.sources.op import Op
+
+
+@rule("wrong-return", Severity.ERROR, Scope.RUN)
+def wrong_return(op: Op, seen: Observations) -> Iterator[Finding]:
+    """A result that is declared to be a written argument is another tensor.
+
+    `-> Tensor(a!)` says that the result is the argument `Tensor(a!)`. A compiler replaces one with
+    the other, so a later write to the result reaches the argument when compiled and not when run
+    eagerly.
+
+    Wrong:
+
+    ```yaml
+    - func: double_(Tensor(a!) self) -> Tensor(a!)
+    ```
+
+    ```python
+    def double_cpu_(self):
+        self *= 2
+        return self.copy()
+    ```
+
+    Right:
+
+    ```python
+    def double_cpu_(self):
+        self *= 2
+        return self
+    ```
+    """
+    for name, witness in seen.of(Kind.RETURNS_OTHER):
+        message = f"is declared to return `{name}`, and returns another tensor"
+        yield Finding(op, name, message, witness, advice=f"return `{name}` itself")

@@ -1,0 +1,96 @@
+"""A recipe for one call. It holds no live tensor, so it can be sent, varied and printed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from math import prod
+from typing import Any, NamedTuple
+
+from opgen.backends.base import Shape
+from opgen.probe.layouts import Layout
+
+
+class Given(NamedTuple):
+    """Elements that no pattern describes: the bytes of a NumPy array, repeated as needed."""
+
+    dtype: str
+    raw: bytes
+
+
+class TensorSpec(NamedTuple):
+    """A tensor to be made.
+
+    `fill` names a pattern of `fills`. `layout` names one of `layouts`, or gives strides.
+    `form` is `dense`, or names a conversion of the backend's dialect.
+    """
+
+    shape: Shape
+    dtype: str = "float32"
+    fill: str | Given = "mixed"
+    layout: Layout = "padded"
+    form: str = "dense"
+
+    @property
+    def numel(self) -> int:
+        return prod(self.shape)
+
+
+class Token(NamedTuple):
+    """A value that only its library can spell: a dtype, a device, a generator.
+
+    Of kind `SOURCE`, `name` is the Python expression itself.
+    """
+
+    kind: str
+    name: str = ""
+
+
+SOURCE = "source"
+
+# Lists are plain tuples, told from the named ones above by their exact type.
+Value = None | bool | int | float | complex | str | TensorSpec | Token | tuple["Value", ...]
+Case = dict[str, Value]
+
+
+class Place(NamedTuple):
+    """An argument or, with no name, the result; `path` goes on into lists and tuples."""
+
+    name: str
+    path: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        return (self.name or "result") + "".join(f"[{index}]" for index in self.path)
+
+
+def leaves(value: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Any]]:
+    """Everything in a recipe's value or a live one that is not a list, with its path."""
+    if isinstance(value, list | tuple) and not isinstance(value, TensorSpec | Token):
+        for index, item in enumerate(value):
+            yield from leaves(item, (*path, index))
+    else:
+        yield path, value
+
+
+def specs_in(value: Value) -> list[TensorSpec]:
+    if isinstance(value, TensorSpec):
+        return [value]
+    if type(value) is tuple:
+        return [spec for item in value for spec in specs_in(item)]
+    return []
+
+
+def specs_of(case: Case) -> list[TensorSpec]:
+    return [spec for value in case.values() for spec in specs_in(value)]
+
+
+def map_specs(value: Value, change: Callable[[TensorSpec], TensorSpec]) -> Value:
+    if isinstance(value, TensorSpec):
+        return change(value)
+    if type(value) is tuple:
+        return tuple([map_specs(item, change) for item in value])
+    return value
+
+
+def fingerprint(case: Case) -> object:
+    """Equal for equal cases. Types count, because `1 == 1.0 == True`."""
+    return tuple([(type(value), value) for value in case.values()])

@@ -1,0 +1,92 @@
+"""Compare two forms of an op by value."""
+
+from collections.abc import Iterable
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opgen.probe.case import Place
+from opgen.probe.memory import number
+from opgen.schema.model import Schema
+
+# Wide enough for another order of summation, a fused multiply-add or a rounded intermediate.
+_TOLERANCES = {
+    "float64": 1e-6,
+    "complex128": 1e-6,
+    "float32": 1e-4,
+    "complex64": 1e-4,
+    "float16": 1e-2,
+    "complex32": 1e-2,
+    "bfloat16": 6e-2,
+}
+_FLOAT8_TOLERANCE = 0.5
+
+Tolerance = tuple[float, float]
+
+# For results that are random: any two finite numbers pass, so that only shapes and NaN count.
+ANY_NUMBER: Tolerance = (0.0, inf)
+
+
+class Product(NamedTuple):
+    """A tensor that a call made or filled, copied out of its library."""
+
+    place: Place
+    shape: tuple[int, ...]
+    dtype: str
+    values: NDArray[Any]
+
+
+def paired_places(schema: Schema, twin: Schema) -> list[tuple[Place, Place]]:
+    """Where an out=, in-place or mutating form leaves each result of its functional twin."""
+    twin_writes = {argument.name for argument in twin.written}
+    written = [Place(a.name) for a in schema.written if a.name not in twin_writes and not a.is_out]
+    returned = [_result(schema, i) for i, r in enumerate(schema.returns) if not r.is_written]
+    outs = [Place(out.name) for out in schema.outs]
+    ours = outs + (written + returned if schema.is_inplace else returned + written)
+    theirs = [_result(twin, index) for index in range(len(twin.returns))]
+    if len(ours) != len(theirs):
+        ours = outs if len(outs) <= len(theirs) else []
+    return list(zip(ours, theirs, strict=False))
+
+
+def _result(schema: Schema, index: int) -> Place:
+    return Place("", (index,) if len(schema.returns) > 1 else ())
+
+
+def tolerance(expected: Product, dtypes: Iterable[str]) -> Tolerance:
+    """By the least precise dtype in the call, and the largest number in the result."""
+    if expected.values.dtype.kind not in "fc":
+        return 0.0, 0.0
+    relative = max(
+        _FLOAT8_TOLERANCE if dtype.startswith("float8") else _TOLERANCES.get(dtype, 0.0)
+        for dtype in (expected.dtype, *dtypes)
+    )
+    sizes = np.abs(expected.values[np.isfinite(expected.values)])
+    return relative, float(f"{relative * float(sizes.max(initial=1.0)):.2g}")
+
+
+def identical(first: Product, second: Product) -> bool:
+    return first[1:3] == second[1:3] and first.values.tobytes() == second.values.tobytes()
+
+
+def difference(actual: Product, expected: Product, allowed: Tolerance) -> str | None:
+    """`out[1] is 3.0, not 2.0`, or None if they agree."""
+    if actual.shape != expected.shape:
+        return f"{actual.place} has shape {list(actual.shape)}, not {list(expected.shape)}"
+    if actual.dtype != expected.dtype:
+        return f"{actual.place} is {actual.dtype}, not {expected.dtype}"
+    if actual.values.shape != expected.values.shape:
+        return None
+    if allowed == (0.0, 0.0) and expected.values.dtype.kind not in "fc":
+        agree = np.asarray(actual.values == expected.values)
+    elif allowed == ANY_NUMBER:
+        agree = np.asarray(~np.isnan(actual.values) | np.isnan(expected.values).any())
+    else:
+        agree = np.asarray(np.isclose(actual.values, expected.values, *allowed, equal_nan=True))
+    if agree.all():
+        return None
+    index = tuple(map(int, np.unravel_index(agree.argmin(), agree.shape)))
+    got, wanted = (number(product.values[index].item()) for product in (actual, expected))
+    return f"{actual.place}{list(index) or ''} is {got}, not {wanted}"

@@ -1,0 +1,171 @@
+"""Work out when an effect happens, by changing one thing at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opgen.probe import layouts
+from opgen.probe.case import Case, Given, TensorSpec, Token, Value, specs_in
+from opgen.probe.edits import Edit, Facet, Variation
+from opgen.probe.fills import FILLS
+from opgen.probe.guess import BOOLEANS, default_of
+from opgen.probe.vary import Varier
+from opgen.schema.model import Argument, innermost
+
+# True if a case shows the effect, False if it does not, None if the kernel refuses it.
+Verdict = Callable[[Case], bool | None]
+
+_LAYOUTS = (*layouts.STRIDED, "offset", "expanded", "reversed")
+_LAYOUT_WORDS = {
+    "plain": "alone in its buffer",
+    "row-gapped": "gapped between rows",
+    "offset": "unaligned",
+    layouts.UNSIZED: "empty, to be resized",
+}
+_FILL_WORDS = {
+    "mixed": "numbers of both signs",
+    "unit": "numbers from 0 to 1",
+    "positive": "positive numbers",
+    "negative": "negative numbers",
+    "huge": "huge numbers",
+    "infinite": "infinities",
+    "nan": "NaN",
+    "ascending": "0, 1, 2 ...",
+    "counting": "1, 2, 3 ...",
+    "dominant": "a positive definite matrix",
+}
+
+
+class Clause(NamedTuple):
+    text: str
+    covers: Callable[[Variation], bool]
+
+
+def clauses(witness: Variation, own: str, varier: Varier, shows: Verdict) -> list[Clause]:
+    """What the witness cannot do without. Each of its edits must be known to be needed."""
+    case = witness.case()
+    found = [
+        clause
+        for argument in varier.guesser.free
+        if argument.name != own or not argument.is_tensor
+        if (clause := _on_value(argument, case, varier.alternatives(argument, case), shows))
+    ]
+    return found + list(_on_tensors(witness, varier, shows))
+
+
+def _on_value(
+    argument: Argument, case: Case, others: Sequence[Value], shows: Verdict
+) -> Clause | None:
+    name, value = argument.name, case[argument.name]
+    is_flag = innermost(argument.type).name in BOOLEANS
+    if (argument.default or argument.is_optional) and value == default_of(argument) and not is_flag:
+        return None
+    verdicts = [(other, shows(case | {name: other})) for other in others]
+    holding = [value, *(other for other, verdict in verdicts if verdict)]
+    losing = [other for other, verdict in verdicts if verdict is False]
+    if not losing:
+        return None
+    if losing == [None] and not is_flag:
+        return Clause(f"{name} is given", lambda other: other.case()[name] is not None)
+    if len(holding) > len(losing) or len(holding) > 4:
+        if len(losing) > 3:
+            return None
+        text = f"{name} is not {_either([_spelled(other) for other in losing])}"
+        return Clause(text, lambda other: other.case()[name] not in losing)
+    text = f"{name}={_either([_spelled(other) for other in holding])}"
+    return Clause(text, lambda other: other.case()[name] in holding)
+
+
+def _on_tensors(witness: Variation, varier: Varier, shows: Verdict) -> Iterator[Clause]:
+    siblings: dict[Facet, Sequence[Any]] = {
+        Facet.DTYPE: varier.backend.dtypes,
+        Facet.LAYOUT: _LAYOUTS if varier.backend.negative_strides else _LAYOUTS[:-1],
+        Facet.FILL: FILLS,
+        Facet.RANK: range(6),
+        Facet.LENGTH: range(6),
+    }
+    written = {argument.name for argument in varier.schema.written}
+    for index, edit in enumerate(witness.edits):
+        if edit.facet is Facet.VALUE and not specs_in(edit.value):
+            continue
+        holding = [edit.value]
+        for value in siblings.get(edit.facet, ()):
+            if value == edit.value or (value == "expanded" and written.intersection(edit.names)):
+                continue
+            edits = (
+                *witness.edits[:index],
+                edit._replace(value=value),
+                *witness.edits[index + 1 :],
+            )
+            if shows(Variation(witness.base, edits).case()):
+                holding.append(value)
+        yield Clause(_worded(edit, holding, witness), _made_by(edit, holding))
+
+
+def _made_by(edit: Edit, holding: list[Any]) -> Callable[[Variation], bool]:
+    def covers(other: Variation) -> bool:
+        case = other.case()
+        if edit.facet is Facet.SIZES:
+            kinds = {_size_kind(e.value) for e in other.edits if e.facet is Facet.SIZES}
+            return _size_kind(edit.value) in kinds
+        if edit.facet is Facet.LAYOUT:
+            return any(s.layout in holding for name in edit.names for s in specs_in(case[name]))
+        return any(edit._replace(value=value).apply(case) == case for value in holding)
+
+    return covers
+
+
+def _size_kind(change: tuple[tuple[int, int], ...]) -> str:
+    news = {new for _, new in change}
+    if 0 in news:
+        return "is empty"
+    if news == {1}:
+        return "has a size of 1"
+    return "has equal sizes" if len(change) > 1 and len(news) == 1 else "is larger"
+
+
+def _worded(edit: Edit, holding: list[Any], witness: Variation) -> str:
+    case = witness.case()
+    changed = [n for n in edit.names if specs_in(case[n]) and case[n] != witness.base[n]]
+    names = changed or list(edit.names)
+    name = names[0]
+    each = f"each of {', '.join(names)}" if len(names) > 1 else name
+    if edit.facet is Facet.SIZES:
+        kind, specs = _size_kind(edit.value), specs_in(case[name])
+        example = f", such as {list(specs[0].shape)}" if specs and kind == "is larger" else ""
+        return f"{name} {kind}{example}"
+    if edit.facet is Facet.RANK:
+        return f"{name} has rank {_either([str(rank) for rank in sorted(holding)])}"
+    if edit.facet is Facet.LENGTH:
+        return f"{name} has length {_either([str(length) for length in sorted(holding)])}"
+    if edit.facet is Facet.FILL:
+        return f"{each} holds {_either([_fill_words(fill) for fill in holding])}"
+    if edit.facet is Facet.VALUE:
+        return f"{name} has shape {_spelled(edit.value)}"
+    if edit.facet is Facet.FORM:
+        return f"{each} is a {edit.value}"
+    if {"transposed", "gapped"} <= set(holding):
+        holding[:] = {*holding, *_LAYOUTS} - {"offset"}
+        return f"{each} is not contiguous"
+    return f"{each} is {_either([_LAYOUT_WORDS.get(value, value) for value in holding])}"
+
+
+def _fill_words(fill: str | Given) -> str:
+    if isinstance(fill, Given):
+        return f"{np.frombuffer(fill.raw, fill.dtype)[0]:g}"
+    return _FILL_WORDS.get(fill, fill)
+
+
+def _spelled(value: Value) -> str:
+    if isinstance(value, TensorSpec):
+        return str(list(value.shape))
+    if isinstance(value, Token):
+        return value.name or f"a {value.kind}"
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_spelled, value))}]"
+    return repr(value)
+
+
+def _either(words: list[str]) -> str:
+    return " or ".join(filter(None, (", ".join(words[:-1]), words[-1])))

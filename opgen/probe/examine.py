@@ -1,0 +1,78 @@
+"""Examine one op from start to finish."""
+
+from collections.abc import Sequence
+from random import Random
+from typing import Any
+
+from opgen.backends.base import Subject
+from opgen.probe.case import Case, Place
+from opgen.probe.effects import Effect, Kind, Observations, Witness
+from opgen.probe.explain import Explainer, is_vital
+from opgen.probe.explore import Explorer
+from opgen.probe.guess import Guesser, NoValueError
+from opgen.probe.observe import Sighting
+from opgen.probe.prober import CRASH, Prober, sighting_of
+from opgen.probe.reproducer import Reproducer
+from opgen.probe.sandbox import Sandbox
+
+RANDOM_TAG = "nondeterministic_seeded"
+_GIVE_A_SAMPLE = "give it a sample with --samples"
+
+
+def examine(sandbox: Sandbox, key: Any, samples: Sequence[Case] = ()) -> Observations:
+    """Search, vary and explain the sandbox's subject `key`, starting from any valid samples."""
+    backend, subject = sandbox.subjects[key]
+    guesser = Guesser(backend, subject, Random(f"{sandbox.seed} {subject.schema.full_name}"))
+    prober = Prober(sandbox, key, guesser.words)
+    explorer = Explorer(prober, guesser)
+    try:
+        explorer.run(samples)
+        reason = None if prober.checked else _why_unchecked(prober, samples)
+    except NoValueError as error:
+        reason = None if prober.checked else f"{error}; {_GIVE_A_SAMPLE}"
+
+    writer = Reproducer(backend, subject, sandbox.seed, sandbox.timeout)
+    witnesses: dict[Effect, Witness] = {}
+    for effect in _undeclared(subject, prober):
+        if witness := Explainer(prober, explorer.varier, writer, effect).witness():
+            witnesses[effect] = witness
+        elif is_vital(effect) and not reason:
+            seen = sighting_of(prober.outcome(prober.seen[effect][0].case(), effect), effect)
+            what = seen.detail if seen else f"it {effect.kind} {effect.argument}"
+            reason = f"in one call {what}, which a fresh process did not repeat"
+    if prober.checked and not prober.is_spent:
+        witnesses |= _unwritten(subject, prober, writer)
+    return Observations(prober.calls, reason, witnesses, subject.tags, subject.composite)
+
+
+def _undeclared(subject: Subject, prober: Prober) -> list[Effect]:
+    declared = {Effect(Kind.WRITES, argument.name) for argument in subject.schema.written}
+    if RANDOM_TAG in subject.tags:
+        declared.add(Effect(Kind.DRAWS))
+    # A write that shows needs no page trick to tell of it.
+    shown = (e for e in prober.seen if e.kind in (Kind.WRITES, Kind.OVERRUNS))
+    declared |= {Effect(Kind.TOUCHES, effect.argument) for effect in shown}
+    return sorted(prober.seen.keys() - declared)
+
+
+def _unwritten(subject: Subject, prober: Prober, writer: Reproducer) -> dict[Effect, Witness]:
+    witnesses = {}
+    for name in (argument.name for argument in subject.schema.written):
+        if name in prober.given and Effect(Kind.WRITES, name) not in prober.seen:
+            detail = f"{name} was unchanged after each of {prober.calls} calls"
+            sighting = Sighting(Effect(Kind.LEAVES, name), detail, Place(name))
+            script = next(writer.scripts(prober.given[name], sighting))
+            witnesses[sighting.effect] = Witness(detail, None, script)
+    return witnesses
+
+
+def _why_unchecked(prober: Prober, samples: Sequence[Case]) -> str:
+    errors = [" ".join(error.split())[:200] for error in prober.errors]
+    if samples and errors:
+        return f'it refused its sample, and no other valid input was found: "{errors[0]}"'
+    if prober.calls:
+        return f"it returned only on empty tensors; {_GIVE_A_SAMPLE}"
+    if CRASH in prober.seen and not errors:
+        return f"no call returned; {_GIVE_A_SAMPLE}"
+    last = f'; last error: "{errors[-1]}"' if errors else ""
+    return f"no valid input found{last}; {_GIVE_A_SAMPLE}"

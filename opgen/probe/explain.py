@@ -1,0 +1,125 @@
+"""From a sighting to a witness: shrink it, find its condition, and confirm its reproducer."""
+
+from collections.abc import Iterator
+
+from opgen.probe.case import Case, specs_in, specs_of
+from opgen.probe.conditions import Clause, clauses
+from opgen.probe.edits import Edit, Facet, Variation
+from opgen.probe.effects import Effect, Kind, Witness
+from opgen.probe.guess import default_of
+from opgen.probe.observe import Sighting
+from opgen.probe.prober import CRASH, Prober, is_stall, sighting_of
+from opgen.probe.reproducer import Reproducer
+from opgen.probe.vary import Varier
+
+_MOST_CANDIDATES = 3
+_MOST_ALTERNATIVES = 3
+
+
+class Explainer:
+    def __init__(self, prober: Prober, varier: Varier, writer: Reproducer, effect: Effect) -> None:
+        self.prober, self.varier, self.writer, self.effect = prober, varier, writer, effect
+        self.variations = prober.seen[effect]
+
+    def witness(self) -> Witness | None:
+        """None unless a stand-alone script shows the effect in a fresh process."""
+        if self.effect == CRASH:
+            return self._crash()
+        for variation in self.variations[:_MOST_CANDIDATES]:
+            needed = self._needed(variation)
+            for case in (self._smallest(needed.case()), variation.case()):
+                outcome = self.prober.outcome(case, self.effect)
+                sighting = sighting_of(outcome, self.effect)
+                if sighting and (script := self._confirmed(outcome.case, sighting)):
+                    places = (sighting.place, sighting.other)
+                    results = tuple((*p.path, 0)[0] for p in places if p and not p.name)
+                    return Witness(sighting.detail, self._condition(needed), script, results)
+        return None
+
+    def _crash(self) -> Witness | None:
+        """A crash is not shrunk, since each try would cost a process."""
+        for variation in self.variations[:_MOST_CANDIDATES]:
+            outcome = self.prober.outcome(variation.case(), CRASH)
+            sighting = sighting_of(outcome, CRASH)
+            case = self.prober.sandbox.fit(self.prober.key, variation.case())
+            if not (case is not None and sighting and outcome.crash):
+                continue
+            if outcome.crash and is_stall(outcome.crash) and len(self.variations) > 1:
+                # It has stalled in two processes already.
+                return Witness(sighting.detail, None, next(self.writer.scripts(case, sighting)))
+            if script := self._confirmed(case, sighting):
+                return Witness(sighting.detail, None, script)
+        return None
+
+    def _confirmed(self, case: Case, sighting: Sighting) -> str | None:
+        return next(filter(self.prober.sandbox.fails, self.writer.scripts(case, sighting)), None)
+
+    def _shows(self, case: Case) -> bool | None:
+        outcome = self.prober.outcome(case, self.effect)
+        return bool(sighting_of(outcome, self.effect)) if outcome.returned else None
+
+    def _needed(self, variation: Variation) -> Variation:
+        """The variation with only the edits and the optional arguments that the effect needs."""
+        base, edits = variation.base, list(variation.edits)
+        for index in reversed(range(len(edits))):
+            edit = edits[index]
+            divisible = edit.facet in (Facet.DTYPE, Facet.FILL, Facet.LAYOUT, Facet.FORM)
+            parts = [[edit._replace(names=(n,))] for n in edit.names if divisible]
+            for replacement in ([], *parts):
+                shorter = [*edits[:index], *replacement, *edits[index + 1 :]]
+                if self._shows(Variation(base, tuple(shorter)).case()):
+                    edits = shorter
+                    break
+        for argument in self.varier.guesser.free:
+            if argument.default or argument.is_optional:
+                simpler = Variation(base | {argument.name: default_of(argument)}, tuple(edits))
+                base = simpler.base if self._shows(simpler.case()) else base
+        return Variation(base, tuple(edits))
+
+    def _smallest(self, case: Case) -> Case:
+        for edit in self._simplifications(case):
+            simpler = edit.apply(case)
+            if simpler != case and _elements(simpler) <= _elements(case) and self._shows(simpler):
+                case = simpler
+        return case
+
+    def _simplifications(self, case: Case) -> Iterator[Edit]:
+        inputs = self.varier.inputs(case)
+        yield from (Edit(Facet.RANK, inputs, rank) for rank in (3, 2, 1))
+        sizes = {size for name in inputs for spec in specs_in(case[name]) for size in spec.shape}
+        for size in sorted(sizes, reverse=True):
+            for smaller in (2, 3, size // 16, size // 2):
+                if 1 < smaller < size:
+                    yield from self.varier.resizings(case, ((size, smaller),))
+        if not self.prober.overruns:
+            padded = [n for n in case if any(s.layout == "padded" for s in specs_in(case[n]))]
+            yield Edit(Facet.LAYOUT, tuple(padded), "plain")
+            yield from (Edit(Facet.LAYOUT, (name,), "plain") for name in padded)
+
+    def _condition(self, first: Variation) -> str | None:
+        """Alternatives are added until they cover every call that showed the effect."""
+        alternatives: list[list[Clause]] = []
+        unexplained, witness = self.variations, first
+        while len(alternatives) < _MOST_ALTERNATIVES:
+            found = clauses(witness, self.effect.argument, self.varier, self._shows)
+            if not found:
+                return None
+            alternatives.append(found)
+            unexplained = [
+                v for v in unexplained[1:] if not all(clause.covers(v) for clause in found)
+            ]
+            if not unexplained:
+                break
+            witness = self._needed(unexplained[0])
+        texts = [" and ".join(clause.text for clause in found) for found in alternatives]
+        others = ["in some other cases"] if unexplained else []
+        return "; or ".join([*dict.fromkeys(texts), *others])
+
+
+def _elements(case: Case) -> int:
+    return sum(spec.numel for spec in specs_of(case))
+
+
+def is_vital(effect: Effect) -> bool:
+    """Whether an op that showed it once cannot be called clean, even with no proof."""
+    return effect.kind in (Kind.WRITES, Kind.OVERRUNS)

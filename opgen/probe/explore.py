@@ -1,0 +1,183 @@
+"""The plan for one op: find a valid case, then vary it. Work is bounded by calls, never by time."""
+
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+
+from opgen.probe.case import Case, specs_in, specs_of
+from opgen.probe.clues import Clues, read_clues
+from opgen.probe.edits import Edit, Facet, Variation
+from opgen.probe.guess import Guesser
+from opgen.probe.prober import Prober
+from opgen.probe.search import Search
+from opgen.probe.trial import Depth, Outcome
+from opgen.probe.vary import Varier
+
+_PATIENCE, _MOST_GUESSES = 500, 2500
+_LARGE_SIZES = (1_100, 70_000)
+_LARGEST_RESULT = 1 << 20
+
+
+class Explorer:
+    """`seeds` are valid cases that differ in structure. `accepted` are edits that kept one valid."""
+
+    def __init__(self, prober: Prober, guesser: Guesser) -> None:
+        self.prober, self.guesser, self.rng = prober, guesser, guesser.rng
+        self.search, self.varier = Search(guesser, prober.guess), Varier(guesser)
+        self.seeds: list[Variation] = []
+        self.accepted: dict[Edit, None] = {}
+
+    @property
+    def _lavish(self) -> bool:
+        """A Python kernel's constants give more to try, and a library has few such kernels."""
+        return self.prober.is_python
+
+    def run(self, samples: Sequence[Case]) -> None:
+        given = [Variation(case) for case in samples]
+        roots = [root for root in given if self.prober.explore(root, Depth.THOROUGH).returned]
+        if not roots and (found := self.search.find(_PATIENCE, _MOST_GUESSES)):
+            roots = [Variation(self._enlarged(found.case))]
+        if not roots:
+            return
+        roots += self._with_optionals(roots[0].base)
+        self.seeds += roots
+        for root in roots:
+            self._vary(root, fully=root is roots[0] or root in given or self._lavish)
+        self._combine()
+        self._grow(roots[0])
+        # Last, since a kernel that overruns a tensor without guard bands corrupts the heap.
+        if not self.prober.overruns:
+            for root in roots:
+                everything = tuple(name for name, value in root.base.items() if specs_in(value))
+                self._try(root, [Edit(Facet.LAYOUT, everything, "plain")])
+
+    def _enlarged(self, case: Case) -> Case:
+        """Little can go wrong in a single element, so look for more nearby."""
+        if all(spec.numel < 3 for spec in specs_of(case)):
+            for edit in (e for n in (3, 2) for e in self.varier.resizings(case, ((1, n),))):
+                if self.prober.explore(Variation(edit.apply(case)), Depth.THOROUGH).returned:
+                    return edit.apply(case)
+        return case
+
+    def _with_optionals(self, case: Case) -> list[Variation]:
+        """Valid cases that, between them, give every optional tensor."""
+        absent = [a for a in self.guesser.free if a.is_tensor and case[a.name] is None]
+        found: list[Case] = []
+        for wanted in ([absent] if len(absent) > 1 else []) + [[argument] for argument in absent]:
+            if any(other[wanted[0].name] is not None for other in found):
+                continue
+            self.guesser.boldness, self.guesser.clues = 0.0, Clues()
+            start = found[-1] if found else case
+            values = {argument.name: self.guesser.value(argument, start) for argument in wanted}
+            outcome = self._repaired(Variation(start | values), values, 120)
+            found += [outcome.case] if outcome else []
+        return [Variation(other) for other in found]
+
+    def _repaired(self, variation: Variation, held: Iterable[str], most: int) -> Outcome | None:
+        outcome = self.prober.explore(variation, Depth.THOROUGH)
+        if outcome.returned:
+            return outcome
+        most *= 3 if self._lavish else 1
+        return self.search.repair(variation.case(), outcome.error or "", tuple(held), most)
+
+    def _vary(self, root: Variation, fully: bool) -> None:
+        varier, case, each = self.varier, root.base, self._lavish
+        self._switch_modes(root)
+        self._try(root, varier.layouts(case, each))
+        self._try(root, varier.fills(case, each))
+        if not fully:
+            return
+        self._try(root, varier.dtypes(case, each), Depth.THOROUGH)
+        self._try(root, varier.lengths(case))
+        self._try(root, varier.sizes(case), Depth.THOROUGH)
+        for form in varier.forms(case):
+            complex_ = [Edit(Facet.DTYPE, form.names, "complex64")] * (form.value == "conjugate")
+            self.prober.explore(root.edited(*complex_, form))
+        for rank in self._try(root, varier.ranks(case), Depth.THOROUGH):
+            seed = root.edited(rank)
+            self.seeds.append(seed)
+            self._try(seed, varier.flags(case))
+            wanted = "channels-last" if rank.value > 3 else "gapped"
+            self._try(seed, (e for e in varier.layouts(case, False) if each or e.value == wanted))
+
+    def _switch_modes(self, root: Variation) -> None:
+        """Every value of each scalar, then pairs of them. What is learnt meanwhile is tried too."""
+        case, known = root.base, -1
+        edits: list[Edit] = []
+        while known != len(self.guesser.words):
+            known = len(self.guesser.words)
+            edits = self._try(root, self.varier.scalars(case), Depth.THOROUGH)
+            self._learn_strings(root)
+        flags = self.varier.flags(case)
+        for flag in flags:
+            if flag not in edits and (outcome := self._repaired(root.edited(flag), flag.names, 24)):
+                self.seeds.append(Variation(outcome.case))
+        pairs = [p for p in combinations(edits, 2) if p[0].names != p[1].names]
+        pairs = self.rng.sample(pairs, min(len(pairs), 300 if self._lavish else 12))
+        for group in (*list(combinations(flags, 2))[:45], flags, *pairs):
+            self.prober.explore(root.edited(*group))
+
+    def _learn_strings(self, root: Variation) -> None:
+        """A kernel that refuses a string tends to list those that it takes."""
+        for edit in self.varier.scalars(root.base):
+            if edit.value == "unheard-of" and (
+                error := self.prober.explore(root.edited(edit)).error
+            ):
+                self.guesser.words.update(dict.fromkeys(read_clues(error, (), ()).strings))
+
+    def _try(
+        self, seed: Variation, edits: Iterable[Edit], depth: Depth = Depth.USUAL
+    ) -> list[Edit]:
+        """The edits that change the seed and keep it valid. One that is refused is tried in parts."""
+        valid, case = [], seed.case()
+        for edit in edits:
+            if edit.facet is not Facet.VALUE and edit.apply(case) == case:
+                continue
+            if self.prober.explore(
+                seed.edited(edit), depth, huge=edit.facet is Facet.SIZES
+            ).returned:
+                valid.append(edit)
+            elif edit.facet in (Facet.FILL, Facet.LAYOUT) and len(edit.names) > 1:
+                parts = (edit._replace(names=(name,)) for name in edit.names[:4])
+                valid += self._try(seed, parts, depth)
+        self.accepted.update(dict.fromkeys(valid))
+        return valid
+
+    def _combine(self) -> None:
+        """Some faults need two things at once: a flag and a dtype, a layout and a mode."""
+        groups: dict[object, list[Edit]] = {}
+        for edit in self.accepted:
+            if edit.facet is not Facet.RANK and not _is_big(edit):
+                key = edit.names if edit.facet is Facet.VALUE else edit.facet
+                groups.setdefault(key, []).append(edit)
+        families = list(groups.values())
+        for _ in range(400 if self._lavish else 24):
+            chosen = self.rng.sample(families, min(len(families), self.rng.choice((2, 3, 3, 4))))
+            edits = [self.rng.choice(family) for family in chosen]
+            self.prober.explore(self.rng.choice(self.seeds).edited(*edits))
+
+    def _grow(self, root: Variation) -> None:
+        """Lengthen the inputs in steps, for as long as the results grow no faster than they do."""
+        case = root.base
+        specs = [spec for name in self.varier.inputs(case) for spec in specs_in(case[name])]
+        largest = max(specs, key=lambda spec: spec.numel, default=None)
+        if not largest or not largest.shape or not largest.numel:
+            return
+        old = largest.shape[0]
+        power = max(spec.shape.count(old) for spec in specs)
+        numel, result = largest.numel, self.prober.explore(root).largest
+        for target in _LARGE_SIZES:
+            if target <= numel:
+                continue
+            new = int(old * (target / largest.numel) ** (1 / power)) + 1
+            variations = [root.edited(e) for e in self.varier.resizings(case, ((old, new),))]
+            outcomes = (self.prober.explore(variation, huge=True) for variation in variations)
+            outcome = next((outcome for outcome in outcomes if outcome.returned), None)
+            if not outcome or outcome.largest > 4 * max(result, 1) * target / numel:
+                return
+            if outcome.largest * 64 > _LARGEST_RESULT or (power > 1 and not self._lavish):
+                return
+            numel, result = target, outcome.largest
+
+
+def _is_big(edit: Edit) -> bool:
+    return edit.facet is Facet.SIZES and any(new > 256 for _, new in edit.value)

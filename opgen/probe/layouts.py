@@ -1,0 +1,89 @@
+"""How a tensor lies in its buffer. All but a `plain` one have guard bands around them."""
+
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+from opgen.backends.base import Shape
+
+# In elements. A multiple of 64, so that a padded tensor is aligned as a fresh one is.
+_GUARD = 64
+
+# An out= argument that has no elements yet, for the kernel to resize.
+UNSIZED = "unsized"
+UNGUARDED = ("plain", UNSIZED)
+CONTIGUOUS = (*UNGUARDED, "padded", "offset")
+STRIDED = ("transposed", "gapped", "row-gapped", "channels-last")
+
+
+class Strided(NamedTuple):
+    """A layout that has no name. Under any other shape it is contiguous."""
+
+    shape: Shape
+    strides: Shape
+
+
+Layout = str | Strided
+
+
+class Placement(NamedTuple):
+    """Strides, offset and buffer size, in elements. `stored` is the shape before expansion."""
+
+    stored: Shape
+    strides: Shape
+    offset: int
+    size: int
+
+
+@lru_cache(4096)
+def place(shape: Shape, layout: Layout) -> Placement:
+    if isinstance(layout, str):
+        strides = _strides(shape, layout)
+    else:
+        strides = layout.strides if layout.shape == shape else _strides(shape, "padded")
+    if layout in UNGUARDED:
+        return Placement(shape, strides, 0, prod(shape))
+    pairs = list(zip(shape, strides, strict=True))
+    stored = tuple(min(length, 1) if stride == 0 else length for length, stride in pairs)
+    reaches = [max(length - 1, 0) * stride for length, stride in pairs]
+    below, above = -sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
+    offset = _GUARD + below + (layout == "offset")
+    # Room behind it for a kernel that takes it to be contiguous, or twice as long.
+    behind = _GUARD + min(prod(shape), 4096)
+    return Placement(stored, strides, offset, offset + above + 1 + behind)
+
+
+def named(shape: Shape, strides: Shape) -> Layout:
+    """The layout that has these strides."""
+    for name in ("padded", *STRIDED):
+        pairs = zip(shape, strides, _strides(shape, name), strict=True)
+        if 0 in shape or all(size == 1 or ours == theirs for size, ours, theirs in pairs):
+            return name
+    return Strided(shape, strides)
+
+
+def fits(layout: str, shape: Shape) -> bool:
+    """Whether the layout makes a difference to a tensor of this shape."""
+    if layout == "channels-last":
+        return len(shape) in (4, 5)
+    if layout in ("transposed", "row-gapped"):
+        return len(shape) > 1
+    return layout in CONTIGUOUS or len(shape) > 0
+
+
+def _strides(shape: Shape, layout: str) -> Shape:
+    rank = len(shape)
+    fastest_first = list(reversed(range(rank)))
+    if layout == "transposed" and rank > 1:
+        fastest_first[:2] = fastest_first[1::-1]
+    elif layout == "channels-last" and rank > 2:
+        fastest_first = [1, *range(rank - 1, 1, -1), 0]
+    strides, step = [0] * rank, 2 if layout == "gapped" else 1
+    for axis in fastest_first:
+        if layout == "expanded" and axis == 0:
+            continue
+        strides[axis] = step
+        step *= max(shape[axis], 1) + (layout == "row-gapped" and axis == rank - 1)
+    if layout == "reversed" and rank:
+        strides[-1] *= -1
+    return tuple(strides)

@@ -1,0 +1,61 @@
+"""Load what `--import` names, with statements that a reproducer can repeat."""
+
+import sys
+import traceback
+from importlib.machinery import PathFinder
+from keyword import iskeyword
+from pathlib import Path
+
+from opgen.errors import OpgenError
+
+_SHARED_SUFFIXES = {".so", ".dylib", ".dll", ".pyd"}
+
+
+def load(target: str) -> tuple[str, ...]:
+    """Load a module, a Python file or a shared library, and return the statements that did."""
+    statements = _statements(target)
+    try:
+        exec("\n".join(statements), {})
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        frames = [frame for frame in frames[1:] if not frame.filename.startswith("<")]
+        where = f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
+        raise OpgenError(
+            f"cannot import {target}: {type(error).__name__}: {error}{where}"
+        ) from None
+    return statements
+
+
+def _statements(target: str) -> tuple[str, ...]:
+    path = Path(target).resolve()
+    is_shared = not _SHARED_SUFFIXES.isdisjoint(path.suffixes)
+    if path.is_file() and is_shared:
+        return "import torch", f"torch.ops.load_library({str(path)!r})"
+    if path.is_file() or (path / "__init__.py").is_file():
+        return _file_statements(path)
+    if path.suffix == ".py" or is_shared or not _is_module_name(target):
+        raise OpgenError(f"cannot import {target}: there is no such file")
+    is_local = PathFinder.find_spec(target.partition(".")[0], [str(Path.cwd())])
+    return *(_search_in(Path.cwd()) if is_local else ()), f"import {target}"
+
+
+def _file_statements(path: Path) -> tuple[str, ...]:
+    folder, names = path.parent, [path.stem if path.is_file() else path.name]
+    while (folder / "__init__.py").is_file():
+        folder, names = folder.parent, [folder.name, *names]
+    module = ".".join(names).removesuffix(".__init__")
+    loaded = getattr(sys.modules.get(module), "__file__", None)
+    is_free = names[0] not in sys.modules or (loaded and Path(loaded).is_relative_to(folder))
+    if is_free and "." not in path.stem and path.suffix in (".py", "") and _is_module_name(module):
+        return *_search_in(folder), f"import {module}"
+    # Its name is taken, or is none that `import` accepts. What it defines has to stay alive.
+    run = f"sys.modules[{str(path)!r}] = runpy.run_path({str(path)!r})"
+    return *_search_in(path.parent), "import runpy", f"if {str(path)!r} not in sys.modules: {run}"
+
+
+def _search_in(folder: Path) -> tuple[str, ...]:
+    return "import sys", f"sys.path.insert(0, {str(folder)!r})"
+
+
+def _is_module_name(name: str) -> bool:
+    return all(part.isidentifier() and not iskeyword(part) for part in name.split("."))

@@ -1,0 +1,180 @@
+"""Hold a call against what should agree with it: its twin, its reference, its fake kernel."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from opgen.backends.base import Subject
+from opgen.backends.binding import Callee
+from opgen.backends.numpy_backend import NumpyBackend
+from opgen.probe import compare, heap
+from opgen.probe.bench import Bench, Call
+from opgen.probe.build import split
+from opgen.probe.case import Case, Place, TensorSpec, Value, specs_in, specs_of
+from opgen.probe.compare import Product
+from opgen.probe.effects import Effect, Kind
+from opgen.probe.fills import EXTREME_FILLS
+from opgen.probe.layouts import CONTIGUOUS, UNSIZED
+from opgen.probe.observe import Sighting
+from opgen.probe.reader import KernelReader
+from opgen.schema.model import Schema
+
+
+class Oracle:
+    """A CUDA kernel answers to its reference, and any other form to its functional twin."""
+
+    def __init__(self, bench: Bench, subject: Subject) -> None:
+        self.bench, self.subject, self.schema = bench, subject, subject.schema
+        self.reader: KernelReader | None = None
+        on_gpu = subject.reference and bench.backend.device != "cpu"
+        self._home = Bench(NumpyBackend(), bench.builder.seed) if on_gpu else bench
+        twin = subject.twin
+        self._twin_places = compare.paired_places(self.schema, twin.schema) if twin else []
+        self._kind = Kind.BACKEND_DIFFERS if subject.reference else Kind.DIFFERS
+        self._places = self._twin_places
+        if subject.reference:
+            made = (Place(""), *(Place(argument.name) for argument in self.schema.written))
+            self._places = [(place, place) for place in made]
+
+    def fit(self, case: Case) -> tuple[Case, Call | None]:
+        """The case with out= arguments that fit its results, and the call to compare it with."""
+        twin, expected = self.subject.twin, None
+        if twin and self.schema.outs:
+            expected = self._call(twin.callee, twin.schema, case)
+            fitted = {
+                ours.name: self._like(expected.at(theirs), specs_in(case[ours.name]))
+                for ours, theirs in self._twin_places
+                if ours.name and self.schema.argument(ours.name).is_out
+            }
+            case = case | fitted
+        if self.subject.reference:
+            return case, self._expect(case)
+        if self._places and not expected:
+            try:
+                expected = self._expect(case)
+            except Exception:  # an in-place form may take what its twin refuses
+                self._home.randomness.drew_from_default()
+        return case, expected
+
+    def _like(self, result: Any, templates: list[TensorSpec]) -> Value:
+        if isinstance(result, list | tuple):
+            return tuple(self._like(item, templates) for item in result)
+        template = templates[0] if templates else TensorSpec((), fill="poison")
+        if not self._home.backend.is_tensor(result):
+            return template._replace(shape=(0,))
+        shape, dtype, form = self._home.backend.describe(result)
+        if template.layout == UNSIZED:
+            shape = (0,)
+        return template._replace(shape=shape, dtype=dtype, form=form)
+
+    def _expect(self, case: Case, guard: str = "guard") -> Call:
+        if self.subject.reference:
+            return self._call(self.subject.reference, self.schema, case, guard)
+        assert self.subject.twin
+        return self._call(self.subject.twin.callee, self.subject.twin.schema, case, guard)
+
+    def _call(self, callee: Callee, schema: Schema, case: Case, guard: str = "guard") -> Call:
+        names = [argument.name for argument in schema.arguments if argument.name in case]
+        values = self._home.builder.build({name: case[name] for name in names}, guard)
+        args, kwargs = split(schema, values)
+        if self.reader:
+            result = self.reader.follow(callee.function, args, kwargs)
+        else:
+            result = callee.function(*args, **kwargs)
+        return Call(values, result, self._home.randomness.drew_from_default())
+
+    def disagreements(
+        self, case: Case, call: Call, expected: Call, thorough: bool
+    ) -> Iterator[Sighting]:
+        specs = specs_of(case)
+        # Vector and scalar loops may treat overflow and NaN differently, and layout picks the loop.
+        if any(s.fill in EXTREME_FILLS for s in specs) and not all(
+            spec.layout in CONTIGUOUS for spec in specs
+        ):
+            return
+        wanted = [self._home.products(expected, theirs) for _, theirs in self._places]
+        random = call.drew or expected.drew
+        if found := self._first_difference(case, call, wanted, random):
+            yield found
+        elif thorough and not random:
+            yield from self._overlaps(case, wanted)
+
+    def _first_difference(
+        self, case: Case, call: Call, wanted: list[list[Product]], random: bool
+    ) -> Sighting | None:
+        dtypes = [spec.dtype for spec in specs_of(case)]
+        for (ours, _), products in zip(self._places, wanted, strict=True):
+            made = self.bench.products(call, ours)
+            if len(made) != len(products):
+                continue
+            for actual, expected in zip(made, products, strict=True):
+                if actual.dtype != expected.dtype and not self.subject.reference:
+                    continue  # an in-place form keeps the dtype of `self`
+                if compare.identical(actual, expected):
+                    continue
+                allowed = compare.ANY_NUMBER if random else compare.tolerance(expected, dtypes)
+                detail = compare.difference(actual, expected, allowed)
+                if detail and (random or self._is_defined(case, expected)):
+                    effect = Effect(self._kind, ours.name)
+                    return Sighting(effect, detail, actual.place, expected.place, allowed)
+        return None
+
+    def _is_defined(self, case: Case, product: Product) -> bool:
+        """Whether a result stays the same when all memory but the arguments holds other bytes."""
+        for byte, fill in ((0x42, "zeros"), (0x00, "ones")):
+            with heap.other_garbage(byte):
+                # Allocators keep small blocks aside, and hand them back as they were.
+                junk = TensorSpec(product.shape, product.dtype, fill, "plain")
+                self._home.builder.build({"junk": (junk,) * 8})
+                again = self._home.products(self._expect(case, fill), product.place)
+            if not compare.identical(again[0], product):
+                return False
+        return True
+
+    def _overlaps(self, case: Case, wanted: list[list[Product]]) -> Iterator[Sighting]:
+        for out in self.schema.outs:
+            target = case[out.name]
+            if not isinstance(target, TensorSpec) or target.numel < 2 or target.form != "dense":
+                continue
+            for source in self.schema.arguments:
+                spec = case[source.name]
+                if source.is_written or not isinstance(spec, TensorSpec):
+                    continue
+                if spec[:2] != target[:2] or spec.layout not in CONTIGUOUS or spec.form != "dense":
+                    continue
+                values = self.bench.builder.build(case)
+                values[out.name] = values[source.name]
+                try:
+                    call = self.bench.call_on(self.subject.callee, self.schema, values)
+                except Exception:  # to refuse is right
+                    continue
+                if found := self._first_difference(case, call, wanted, random=False):
+                    detail = f"with {out.name}={source.name}, {found.detail}"
+                    effect = Effect(Kind.BREAKS_ON_OVERLAP, source.name)
+                    yield found._replace(effect=effect, detail=detail, joined=out.name)
+
+    def mispredictions(self, case: Case, call: Call) -> Iterator[Sighting]:
+        if any(spec.form != "dense" or spec.layout == UNSIZED for spec in specs_of(case)):
+            return
+        found = None
+        for fake in self.subject.fakes:
+            found = self._misprediction(call, self.bench.call(fake, self.schema, case))
+            if not found:
+                return
+        if found:
+            yield found
+
+    def _misprediction(self, call: Call, predicted: Call) -> Sighting | None:
+        describe = self.bench.backend.describe
+        for place, tensor in self.bench.tensors(call, Place("")):
+            try:
+                fake = predicted.at(place)
+            except IndexError:
+                continue
+            if fake is None:
+                continue
+            (shape, dtype, form), (fake_shape, fake_dtype, _) = describe(tensor), describe(fake)
+            if form == "dense" and (shape, dtype) != (fake_shape, fake_dtype):
+                real, claimed = f"{dtype}{list(shape)}", f"{fake_dtype}{list(fake_shape)}"
+                detail = f"{place} is {real}, and the fake kernel says {claimed}"
+                return Sighting(Effect(Kind.FAKE_DIFFERS), detail, place)
+        return None

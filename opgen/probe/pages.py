@@ -1,0 +1,46 @@
+"""See writes that leave no trace, because they store or restore the old value.
+
+Inputs are put in a private mapping of a file. Until a page of it is written, it follows changes
+made through a second, shared mapping; once written, it is a copy and does not.
+"""
+
+import mmap
+import os
+
+AVAILABLE = hasattr(os, "memfd_create")
+
+_PAGE = mmap.PAGESIZE
+_CAPACITY = 1024 * _PAGE
+
+
+class Pages:
+    def __init__(self) -> None:
+        descriptor = os.memfd_create("opgen")
+        os.ftruncate(descriptor, _CAPACITY)
+        self._shared = mmap.mmap(descriptor, _CAPACITY, mmap.MAP_SHARED)
+        self._private = mmap.mmap(descriptor, _CAPACITY, mmap.MAP_PRIVATE)
+        os.close(descriptor)
+        self._loans: list[tuple[str, range]] = []
+        self._used = 0
+
+    def lend(self, name: str, image: bytes) -> bytes | memoryview:
+        """Watched memory that holds `image`, or `image` itself if it is empty or too large."""
+        start, stop = self._used, self._used + len(image)
+        if not image or stop > _CAPACITY:
+            return image
+        self._shared[start:stop] = image
+        self._loans.append((name, range(start, stop, _PAGE)))
+        self._used = stop + -stop % _PAGE
+        return memoryview(self._private)[start:stop]
+
+    def settle(self) -> list[str]:
+        """End all loans, and return the names whose memory was written."""
+        written = [name for name, pages in self._loans if any(map(self._is_copy, pages))]
+        if written:
+            self._private.madvise(mmap.MADV_DONTNEED)
+        self._loans, self._used = [], 0
+        return written
+
+    def _is_copy(self, offset: int) -> bool:
+        self._shared[offset] = flipped = self._private[offset] ^ 0xFF
+        return self._private[offset] != flipped

@@ -1,0 +1,58 @@
+"""Notice when a call draws random numbers."""
+
+import random
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from opgen.backends.base import Backend
+
+
+class Randomness:
+    """The generators that a kernel can draw from. Made once in a process, which it seeds."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._entropy = random.Random(0)
+        self._entropy_draws = 0
+        # `default_rng()` seeds itself through this name: count that, and make it repeatable.
+        np.random.bit_generator.randbits = self._draw_entropy  # type: ignore[attr-defined]
+        self.reset()
+        self._start = backend.random_state()
+
+    def _draw_entropy(self, bits: int) -> int:
+        self._entropy_draws += 1
+        return self._entropy.getrandbits(bits)
+
+    def reset(self) -> None:
+        """Forget earlier ops, whose draws must not decide what the next one sees."""
+        self._entropy.seed(0)
+        random.seed(0)
+        np.random.seed(0)
+        self.backend.seed()
+
+    def drew_from_default(self) -> bool:
+        """Whether the library's default generator has moved. Puts it back."""
+        if self.backend.random_state() == self._start:
+            return False
+        self.backend.seed()
+        return True
+
+    def states(self, candidates: Iterable[Any]) -> list[object]:
+        """The state of those that are generators."""
+        return [
+            generator.getstate()
+            if isinstance(generator, random.Random)
+            else repr(generator.bit_generator.state)
+            if isinstance(generator, np.random.Generator)
+            else self.backend.random_state(generator)
+            for generator in candidates
+            if generator is not None
+        ]
+
+    def stray_states(self, candidates: Iterable[Any]) -> list[object]:
+        """The state of all else that Python code may draw from."""
+        legacy: Any = np.random.get_state()
+        shared = self._entropy_draws, random.getstate(), legacy[1].tobytes(), legacy[2]
+        return [shared, *self.states(candidates)]

@@ -1,0 +1,214 @@
+"""Find an input that a kernel accepts, led by its error messages.
+
+A message that has not been seen before shows that a case got past an earlier check. Such cases are
+kept, and changed where their message points.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from itertools import product
+
+from opgen.probe.case import Case, TensorSpec, Value, map_specs, specs_in, specs_of
+from opgen.probe.clues import Clues, read_clues
+from opgen.probe.edits import Edit, Facet
+from opgen.probe.guess import Guesser, default_of
+from opgen.probe.trial import Outcome
+from opgen.schema.model import Argument
+
+_OPENING_SHAPES = ((3, 4), (4, 4), (2, 3, 4), (2, 3, 4, 4), (4,), (2, 2, 4, 4, 4), ())
+_MOST_ELEMENTS = 1 << 17
+
+# Runs a case; gives None for one that has been tried, or when no more calls may be made.
+Attempt = Callable[[Case], Outcome | None]
+
+
+@dataclass
+class _Lead:
+    case: Case
+    clues: Clues
+    depth: int
+    tries: int = 0
+
+
+class Search:
+    def __init__(self, guesser: Guesser, attempt: Attempt) -> None:
+        self.guesser, self.attempt, self.rng = guesser, attempt, guesser.rng
+        self._names = tuple(argument.name for argument in guesser.free)
+
+    def find(self, patience: int, most: int) -> Outcome | None:
+        """Give up after `patience` tries that bring no new message, or after `most` in all."""
+        return self._pursue({}, self._openings(), (), patience, most)
+
+    def repair(self, case: Case, error: str, held: Collection[str], most: int) -> Outcome | None:
+        """A valid case near a refused one. Of the `held` arguments only tensors may change."""
+        clues = self._clues(error)
+        return self._pursue({clues.topic: _Lead(case, clues, 0)}, None, held, most // 2, most)
+
+    def _pursue(
+        self,
+        leads: dict[str, _Lead],
+        openings: Iterator[Case] | None,
+        held: Collection[str],
+        patience: int,
+        most: int,
+    ) -> Outcome | None:
+        last_news = 0
+        for count in range(most):
+            if count - last_news > patience:
+                break
+            lead = None
+            if openings and (not leads or count < len(_OPENING_SHAPES) or count % 4 == 0):
+                case = next(openings)
+            else:
+                lead = min(leads.values(), key=lambda lead: lead.tries / (1 + lead.depth) ** 2)
+                lead.tries += 1
+                case = self._changed(lead, held)
+            if sum(spec.numel for spec in specs_of(case)) > _MOST_ELEMENTS:
+                continue
+            outcome = self.attempt(case)
+            if outcome and outcome.returned:
+                if is_substantial(outcome.case):
+                    return outcome
+            elif outcome and outcome.error:
+                clues = self._clues(outcome.error)
+                known = leads.get(clues.topic)
+                if not known:
+                    leads[clues.topic] = _Lead(case, clues, lead.depth + 1 if lead else 1)
+                    last_news = count
+                elif self.rng.random() < (0.3 if known is lead else 0.1):
+                    # One message may stand for several conditions: drift, to meet them in turn.
+                    known.case, known.clues = case, clues
+        return None
+
+    def _clues(self, error: str) -> Clues:
+        return read_clues(error, self._names, self.guesser.backend.dtypes)
+
+    def _openings(self) -> Iterator[Case]:
+        """Plain cases first, then bolder and bolder ones."""
+        guesser, rng, forms = self.guesser, self.rng, self.guesser.subject.forms
+        for dtype, shape in product(("float32", "int64"), _OPENING_SHAPES):
+            guesser.boldness, guesser.clues = 0.0, Clues()
+            yield guesser.whole_case(TensorSpec(shape, dtype, form=forms[0]))
+        while True:
+            guesser.boldness, guesser.clues = rng.choice((0.2, 0.5, 0.9)), Clues()
+            size = rng.choice((2, 2, 3, 4, 8, 1, 32, *guesser.sizes()[:4]))
+            rank = rng.choice((1, 2, 2, 3, 3, 4, 4, 5))
+            shape = (size,) * rank if size < 8 else ((2,) * 4 + (size, size))[-rank:]
+            dtype = rng.choice(guesser.backend.dtypes) if rng.random() < 0.15 else "float32"
+            yield guesser.whole_case(
+                TensorSpec(shape, dtype, guesser.fill(), form=rng.choice(forms))
+            )
+
+    def _changed(self, lead: _Lead, held: Collection[str]) -> Case:
+        guesser, rng, case = self.guesser, self.rng, lead.case
+        guesser.boldness, guesser.clues = 0.8, lead.clues
+        free = [a for a in guesser.free if a.name not in held or specs_in(case[a.name])]
+        named = [argument for argument in free if argument.name in lead.clues.arguments]
+        for _ in range(rng.choice((1, 1, 1, 2, 2, 3)) if free else 0):
+            if not held and rng.random() < 0.2:
+                case = self._changed_throughout(case, lead.clues)
+                continue
+            argument = rng.choice(named if named and rng.random() < 0.65 else free)
+            old, new = case[argument.name], self._new_value(argument, case, lead.clues)
+            if new is None and argument.name in held:
+                continue
+            case = case | {argument.name: new}
+            if isinstance(old, TensorSpec) and isinstance(new, TensorSpec) and rng.random() < 0.35:
+                case = _with_peers(case, argument.name, old, new)
+        return case
+
+    def _changed_throughout(self, case: Case, clues: Clues) -> Case:
+        rng, specs = self.rng, specs_of(case)
+        tensors = tuple(name for name in self._names if specs_in(case[name]))
+        if not tensors:
+            return case
+        roll = rng.random()
+        if roll < (0.6 if clues.dtypes else 0.1):
+            old = rng.choice(specs).dtype
+            alike = tuple(name for name in tensors if specs_in(case[name])[0].dtype == old)
+            return Edit(Facet.DTYPE, alike, self._dtype(clues)).apply(case)
+        if rng.random() < 0.4:
+            return Edit(Facet.RANK, tensors, self._rank(clues)).apply(case)
+        sizes = [size for spec in specs for size in spec.shape] or [1]
+        new = self._size(clues, rng.choice(sizes))
+        olds = sorted(set(sizes)) if rng.random() < 0.3 else [rng.choice(sizes)]
+        names = tensors if rng.random() < 0.6 else self._names
+        return Edit(Facet.SIZES, names, tuple((old, new) for old in olds)).apply(case)
+
+    def _new_value(self, argument: Argument, case: Case, clues: Clues) -> Value:
+        rng, value = self.rng, case[argument.name]
+        if value is not None and (argument.default or argument.is_optional) and rng.random() < 0.15:
+            return default_of(argument)
+        if not specs_in(value) or rng.random() < 0.25:
+            self.guesser.boldness = rng.choice((0.3, 0.8))
+            return self.guesser.value(argument, case)
+        if type(value) is tuple and rng.random() < 0.5:
+            index = rng.randrange(len(value))
+            item = map_specs(value[index], lambda spec: self._new_tensor(spec, case, clues))
+            return (*value[:index], item, *value[index + 1 :])
+        changed = self._new_tensor(specs_in(value)[0], case, clues)
+        return map_specs(value, lambda spec: changed)
+
+    def _new_tensor(self, spec: TensorSpec, case: Case, clues: Clues) -> TensorSpec:
+        rng, shape = self.rng, list(spec.shape)
+        forms = [f for f in (*clues.forms, *self.guesser.subject.forms) if f != spec.form]
+        forms = [form for form in forms if form in self.guesser.backend.dialect.forms]
+        if (forms or spec.form != "dense") and rng.random() < (0.4 if clues.forms else 0.05):
+            return spec._replace(form=rng.choice((*forms, "dense")))
+        if rng.random() < (0.5 if clues.dtypes else 0.06):
+            return spec._replace(dtype=self._dtype(clues))
+        roll = rng.random()
+        if roll < 0.15:
+            return spec._replace(fill=self.guesser.fill())
+        if roll < 0.17:
+            return spec._replace(layout=rng.choice(("padded", "transposed", "channels-last")))
+        if roll < 0.4 and clues.shapes:
+            return spec._replace(shape=rng.choice(clues.shapes))
+        if roll < 0.55:
+            return spec._replace(shape=self.guesser.related_shape(rng.choice(specs_of(case)).shape))
+        if roll < 0.75 or not shape:
+            rank = self._rank(clues)
+            padded = [rng.choice((2, *shape))] * rank
+            kept = (shape + padded)[:rank] if rng.random() < 0.5 else (padded + shape)[len(shape) :]
+            return spec._replace(shape=tuple(kept))
+        wrong = [axis for axis, size in enumerate(shape) if size in clues.numbers]
+        axis = rng.choice(wrong) if wrong and rng.random() < 0.7 else rng.randrange(len(shape))
+        shape[axis] = self._size(clues, shape[axis])
+        return spec._replace(shape=tuple(shape))
+
+    def _dtype(self, clues: Clues) -> str:
+        dtypes = self.guesser.backend.dtypes
+        if clues.dtypes and self.rng.random() < 0.7:
+            return self.rng.choice(clues.dtypes)
+        return self.rng.choice(dtypes[:9] if self.rng.random() < 0.8 else dtypes)
+
+    def _rank(self, clues: Clues) -> int:
+        named = [number for number in clues.numbers if number <= 6]
+        return self.rng.choice(
+            named if named and self.rng.random() < 0.7 else (0, 1, 1, 2, 2, 3, 4, 5)
+        )
+
+    def _size(self, clues: Clues, old: int) -> int:
+        named = [size for size in self.guesser.sizes() if size and size != old]
+        if named and self.rng.random() < 0.65:
+            return self.rng.choice(named)
+        return self.rng.choice(
+            (1, 2, 3, 4, 8, 16, 64, old + 1, old * 2, old * 3, old * 4, old // 2 or 1)
+        )
+
+
+def _with_peers(case: Case, name: str, old: TensorSpec, new: TensorSpec) -> Case:
+    """Change the later tensors that looked like `old` too, since a check may cover several."""
+    later = list(case)[list(case).index(name) + 1 :]
+    changes = {f: b for f, a, b in zip(old._fields, old, new, strict=True) if a != b}
+
+    def follow(spec: TensorSpec) -> TensorSpec:
+        return spec._replace(**changes) if spec[:2] == old[:2] else spec
+
+    return case | {other: map_specs(case[other], follow) for other in later}
+
+
+def is_substantial(case: Case) -> bool:
+    """Whether a call says something about the op: it does not if all its tensors are empty."""
+    specs = specs_of(case)
+    return not specs or any(spec.numel for spec in specs)

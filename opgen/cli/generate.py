@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from opgen.errors import OpgenError
+from opgen.report.terminal import inert
 
 
 @click.command()
@@ -16,12 +17,17 @@ from opgen.errors import OpgenError
 def generate(check: bool, force: bool) -> None:
     """Write generated/ and the missing stubs in kernels/."""
     from opgen.codegen.generate import generate as write
-    from opgen.sources.project import find_project
+    from opgen.sources.project import as_shown, find_project
     from opgen.sources.registry import read_registry
 
     project = find_project(Path())
     if not project:
         raise OpgenError("there is no project here or above; `opgen init` starts one")
-    outcome = write(read_registry(project.registry, project), check=check, force=force)
-    click.echo(outcome)
-    sys.exit(0)
+    changes = write(read_registry(project.registry, project), check=check, force=force).changes
+    for change in changes:
+        click.echo(inert(str(change) if check else change.done))
+    if not changes:
+        click.echo(f"{as_shown(project.generated)} is up to date")
+    elif check:
+        click.echo("Run `opgen generate`.")
+        sys.exit(1)

@@ -61,6 +61,8 @@ class Draft:
         schema = self.changes[op].schema
         argument = _argument(schema, finding.argument or "")
         positions = finding.witness.results if finding.witness else ()
+        if len(schema.returns) == 1:  # A list, whose items the positions count.
+            positions = (0,)
         if not argument or not positions or max(positions) >= len(schema.returns):
             raise UnfixableError
         if op.decorator:

@@ -40,7 +40,8 @@ def edits_for(op: Op, change: Change) -> Iterator[Edit]:
 
 def edited(file: SourceFile, edits: Iterable[Edit]) -> SourceFile:
     """An edit that overlaps the one before is left out, which the check of the result notices."""
-    pieces, at = [], 0
+    pieces: list[str] = []
+    at = 0
     for span, text in sorted(edits, key=lambda edit: (edit.span.start, edit.span.end)):
         if span.start >= at:
             pieces += file.text[at : span.start], text

@@ -67,7 +67,8 @@ class Inspection:
         from opgen.lint.running import run_kernels
 
         project = self.unit.registry.project
-        options = self.request.run_options(project or self.settings, project and project.root)
+        root = project.root if project else None
+        options = self.request.run_options(project or self.settings, root)
         run = run_kernels(self.unit.registry, selects, options, self.progress)
         self.notes += run.notes
         return run.observed

@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 _LEADING_NAME = re.compile(r"\s*(?:(\w+)::)?(\w+(?:\.\w+)?)")
 
 
+def looks_like_schema(text: str) -> bool:
+    """A name and an opening bracket, which is enough to hold the rest to the grammar."""
+    return re.match(r"\s*[\w:.]+\s*\(", text) is not None
+
+
 @dataclass(frozen=True)
 class Problem:
     """Something that could not be read. `rule` names the rule that reports it."""

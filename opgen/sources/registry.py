@@ -83,9 +83,10 @@ def assemble(files: Sequence[Contents], project: Project | None = None) -> Regis
     declared = Registry(ops=[op for contents in files for op in contents.ops])
     registry = Registry(files, project, list(declared.ops))
     registry.problems += (problem for contents in files for problem in contents.problems)
+    variants: dict[object, Op] = {}
     for op in declared.ops:
         if op.autogen:
-            _derive(op, declared, registry)
+            _derive(op, declared, registry, variants)
     if names := [name for contents in files for name in contents.names]:
         _resolve(names, registry)
     return registry
@@ -107,7 +108,7 @@ def _family_key(op: Op) -> tuple[str, str, str]:
     return op.site.library, op.namespace, op.schema.base_name
 
 
-def _derive(op: Op, declared: Registry, registry: Registry) -> None:
+def _derive(op: Op, declared: Registry, registry: Registry, variants: dict[object, Op]) -> None:
     assert op.entry
     forms = declared.forms(op)
     if op.entry.torchgen and is_decomposed(forms):
@@ -119,8 +120,11 @@ def _derive(op: Op, declared: Registry, registry: Registry) -> None:
         except VariantError as error:
             registry.problems.append(Problem("invalid-autogen", str(error), word.span, op.name))
         else:
+            # The plain and the in-place form may both ask for the one out= form.
             variant = Op(schema, op.namespace, tags=op.tags, derived_from=op, site=op.site)
-            registry.derived.append(variant)
+            first = variants.setdefault((op.site, op.namespace, schema.full_name), variant)
+            if first is variant or first.derived_from not in forms:
+                registry.derived.append(variant)
 
 
 def _resolve(names: list[BareName], registry: Registry) -> None:

@@ -98,8 +98,14 @@ class Literal:
         stop = self.offsets[end - 1] + 1 if end > start else self.offsets[start]
         return Span(self.file, self.offsets[start], stop)
 
-    def __add__(self, other: Literal) -> Literal:
-        return Literal(self.file, self.value + other.value, [*self.offsets[:-1], *other.offsets])
+
+def joined(parts: Sequence[Literal]) -> Literal:
+    """Adjacent literals as one."""
+    if len(parts) == 1:
+        return parts[0]
+    offsets = [offset for part in parts for offset in part.offsets[:-1]]
+    value = "".join(part.value for part in parts)
+    return Literal(parts[0].file, value, [*offsets, parts[-1].offsets[-1]])
 
 
 class UnreadableError(Exception):

@@ -1,4 +1,4 @@
-"""Sort the files that a command is given into registries: one for each project, one for the rest."""
+"""Sort a command's files into registries: one for each project, and one for the rest."""
 
 from __future__ import annotations
 

@@ -57,7 +57,8 @@ def _misfit(argument: Argument, value: Constant | tuple[Constant, ...]) -> str |
     if isinstance(type_, ListOf) != isinstance(value, tuple):
         return f"which is not of type `{type_}`"
     items = value if isinstance(value, tuple) else (value,)
-    if isinstance(type_, ListOf) and type_.size and items and len(items) != type_.size:
+    # `int[1]` only says that a lone number may stand for a list.
+    if isinstance(type_, ListOf) and (type_.size or 1) > 1 and len(items) not in (0, type_.size):
         return f"which does not have {type_.size} items"
     if all(_fits(name, item) for item in items):
         return None

@@ -44,10 +44,7 @@ class KernelNames:
 
 def kernel_names(op: Op) -> KernelNames:
     """Those in `dispatch`, and for the rest `NAME_cpu`, `NAME_cuda` and `NAME_shape`."""
-    name = op.schema.name
-    # A leading `__` would be mangled in a class, and `or_` is taken to be in place.
-    stem = f"op_{name[2:-2]}" if name.startswith("__") and name.endswith("__") else name
-    stem = "_".join(filter(None, [stem, op.schema.overload]))
+    stem = "_".join(filter(None, [plain_name(op.schema.name), op.schema.overload]))
 
     def named(suffix: str, *keys: str) -> KernelName:
         key = next((key for key in keys if key in op.dispatch), None)
@@ -58,6 +55,11 @@ def kernel_names(op: Op) -> KernelNames:
         named("cuda", "CUDA", *_GENERIC_KEYS),
         named("shape", "Meta"),
     )
+
+
+def plain_name(name: str) -> str:
+    """An op's name as the start of an identifier: `op_ior` for `__ior__`."""
+    return f"op_{name.strip('_')}" if name.startswith("__") else name
 
 
 def schema_text(op: Op) -> str:

@@ -6,6 +6,7 @@ from opgen.runtime.arrays import (
     Generator,
     Scalar,
     Shaped,
+    address,
     array_module,
     broadcast_shapes,
 )
@@ -34,6 +35,7 @@ __all__ = [
     "RawKernel",
     "Scalar",
     "Shaped",
+    "address",
     "array_module",
     "broadcast_shapes",
 ]

@@ -2,7 +2,6 @@
 
 import inspect
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 from opgen.runtime.arrays import Backend
 from opgen.runtime.cuda.pointwise import Pointwise, PointwiseKernel
@@ -28,10 +27,10 @@ class Kernels:
             why = self.folder.why_absent(name)
             raise MissingKernelError(f"{op.name} has no {key} kernel: {why}")
         if backend != "host":
-            return _adapt(op, self.folder.load(definition), backend)
+            return self._load(op, definition, backend)
         imports = HostImports.of(self.folder)
         with imports:
-            kernel = _adapt(op, self.folder.load(definition), backend)
+            kernel = self._load(op, definition, backend)
         return kernel if isinstance(kernel, PointwiseKernel) else imports.around(kernel)
 
     def shape_definition(self) -> Definition | None:
@@ -43,13 +42,13 @@ class Kernels:
         definition = self.shape_definition()
         return _with_python_keywords(op, self.folder.load(definition)) if definition else None
 
-
-def _adapt(op: Operator, kernel: Any, backend: Backend) -> Kernel:
-    if not isinstance(kernel, Pointwise):
-        return _with_python_keywords(op, kernel)
-    if backend == "cpu":
-        raise MissingKernelError(f"{op.name}: the NumPy reference cannot be a CUDA body")
-    return kernel.bind(op)
+    def _load(self, op: Operator, definition: Definition, backend: Backend) -> Kernel:
+        kernel = self.folder.load(definition)
+        if not isinstance(kernel, Pointwise):
+            return _with_python_keywords(op, kernel)
+        if backend == "cpu":
+            raise MissingKernelError(f"{op.name}: the NumPy reference cannot be a CUDA body")
+        return kernel.bind(op, definition.name)
 
 
 def _with_python_keywords(op: Operator, kernel: Kernel) -> Kernel:

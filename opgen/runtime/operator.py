@@ -20,16 +20,24 @@ Route = tuple[Kernel, tuple[tuple[str, Any], ...], tuple[tuple[str, Any], ...]]
 _MAX_ROUTES = 256
 
 
+def is_selectable(overload: str) -> bool:
+    """A functional variant takes what its op takes, so it is only ever called by name."""
+    return overload.rpartition("_")[2] != "functional"
+
+
 class Implementation(Protocol):
     def kernel(self, op: Operator, backend: Backend) -> Kernel: ...
 
 
 class Dispatcher:
-    """Something to call, which picks among operators."""
+    """Something to call, which picks among operators.
+
+    Its own attributes are private, since any plain name may be that of an overload.
+    """
 
     def __init__(self, name: str, candidates: Sequence[Operator]) -> None:
-        self.name = name
-        self.candidates = tuple(candidates)
+        self._name = self.name = name
+        self._candidates = tuple(candidates)
         self._routes: dict[tuple[object, ...], Route] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -50,7 +58,7 @@ class Dispatcher:
             op, given, _ = self._select(args, kwargs, overridable=True)
             tensors = [given.get(name) for name in op.signature.tensors]
             if takers := overriders(leaves(tensors)):
-                return hand_over(self, takers, args, kwargs)
+                return hand_over(self, self._name, takers, args, kwargs)
         op, given, values = self._select(args, kwargs)
         signature = op.signature
         if STACK.get():
@@ -67,7 +75,7 @@ class Dispatcher:
 
     def _types_decide(self, given: Values, values: Values, kwargs: Values) -> bool:
         """Whether every call with these types and keywords would go the same way, unconverted."""
-        by_value = any(p.element == "Device" for op in self.candidates for p in op.parameters)
+        by_value = any(p.element == "Device" for op in self._candidates for p in op.parameters)
         return (
             len(self._routes) < _MAX_ROUTES
             and all(key in given or value is None for key, value in kwargs.items())
@@ -82,7 +90,7 @@ class Dispatcher:
         """The first operator that fits exactly, or else the first that fits with conversions."""
         for loose in (False, True):
             misfits: list[Misfit] = []
-            for op in self.candidates:
+            for op in self._candidates:
                 given = op.signature.assign(args, kwargs)
                 if isinstance(given, Misfit):
                     misfits.append(given)
@@ -96,19 +104,15 @@ class Dispatcher:
     def _explain(self, misfits: list[Misfit]) -> str:
         nearest = max(misfits, key=lambda misfit: misfit.progress, default=None)
         reason = nearest.reason if nearest else "can be called only by naming an overload"
-        listed = "".join(f"\n  {op.schema}" for op in self.siblings())
-        return f"{self.name}: {reason}. Its overloads are:{listed}"
+        listed = "".join(f"\n  {op.schema}" for op in self._siblings())
+        return f"{self._name}: {reason}. Its overloads are:{listed}"
 
-    def siblings(self) -> Iterable[Operator]:
+    def _siblings(self) -> Iterable[Operator]:
         """Every overload of the op."""
         raise NotImplementedError
 
-    @property
-    def takes_tensors(self) -> bool:
-        return any(op.signature.tensors for op in self.candidates)
-
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.name}>"
+        return f"<{type(self).__name__} {self._name}>"
 
     def __deepcopy__(self, memo: object) -> Dispatcher:
         return self
@@ -147,7 +151,7 @@ class Operator(Dispatcher):
         args, kwargs = self.signature.split(self._select(args, kwargs)[2])
         return self.kernel("host")(*args, **kwargs)
 
-    def siblings(self) -> Iterable[Operator]:
+    def _siblings(self) -> Iterable[Operator]:
         return self.overloads or [self]
 
     @property
@@ -159,36 +163,29 @@ class Overloads(Dispatcher):
     """`ops.NAME`. A call picks an overload, and each overload is an attribute."""
 
     def __init__(self, *operators: Operator) -> None:
-        selectable = [op for op in operators if op.overload.rpartition("_")[2] != "functional"]
+        selectable = [op for op in operators if is_selectable(op.overload)]
         super().__init__(operators[0].name.partition(".")[0], selectable)
         self.__name__ = self.name.rpartition("::")[2]
         self.__doc__ = "\n".join(op.schema for op in operators)
         self._operators = {op.overload or "default": op for op in operators}
         for overload, spelled in python_names(self._operators).items():
-            self._operators[spelled] = self._operators[overload]
-        for op in operators:
+            op = vars(self)[overload] = vars(self)[spelled] = self._operators[overload]
             op.overloads = self
 
     def __getattr__(self, overload: str) -> Operator:
-        operators: dict[str, Operator] = vars(self).get("_operators", {})
-        if overload not in operators:
-            known = ", ".join(operators)
-            raise AttributeError(f"`{overload}` is not an overload; there are: {known}")
-        return operators[overload]
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self._operators]
+        known = ", ".join(vars(self).get("_operators", ()))
+        raise AttributeError(f"`{overload}` is not an overload of this op, which has: {known}")
 
     def __iter__(self) -> Iterator[Operator]:
-        return iter(dict.fromkeys(self._operators.values()))
+        return iter(self._operators.values())
 
-    def siblings(self) -> Iterable[Operator]:
+    def _siblings(self) -> Iterable[Operator]:
         return self
 
     @property
     def __signature__(self) -> inspect.Signature:
         """The overloads' common signature. What only some take by keyword defaults to None."""
-        signatures = [op.__signature__.parameters for op in self.candidates]
+        signatures = [op.__signature__.parameters for op in self._candidates]
         positional = [
             [p for p in signature.values() if p.kind is not p.KEYWORD_ONLY]
             for signature in signatures

@@ -30,11 +30,13 @@ def overriders(values: Iterable[Any]) -> list[Any]:
     return found
 
 
-def hand_over(op: Any, takers: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def hand_over(
+    op: Any, name: str, takers: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
     types = tuple(map(type, takers))
     for taker in takers:
         result = type(taker).__opgen_function__(taker, op, types, args, dict(kwargs))
         if result is not NotImplemented:
             return result
     names = ", ".join(kind.__qualname__ for kind in types)
-    raise DeclinedError(f"{op.name}: `__opgen_function__` returned NotImplemented for {names}")
+    raise DeclinedError(f"{name}: `__opgen_function__` returned NotImplemented for {names}")

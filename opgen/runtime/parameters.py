@@ -49,6 +49,10 @@ class Parameter:
     def convert(self) -> Converter:
         return _converter(self.type)
 
+    def fresh_default(self) -> Any:
+        """The default, as a list of its own if it is one, since a kernel might change it."""
+        return self.default.copy() if isinstance(self.default, list) else self.default
+
     @property
     def is_tensor(self) -> bool:
         return self.element == "Tensor"

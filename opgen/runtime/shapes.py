@@ -69,7 +69,7 @@ def _trial(op: Operator, values: Values, fill: int, shape: tuple[int, ...] | Non
     def made_up(value: Any) -> Any:
         if isinstance(value, Shaped):
             return np.full(shape or tuple(map(int, value.shape)), fill, value.dtype)
-        return _concrete(value)
+        return concrete(value)
 
     arguments = {name: map_leaves(made_up, value) for name, value in values.items()}
     arguments.update({p.name: "cpu" for p in op.parameters if p.type in ("Device", "Device?")})
@@ -92,7 +92,7 @@ def _varies(op: Operator, values: Values, results: Any) -> bool:
         return False
 
 
-def _concrete(value: Any) -> Any:
+def concrete(value: Any) -> Any:
     """The number behind one of torch's symbolic ones."""
     casts = {"SymInt": int, "SymFloat": float, "SymBool": bool}
     cast = casts.get(type(value).__name__)

@@ -64,9 +64,9 @@ class Signature:
         """Every argument as the kernel gets it. `overridable` lets overriding types pass."""
         values = {}
         for position, parameter in enumerate(self.parameters):
-            name, default = parameter.name, parameter.default
+            name = parameter.name
             if name not in given:
-                values[name] = default.copy() if isinstance(default, list) else default
+                values[name] = parameter.fresh_default()
                 continue
             value = values[name] = parameter.convert(given[name], loose)
             if value is not MISMATCH:

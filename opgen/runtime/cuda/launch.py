@@ -34,8 +34,9 @@ def dimensions(shape: Sequence[int], arrays: Sequence[Any]) -> list[Dimension]:
     """
     strides = zip(*(_broadcast_strides(array, len(shape)) for array in arrays), strict=True)
     moving = [(size, steps) for size, steps in zip(shape, strides, strict=True) if size != 1]
+    moving.reverse()  # Ties then go to the later axis, as in C order.
     merged: list[Dimension] = []
-    for size, steps in sorted(moving[::-1], key=lambda dimension: abs(dimension[1][-1])):
+    for size, steps in sorted(moving, key=lambda dimension: abs(dimension[1][-1])):
         if merged and steps == tuple(merged[-1][0] * step for step in merged[-1][1]):
             merged[-1] = merged[-1][0] * size, merged[-1][1]
         else:

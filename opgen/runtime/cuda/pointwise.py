@@ -59,25 +59,25 @@ class Pointwise:
         self.dtypes = tuple(dict.fromkeys(map(_supported, dtypes)))
         self.origin = Origin()
 
-    def bind(self, op: Operator) -> PointwiseKernel:
+    def bind(self, op: Operator, name: str) -> PointwiseKernel:
+        """`name` starts the kernels' own names, which a profiler shows."""
         code = without_comments(self.body)
         if not code:
             raise NotImplementedError(f"{op.name}: its CUDA body is still a stub")
-        return PointwiseKernel(self, op, frame.frame_of(op.parameters, op.results, code))
+        stem = re.sub(r"\W", "_", name, flags=re.ASCII)
+        return PointwiseKernel(self, op, frame.frame_of(op.parameters, op.results, code), stem)
 
 
 class PointwiseKernel:
     """A body, bound to one op. It runs on the device for CuPy arrays, on the host for NumPy's."""
 
-    def __init__(self, spec: Pointwise, op: Operator, variables: Frame) -> None:
-        self.spec, self.op, self.frame = spec, op, variables
+    def __init__(self, spec: Pointwise, op: Operator, variables: Frame, stem: str) -> None:
+        self.spec, self.op, self.frame, self._stem = spec, op, variables, stem
         tensors = {operand.name for operand in variables.operands}
         known = tensors | {number.name for number in variables.numbers}
         for name in filter(None, {*spec.dtype_of, spec.draws_if} - known):
             raise TypeError(f"{op.name}: `Pointwise` names `{name}`, which the op does not have")
         self._fixed = {n: _supported(d) for n, d in spec.dtype_of.items() if n in tensors}
-        # Forms that share a body then share its source too, and are compiled once.
-        self._stem = "opgen_" + re.sub(r"_+", "_", op.__name__.partition(".")[0]).strip("_")
         self._device_programs: dict[DType, Program] = {}
 
     def redirected(self, variant: Operator) -> PointwiseKernel | None:
@@ -95,7 +95,8 @@ class PointwiseKernel:
             return None
         moved = {r: replace(r, argument=name) for r, name in zip(results, targets, strict=True)}
         operands = tuple(moved.get(operand, operand) for operand in self.frame.operands)
-        return PointwiseKernel(self.spec, variant, replace(self.frame, operands=operands))
+        variables = replace(self.frame, operands=operands)
+        return PointwiseKernel(self.spec, variant, variables, self._stem)
 
     @cached_property
     def program(self) -> Program:

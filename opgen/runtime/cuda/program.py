@@ -8,12 +8,13 @@ import re
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
-from opgen.runtime.arrays import address, import_cupy, is_cupy
+from opgen.runtime.arrays import address, import_cupy
 from opgen.runtime.cuda.toolchain import (
     CompileError,
     UnavailableError,
@@ -30,6 +31,8 @@ _DYNAMIC_SHARED = re.compile(
     r"\bextern\s+__shared__\s+(?:__align__\(.*?\))?([^;]*?)(\w+)\s*\[\s*\]"
 )
 
+# Set while a CuPy kernel is being run over NumPy arrays.
+ON_HOST = ContextVar("opgen_on_host", default=False)
 # The host's threadIdx and shared memory are globals of the library.
 _HOST_LOCK = threading.Lock()
 
@@ -121,7 +124,7 @@ class Program:
 
 
 class RawKernel:
-    """`cupy.RawKernel`, except that it needs no CuPy to define, and runs NumPy arrays on the host.
+    """`cupy.RawKernel`, except that it needs no CuPy to define, and can be run on the host.
 
     As there, an array is passed as the address of its first element, whatever its strides.
     """
@@ -138,7 +141,8 @@ class RawKernel:
         self, grid: Sequence[int], block: Sequence[int], args: Sequence[Any], *, shared_mem: int = 0
     ) -> None:
         program = self.program
-        launch = program.launch_on_device if any(map(is_cupy, args)) else program.launch_on_host
+        # Not decided by the arguments, which may hold their addresses in a table.
+        launch = program.launch_on_host if ON_HOST.get() else program.launch_on_device
         launch(self.name, grid, block, args, shared_mem)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opgen.runtime.cuda.program import RawKernel
+from opgen.runtime.cuda.program import ON_HOST, RawKernel
 from opgen.runtime.cuda.toolchain import UnavailableError
 from opgen.runtime.folder import KernelFolder
 
@@ -56,6 +56,7 @@ class HostImports:
             self._swap()
 
     def _swap(self) -> None:
+        ON_HOST.set(self._depth > 0)
         names = ["cupy"]
         if self._package:
             names += [name for name in list(sys.modules) if f"{name}.".startswith(self._package)]

@@ -1,0 +1,1 @@
+"""The kernels of the `demo` library, whose ops are declared in registry/."""

@@ -1,0 +1,22 @@
+"""Set the elements under a mask to one value."""
+
+import numpy as np
+
+from opgen.runtime import BOOLEAN, FLOATING, INTEGER, Array, Pointwise, Scalar
+
+DTYPES = BOOLEAN + INTEGER + FLOATING
+
+
+def masked_fill_cpu(self: Array, mask: Array, value: Scalar) -> Array:
+    if mask.dtype != bool:
+        raise TypeError(f"mask must be bool, not {mask.dtype}")
+    if self.dtype not in DTYPES:
+        raise TypeError(f"self must be bool, integer or floating, not {self.dtype}")
+    # The mask is copied, since it may lie in `self`.
+    np.copyto(self, self.dtype.type(value), where=mask.copy())
+    return self
+
+
+masked_fill_cuda = Pointwise(
+    "if (mask) self = value;", dtypes=DTYPES, dtype_of={"mask": "bool", "value": "self"}
+)

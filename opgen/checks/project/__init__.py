@@ -1,0 +1,1 @@
+"""Rules about a project: whether its kernels and its generated code fit its registry."""

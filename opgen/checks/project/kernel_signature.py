@@ -1,0 +1,92 @@
+import ast
+from collections.abc import Iterator, Sequence
+
+from opgen.checks.project.lookup import CUDA_KERNEL, SHAPE_FUNCTION, KernelUse, kernel_uses
+from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.schema.model import Argument
+from opgen.schema.variants import destinations
+from opgen.sources.registry import Registry
+
+# The argument at fault, if it is one of the schema's, and what is wrong.
+Drift = tuple[str | None, str]
+
+
+@rule("kernel-signature", Severity.ERROR, Scope.REGISTRY)
+def kernel_signature(registry: Registry) -> Iterator[Finding]:
+    """A kernel's parameters do not fit its schema.
+
+    A kernel gets every argument: the positional ones in order, and the keyword-only ones by name.
+    A shape function gets the same, without the destinations. A positional parameter may have any
+    name, except that of another argument, since the two would then change places unnoticed.
+
+    Wrong:
+
+    ```yaml
+    - func: shift(Tensor self, float by=1.0) -> Tensor
+      dispatch:
+        CPU: shift_cpu
+    ```
+
+    ```python
+    def shift_cpu(self):
+        return self + 1.0
+    ```
+
+    Right:
+
+    ```python
+    def shift_cpu(self, by):
+        return self + by
+    ```
+    """
+    for use in kernel_uses(registry):
+        if drift := _drift(use):
+            message = f"does not fit its {use.role} `{use.name}` in {use.place}, which {drift[1]}"
+            yield Finding(use.op, drift[0], message)
+
+
+def _drift(use: KernelUse) -> Drift | None:
+    schema = use.op.schema
+    left_out = destinations(schema) if use.role == SHAPE_FUNCTION else ()
+    arguments = [argument for argument in schema.arguments if argument not in left_out]
+    match use.definition.node if use.definition else None:
+        # A decorator may change the signature, and only running it would tell how.
+        case (
+            ast.FunctionDef(args=parameters, decorator_list=[])
+            | ast.Assign(value=ast.Lambda(args=parameters))
+        ):
+            return next(_drifts(arguments, parameters), None)
+        case ast.Assign(value=ast.Call(func=called)):
+            kind = ast.unparse(called).rpartition(".")[2]
+            if kind == "RawKernel":
+                return None, "is a bare `RawKernel`; name a function that launches it"
+            if kind == "Pointwise" and use.role != CUDA_KERNEL:
+                return None, "is a CUDA body"
+        case ast.Assign(value=ast.Constant()):
+            return None, "is not a function"
+    return None
+
+
+def _drifts(arguments: Sequence[Argument], function: ast.arguments) -> Iterator[Drift]:
+    from opgen.runtime.parameters import python_names
+
+    spelled = python_names(argument.name for argument in arguments)
+    positional = [argument.name for argument in arguments if not argument.keyword_only]
+    keywords = [argument.name for argument in arguments if argument.keyword_only]
+    slots = [parameter.arg for parameter in function.posonlyargs + function.args]
+    for name, slot in zip(positional, slots, strict=False):
+        if slot != spelled[name] and slot in spelled.values():
+            yield name, f"takes `{slot}` where the schema has `{name}`"
+    for name in positional[len(slots) :] if not function.vararg else ():
+        yield name, f"has no positional parameter for `{name}`"
+    by_name = slots[max(len(positional), len(function.posonlyargs)) :]
+    by_name += [parameter.arg for parameter in function.kwonlyargs]
+    for name in keywords if not function.kwarg else ():
+        if spelled[name] not in by_name:
+            yield name, f"does not take `{spelled[name]}` by keyword"
+    needed = slots[len(positional) : len(slots) - len(function.defaults)]
+    defaults = zip(function.kwonlyargs, function.kw_defaults, strict=True)
+    needed += [parameter.arg for parameter, default in defaults if default is None]
+    for slot in needed:
+        if slot not in (spelled[name] for name in keywords):
+            yield None, f"needs `{slot}`, an argument that it is not given"

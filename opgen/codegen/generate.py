@@ -1,0 +1,130 @@
+"""`opgen generate`: bring `generated/` up to date, and add the stubs that `kernels/` lacks."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from opgen.codegen import checksum
+from opgen.codegen.catalogue import Catalogue
+from opgen.codegen.package import render_package
+from opgen.codegen.stubs import render_stubs
+from opgen.errors import OpgenError
+from opgen.sources.project import Project, as_shown
+from opgen.sources.registry import Registry
+
+
+class Reason(StrEnum):
+    MISSING = "is missing"
+    OUTDATED = "is out of date"
+    OBSOLETE = "is no longer generated"
+    EDITED = "was edited by hand"
+    NO_STUB = "is a stub that is not written yet"
+
+
+@dataclass(frozen=True)
+class Change:
+    """A file that is not as it should be. `text` is what it should hold, or None for nothing."""
+
+    path: Path
+    reason: Reason
+    text: str | None
+
+    def __str__(self) -> str:
+        return f"{as_shown(self.path)} {self.reason}"
+
+    @property
+    def done(self) -> str:
+        """What to tell the user once the change is made."""
+        if self.reason is Reason.NO_STUB:
+            return f"wrote {as_shown(self.path)}, for you to fill in"
+        return f"{'removed' if self.text is None else 'wrote'} {as_shown(self.path)}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The changes that were made, or with `check` those that are due."""
+
+    changes: tuple[Change, ...]
+
+
+def generate(registry: Registry, *, check: bool = False, force: bool = False) -> Outcome:
+    project = registry.project
+    if project is None:
+        raise OpgenError("there is no project here; `opgen init` starts one")
+    _check_folders(project)
+    catalogue = Catalogue(registry)
+    try:
+        changes = stale_files(catalogue, project)
+        stubs = render_stubs(catalogue, project.kernels)
+        changes += [Change(path, Reason.NO_STUB, text) for path, text in stubs.items()]
+        if not check:
+            edited = [str(change) for change in changes if change.reason is Reason.EDITED]
+            if edited and not force:
+                advice = "nothing was written; move the edit elsewhere, or discard it with --force"
+                raise OpgenError("; ".join([*edited, advice]))
+            _apply(changes, project)
+    except OSError as error:
+        path = as_shown(Path(error.filename or project.generated))
+        raise OpgenError(f"{path}: {error.strerror}") from error
+    return Outcome(tuple(changes))
+
+
+def stale_files(catalogue: Catalogue, project: Project) -> list[Change]:
+    """How `generated/` differs from what it should be. Others' files in it are left alone."""
+    wanted = {
+        project.generated / name: checksum.stamped(text)
+        for name, text in render_package(catalogue, project).items()
+    }
+    changes = []
+    for path in sorted({*wanted, *project.generated.glob("*.py")}):
+        # Read with any line ends, since git may have converted them.
+        present = path.read_text("utf-8", "replace") if path.is_file() else None
+        if present is None and path.is_dir() and path in wanted:
+            raise OpgenError(f"{as_shown(path)} is a folder, where a generated file belongs")
+        if reason := _reason(present, wanted.get(path)):
+            changes.append(Change(path, reason, wanted.get(path)))
+    return changes
+
+
+def create_files(files: Mapping[Path, str]) -> None:
+    """Write new files. It fails rather than replace one, or follow a link."""
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+
+
+def _reason(present: str | None, wanted: str | None) -> Reason | None:
+    if present == wanted:
+        return None
+    if present is None:
+        return Reason.MISSING
+    if wanted is None and not checksum.is_ours(present):
+        return None
+    if present.strip() and not checksum.is_intact(present):
+        return Reason.EDITED
+    return Reason.OBSOLETE if wanted is None else Reason.OUTDATED
+
+
+def _apply(changes: list[Change], project: Project) -> None:
+    """Write everything aside first, so that a full disk leaves `generated/` as it was."""
+    stubs = {c.path: c.text for c in changes if c.reason is Reason.NO_STUB and c.text}
+    generated = [change for change in changes if change.path not in stubs]
+    project.generated.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=project.generated, prefix=".opgen-") as scratch:
+        create_files({Path(scratch, c.path.name): c.text for c in generated if c.text})
+        create_files(stubs)
+        for change in generated:
+            if change.text is None:
+                change.path.unlink()
+            else:
+                os.replace(Path(scratch, change.path.name), change.path)
+
+
+def _check_folders(project: Project) -> None:
+    kernels, generated = project.kernels.resolve(), project.generated.resolve()
+    if kernels.is_relative_to(generated) or generated.is_relative_to(kernels):
+        raise OpgenError("`kernels` and `generated` must be separate folders, neither in the other")

@@ -1,0 +1,1 @@
+"""Ops as `torch.library` operators. Only `generated.torch_ops` leads here."""

@@ -1,0 +1,143 @@
+"""The real and the fake kernel that PyTorch calls for an op."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import torch
+
+from opgen.runtime.arrays import Shaped, import_cupy, leaves, map_leaves, may_overlap, pack
+from opgen.runtime.kernels import Kernels
+from opgen.runtime.operator import Kernel, Operator
+from opgen.runtime.parameters import Result, element_of
+from opgen.runtime.pytorch import exchange
+from opgen.runtime.shapes import concrete, result_shapes, unpack
+from opgen.runtime.signature import Misfit, Values
+from opgen.runtime.variants import Variant
+
+
+def bound(op: Operator, args: tuple[Any, ...], kwargs: Values) -> Values:
+    """Every argument by name. PyTorch leaves out those that have their default."""
+    given = op.signature.assign(args, kwargs)
+    assert not isinstance(given, Misfit)
+    return {p.name: given[p.name] if p.name in given else p.fresh_default() for p in op.parameters}
+
+
+def is_view(op: Operator, result: Result) -> bool:
+    return any(p.name == result.alias and not p.written for p in op.parameters)
+
+
+def run(op: Operator, given: Values) -> Any:
+    device = _device(op, given)
+    on_device = device.type == "cuda"
+    with ExitStack() as stack:
+        if on_device:
+            stack.enter_context(exchange.on_current_stream(device))
+        values = {name: map_leaves(_to_kernel, value) for name, value in given.items()}
+        for parameter in op.parameters:
+            if parameter.type in ("Generator", "Generator?"):
+                seeded = exchange.seeded(given[parameter.name], import_cupy() if on_device else np)
+                values[parameter.name] = stack.enter_context(seeded)
+        args, kwargs = op.signature.split(values)
+        returned = op.kernel("cuda" if on_device else "cpu")(*args, **kwargs)
+        # The writes went past autograd, which must know of them to refuse a stale backward pass.
+        for tensor in leaves([given[p.name] for p in op.parameters if p.written and p.is_tensor]):
+            if not tensor.is_inference():
+                torch.autograd.graph.increment_version(tensor)
+        pairs = zip(op.results, unpack(op, returned), strict=True)
+        return pack([_from_kernel(op, result, value, given, values) for result, value in pairs])
+
+
+def fake(op: Operator, given: Values) -> Any:
+    """Tensors with no data, shaped as the real ones would be."""
+    if any(is_view(op, result) for result in op.results):
+        return traced_views(op, given)
+    values = {name: map_leaves(_to_shaped, value) for name, value in given.items()}
+    args, kwargs = op.signature.split(values)
+    device = _device(op, given)
+
+    def empty(like: Any) -> Any:
+        if like is None:
+            return None
+        return torch.empty(like.shape, dtype=exchange.torch_dtype(like.dtype), device=device)
+
+    results = []
+    for result, like in zip(op.results, unpack(op, _describer(op)(*args, **kwargs)), strict=True):
+        is_tensor = element_of(result.type) == "Tensor"
+        new = (
+            given[result.alias] if result.alias else map_leaves(empty, like) if is_tensor else like
+        )
+        results.append(new)
+    return pack(results)
+
+
+def traced_views(op: Operator, given: Values) -> Any:
+    """A view op as `as_strided`, found by running its reference over memory that stays untouched.
+
+    That fixes every size, so a compiled graph holds for the sizes that it was traced with.
+    """
+    values = {name: map_leaves(_laid_out_alike, value) for name, value in given.items()}
+    args, kwargs = op.signature.split(values)
+    pairs = zip(op.results, unpack(op, op.kernel("cpu")(*args, **kwargs)), strict=True)
+    return pack([_from_kernel(op, result, value, given, values) for result, value in pairs])
+
+
+def _describer(op: Operator) -> Kernel:
+    """The op over `Shaped`. A variant's own body serves, so it makes the same checks."""
+    implementation = op.implementation
+    if isinstance(implementation, Variant):
+        return implementation.around(op, _describer(implementation.source), None)
+    assert isinstance(implementation, Kernels)
+    return lambda *args, **kwargs: result_shapes(
+        op, implementation, op.signature.join(args, kwargs)
+    )
+
+
+def _device(op: Operator, given: Values) -> Any:
+    devices = {tensor.device for tensor in leaves([given[name] for name in op.signature.tensors])}
+    if len(devices) > 1:
+        listed = " and ".join(sorted(map(str, devices)))
+        raise RuntimeError(f"{op.name}: cannot mix devices: {listed}")
+    named = [given[p.name] for p in op.parameters if p.element == "Device"]
+    generators = leaves([given[p.name] for p in op.parameters if p.element == "Generator"])
+    return torch.device([*devices, *leaves(named), *(g.device for g in generators), "cpu"][0])
+
+
+def _from_kernel(op: Operator, result: Result, value: Any, given: Values, values: Values) -> Any:
+    if element_of(result.type) != "Tensor":
+        return map_leaves(lambda item: item.item() if hasattr(item, "item") else item, value)
+    if result.alias is None:
+        return map_leaves(lambda a: None if a is None else exchange.as_tensor(a), value)
+    if not is_view(op, result):
+        return given[result.alias]
+    bases = list(zip(leaves(given[result.alias]), leaves(values[result.alias]), strict=True))
+
+    def view_of(view: Any) -> Any:
+        for tensor, base in bases:
+            if not view.size or may_overlap(base, view):
+                return exchange.as_view(tensor, base, view)
+        # As with `reshape`, the kernel may have had to copy.
+        if type(bases[0][0]) is not torch.Tensor or torch._is_functional_tensor(bases[0][0]):
+            raise RuntimeError(f"{op.name} cannot be traced on arguments that make it copy")
+        return exchange.as_tensor(view)
+
+    return map_leaves(view_of, value)
+
+
+def _to_kernel(value: Any) -> Any:
+    return exchange.as_array(value) if isinstance(value, torch.Tensor) else exchange.plain(value)
+
+
+def _to_shaped(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return Shaped(value.shape, exchange.numpy_dtype(value.dtype))
+    return None if isinstance(value, torch.Generator) else exchange.plain(value)
+
+
+def _laid_out_alike(value: Any) -> Any:
+    if not isinstance(value, torch.Tensor):
+        return concrete(exchange.plain(value))
+    dtype = exchange.numpy_dtype(value.dtype)
+    shape, strides = [*map(int, value.shape)], [*map(int, value.stride())]
+    span = 1 + sum(max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True))
+    return np.ndarray(shape, dtype, np.zeros(span, dtype), 0, [s * dtype.itemsize for s in strides])

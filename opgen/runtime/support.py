@@ -1,0 +1,58 @@
+"""All that generated code imports. Code that any release generated must find its names here."""
+
+from typing import Any
+
+from numpy import dtype
+from numpy.typing import DTypeLike
+
+from opgen.runtime import methods
+from opgen.runtime.arrays import Array, DType, Generator, Scalar
+from opgen.runtime.folder import KernelFolder
+from opgen.runtime.kernels import Kernels
+from opgen.runtime.operator import Operator, Overloads
+from opgen.runtime.overrides import ArrayLike
+from opgen.runtime.parameters import Parameter, Result
+from opgen.runtime.variants import Source, Variant
+
+__all__ = [
+    "Array",
+    "ArrayLike",
+    "DType",
+    "DTypeLike",
+    "Generator",
+    "KernelFolder",
+    "Kernels",
+    "Operator",
+    "Parameter",
+    "Result",
+    "Scalar",
+    "Source",
+    "Variant",
+    "dtype",
+    "methods",
+    "overloads",
+    "register_with_torch",
+    "require_format",
+]
+
+FORMAT = 1
+
+
+def require_format(version: int) -> None:
+    if not 1 <= version <= FORMAT:
+        raise ImportError(
+            f"this code was generated in format {version}, and the installed opgen reads formats "
+            f"up to {FORMAT}: upgrade opgen, or run `opgen generate`"
+        )
+
+
+def overloads(*operators: Operator) -> Any:
+    """`ops.NAME`. Its type is the protocol that generated code declares for it."""
+    return Overloads(*operators)
+
+
+def register_with_torch(*operators: Operator, namespace: str) -> object:
+    """Returns the handle that keeps them registered. `namespace` is for ops that have none."""
+    from opgen.runtime.pytorch.registration import register
+
+    return register(operators, namespace)

@@ -1,9 +1,9 @@
 """The command line. A command's file imports the work it does only when it is run."""
 
+import gc
 import io
 import os
 import sys
-import traceback
 from typing import Any
 
 import click
@@ -18,6 +18,7 @@ from opgen.errors import OpgenError
 from opgen.report.terminal import inert
 
 _CANNOT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _Program(click.Group):
@@ -41,7 +42,7 @@ class _Program(click.Group):
             click.echo(f"opgen: error: {inert(str(error))}", err=True)
             ctx.exit(_CANNOT)
         except Exception:
-            traceback.print_exc()
+            sys.excepthook(*sys.exc_info())
             click.echo("opgen: internal error. Please report it, with the lines above.", err=True)
             ctx.exit(_CANNOT)
 
@@ -61,4 +62,6 @@ def program() -> None:
 
 
 def main() -> None:
+    # Reading makes many objects and frees few, so frequent collections would find nothing.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     program(prog_name="opgen")

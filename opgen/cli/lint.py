@@ -1,14 +1,19 @@
 """`opgen lint`."""
 
+from __future__ import annotations
+
 import sys
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from opgen.report.formats import FORMATS, render
+from opgen.report.model import Report, counted
 from opgen.report.terminal import inert, progress_line, wants_colour
+
+if TYPE_CHECKING:
+    from opgen.fix.fixes import Fixes
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -83,11 +88,8 @@ def lint(fix: bool, diff: bool, format_: str, reproducers: bool, **flags: Any) -
     PATHs are YAML, C++ or Python files, or folders of them. The default is what [tool.opgen] in
     pyproject.toml names, or else registry/.
     """
-    from opgen.fix.diff import unified_diff
-    from opgen.fix.writing import replace_sources
     from opgen.lint.driver import Lint
     from opgen.lint.request import Request
-    from opgen.report.model import counted
 
     if diff and flags["update_baseline"]:
         raise click.UsageError("--diff writes nothing, so it cannot go with --update-baseline")
@@ -96,24 +98,25 @@ def lint(fix: bool, diff: bool, format_: str, reproducers: bool, **flags: Any) -
         unfixed = run.report() if diff else None
         fixes = run.fix() if fix or diff else None
     if fixes and unfixed:
-        patch = "".join(unified_diff(*pair) for pair in fixes.files)
-        sys.stdout.write(inert(patch.replace("\r\n", "\n")) if sys.stdout.isatty() else patch)
-        sys.stdout.flush()
-        scope = (
-            f"{counted(len(unfixed.findings), 'finding')}, in {counted(len(fixes.files), 'file')}"
-        )
-        for line in (
-            *(f"note: {note}" for note in run.notes),
-            f"--fix would repair {fixes.count} of {scope}.",
-        ):
-            click.echo(inert(line), err=True)
         report = unfixed
+        _show_diff(fixes, report)
     else:
         if fixes:
-            replace_sources(fixes.files)
-        report = replace(run.report(), fixed=fixes.count if fixes else 0)
-        colour = wants_colour(sys.stdout)
-        click.echo(
-            render(report, format_, colour=colour, reproducers=reproducers), nl=False, color=True
-        )
+            fixes.write()
+        report = run.report()
+        text = render(report, format_, colour=wants_colour(sys.stdout), reproducers=reproducers)
+        click.echo(text, nl=False, color=True)
     sys.exit(1 if report.fails(strict=run.request.strict) else 0)
+
+
+def _show_diff(fixes: Fixes, report: Report) -> None:
+    """A patch must keep its bytes, but a terminal must not be handed the file's control codes."""
+    patch = fixes.diff()
+    if sys.stdout.isatty():
+        click.echo(inert(patch.decode(errors="replace").replace("\r\n", "\n")), nl=False)
+    else:
+        click.echo(patch, nl=False)
+    for refusal in fixes.refusals:
+        click.echo(inert(f"note: {refusal}"), err=True)
+    findings, files = counted(len(report.findings), "finding"), counted(len(fixes.files), "file")
+    click.echo(f"--fix would repair {fixes.count} of {findings}, in {files}.", err=True)

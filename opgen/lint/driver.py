@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opgen.checks.rule import Finding, Scope
 from opgen.errors import OpgenError
@@ -14,27 +15,21 @@ from opgen.lint.reach import Reach
 from opgen.lint.request import Request
 from opgen.report.model import OpRow, Report, counted
 from opgen.sources.registry import Registry
-from opgen.sources.text import SourceFile
 from opgen.sources.waivers import Waivers, read_waivers
 from opgen.sources.workspace import Unit, default_paths, governing_project, read_units
 
+if TYPE_CHECKING:
+    from opgen.fix.fixes import Fixes
+
 # One repair can bring the next to light, as a new variant does. Real files need one round.
 MAX_FIX_ROUNDS = 5
-
-
-@dataclass(frozen=True)
-class Fixes:
-    """Each file before and after, and how many findings that repairs. Nothing is written yet."""
-
-    files: list[tuple[SourceFile, SourceFile]]
-    count: int
 
 
 class Lint:
     def __init__(self, request: Request, progress: Progress | None = None) -> None:
         self.settings = governing_project(request.paths)
         self.request = request.with_settings(self.settings)
-        self.notes: list[str] = []
+        self.fixes: Fixes | None = None
         self.baseline = None
         if self.request.baseline and not request.update_baseline:
             from opgen.lint.baseline import Baseline
@@ -80,23 +75,26 @@ class Lint:
 
     def fix(self) -> Fixes:
         """Repair what can be repaired, in memory. `report` then shows what remains."""
+        from opgen.fix.fixes import Fixes
         from opgen.fix.verify import apply_repairs
 
-        files, count = [], 0
+        self.fixes = fixes = Fixes()
         for inspection in self.inspections:
             before = [contents.file for contents in inspection.unit.registry.files]
             for _ in range(MAX_FIX_ROUNDS):
                 plan = self._plan(inspection, self.waivers([inspection.unit]))
                 applied = apply_repairs(inspection.unit, plan.repairs)
-                self.notes += applied.refusals
+                fixes.refusals += (line for line in applied.refusals if line not in fixes.refusals)
                 if not applied.count:
                     break
-                count += applied.count
+                fixes.count += applied.count
                 inspection.unit = applied.unit
                 inspection.judge()
             after = [contents.file for contents in inspection.unit.registry.files]
-            files += [pair for pair in zip(before, after, strict=True) if pair[0] is not pair[1]]
-        return Fixes(files, count)
+            fixes.files += [
+                pair for pair in zip(before, after, strict=True) if pair[0] is not pair[1]
+            ]
+        return fixes
 
     def report(self) -> Report:
         units = [inspection.unit for inspection in self.inspections]
@@ -120,6 +118,7 @@ class Lint:
                 span for u in units for contents in u.registry.files for span in contents.unread
             ],
             waived=waived,
+            fixed=self.fixes.count if self.fixes else 0,
         )
         return self._against_baseline(report, reach)
 
@@ -152,7 +151,7 @@ class Lint:
             yield f"{counted(in_aten, 'bare name')} not resolved, since torch is not installed"
         if elsewhere := len(unresolved) - in_aten:
             yield f"{counted(elsewhere, 'bare name')} outside aten not resolved"
-        yield from self.notes
+        yield from self.fixes.refusals if self.fixes else ()
 
 
 def _merged(rows: Iterable[OpRow]) -> list[OpRow]:

@@ -1,16 +1,20 @@
 """Choose a format by name."""
 
+from importlib import import_module
+
 from opgen.report.model import Report
 
-FORMATS = ("text", "json", "github", "sarif")
+_MODULES = {
+    "text": "opgen.report.text",
+    "json": "opgen.report.json_report",
+    "github": "opgen.report.github",
+    "sarif": "opgen.report.sarif",
+}
+FORMATS = tuple(_MODULES)
 
 
 def render(report: Report, name: str, *, colour: bool = False, reproducers: bool = False) -> str:
     """The whole report, ending in a line break. The options are for `text` alone."""
-    from opgen.report import github, json_report, sarif, text
-
-    if name == "text":
-        return text.render(report, colour=colour, reproducers=reproducers)
-    return {"json": json_report.render, "github": github.render, "sarif": sarif.render}[name](
-        report
-    )
+    module = import_module(_MODULES[name])
+    options = {"colour": colour, "reproducers": reproducers} if name == "text" else {}
+    return str(module.render(report, **options))

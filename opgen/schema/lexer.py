@@ -1,6 +1,7 @@
 """Split a schema into tokens, as TorchScript's lexer does."""
 
 import re
+from itertools import accumulate, compress
 
 # Words that TorchScript reserves, so that nothing in a schema can be named by them.
 KEYWORDS = frozenset(
@@ -10,14 +11,14 @@ KEYWORDS = frozenset(
 )
 
 _TOKEN = re.compile(
-    r"""
+    r"""(
       [A-Za-z_]\w*
     | 0[xX][0-9a-fA-F]+ | (?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?j?
     | -> | \.\.\.
     | "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*'
     | \#[^\n]*
     | \S
-    """,
+    )""",
     re.VERBOSE | re.ASCII | re.DOTALL,
 )
 
@@ -26,8 +27,12 @@ END = ""
 
 def tokenize(text: str) -> tuple[list[str], list[int]]:
     """The tokens and their offsets. The last token is `END`."""
-    matches = [match for match in _TOKEN.finditer(text) if text[match.start()] != "#"]
-    return [*(m[0] for m in matches), END], [*(m.start() for m in matches), len(text)]
+    pieces = _TOKEN.split(text)  # The blanks and the tokens, in turn.
+    tokens, offsets = [*pieces[1::2], END], list(accumulate(map(len, pieces)))[::2]
+    if "#" in text:
+        kept = [token[:1] != "#" for token in tokens]
+        return list(compress(tokens, kept)), list(compress(offsets, kept))
+    return tokens, offsets
 
 
 def is_name(token: str) -> bool:

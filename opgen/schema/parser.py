@@ -16,6 +16,7 @@ from opgen.schema.model import (
     Schema,
     Symbol,
     Type,
+    annotated,
     innermost,
     required,
 )
@@ -23,6 +24,7 @@ from opgen.schema.vocabulary import (
     CLASS_PREFIX,
     CONTAINERS,
     DTYPE_SYMBOLS,
+    RESERVED_NAMES,
     RESPELLINGS,
     SYMBOLS,
     TYPES,
@@ -32,6 +34,8 @@ from opgen.schema.vocabulary import (
 MAX_TYPE_DEPTH = 32
 _ESCAPES = {"n": "\n", "t": "\t", "a": "\a", "b": "\b", "f": "\f", "v": "\v", "\n": ""}
 _MODULE_ATTRIBUTES = frozenset(dir(ModuleType))
+_TYPES_BY_LOWER_CASE = {name.lower(): name for name in TYPES}
+_PLAIN_TYPES = {name: Named(name) for name in TYPES}
 _LIST_DEFAULT_ELEMENTS = {"int", "SymInt", "float", "complex", "bool"}
 
 
@@ -62,6 +66,10 @@ class _Parser:
         if name in _MODULE_ATTRIBUTES and not self.builtin:
             message = f"`{name}` cannot name an op: every namespace has that attribute"
             raise self.error(message, self.at - 1)
+        if name in RESERVED_NAMES and not self.builtin:
+            raise self.error(
+                f"`{name}` cannot name an op, since `torch.ops` has that attribute", self.at - 1
+            )
         overload = ""
         if self.skip("."):
             overload = self.name("an overload name")
@@ -120,10 +128,14 @@ class _Parser:
 
     def sized_type(self) -> Type:
         """A type as an argument has it: only here may a list have a size."""
+        plain = _PLAIN_TYPES.get(self.tokens[self.at])
+        if plain and self.tokens[self.at + 1] not in ("(", "!", "[", "?"):  # Most are so.
+            self.at += 1
+            return plain
         type_ = self.type()
         if self.skip("["):
             token = self.tokens[self.at]
-            if not (token.isascii() and token.isdigit() and len(token) < 6):
+            if not (token.isascii() and token.isdigit() and len(token) < 5):
                 raise self.unexpected("a size or `]`")
             self.at += 1
             self.expect("]")
@@ -142,7 +154,9 @@ class _Parser:
                 type_ = ListOf(type_, None, self.alias())
             elif self.skip("?"):
                 if self.tokens[self.at] in ("!", "("):
-                    raise self.error("the annotation goes before `?`: `Tensor!?`, `Tensor(a!)?`")
+                    at = self.at
+                    meant = f"{annotated(type_, self.alias())}?"
+                    raise self.error(f"the annotation goes before `?`; write `{meant}`", at)
                 type_ = OptionalOf(type_)
             else:
                 return type_
@@ -152,7 +166,8 @@ class _Parser:
         first, token = self.at, self.tokens[self.at]
         if token in TYPES:
             self.at += 1
-            return Named(token, self.alias())
+            alias = self.alias()
+            return Named(token, alias) if alias else _PLAIN_TYPES[token]
         if token == "(":
             return Named("", None, tuple(self.type(depth + 1) for _ in self.items("(", ")")))
         name = self.name("a type")
@@ -166,8 +181,17 @@ class _Parser:
                 name += "." + self.name("a class name")
             if not name.startswith(CLASS_PREFIX) or name.count(".") != 4:
                 raise self.error(f"a class is named `{CLASS_PREFIX}NAMESPACE.NAME`", first)
+        elif self.tokens[self.at] == ".":  # An opaque type, registered under its Python name.
+            while self.skip("."):
+                name += "." + self.name("a class name")
+            last = name.rpartition(".")[2]
+            if last in TYPES or not last.lstrip("_")[:1].isupper():
+                raise self.error(f"unknown type `{name}`{_suggestion(last)}", first)
         elif not (self.builtin and is_type_variable(name)):
-            raise self.error(f"unknown type `{name}`{_suggestion(name)}", first)
+            is_qualified = self.tokens[self.at : self.at + 2] == [":", ":"]
+            meant = self.tokens[self.at + 2] if is_qualified else name
+            shown = f"{name}::{meant}" if is_qualified else name
+            raise self.error(f"unknown type `{shown}`{_suggestion(meant)}", first)
         return Named(name, self.alias())
 
     def alias(self) -> Alias | None:
@@ -287,7 +311,10 @@ class _Parser:
 
 
 def _suggestion(word: str) -> str:
-    return f"; write `{RESPELLINGS[word]}`" if word in RESPELLINGS else ""
+    meant = (
+        word if word in TYPES else RESPELLINGS.get(word) or _TYPES_BY_LOWER_CASE.get(word.lower())
+    )
+    return f"; write `{meant}`" if meant else ""
 
 
 def _unescape(match: re.Match[str]) -> str:

@@ -12,6 +12,12 @@ CONTAINERS = {"Dict": 2, "Union": None, "Future": 1, "RRef": 1, "Await": 1}
 
 CLASS_PREFIX = "__torch__.torch.classes."
 
+# Attributes of every namespace in `torch.ops`, which would hide an op of that name.
+RESERVED_NAMES = frozenset(
+    {"__class__", "__delattr__", "__dict__", "__dir__", "__doc__", "__getattr__", "__init__"}
+    | {"__getattribute__", "__module__", "__name__", "__new__", "__setattr__"}
+)
+
 DTYPE_SYMBOLS = frozenset(
     {"bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64"}
     | {"short", "int", "long", "half", "float", "double", "bfloat16", "float16", "float32"}
@@ -28,13 +34,22 @@ RESPELLINGS = {
     "double": "float",
     "int64_t": "int",
     "long": "int",
-    "Int": "int",
+    "size_t": "int",
+    "SymFloat": "float",
+    "IntArrayRef": "int[]",
+    "TensorList": "Tensor[]",
+    "List": "TYPE[]",
+    "Optional": "TYPE?",
+    "optional": "TYPE?",
+    "dtype": "ScalarType",
+    "Number": "Scalar",
     "string": "str",
     "boolean": "bool",
-    "tensor": "Tensor",
     "void": "()",
     "true": "True",
     "false": "False",
+    "nullptr": "None",
+    "nullopt": "None",
 }
 
 

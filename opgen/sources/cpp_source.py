@@ -9,9 +9,9 @@ from opgen.sources.cpp_lexer import lex
 from opgen.sources.op import Site
 from opgen.sources.text import Literal, SourceFile, Span, joined
 
-_MAY_DECLARE = re.compile(
-    r"TORCH_LIBRARY|RegisterOperators|torch::Library|\bdef\s*\([^;]{0,2000}?->"
-)
+_REGISTRARS = ("TORCH_LIBRARY", "RegisterOperators", "torch::Library")
+_DEF_WITH_ARROW = re.compile(r"def\s*\([^;]{0,2000}?->")
+_PLACEHOLDER = re.compile(r"\{[{%]|\$\{|@\w+@")
 _LIBRARY_MACRO = re.compile(r"\w*TORCH_LIBRARY(?!_IMPL)\w*")
 # These use the name as it is written. Any other macro round them expands it first.
 _LITERAL_MACROS = re.compile(r"(?:STABLE_)?TORCH_LIBRARY(?:_FRAGMENT)?")
@@ -20,7 +20,7 @@ _MAX_WRAPPERS = 8
 
 
 def read_cpp(file: SourceFile, namespace: str = "") -> Contents:
-    if not _MAY_DECLARE.search(file.text):
+    if not (any(word in file.text for word in _REGISTRARS) or _DEF_WITH_ARROW.search(file.text)):
         return Contents(file)
     return _Reader(file, namespace).read()
 
@@ -115,6 +115,8 @@ class _Reader:
             receiver = self.receivers[at] = self.receiver(at)
             is_library = receiver in self.libraries or bool(block and receiver == block.variable)
             literal = self.string(arguments[0])
+            if literal and _PLACEHOLDER.search(literal.value):  # A template of a source file.
+                literal = None
             # pybind11's `def` takes a bare name. So may a library's, if C++ types imply the rest.
             if literal and (
                 looks_like_schema(literal.value) or (is_library and "(" in literal.value)

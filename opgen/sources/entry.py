@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import NamedTuple
 
 from opgen.sources.text import SourceFile, Span
@@ -35,7 +36,7 @@ class Dialect(Enum):
         | {"structured_inherit", "impl_ns", "version"}
     )
 
-    @property
+    @cached_property
     def keys(self) -> frozenset[str]:
         return _COMMON_KEYS | self.value
 
@@ -74,17 +75,15 @@ class Entry:
         nodes = value.items if isinstance(value, Items) else [value]
         return [word for node in nodes for word in self.split(node)]
 
-    def dispatch_keys(self) -> list[tuple[Word, str]]:
-        """Each dispatch key, with the name of its kernel."""
+    def dispatch(self) -> dict[str, str]:
+        """The kernel of each dispatch key."""
         table = self.table.values.get("dispatch")
-        if not isinstance(table, Table):
-            return []
-        return [
-            (word, kernel.value.strip())
-            for keys, kernel in table.values.items()
+        return {
+            key: kernel.value.strip()
+            for keys, kernel in (table.values.items() if isinstance(table, Table) else ())
             if isinstance(kernel, Scalar) and not kernel.is_null
-            for word in self.split(table.keys[keys])
-        ]
+            for key in _WORD.findall(keys)
+        }
 
     def split(self, node: Node) -> list[Word]:
         if not isinstance(node, Scalar) or node.is_null:

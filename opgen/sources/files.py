@@ -1,8 +1,6 @@
 """The files in a folder that may declare ops."""
 
 import os
-import subprocess
-import tempfile
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -61,12 +59,16 @@ def _listed_by_git(folder: Path) -> list[str] | None:
         return _git(folder, *_LIST) or None
     if not os.path.isfile(folder / ".gitignore"):
         return None
+    import tempfile
+
     with tempfile.TemporaryDirectory() as empty:  # An unpacked archive still says what to ignore.
         _git(Path(empty), "init", "--bare", "--template=")
         return _git(folder, f"--git-dir={empty}", "--work-tree=.", *_LIST)
 
 
 def _git(folder: Path, *arguments: str) -> list[str] | None:
+    import subprocess
+
     # Inside a hook these point at the repository being committed to, which may be another.
     located = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
     environment = {key: value for key, value in os.environ.items() if key not in located}

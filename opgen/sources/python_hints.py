@@ -12,7 +12,10 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 _SIMPLE = {
     **{name: name for name in ("Tensor", "float", "bool", "str")},
-    "int": "SymInt", "Number": "Scalar", "dtype": "ScalarType", "device": "Device",
+    "int": "SymInt",
+    "Number": "Scalar",
+    "dtype": "ScalarType",
+    "device": "Device",
 }
 _LISTS = ("List", "list", "Sequence")
 

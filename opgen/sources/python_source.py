@@ -15,13 +15,14 @@ from opgen.sources.python_hints import Function, UnknownHintError, inferred_sche
 from opgen.sources.python_strings import Strings
 from opgen.sources.text import Literal, SourceFile, Span, joined
 
-_MAY_DECLARE = re.compile(r"\bdefine\b|custom_op|triton_op")
 _DECORATORS = ("custom_op", "triton_op")
+# One pattern for each word, since a pattern that begins with a fixed word is searched far faster.
+_MAY_DECLARE = [re.compile(rf"{word}(?:\s*\(| as )") for word in ("define", *_DECORATORS)]
 _LIBRARIES = ("Library", "_scoped_library")
 
 
 def read_python(file: SourceFile, namespace: str = "") -> Contents:
-    if not _MAY_DECLARE.search(file.text):
+    if not any(pattern.search(file.text) for pattern in _MAY_DECLARE):
         return Contents(file)
     try:
         with warnings.catch_warnings(action="ignore"):

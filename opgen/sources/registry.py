@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +32,7 @@ class Registry:
     derived: list[Op] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     unresolved: list[BareName] = field(default_factory=list)
+    _forms: dict[Hashable, defaultdict[Hashable, list[Op]]] = field(default_factory=dict)
 
     @property
     def entries(self) -> Iterator[Entry]:
@@ -43,11 +44,12 @@ class Registry:
 
     def forms(self, op: Op) -> list[Op]:
         """The plain, in-place, out= and functional forms of an op, itself among them."""
-        family = self.family(op)
-        if len(family) < 2:
-            return family
-        wanted = self._signature(op)
-        return [other for other in family if self._signature(other) == wanted]
+        key = _family_key(op)
+        if key not in self._forms:
+            groups = self._forms[key] = defaultdict(list)
+            for member in self.family(op):
+                groups[_signature(member)].append(member)
+        return self._forms[key][_signature(op)]
 
     @cached_property
     def _families(self) -> dict[tuple[str, str, str], list[Op]]:
@@ -56,22 +58,6 @@ class Registry:
             if not op.named_at:
                 families[_family_key(op)].append(op)
         return dict(families)
-
-    @cached_property
-    def _signatures(self) -> dict[Op, int]:
-        return {}
-
-    @cached_property
-    def _signature_numbers(self) -> dict[object, int]:
-        return {}
-
-    def _signature(self, op: Op) -> int:
-        """A number that the forms of one op share, since signatures are slow to compare."""
-        if op not in self._signatures:
-            numbers, schema = self._signature_numbers, op.schema
-            key = signature(replace(schema, namespace="") if schema.namespace else schema)
-            self._signatures[op] = numbers.setdefault(key, len(numbers))
-        return self._signatures[op]
 
 
 def read_registry(paths: Iterable[Path], project: Project | None = None) -> Registry:
@@ -83,10 +69,7 @@ def assemble(files: Sequence[Contents], project: Project | None = None) -> Regis
     declared = Registry(ops=[op for contents in files for op in contents.ops])
     registry = Registry(files, project, list(declared.ops))
     registry.problems += (problem for contents in files for problem in contents.problems)
-    variants: dict[object, Op] = {}
-    for op in declared.ops:
-        if op.autogen:
-            _derive(op, declared, registry, variants)
+    _derive(declared, registry)
     if names := [name for contents in files for name in contents.names]:
         _resolve(names, registry)
     return registry
@@ -108,23 +91,31 @@ def _family_key(op: Op) -> tuple[str, str, str]:
     return op.site.library, op.namespace, op.schema.base_name
 
 
-def _derive(op: Op, declared: Registry, registry: Registry, variants: dict[object, Op]) -> None:
-    assert op.entry
-    forms = declared.forms(op)
-    if op.entry.torchgen and is_decomposed(forms):
-        return
-    schemas = [form.schema for form in forms]
-    for word in op.entry.words("autogen"):
-        try:
-            schema = derive(word.text, op.schema, schemas)
-        except VariantError as error:
-            registry.problems.append(Problem("invalid-autogen", str(error), word.span, op.name))
-        else:
+def _signature(op: Op) -> Hashable:
+    """Some forms may spell the namespace out, and others not."""
+    return signature(replace(op.schema, namespace="") if op.schema.namespace else op.schema)
+
+
+def _derive(declared: Registry, registry: Registry) -> None:
+    sources: dict[Hashable, Op] = {}
+    for op in declared.ops:
+        if not (op.autogen and op.entry):
+            continue
+        if op.entry.torchgen and is_decomposed([op]) and is_decomposed(declared.forms(op)):
+            continue
+        family = [member.schema for member in declared.family(op)]
+        for word in op.entry.words("autogen"):
+            try:
+                schema = derive(word.text, op.schema, family)
+            except VariantError as error:
+                registry.problems.append(Problem("invalid-autogen", str(error), word.span, op.name))
+                continue
             # The plain and the in-place form may both ask for the one out= form.
-            variant = Op(schema, op.namespace, tags=op.tags, derived_from=op, site=op.site)
-            first = variants.setdefault((op.site, op.namespace, schema.full_name), variant)
-            if first is variant or first.derived_from not in forms:
+            key = op.site, op.namespace, schema.full_name
+            if key not in sources or sources[key] not in declared.forms(op):
+                variant = Op(schema, op.namespace, tags=op.tags, derived_from=op, site=op.site)
                 registry.derived.append(variant)
+            sources.setdefault(key, op)
 
 
 def _resolve(names: list[BareName], registry: Registry) -> None:

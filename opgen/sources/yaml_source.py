@@ -136,7 +136,7 @@ class _Reader:
                 subject.literal(self.file),
                 "aten" if site.scope == "official" else self.namespace,
                 self.span(table),
-                dispatch={key.text: kernel for key, kernel in entry.dispatch_keys()},
+                dispatch=entry.dispatch(),
                 tags=frozenset(word.text for word in entry.words("tags")),
                 autogen=tuple(word.text for word in entry.words("autogen")),
                 entry=entry,

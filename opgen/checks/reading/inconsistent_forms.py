@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.schema.forms import inputs
@@ -30,50 +30,63 @@ def inconsistent_forms(op: Op, registry: Registry) -> Iterator[Finding]:
     ```
     """
     schema = op.schema
-    if not (schema.is_inplace or schema.outs) or not (model := _model(op, registry)):
+    if not (schema.is_inplace or schema.outs):
         return
-    for position, (own, other) in enumerate(zip(inputs(schema), inputs(model), strict=True)):
-        is_destination = position == 0 and (schema.is_inplace or model.is_inplace)
-        writes_differ = own.is_written != other.is_written and not is_destination
-        if _differ(own, other) or (writes_differ and not _returns_writes(model, schema)):
-            message = f"has `{own}`, where `{model.full_name}` has `{other}`"
-            yield Finding(op, own.name, message)
+    own = inputs(schema)
+    for model in _models(op, own, registry):
+        pairs = _disagreements(schema, own, model)
+        if not pairs:
+            return
+        if _is_paired(op, model, registry):
+            for argument, other in pairs:
+                message = f"has `{argument}`, where `{model.schema.full_name}` has `{other}`"
+                yield Finding(op, argument.name, message)
+            return
 
 
-def _model(op: Op, registry: Registry) -> Schema | None:
-    """The form that `op` should agree with: one of equal types, or else one named as its pair."""
-    names = [argument.name for argument in inputs(op.schema)]
-    candidates = [
-        other
-        for other in registry.family(op)
-        if not (
-            other.derived_from or other.schema.outs or other.schema.name.endswith("_functional")
-        )
-        and not (other.schema.is_inplace and op.schema.is_inplace)
-        and other.site.shares_a_version(op.site)
-        and [argument.name for argument in inputs(other.schema)] == names
-    ]
-    if not candidates:
-        return None
-    forms = registry.forms(op)
-    paired = [other for other in candidates if other in forms] or [
-        other
-        for other in candidates
-        if other.schema.overload == op.schema.overload.removesuffix("out").rstrip("_")
-        and not any(
-            form.schema.is_inplace == op.schema.is_inplace and form is not other
-            for form in registry.forms(other)
-        )
-    ]
-    ranked = sorted(paired, key=lambda other: (not other.schema.written, other.schema.is_inplace))
-    plain = [other for other in ranked if not other.schema.is_inplace]
-    return (plain or ranked)[0].schema if ranked else None
+def _models(op: Op, own: Sequence[Argument], registry: Registry) -> Iterator[Op]:
+    """The plain, and then the in-place, forms whose arguments have the same names."""
+    names, inplace = [argument.name for argument in own], []
+    for other in registry.family(op):
+        schema = other.schema
+        if other is op or other.derived_from or schema.name.endswith("_functional"):
+            continue
+        if [a.name for a in schema.arguments] == names and other.site.shares_a_version(op.site):
+            if not schema.is_inplace:
+                yield other
+            elif not op.schema.is_inplace:
+                inplace.append(other)
+    yield from inplace
 
 
-def _differ(own: Argument, other: Argument) -> bool:
-    if annotated(own.type, None) != annotated(other.type, None):
-        return True
-    return bool(own.default and other.default and own.default.value != other.default.value)
+def _disagreements(
+    schema: Schema, own: Sequence[Argument], model: Op
+) -> list[tuple[Argument, Argument]]:
+    has_destination = schema.is_inplace or model.schema.is_inplace
+    pairs = []
+    for position, (left, right) in enumerate(zip(own, model.schema.arguments, strict=True)):
+        if left.default and right.default and left.default.value != right.default.value:
+            pairs.append((left, right))
+        elif left.type is not right.type and left.type != right.type:
+            writes_differ = left.is_written != right.is_written and not (
+                has_destination and position == 0
+            )
+            if annotated(left.type, None) != annotated(right.type, None) or (
+                writes_differ and not _returns_writes(model.schema, schema)
+            ):
+                pairs.append((left, right))
+    return pairs
+
+
+def _is_paired(op: Op, model: Op, registry: Registry) -> bool:
+    """Overloads differ in their types on purpose. Only the name then says that two are one op."""
+    if model.schema.overload == op.schema.overload.removesuffix("out").rstrip("_"):
+        return model in registry.forms(op) or _is_alone(op, registry)
+    return model in registry.forms(op)
+
+
+def _is_alone(op: Op, registry: Registry) -> bool:
+    return all(form.schema.outs or form.schema.is_inplace for form in registry.forms(op))
 
 
 def _returns_writes(model: Schema, schema: Schema) -> bool:

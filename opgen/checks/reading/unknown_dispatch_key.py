@@ -4,6 +4,7 @@ from functools import cache
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.sources.registry import Registry
 from opgen.sources.spelling import did_you_mean
+from opgen.sources.yaml_tree import Table
 
 _BACKENDS = (
     *("CPU", "CUDA", "HIP", "XLA", "MTIA", "MPS", "IPU", "XPU", "HPU", "VE", "Lazy", "Meta"),
@@ -44,8 +45,11 @@ def unknown_dispatch_key(registry: Registry) -> Iterator[Finding]:
     ```
     """
     hint = cache(did_you_mean)
+    is_known = cache(lambda keys: _KEYS.issuperset(map(str.strip, keys.split(","))))
     for entry in registry.entries:
-        for key, _ in entry.dispatch_keys():
-            if key.text not in _KEYS:
-                message = f"unknown dispatch key `{key.text}`{hint(key.text, _KEYS)}"
-                yield Finding(None, None, message, span=key.span, about=entry.name)
+        table = entry.table.values.get("dispatch")
+        for keys, node in table.keys.items() if isinstance(table, Table) else ():
+            for key in () if is_known(keys) else entry.split(node):
+                if key.text not in _KEYS:
+                    message = f"unknown dispatch key `{key.text}`{hint(key.text, _KEYS)}"
+                    yield Finding(None, None, message, span=key.span, about=entry.name)

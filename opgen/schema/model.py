@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +85,7 @@ def required(type_: Type) -> Type:
 def annotated(type_: Type, alias: Alias | None) -> Type:
     """The type with `alias` on its innermost element, and no annotation on a list."""
     if isinstance(type_, Named):
-        return replace(type_, alias=alias)
+        return type_ if type_.alias == alias else Named(type_.name, alias, type_.parameters)
     if isinstance(type_, ListOf):
         return ListOf(annotated(type_.element, alias), type_.size)
     return OptionalOf(annotated(type_.element, alias))
@@ -139,6 +139,8 @@ class Argument:
 
     @property
     def is_written(self) -> bool:
+        if isinstance(type_ := self.type, Named) and not type_.parameters:
+            return bool(type_.alias and type_.alias.writes)
         return any(alias.writes for alias in self.aliases)
 
     @property

@@ -33,11 +33,13 @@ def working_dtype(dtype: DType) -> DType:
 
 
 def floating_kernels(source: str, name: str) -> dict[DType, RawKernel]:
-    """A kernel for each floating dtype. It holds its numbers as `Stored`, and works in `T`."""
+    """A kernel for each floating dtype. Macros name the types that it stores and works in."""
     kernels = {}
     for dtype in map(np.dtype, FLOATING):
         stored, working = _CUDA_TYPES[dtype.name], _CUDA_TYPES[working_dtype(dtype).name]
-        kernels[dtype] = RawKernel(source, name, (f"-DStored={stored}", f"-DT={working}"))
+        kernels[dtype] = RawKernel(
+            source, name, (f"-DSTORED_TYPE={stored}", f"-DWORKING_TYPE={working}")
+        )
     return kernels
 
 

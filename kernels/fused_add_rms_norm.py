@@ -12,6 +12,8 @@ MAX_BLOCKS = 65536
 KERNELS = floating_kernels(
     """
 #include <cuda_fp16.h>
+using Stored = STORED_TYPE;
+using T = WORKING_TYPE;
 
 __device__ T warp_sum(T value) {
   for (int distance = 16; distance > 0; distance /= 2)

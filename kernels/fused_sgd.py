@@ -16,6 +16,8 @@ TABLE = np.dtype([(field, np.int64, BATCH) for field in ("grads", "params", "buf
 KERNELS = floating_kernels(
     """
 #include <cuda_fp16.h>
+using Stored = STORED_TYPE;
+using T = WORKING_TYPE;
 
 constexpr int kBatch = 64;
 struct Table {

@@ -3,6 +3,7 @@
 import keyword
 import sys
 from collections.abc import Iterable, Sequence
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -168,7 +169,15 @@ def _alias(definition: Definition) -> str:
 
 
 def _path_statements(folder: KernelFolder) -> tuple[str, ...]:
-    return "import sys", f"sys.path.insert(0, {str(folder.import_root)!r})"
+    statements = "import sys", f"sys.path.insert(0, {str(folder.import_root)!r})"
+    top = folder.package.partition(".")[0]
+    rival = PathFinder.find_spec(top)
+    if not rival or not rival.origin or Path(rival.origin).is_relative_to(folder.import_root / top):
+        return statements
+    # A folder with no __init__.py loses to an installed package, wherever it is on the path.
+    package = f"sys.modules[{top!r}]"
+    made = f"{package} = type(sys)({top!r})"
+    return *statements, made, f"{package}.__path__ = [{str(folder.import_root / top)!r}]"
 
 
 def _attributes(expression: str, names: Iterable[str]) -> str:

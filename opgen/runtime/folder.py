@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
@@ -35,12 +37,6 @@ class Definition:
             case ast.Assign(value=ast.Call(func=called, args=[ast.Constant(value=str(body)), *_])):
                 return ast.unparse(called).endswith("Pointwise") and not without_comments(body)
         return False
-
-    def load(self) -> Any:
-        module = import_module(self.module)
-        if not hasattr(module, self.name):
-            raise MissingKernelError(f"`{self.module}` has no `{self.name}`")
-        return getattr(module, self.name)
 
 
 class KernelFolder:
@@ -74,7 +70,34 @@ class KernelFolder:
     def load(self, definition: Definition) -> Any:
         if str(self.import_root) not in sys.path:
             sys.path.append(str(self.import_root))
-        return definition.load()
+        top, dot, rest = definition.module.partition(".")
+        module = import_module((self._import_top(top) if definition.path else top) + dot + rest)
+        if not hasattr(module, definition.name):
+            raise MissingKernelError(f"`{definition.module}` has no `{definition.name}`")
+        return getattr(module, definition.name)
+
+    def _import_top(self, name: str) -> str:
+        """Import the outermost package by its place, since `kernels` is a common name.
+
+        Returns what it is called in `sys.modules`: another name, if a stranger has this one.
+        """
+        home = self.import_root / name
+        while name in sys.modules:
+            if home in (Path(p).resolve() for p in getattr(sys.modules[name], "__path__", ())):
+                return name
+            name += "_"
+        init = home / "__init__.py"
+        spec = spec_from_file_location(name, init) if init.exists() else ModuleSpec(name, None)
+        assert spec
+        spec.submodule_search_locations = [str(home)]
+        sys.modules[name] = module = module_from_spec(spec)
+        try:
+            if spec.loader:
+                spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+        return name
 
     def why_absent(self, name: str) -> str:
         broken = "".join(f"; {path.name} {why}" for path, why in self.unreadable.items())
@@ -93,7 +116,7 @@ class KernelFolder:
         definitions = defaultdict(list)
         for path in sorted(self.path.rglob("*.py")):
             parts = path.relative_to(self.import_root).with_suffix("").parts
-            if any("." in part for part in parts):
+            if any("." in part for part in parts) or not path.is_file():
                 continue
             try:
                 tree = ast.parse(path.read_bytes(), path)

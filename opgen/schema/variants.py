@@ -212,6 +212,8 @@ def _with(schema: Schema, signature: Signature) -> Schema:
 
 
 def _bare(argument: Argument) -> Argument:
+    if not argument.aliases:
+        return argument
     return replace(argument, type=annotated(argument.type, None))
 
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from opgen.runtime.arrays import Shaped, import_cupy, leaves, map_leaves, may_overlap, pack
+from opgen.runtime.arrays import Shaped, import_cupy, leaves, map_leaves, pack
 from opgen.runtime.kernels import Kernels
 from opgen.runtime.operator import Kernel, Operator
 from opgen.runtime.parameters import Result, element_of
-from opgen.runtime.pytorch import exchange
-from opgen.runtime.shapes import concrete, result_shapes, unpack
+from opgen.runtime.pytorch import exchange, views
+from opgen.runtime.shapes import result_shapes, unpack
 from opgen.runtime.signature import Misfit, Values
 from opgen.runtime.variants import Variant
 
@@ -21,10 +21,6 @@ def bound(op: Operator, args: tuple[Any, ...], kwargs: Values) -> Values:
     given = op.signature.assign(args, kwargs)
     assert not isinstance(given, Misfit)
     return {p.name: given[p.name] if p.name in given else p.fresh_default() for p in op.parameters}
-
-
-def is_view(op: Operator, result: Result) -> bool:
-    return any(p.name == result.alias and not p.written for p in op.parameters)
 
 
 def run(op: Operator, given: Values) -> Any:
@@ -50,8 +46,10 @@ def run(op: Operator, given: Values) -> Any:
 
 def fake(op: Operator, given: Values) -> Any:
     """Tensors with no data, shaped as the real ones would be."""
-    if any(is_view(op, result) for result in op.results):
-        return traced_views(op, given)
+    if views.returns_views_alone(op):
+        return views.trace(op, given)
+    if any(views.is_view(op, result) for result in op.results):
+        raise NotImplementedError(f"{op.name} cannot be traced: it does more than return views")
     values = {name: map_leaves(_to_shaped, value) for name, value in given.items()}
     args, kwargs = op.signature.split(values)
     device = _device(op, given)
@@ -69,17 +67,6 @@ def fake(op: Operator, given: Values) -> Any:
         )
         results.append(new)
     return pack(results)
-
-
-def traced_views(op: Operator, given: Values) -> Any:
-    """A view op as `as_strided`, found by running its reference over memory that stays untouched.
-
-    That fixes every size, so a compiled graph holds for the sizes that it was traced with.
-    """
-    values = {name: map_leaves(_laid_out_alike, value) for name, value in given.items()}
-    args, kwargs = op.signature.split(values)
-    pairs = zip(op.results, unpack(op, op.kernel("cpu")(*args, **kwargs)), strict=True)
-    return pack([_from_kernel(op, result, value, given, values) for result, value in pairs])
 
 
 def _describer(op: Operator) -> Kernel:
@@ -108,20 +95,9 @@ def _from_kernel(op: Operator, result: Result, value: Any, given: Values, values
         return map_leaves(lambda item: item.item() if hasattr(item, "item") else item, value)
     if result.alias is None:
         return map_leaves(lambda a: None if a is None else exchange.as_tensor(a), value)
-    if not is_view(op, result):
-        return given[result.alias]
-    bases = list(zip(leaves(given[result.alias]), leaves(values[result.alias]), strict=True))
-
-    def view_of(view: Any) -> Any:
-        for tensor, base in bases:
-            if not view.size or may_overlap(base, view):
-                return exchange.as_view(tensor, base, view)
-        # As with `reshape`, the kernel may have had to copy.
-        if type(bases[0][0]) is not torch.Tensor or torch._is_functional_tensor(bases[0][0]):
-            raise RuntimeError(f"{op.name} cannot be traced on arguments that make it copy")
-        return exchange.as_tensor(view)
-
-    return map_leaves(view_of, value)
+    if views.is_view(op, result):
+        return views.restride(op, result, value, given, values)
+    return given[result.alias]
 
 
 def _to_kernel(value: Any) -> Any:
@@ -132,12 +108,3 @@ def _to_shaped(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return Shaped(value.shape, exchange.numpy_dtype(value.dtype))
     return None if isinstance(value, torch.Generator) else exchange.plain(value)
-
-
-def _laid_out_alike(value: Any) -> Any:
-    if not isinstance(value, torch.Tensor):
-        return concrete(exchange.plain(value))
-    dtype = exchange.numpy_dtype(value.dtype)
-    shape, strides = [*map(int, value.shape)], [*map(int, value.stride())]
-    span = 1 + sum(max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True))
-    return np.ndarray(shape, dtype, np.zeros(span, dtype), 0, [s * dtype.itemsize for s in strides])

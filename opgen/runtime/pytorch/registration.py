@@ -8,7 +8,7 @@ import torch
 
 from opgen.runtime.arrays import leaves, map_leaves, pack
 from opgen.runtime.operator import Kernel, Operator
-from opgen.runtime.pytorch import kernels
+from opgen.runtime.pytorch import kernels, views
 from opgen.runtime.shapes import unpack
 from opgen.runtime.signature import Values
 
@@ -28,9 +28,9 @@ def register(operators: Iterable[Operator], namespace: str) -> Libraries:
         home = op.namespace or namespace
         _define(libraries[home], op)
         # PyTorch can make a functional graph of other mutations by itself.
-        if any(kernels.is_view(op, result) for result in op.results):
-            libraries[home].impl(op.__name__, _kernel(op, kernels.traced_views), "Functionalize")
-        elif any(result.alias for result in op.results) and not _mutation_tag(op):
+        if views.returns_views_alone(op):
+            libraries[home].impl(op.__name__, _kernel(op, views.trace), "Functionalize")
+        elif _returns_written(op) and not _mutation_tag(op):
             twin = _define_twin(libraries[f"{home}_functional"], op)
             functionalized = _kernel(op, partial(_through_twin, twin))
             libraries[home].impl(op.__name__, functionalized, "Functionalize")
@@ -57,6 +57,11 @@ def _kernel(op: Operator, body: Body) -> Kernel:
 def _tags(op: Operator) -> list[Any]:
     names = {*op.tags - {"inplace", "out"}, _mutation_tag(op)}
     return [tag for name, tag in torch.Tag.__members__.items() if name in names]
+
+
+def _returns_written(op: Operator) -> bool:
+    aliases = [result for result in op.results if result.alias]
+    return bool(aliases) and not any(views.is_view(op, result) for result in aliases)
 
 
 def _mutation_tag(op: Operator) -> str | None:

@@ -8,7 +8,6 @@ Python's bytecode is compiled beforehand for both programs, as an installer leav
 
 import argparse
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -42,17 +41,6 @@ def measure(command: list[str], environment: dict[str, str]) -> Cost:
     return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / unit)
 
 
-def renamed(text: str, prefix: str) -> str:
-    """The same entries under other names, so that copies are no duplicates."""
-
-    def rename(field: re.Match[str]) -> str:
-        return field[1] + re.sub(r"(^|,\s*)(?=\w)", rf"\1{prefix}", field[2])
-
-    return re.sub(
-        r"^(- func: |  autogen: |  structured_delegate: )([^(\n]*)", rename, text, flags=re.M
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=7)
@@ -63,7 +51,9 @@ def main() -> None:
     native = Path(spec.origin).parent / "packaged/ATen/native/native_functions.yaml"
     with tempfile.TemporaryDirectory() as folder:
         large, text = Path(folder, native.name), native.read_text()
-        large.write_text(text + "".join(renamed(text, f"c{n}_") for n in range(1, SCALE)))
+        # Each copy has a namespace of its own, so that it repeats no op.
+        copies = (text.replace("\n- func: ", f"\n- func: copy{n}::") for n in range(SCALE))
+        large.write_text("".join(copies))
         lint = [sys.executable, "-m", "opgen", "lint", "--static"]
         commands = {
             "torchgen": [

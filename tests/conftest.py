@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -25,6 +26,19 @@ class Result:
     def findings(self):
         """The rule, op and argument of each finding in a JSON report."""
         return [(found["rule"], found["op"], found["argument"]) for found in self.json["findings"]]
+
+    @property
+    def places(self):
+        """The rule, line and column of each finding."""
+        return [(found["rule"], found["line"], found["column"]) for found in self.json["findings"]]
+
+    @property
+    def messages(self):
+        return [found["message"] for found in self.json["findings"]]
+
+    @property
+    def ops(self):
+        return [row["op"] for row in self.json["ops"]]
 
 
 @pytest.fixture
@@ -62,6 +76,31 @@ def write(tmp_path):
     return write_files
 
 
+@pytest.fixture
+def lint(write, tmp_path, monkeypatch):
+    """Write files, lint their folder with `--static` in this process, and return the JSON report.
+
+    A lone string is `ops.yaml`, which is then named as the path. `fix` repairs the files.
+    """
+    from opgen.lint.driver import Lint
+    from opgen.lint.request import Request
+    from opgen.report.formats import render
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(files=(), *, paths=None, fix=False, format="json", **flags):
+        is_lone = isinstance(files, str | bytes)
+        write({"ops.yaml": files} if is_lone else dict(files))
+        paths = (["ops.yaml"] if is_lone else ["."]) if paths is None else paths
+        started = Lint(Request(tuple(map(Path, paths)), static=True, **flags))
+        if fix:
+            started.fix().write()
+        report = started.report()
+        return Result(int(report.fails(strict=started.request.strict)), render(report, format), "")
+
+    return run
+
+
 @pytest.fixture(scope="session")
 def native_functions():
     """The path of the installed torch's own native_functions.yaml."""
@@ -69,3 +108,9 @@ def native_functions():
     if spec is None:
         pytest.skip("needs PyTorch")
     return Path(spec.origin).parent / "packaged/ATen/native/native_functions.yaml"
+
+
+@pytest.fixture
+def compiler():
+    if not shutil.which("c++"):
+        pytest.skip("needs a C++ compiler")

@@ -18,7 +18,6 @@ from opgen.errors import OpgenError
 from opgen.report.terminal import inert
 
 _CANNOT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _Program(click.Group):
@@ -62,6 +61,7 @@ def program() -> None:
 
 
 def main() -> None:
-    # Reading makes many objects and frees few, so frequent collections would find nothing.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    program(prog_name="opgen")
+    try:
+        program(prog_name="opgen")
+    finally:
+        gc.freeze()  # Or Python would visit all that was read once more, on its way out.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -88,6 +89,9 @@ def lint(fix: bool, diff: bool, format_: str, reproducers: bool, **flags: Any) -
     PATHs are YAML, C++ or Python files, or folders of them. The default is what [tool.opgen] in
     pyproject.toml names, or else registry/.
     """
+    if flags["static"]:  # Reading makes many objects and no cycles, so collections find nothing.
+        gc.disable()
+
     from opgen.lint.driver import Lint
     from opgen.lint.request import Request
 

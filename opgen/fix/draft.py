@@ -10,6 +10,7 @@ from string import ascii_lowercase
 from opgen.checks.reading.missing_inplace_operator import augmented_form
 from opgen.checks.reading.missing_variant import functional_item
 from opgen.checks.rule import Finding
+from opgen.fix.conventions import torchgen_objection
 from opgen.schema.model import Alias, Argument, Schema, annotated, innermost
 from opgen.schema.variants import VariantError, derive
 from opgen.sources.op import Op
@@ -181,28 +182,15 @@ class Draft:
 
 
 def _check_may_write(op: Op, name: str) -> None:
-    schema, argument = op.schema, op.schema.argument(name)
+    argument = op.schema.argument(name)
     if argument.is_written:
         return
     if not argument.is_tensor:
         raise UnfixableError
     if op.decorator and op.decorator.has_autograd:
         raise UnfixableError("torch refuses register_autograd on an op that writes its arguments")
-    if not (op.entry and op.entry.torchgen):
-        return
-    names = [other.name for other in schema.arguments]
-    if "self" in names and names.index(name) <= names.index("self"):
-        raise UnfixableError(f"torchgen lets only an in-place form write `{name}`; write to a copy")
-    if (
-        argument.keyword_only
-        or argument.aliases
-        or any(r.aliases and not r.is_written for r in schema.returns)
-    ):
-        raise UnfixableError("torchgen does not let a view or a keyword argument be written")
-    if op.entry.flag("structured") or "structured_delegate" in op.entry.table.keys:
-        raise UnfixableError("torchgen lets a structured op write only its result")
-    if "core" in op.tags:
-        raise UnfixableError("torchgen wants a `core` op to be functional")
+    if op.entry and op.entry.torchgen and (objection := torchgen_objection(op, argument)):
+        raise UnfixableError(f"torchgen {objection}; write to a copy of `{name}` instead")
 
 
 def _is_functional_by_name(schema: Schema) -> bool:

@@ -17,7 +17,7 @@ def with_items(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]
     """The text to replace, and its replacement."""
     file, table = entry.file, entry.table
     if key not in table.keys or not table.start <= table.keys[key].start < table.end:
-        return _new_field(entry, key, [*(word.text for word in entry.words(key)), *items])
+        return _new_field(entry, key, [*entry.names(key), *items])
     name, value = table.keys[key], table.values[key]
     is_alias = value.start < name.start
     if is_alias or (isinstance(value, Scalar) and value.is_null):
@@ -52,7 +52,7 @@ def _new_value(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]
     rest = file.text[name.end : file.line_end(name.end)]
     for stop in (" #", ",", "}") if entry.table.flow else (" #",):
         rest = rest.partition(stop)[0]
-    every = [*(word.text for word in entry.words(key)), *items]
+    every = [*entry.names(key), *items]
     text = _dump(_extended(None, key, every), flow=entry.table.flow)
     return Span(file, name.end, name.end + len(rest.rstrip())), f": {text}"
 
@@ -72,7 +72,7 @@ def _dump(value: Any, *, flow: bool) -> str:
     """The value on one line, quoted as its place in a flow or a block mapping demands."""
     from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
-    if type(value) is list:
+    if isinstance(value, list):
         value = CommentedSeq(value)
         value.fa.set_flow_style()
     mapping, stream = CommentedMap(key=value), io.StringIO()

@@ -1,14 +1,15 @@
 """What a terminal needs: colour, progress, and text that cannot steer it."""
 
 import os
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Controls, line separators, and the marks that reverse the direction of text.
+_UNSAFE = ((0, 0x08), (0x0B, 0x1F), (0x7F, 0x9F), (0x2028, 0x202E), (0x2066, 0x2069))
+_CONTROLS = {code: "\ufffd" for first, last in _UNSAFE for code in range(first, last + 1)}
 _STYLES = {"error": "1;31", "warning": "1;33", "margin": "1;34", "strong": "1", "good": "1;32"}
 _REDRAW_SECONDS = 0.1
 
@@ -25,7 +26,7 @@ def paint(text: str, style: str) -> str:
 
 def inert(text: str) -> str:
     """The text with each control character, but tab and line feed, replaced by one mark."""
-    return _CONTROLS.sub("\ufffd", text)
+    return text.translate(_CONTROLS)
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from opgen.schema.model import (
 from opgen.schema.vocabulary import (
     CLASS_PREFIX,
     CONTAINERS,
+    DICT_KEYS,
     DTYPE_SYMBOLS,
     RESERVED_NAMES,
     RESPELLINGS,
@@ -175,6 +176,8 @@ class _Parser:
             parameters = tuple(self.type(depth + 1) for _ in self.items("(", ")"))
             if len(parameters) != (wanted := CONTAINERS[name] or max(len(parameters), 1)):
                 raise self.error(f"`{name}` takes {wanted} type parameter(s)", first)
+            if name == "Dict" and not _is_dict_key(parameters[0]):
+                raise self.error(f"`{parameters[0]}` cannot be the key of a `Dict`", first + 2)
             return Named(name, self.alias(), parameters)
         if name == "__torch__":
             while self.skip("."):
@@ -308,6 +311,10 @@ class _Parser:
     def error(self, message: str, at: int | None = None) -> SchemaError:
         at = self.at if at is None else at
         return SchemaError(message, self.offsets[at], self.offsets[at] + len(self.tokens[at]))
+
+
+def _is_dict_key(type_: Type) -> bool:
+    return isinstance(type_, Named) and (type_.name in DICT_KEYS or is_type_variable(type_.name))
 
 
 def _suggestion(word: str) -> str:

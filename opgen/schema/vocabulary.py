@@ -10,6 +10,10 @@ TYPES = frozenset(
 # How many type parameters each container takes; None is one or more.
 CONTAINERS = {"Dict": 2, "Union": None, "Future": 1, "RRef": 1, "Await": 1}
 
+DICT_KEYS = frozenset(
+    {"str", "int", "SymInt", "float", "complex", "bool", "Tensor", "Device", "Any"}
+)
+
 CLASS_PREFIX = "__torch__.torch.classes."
 
 # Attributes of every namespace in `torch.ops`, which would hide an op of that name.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from opgen.sources.text import SourceFile, Span
@@ -21,6 +21,11 @@ _COMMON_KEYS = TORCHGEN_KEYS | {"func", "dispatch", "tags", "autogen", "variants
 _COMMON_KEYS |= {"device_check", "device_guard"}
 
 _WORD = re.compile(r"[^,\s](?:[^,]*[^,\s])?")
+
+
+@lru_cache(maxsize=1024)
+def comma_separated(text: str) -> tuple[str, ...]:
+    return tuple(_WORD.findall(text))
 
 
 class Dialect(Enum):
@@ -75,6 +80,13 @@ class Entry:
         nodes = value.items if isinstance(value, Items) else [value]
         return [word for node in nodes for word in self.split(node)]
 
+    def names(self, key: str) -> tuple[str, ...]:
+        """The text of `words`, which is quicker to find than their places."""
+        value = self.table.values.get(key)
+        if isinstance(value, Scalar):
+            return () if value.is_null else comma_separated(value.value)
+        return tuple(word.text for word in self.words(key)) if value else ()
+
     def dispatch(self) -> dict[str, str]:
         """The kernel of each dispatch key."""
         table = self.table.values.get("dispatch")
@@ -82,7 +94,7 @@ class Entry:
             key: kernel.value.strip()
             for keys, kernel in (table.values.items() if isinstance(table, Table) else ())
             if isinstance(kernel, Scalar) and not kernel.is_null
-            for key in _WORD.findall(keys)
+            for key in comma_separated(keys)
         }
 
     def split(self, node: Node) -> list[Word]:

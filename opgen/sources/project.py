@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,6 +95,8 @@ def _read_settings(folder: Path) -> tuple[SourceFile | None, dict[str, Any] | No
     path = folder / "pyproject.toml"
     if not os.path.isfile(path):
         return None, None
+    import tomllib
+
     try:
         file = read_file(as_shown(path))
         if "opgen" not in file.text:  # Faults in other tools' settings are not ours to report.

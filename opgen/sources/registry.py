@@ -91,6 +91,11 @@ def _family_key(op: Op) -> tuple[str, str, str]:
     return op.site.library, op.namespace, op.schema.base_name
 
 
+def are_forms(op: Op, other: Op) -> bool:
+    """Whether two ops of one family take the same inputs."""
+    return _signature(op) == _signature(other)
+
+
 def _signature(op: Op) -> Hashable:
     """Some forms may spell the namespace out, and others not."""
     return signature(replace(op.schema, namespace="") if op.schema.namespace else op.schema)

@@ -78,7 +78,8 @@ def read_units(paths: Sequence[Path], settings: Project | None, namespace: str =
         if owner:
             asked.setdefault(owner.root, (owner, set()))[1].add(os.path.realpath(found.path))
         else:
-            own = settings.namespace if settings and settings.holds(found.path) else ""
+            is_listed = settings and any(map(absolute(found.path).is_relative_to, settings.paths))
+            own = settings.namespace if settings and is_listed else ""
             loose.append(replace(found, namespace=namespace or own))
     units = [_project_unit(project, files, namespace) for project, files in asked.values()]
     if loose:

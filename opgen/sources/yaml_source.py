@@ -1,10 +1,11 @@
 """Read the ops of a YAML file, in any dialect."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from opgen.sources.contents import BareName, Contents, Extent, Problem
-from opgen.sources.entry import TORCHGEN_KEYS, Dialect, Entry
+from opgen.sources.entry import TORCHGEN_KEYS, Dialect, Entry, comma_separated
 from opgen.sources.op import Site
 from opgen.sources.spelling import near_miss
 from opgen.sources.text import SourceFile, Span
@@ -61,9 +62,20 @@ class _Reader:
             for item in items:
                 self.item(item, site)
         if "opgen:" in self.file.text:
-            found = _WAIVER.finditer(self.file.text)
-            self.contents.comments += [Span(self.file, *match.span()) for match in found]
+            self.contents.comments += self.comments()
         return self.contents
+
+    def comments(self) -> Iterator[Span]:
+        """Those addressed to opgen. A `#` inside a quoted schema begins no comment."""
+        schemas = sorted(
+            (op.literal.offsets[0], op.literal.offsets[-1])
+            for op in self.contents.ops
+            if op.literal
+        )
+        for match in _WAIVER.finditer(self.file.text):
+            index = bisect_left(schemas, (match.start(), 0))
+            if not index or schemas[index - 1][1] <= match.start():
+                yield Span(self.file, *match.span())
 
     def sections(self, root: Node, asked: bool) -> list[tuple[str, list[Node]]]:
         if isinstance(root, Items):
@@ -137,8 +149,8 @@ class _Reader:
                 "aten" if site.scope == "official" else self.namespace,
                 self.span(table),
                 dispatch=entry.dispatch(),
-                tags=frozenset(word.text for word in entry.words("tags")),
-                autogen=tuple(word.text for word in entry.words("autogen")),
+                tags=frozenset(entry.names("tags")),
+                autogen=entry.names("autogen"),
                 entry=entry,
                 site=site,
             )
@@ -157,7 +169,7 @@ class _Reader:
         """`[first, last]` is a range, `a, b` a list, and anything else is every version."""
         found: set[str] = set()
         for key in _VERSION_KEYS:
-            words = [word.text for word in entry.words(key)]
+            words = list(entry.names(key))
             if "all_version" in words:
                 return None
             if isinstance(entry.table.values.get(key), Items) and len(words) == 2:
@@ -185,7 +197,7 @@ def _is_entry(item: Node) -> bool:
 
 
 def _is_name(node: Node | None) -> bool:
-    if not isinstance(node, Scalar) or node.is_null:
+    if not isinstance(node, Scalar) or "(" in node.value or node.is_null:
         return False
     return _BARE_NAME.fullmatch(node.value.strip()) is not None and not node.value[0].isdigit()
 
@@ -194,6 +206,10 @@ def _is_name_section(key: str, value: Items, root: Table) -> bool:
     if key in _NAME_SECTIONS:
         return True
     return "backend" in root.keys and bool(value.items) and all(map(_is_name, value.items))
+
+
+def _is_list_of_scalars(node: Node) -> bool:
+    return isinstance(node, Items) and all(isinstance(item, Scalar) for item in node.items)
 
 
 def _release(version: str) -> tuple[float, ...]:
@@ -206,8 +222,7 @@ def _wrong_types(entry: Entry) -> Iterator[tuple[str, Node]]:
         if key == "dispatch":
             yield from _dispatch_faults(entry, value)
         elif key in ("tags", "autogen", "variants"):
-            items = value.items if isinstance(value, Items) else [value]
-            if not all(isinstance(item, Scalar) for item in items):
+            if not (isinstance(value, Scalar) or _is_list_of_scalars(value)):
                 yield f"`{key}` must be a name, or a list of names", value
         elif key == "kernels" and entry.dialect is Dialect.EXECUTORCH:
             if not isinstance(value, Items):
@@ -226,7 +241,7 @@ def _dispatch_faults(entry: Entry, table: Node) -> Iterator[tuple[str, Node]]:
     for keys, kernel in table.values.items():
         if not isinstance(kernel, Scalar) or kernel.is_null:
             yield f"`{keys}` must name one kernel", table.keys[keys]
-        for key in map(str.strip, keys.split(",")):
+        for key in comma_separated(keys):
             if key in seen:
                 yield f"the dispatch key `{key}` is repeated", table.keys[keys]
             seen.add(key)

@@ -16,6 +16,7 @@ MAX_DEPTH = 100
 MAX_ALIASED_NODES = 200_000
 MAX_ALIASED_CHARACTERS = 8 * 2**20
 
+_TOO_DEEP = f"collections nest deeper than the limit of {MAX_DEPTH}"
 _PROPERTIES = re.compile(r"(?:[&!]\S*\s+(?:#.*\s+)*)*")
 _ESCAPE_LENGTHS = {"x": 4, "u": 6, "U": 10}
 
@@ -83,6 +84,8 @@ def compose(file: SourceFile, text: str) -> Tree:
         mark = error.context_mark if opened else error.problem_mark
         at = min(mark.index if mark else 0, len(text))
         message = " ".join(filter(None, (error.problem, error.context)))
+        if "nesting depth" in message:  # Newer libyaml looks further ahead than we have come.
+            raise LimitError(_TOO_DEEP, Span(file, at, at + 1)) from error
         if "\t" in text[file.line_start(at) : at + 1]:
             message = "YAML is indented with spaces, and this line has a tab"
         elif "mapping values are not allowed" in message:
@@ -132,8 +135,7 @@ class _Composer:
 
     def begin(self, node: Items | Table, anchor: str | None) -> None:
         if len(self.open) == MAX_DEPTH:
-            message = f"collections nest deeper than the limit of {MAX_DEPTH}"
-            raise LimitError(message, Span(self.file, node.start, node.start + 1))
+            raise LimitError(_TOO_DEEP, Span(self.file, node.start, node.start + 1))
         self.open.append(_Open(node, anchor, self.nodes, self.characters))
         self.nodes += 1
 

@@ -1,4 +1,4 @@
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -38,7 +38,7 @@ def duplicate_op(registry: Registry) -> Iterator[Finding]:
     ```
     """
     earlier: defaultdict[tuple[str, str, str], list[_Declaration]] = defaultdict(list)
-    for name, declaration in _declarations(registry):
+    for name, declaration in _repeated(registry):
         span, site, in_code = declaration
         others = earlier[name, site.library, site.scope]
         clashes = (other for other in reversed(others) if other.site.shares_a_version(site))
@@ -53,12 +53,18 @@ def duplicate_op(registry: Registry) -> Iterator[Finding]:
         others.append(declaration)
 
 
-def _declarations(registry: Registry) -> Iterator[tuple[str, _Declaration]]:
+def _repeated(registry: Registry) -> Iterator[tuple[str, _Declaration]]:
+    """Every declaration of the names that occur more than once, in the order of the files."""
+    counts = Counter(op.name for op in registry.derived)
+    for contents in registry.files:
+        counts.update([*(op.name for op in contents.ops), *(bare.name for bare in contents.names)])
+    if counts.total() == len(counts):
+        return
     for contents in registry.files:
         found = [(n.name, _Declaration(n.span, n.site)) for n in contents.names]
         for op in contents.ops:
-            assert op.literal
-            found.append((op.name, _Declaration(op.literal.span(), op.site, op.entry is None)))
+            if op.literal and counts[op.name] > 1:
+                found.append((op.name, _Declaration(op.literal.span(), op.site, op.entry is None)))
         yield from sorted(found, key=lambda item: item[1].span.start)
     for op in registry.derived:
         if op.derived_from and (entry := op.derived_from.entry):

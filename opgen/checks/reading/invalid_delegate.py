@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.sources.op import Op
-from opgen.sources.registry import Registry
+from opgen.sources.registry import Registry, are_forms
 from opgen.sources.spelling import did_you_mean
 
 
@@ -46,6 +46,6 @@ def _fault(op: Op, name: str, registry: Registry) -> str | None:
         return "which is not an out= form"
     if not any(target.entry and target.entry.flag("structured") for target in targets):
         return "which is not marked `structured: True`"
-    if not any(target in registry.forms(op) for target in targets):
+    if not any(are_forms(op, target) for target in targets):
         return "which takes other arguments"
     return None

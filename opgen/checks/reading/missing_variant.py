@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.schema.model import Argument, Schema
@@ -48,22 +48,31 @@ def functional_item(registry: Registry, forms: Mapping[Op, Schema]) -> tuple[Op,
     if not (op.entry and op.entry.takes_autogen):
         return None
     family, schema = registry.family(op), forms[op]
-    derived = [other.schema for other in family if other.derived_from in forms]
+    derived = [
+        v for form, new in forms.items() for item in form.autogen if (v := _derived(item, new))
+    ]
     if any(not variant.written for variant in derived):
         return None
     has_out = any(other.outs for other in (*forms.values(), *derived))
     if op.entry.torchgen and (is_decomposed(forms) or not has_out):
         return None
     item = _torchgen_name(schema) if op.entry.torchgen else _name(schema)
+    return (op, item) if _derived(item, schema, [other.schema for other in family]) else None
+
+
+def _derived(item: str, source: Schema, declared: Sequence[Schema] = ()) -> Schema | None:
     try:
-        derive(item, schema, [other.schema for other in family])
+        return derive(item, source, declared)
     except VariantError:
         return None
-    return op, item
 
 
 def _side_writes(schema: Schema) -> list[Argument]:
-    return [a for a in schema.written if not a.keyword_only and a.name not in ("self", "out")]
+    return [
+        a
+        for a in schema.arguments
+        if not a.keyword_only and a.name not in ("self", "out") and a.is_written
+    ]
 
 
 def _preference(schema: Schema) -> tuple[bool, bool, bool]:

@@ -28,13 +28,18 @@ def unbound_alias(op: Op, registry: Registry) -> Iterator[Finding]:
     for result in op.schema.returns:
         if not result.aliases:
             continue
-        bound = {"*"}.union(*(argument.alias_sets for argument in op.schema.arguments))
-        if unbound := sorted(result.alias_sets - bound):
+        sets = result.alias_sets
+        if unbound := [name for name in sorted(sets) if not _is_bound(name, op)]:
             message = f"returns `{result.type}`, but no argument is in the set `{unbound[0]}`"
             advice = "mark the argument that it aliases, or drop the annotation"
-        elif not result.alias_sets:
+        elif not sets:
             message = f"returns `{result.type}`, whose bare `!` names no argument"
             advice = "write `Tensor(a!)` on both the argument and the result"
         else:
             continue
         yield Finding(op, None, message, advice=advice, span=op.span_of(result))
+
+
+def _is_bound(name: str, op: Op) -> bool:
+    annotated = (argument for argument in op.schema.arguments if argument.aliases)
+    return name == "*" or any(name in argument.alias_sets for argument in annotated)

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.sources.entry import comma_separated
 from opgen.sources.registry import Registry
 from opgen.sources.spelling import did_you_mean
 from opgen.sources.yaml_tree import Table
@@ -45,11 +46,10 @@ def unknown_dispatch_key(registry: Registry) -> Iterator[Finding]:
     ```
     """
     hint = cache(did_you_mean)
-    is_known = cache(lambda keys: _KEYS.issuperset(map(str.strip, keys.split(","))))
     for entry in registry.entries:
         table = entry.table.values.get("dispatch")
         for keys, node in table.keys.items() if isinstance(table, Table) else ():
-            for key in () if is_known(keys) else entry.split(node):
+            for key in () if _KEYS.issuperset(comma_separated(keys)) else entry.split(node):
                 if key.text not in _KEYS:
                     message = f"unknown dispatch key `{key.text}`{hint(key.text, _KEYS)}"
                     yield Finding(None, None, message, span=key.span, about=entry.name)

@@ -1,0 +1,23 @@
+# No hook is passed file names: an op's forms and its kernel may be in files that did not change.
+- id: opgen-lint
+  name: opgen lint
+  description: Check operator schemas by reading them and by running their kernels.
+  entry: opgen lint
+  language: python
+  pass_filenames: false
+  files: (\.(ya?ml|py|c(c|pp|xx|uh?)|h(h|pp|xx|ip)?|mm|sycl)|(^|/)pyproject\.toml)$
+- id: opgen-static
+  name: opgen lint --static
+  description: Check the operator schemas in YAML, C++ and Python files. Imports and runs nothing.
+  entry: opgen lint --static
+  args: [.]
+  language: python
+  pass_filenames: false
+  files: (\.(ya?ml|py|c(c|pp|xx|uh?)|h(h|pp|xx|ip)?|mm|sycl)|(^|/)pyproject\.toml)$
+- id: opgen-generate
+  name: opgen generate
+  description: Bring generated/ up to date, and write the missing stubs in kernels/.
+  entry: opgen generate
+  language: python
+  pass_filenames: false
+  files: (\.(ya?ml|py)|(^|/)pyproject\.toml)$

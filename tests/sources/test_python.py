@@ -1,0 +1,123 @@
+import pytest
+
+from opgen.schema.parser import parse_schema
+from opgen.sources.registry import read_registry
+
+LIBRARY = 'import torch\nlib = torch.library.Library("ns", "DEF")\n'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        LIBRARY + 'lib.define("f(Tensor x, int! n) -> Tensor")',
+        LIBRARY + "é = \"é\"; lib.define(schema='f(int! n) -> Tensor', tags=())",
+        LIBRARY + 'lib.define(\n    "f(Tensor x,"  # "quoted"\n    r" int! n)" + f" -> Tensor"\n)',
+        LIBRARY + 'lib.define("""\n    f(str s=\\"a\\", *, \\\n    int! n) -> Tensor\n""")',
+        LIBRARY + 'SCHEMA = "f(int! n) -> Tensor"\nlib.define(SCHEMA)',
+        LIBRARY + '@torch.library.define(lib, "f(int! n) -> Tensor")\ndef f(n): ...',
+        'torch.library.define("ns::f", "(Tensor x, int! n) -> Tensor")',
+        'from torch.library import define as d\nd(qualname="ns::f", schema="(int! n) -> Tensor")',
+        'NS = "ns"\nself.ops = Library(NS, "FRAGMENT")\nself.ops.define("f(int! n) -> Tensor")',
+        'with torch.library._scoped_library("ns", "DEF") as m:\r\n    m.define("f(int! n) -> int")',
+        'from .common import ours\nours.define("ns::f(int! n) -> Tensor")',
+    ],
+)
+def test_a_schema_is_found_and_fixed_in_its_literal(lint, tmp_path, text):
+    (finding,) = lint({"ops.py": text.encode()}).json["findings"]
+    assert (finding["rule"], finding["op"]) == ("non-tensor-write", "ns::f")
+    assert text.split("\n")[finding["line"] - 1][finding["column"] - 1 :].startswith("int! n")
+    assert lint(fix=True).findings == []
+    assert (tmp_path / "ops.py").read_bytes().decode() == text.replace("int! n", "int n")
+
+
+def test_other_defines_are_left_alone(lint):
+    result = lint(
+        {
+            "a.py": """
+                module.define("def forward(self, x) -> Tensor: return x")
+                options.define("port", default=80)
+                options.define(name)
+                @attrs.define(frozen=True)
+                class Point: ...
+                @theirs.custom_op("name")
+                def f(x): ...
+            """
+        }
+    )
+    assert (result.findings, result.ops, result.json["unread"]) == ([], [], [])
+
+
+def test_schemas_that_need_running_are_counted(lint):
+    text = LIBRARY + (
+        'lib.define(f"{name}(Tensor x) -> ()")\n'
+        'lib.define("%s(Tensor x) -> ()" % name)\n'
+        "for schema in schemas: lib.define(schema)\n"
+        'torch.library.define(f"ns::{name}", "(Tensor x) -> ()")\n'
+        '@torch.library.custom_op("ns::f", mutates_args=())\n'
+        "def f(x: Imported) -> None: ...\n"
+    )
+    result = lint({"ops.py": text})
+    assert result.findings == []
+    assert [place["line"] for place in result.json["unread"]] == [3, 4, 5, 6, 7]
+
+
+def test_a_file_that_does_not_parse_is_named(lint):
+    (note,) = lint({"ops.py": LIBRARY + "lib.define(\n"}).json["notes"]
+    assert note.startswith("ops.py was not read: line 3")
+
+
+def test_blocks_may_each_define_an_op(lint):
+    text = LIBRARY + "if new:\n  lib.define('f() -> int')\nelse:\n  lib.define('f() -> int')\n"
+    text += "lib.define('g() -> int')\nlib.define('g() -> int')\n"
+    assert lint({"ops.py": text}).findings == [("duplicate-op", "ns::g", None)]
+
+
+def test_a_custom_op_is_judged_by_its_hints(lint):
+    result = lint(
+        {
+            "ops.py": """
+                @torch.library.custom_op("ns::f", mutates_args=("ouput",))
+                def f(x: torch.Tensor, output: torch.Tensor) -> None: ...
+            """
+        }
+    )
+    assert result.places == [("no-effect", 1, 27), ("invalid-schema", 1, 50)]
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize(
+    ("mutates", "signature"),
+    [
+        ("()", "(x: Tensor, n: int = -1, p: float = 0.5, s: bool = True) -> Tensor"),
+        ('["x", "ys"]', "(x: torch.Tensor, ys: List[Tensor], z: Optional[Tensor] = None) -> None"),
+        ('{"z"}', "(x: Sequence[int], z: Optional[Tensor], *, k: int) -> Tuple[Tensor, Tensor]"),
+        (
+            "()",
+            "(x: List[Optional[Tensor]], d: dtype, v: Union[int, float, bool]) -> Tensor",
+        ),
+    ],
+)
+def test_hints_give_the_schema_that_torch_infers(write, mutates, signature):
+    from torch._library.infer_schema import infer_schema
+
+    names, imports = {}, "import torch; from torch import Tensor, dtype; from typing import *"
+    exec(
+        f"{imports}\ndef f{signature}: ...",
+        names,
+    )
+    theirs = parse_schema("ns::f" + infer_schema(names["f"], mutates_args=eval(mutates)))
+    source = f"@torch.library.custom_op('ns::f', mutates_args={mutates})\ndef f{signature}: ..."
+    (op,) = read_registry([write({"ops.py": source})]).ops
+    assert op.schema == theirs
+
+
+def test_static_runs_nothing_that_it_reads(opgen, write):
+    marker = "open('ran', 'w')\n"
+    folder = write(
+        {"ops.py": marker + "lib.define('f() -> int')", "yaml.py": marker, "click.py": marker}
+    )
+    write(
+        {"registry/a.yaml": "- func: g() -> int", "kernels/a.py": marker + "def g_cpu(): return 1"}
+    )
+    assert sorted(opgen("lint", "--static", ".", "--format", "json").ops) == ["f", "g"]
+    assert not (folder / "ran").exists()

@@ -1,49 +1,33 @@
 """A project's ops, bound to the kernels in its `kernels/` folder. It needs no `generated/`."""
 
-import keyword
 import sys
-from collections.abc import Iterable, Sequence
-from importlib.machinery import PathFinder
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from opgen.backends import declaration
 from opgen.backends.binding import Binding, Callee, CudaBinding, UnboundError
 from opgen.backends.cuda import inspect_cuda
-from opgen.backends.recipe import Recipe, recipe
+from opgen.backends.library_script import Scripts
+from opgen.backends.recipe import variant_source
 from opgen.runtime.arrays import Backend
 from opgen.runtime.folder import Definition, KernelFolder, MissingKernelError
 from opgen.runtime.kernels import Kernels
 from opgen.runtime.operator import Implementation, Operator
-from opgen.runtime.parameters import python_names
 from opgen.runtime.variants import Variant
 from opgen.schema.variants import destinations
 from opgen.sources.op import Op
 from opgen.sources.project import load_project
-
-# All that a variant's body asks of its source, for a script that must do without the runtime.
-_SOURCE_STAND_IN = """\
-import copy
-class Source:
-    __call__ = staticmethod({kernel})
-    copy = staticmethod(copy.deepcopy)
-    check_out = check_update = staticmethod(lambda name, target, value: None)
-    device_of = staticmethod(lambda out: "cpu")
-    def store(self, target, value):
-        if isinstance(target, (list, tuple)):
-            for pair in zip(target, value):
-                self.store(*pair)
-        elif target is not None:
-            target[...] = value"""
+from opgen.sources.registry import read_registry
 
 
 class Library:
-    """`ops` are the declared and the derived ops of the project in `root`."""
+    """The project in `root`. It binds any op of that project's registry, declared or derived."""
 
-    def __init__(self, root: Path, ops: Sequence[Op]) -> None:
+    def __init__(self, root: Path) -> None:
         project = load_project(root)
         self.folder = KernelFolder(project.kernels)
-        self._generated = KernelFolder(project.generated)
+        self._scripts = Scripts(project, self.folder)
         self._operators: dict[str, Operator] = {}
         for path in (project.root, self.folder.import_root):
             sys.path.insert(0, str(path))
@@ -75,7 +59,10 @@ class Library:
             cpu, cuda, shape = names.cpu.name, names.cuda.name, names.shape.name
             return Kernels(self.folder, cpu=cpu, cuda=cuda, shape=shape)
         scope: dict[str, Any] = {}
-        exec(compile(self._variant_source(op), f"<{op.name}>", "exec"), scope)
+        exec(
+            compile(variant_source(op.derived_from.schema, op.schema), f"<{op.name}>", "exec"),
+            scope,
+        )
         return Variant(self.operator(op.derived_from), scope["variant"])
 
     def _find(self, name: str) -> Definition:
@@ -102,7 +89,7 @@ class Library:
             return None
         function = source.implementation.shape_function(source)
         assert function
-        return Callee(function, self._imports(definition), _alias(definition))
+        return self._scripts.direct(function, definition)
 
     def _cuda(self, op: Op, name: declaration.KernelName, device: str) -> CudaBinding | None:
         try:
@@ -121,75 +108,21 @@ class Library:
         return inspect_cuda(self.operator(op.derived_from or op), callee, on_device=device != "cpu")
 
     def _callee(self, op: Op, function: Any, definition: Definition, backend: Backend) -> Callee:
-        """`function`, and a way to the same code from a script."""
-        source = op.derived_from
-        steps = recipe(source.schema, op.schema).steps if source else ()
-        operator = self.operator(source or op)
-        is_plain = backend != "host" and operator.kernel(backend) is self.folder.load(definition)
-        if not is_plain or any(step.function.endswith(".allocate") for step in steps):
-            return self._through_generated(op, function, backend)
-        imports, kernel = self._imports(definition), _alias(definition)
-        if not source:
-            return Callee(function, imports, kernel)
-        helpers = "import functools", _SOURCE_STAND_IN.format(kernel=kernel)
-        imports = *imports, *helpers, self._variant_source(op)
-        return Callee(function, imports, "functools.partial(variant, Source())")
-
-    def _through_generated(self, op: Op, function: Any, backend: Backend) -> Callee:
-        expression = _attributes("ops", [op.schema.name, op.schema.overload or "default"])
-        statement = f"from {self._generated.package} import ops  # It must have been generated."
-        imports = *_path_statements(self._generated), statement
-        return Callee(function, imports, expression + (".on_host" if backend == "host" else ""))
-
-    def _imports(self, definition: Definition) -> tuple[str, ...]:
-        module, name = definition.module, definition.name
-        if all(map(_is_name, module.split("."))):
-            rename = f" as {_alias(definition)}" if _alias(definition) != name else ""
-            return *_path_statements(self.folder), f"from {module} import {name}{rename}"
-        statement = f"{_alias(definition)} = importlib.import_module({module!r}).{name}"
-        return *_path_statements(self.folder), "import importlib", statement
-
-    def _variant_source(self, op: Op) -> str:
-        assert op.derived_from
-        body = recipe(op.derived_from.schema, op.schema)
-        names = python_names(argument.name for argument in op.schema.arguments).values()
-        return _function_source(body, names)
+        kernel = self.operator(op.derived_from or op).kernel(backend)
+        if backend == "host" or kernel is not self.folder.load(definition):
+            return self._scripts.through_runtime(function, op, "on_host" * (backend == "host"))
+        if op.derived_from:
+            return self._scripts.around(function, op, definition)
+        return self._scripts.direct(function, definition)
 
 
-def _function_source(body: Recipe, parameters: Iterable[str]) -> str:
-    lines = [*map(str, body.steps), f"return {', '.join(body.returned)}".strip()]
-    header = f"def variant({', '.join([body.source, '/', *parameters])}):"
-    return "\n    ".join([header, *lines])
-
-
-def _alias(definition: Definition) -> str:
-    """A script has variables named after the op's arguments, which a kernel's name may equal."""
-    plain = definition.name.rstrip("_").endswith(("_cpu", "_cuda", "_shape", "_kernel"))
-    return definition.name if plain else f"{definition.name}_kernel"
-
-
-def _path_statements(folder: KernelFolder) -> tuple[str, ...]:
-    statements = "import sys", f"sys.path.insert(0, {str(folder.import_root)!r})"
-    top = folder.package.partition(".")[0]
-    rival = PathFinder.find_spec(top)
-    if not rival or not rival.origin or Path(rival.origin).is_relative_to(folder.import_root / top):
-        return statements
-    # A folder with no __init__.py loses to an installed package, wherever it is on the path.
-    package = f"sys.modules[{top!r}]"
-    made = f"{package} = type(sys)({top!r})"
-    return *statements, made, f"{package}.__path__ = [{str(folder.import_root / top)!r}]"
-
-
-def _attributes(expression: str, names: Iterable[str]) -> str:
-    for name in names:
-        expression = (
-            f"{expression}.{name}" if _is_name(name) else f"getattr({expression}, {name!r})"
-        )
-    return expression
-
-
-def _is_name(word: str) -> bool:
-    return word.isidentifier() and not keyword.iskeyword(word)
+@cache
+def load_operator(root: str, name: str) -> Operator:
+    """An op of the project in `root`, for a reproducer where nothing is generated yet."""
+    project = load_project(Path(root))
+    registry = read_registry(project.registry, project)
+    ops = {op.name: op for op in (*registry.ops, *registry.derived)}
+    return Library(project.root).operator(ops[name])
 
 
 def _why_unloadable(error: BaseException) -> str:

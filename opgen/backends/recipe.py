@@ -36,10 +36,19 @@ class Recipe:
 
 def recipe(source: Schema, variant: Schema) -> Recipe:
     """Run the source on copies, check every destination, and only then write to any."""
-    return _Cook(source, variant).recipe()
+    return _Writer(source, variant).recipe()
 
 
-class _Cook:
+def variant_source(source: Schema, variant: Schema) -> str:
+    """The definition of a function `variant` with that body, and no annotations."""
+    body, names = recipe(source, variant), python_names(a.name for a in variant.arguments)
+    header = f"def variant({', '.join([body.source, '/', *names.values()])}):"
+    return "\n    ".join(
+        [header, *map(str, body.steps), f"return {', '.join(body.returned)}".strip()]
+    )
+
+
+class _Writer:
     def __init__(self, source: Schema, variant: Schema) -> None:
         self.source, self.variant = source, variant
         self.own = python_names(argument.name for argument in variant.arguments)

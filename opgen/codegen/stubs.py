@@ -108,7 +108,7 @@ def _implies_shape(overload: Overload) -> bool:
         return True
     if any(p.destination for p in parameters):
         return not op.autogen  # Only a derived form has to allocate them.
-    return all(result.alias or not result.type.startswith("Tensor") for result in overload.results)
+    return all(result.alias or not result.is_tensor for result in overload.results)
 
 
 def _new_path(kernels: Path, op: str, planned: dict[Path, str]) -> Path:

@@ -22,7 +22,7 @@ from opgen.sources.registry import Registry
 class ProjectTarget:
     def __init__(self, root: Path, registry: Registry, device: str) -> None:
         self.registry, self.device = registry, device
-        self.library = Library(root, [*registry.ops, *registry.derived])
+        self.library = Library(root)
         self.backend = NumpyBackend()
         self._cuda_backend = self.backend if device == "cpu" else _cupy_backend()
         self._cuda: dict[Op, CudaBinding] = {}

@@ -17,6 +17,8 @@ Generator: TypeAlias = np.random.Generator
 # "host" is the CUDA kernel, run on the CPU over NumPy arrays.
 Backend: TypeAlias = Literal["cpu", "cuda", "host"]
 
+_SEQUENCES = (list, tuple)
+
 
 class Shaped:
     """The shape and dtype of an array, without its data. A size may be one of torch's symbols."""
@@ -119,7 +121,7 @@ def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:
 
 def map_leaves(function: Any, value: Any) -> Any:
     """Apply a function to a value, or to each item of a list or tuple of them."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, _SEQUENCES):
         items = [map_leaves(function, item) for item in value]
         return items if isinstance(value, list) else tuple(items)
     return function(value)
@@ -127,7 +129,7 @@ def map_leaves(function: Any, value: Any) -> Any:
 
 def leaves(value: Any) -> list[Any]:
     """The items of nested lists and tuples, without those that are None."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, _SEQUENCES):
         return [leaf for item in value for leaf in leaves(item)]
     return [] if value is None else [value]
 

@@ -28,6 +28,10 @@ class Result:
     _: KW_ONLY
     alias: str | None = None
 
+    @cached_property
+    def is_tensor(self) -> bool:
+        return _element_of(self.type) == "Tensor"
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -43,7 +47,7 @@ class Parameter:
 
     @cached_property
     def element(self) -> str:
-        return element_of(self.type)
+        return _element_of(self.type)
 
     @cached_property
     def convert(self) -> Converter:
@@ -53,7 +57,7 @@ class Parameter:
         """The default, as a list of its own if it is one, since a kernel might change it."""
         return self.default.copy() if isinstance(self.default, list) else self.default
 
-    @property
+    @cached_property
     def is_tensor(self) -> bool:
         return self.element == "Tensor"
 
@@ -62,7 +66,7 @@ class Parameter:
         return "[" in self.type
 
 
-def element_of(type_: str) -> str:
+def _element_of(type_: str) -> str:
     """`Tensor` for `Tensor?[]`."""
     return re.sub(r"(\?|\[\d*\])+$", "", type_)
 

@@ -34,7 +34,7 @@ def destination_shapes(op: Operator, kernels: Kernels, args: Any, kwargs: Values
 
 def result_shapes(op: Operator, kernels: Kernels, values: Values) -> Any:
     """What a call returns, with `Shaped` for each tensor in the arguments and in the results."""
-    written = {p.name for p in op.parameters if p.written}
+    written = op.signature.written
     if all(result.alias in written for result in op.results):
         return pack([values[result.alias] for result in op.results if result.alias])
     if function := kernels.shape_function(op):
@@ -78,7 +78,7 @@ def _trial(op: Operator, values: Values, fill: int, shape: tuple[int, ...] | Non
         results = unpack(op, op.kernel("cpu")(*args, **kwargs))
     return pack(
         [
-            map_leaves(_describe, value) if result.type.startswith("Tensor") else value
+            map_leaves(_describe, value) if result.is_tensor else value
             for result, value in zip(op.results, results, strict=True)
         ]
     )

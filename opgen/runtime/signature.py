@@ -36,6 +36,8 @@ class Signature:
         self.positional = tuple(p.name for p in parameters if not p.keyword_only)
         self.keywords = tuple(p.name for p in parameters if p.keyword_only)
         self.tensors = tuple(p.name for p in parameters if p.is_tensor)
+        self.written = tuple(p.name for p in parameters if p.is_tensor and p.written)
+        self.generators = tuple(p.name for p in parameters if p.type.rstrip("?") == "Generator")
         self.python_names = python_names(p.name for p in parameters)
         self._spellings = {name: name for name in self.python_names}
         self._spellings.update({python: name for name, python in self.python_names.items()})
@@ -78,7 +80,7 @@ class Signature:
 
     def split(self, values: Values) -> tuple[tuple[Any, ...], Values]:
         """The positional arguments in order, and the keyword-only ones by name."""
-        args = tuple(values[name] for name in self.positional)
+        args = tuple(map(values.__getitem__, self.positional))
         return args, {name: values[name] for name in self.keywords}
 
     def join(self, args: Sequence[Any], kwargs: Values) -> Values:

@@ -207,7 +207,7 @@ class PointwiseKernel:
         flags = [n.argument for n in self.frame.numbers if n.name == self.spec.draws_if]
         if flags and not values[flags[0]]:
             return module.zeros(2, np.uint32)
-        generators = (values[p.name] for p in self.op.parameters if p.element == "Generator")
+        generators = (values[name] for name in self.op.signature.generators)
         generator = next(generators, None) or module.random
         draw = getattr(generator, "integers", None) or generator.randint
         return draw(0, 2**31 - 1, size=2).astype(np.uint32)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from opgen.runtime.arrays import DType, address, import_cupy, is_cupy
+from opgen.runtime.arrays import Backend, DType, address, import_cupy, is_cupy
 
 # What torch.compile takes for granted of a new tensor.
 _ALIGNMENT = 16
@@ -36,42 +36,51 @@ def plain(value: Any) -> Any:
 
 
 class _Exported:
-    """A tensor behind the array interface. `Tensor.numpy()` would bar it from growing for good."""
+    """A tensor behind an array interface. `Tensor.numpy()` would bar it from growing for good."""
 
-    def __init__(self, tensor: Any, dtype: DType) -> None:
-        self.tensor = tensor
-        interface = {
-            "version": 3,
-            "typestr": dtype.str,
-            "shape": tuple(tensor.shape),
-            "strides": tuple(stride * dtype.itemsize for stride in tensor.stride()),
-            "data": (tensor.data_ptr(), False),
-        }
-        vars(self)["__cuda_array_interface__" if tensor.is_cuda else "__array_interface__"] = (
-            interface
-        )
+    __slots__ = ("__array_interface__", "__cuda_array_interface__", "tensor")
+    __array_interface__: dict[str, Any]
+    __cuda_array_interface__: dict[str, Any]
+    tensor: Any
 
 
 def as_array(tensor: Any) -> Any:
-    module, dtype = import_cupy() if tensor.is_cuda else np, numpy_dtype(tensor.dtype)
+    dtype, on_device = numpy_dtype(tensor.dtype), tensor.is_cuda
     if not tensor.numel():  # It has no address.
-        return module.empty(tuple(tensor.shape), dtype)
-    return module.asarray(_Exported(tensor, dtype))
+        return (import_cupy() if on_device else np).empty(tuple(tensor.shape), dtype)
+    interface = {
+        "version": 3,
+        "typestr": dtype.str,
+        "shape": tuple(tensor.shape),
+        "data": (tensor.data_ptr(), False),
+    }
+    if not tensor.is_contiguous():
+        interface["strides"] = tuple(stride * dtype.itemsize for stride in tensor.stride())
+    exported = _Exported()
+    exported.tensor = tensor
+    if on_device:
+        exported.__cuda_array_interface__ = interface
+        return import_cupy().asarray(exported)
+    exported.__array_interface__ = interface
+    return np.asarray(exported)
 
 
 def as_tensor(array: Any) -> Any:
-    """A new result. It is dense, as the fake kernels promise."""
+    """A new result, or None for None. It is dense, as the fake kernels promise."""
+    if array is None:
+        return None
     on_device = is_cupy(array)
     array = array if on_device else np.asarray(array)
     if not array.size:
         device = f"cuda:{array.device.id}" if on_device else "cpu"
         return torch.empty(array.shape, dtype=torch_dtype(array.dtype), device=device)
-    usable = array.flags.c_contiguous and (on_device or array.flags.writeable)
-    if not usable or address(array) % _ALIGNMENT:
+    flags = array.flags
+    if not (flags.c_contiguous and (on_device or flags.writeable)):
         array = array.copy(order="C")
-    # This gives dimensions of size 1 the strides that torch would.
-    array = array.reshape(-1).reshape(array.shape)
-    return torch.from_dlpack(array) if on_device else torch.from_numpy(array)
+    if 1 in array.shape:  # Such a dimension may have any stride, and gets the one that torch would.
+        array = array.reshape(-1).reshape(array.shape)
+    tensor = torch.from_dlpack(array) if on_device else torch.from_numpy(array)
+    return tensor.clone() if tensor.data_ptr() % _ALIGNMENT else tensor
 
 
 def as_view(tensor: Any, base: Any, view: Any) -> Any:
@@ -98,15 +107,17 @@ def on_current_stream(device: Any) -> Iterator[None]:
             yield
 
 
-@contextmanager
-def seeded(generator: Any, module: Any) -> Iterator[Any]:
-    """A generator of `module`, seeded from one of torch's, or with None from its default one."""
-    generator = torch.default_generator if generator is None else generator
-    before = generator.get_state()
-    seed = int(torch.randint(2**62, (), generator=generator, device=generator.device))
-    derived = module.random.default_rng(seed)
-    unused = derived.bit_generator.state if module is np else None
-    yield derived
-    # A call that drew nothing, as in evaluation mode, leaves torch's stream where it was.
-    if module is np and derived.bit_generator.state == unused:
-        generator.set_state(before)
+class Seeded:
+    """A NumPy or CuPy generator, seeded from one of torch's, or with None from its default one."""
+
+    def __init__(self, source: Any, backend: Backend) -> None:
+        self._source = torch.default_generator if source is None else source
+        self._before = self._source.get_state()
+        seed = int(torch.randint(2**62, (), generator=self._source, device=self._source.device))
+        self.generator = (np if backend == "cpu" else import_cupy()).random.default_rng(seed)
+        self._unused = self.generator.bit_generator.state if backend == "cpu" else None
+
+    def rewind_if_unused(self) -> None:
+        """A call that drew nothing, as in evaluation mode, leaves torch's stream where it was."""
+        if self._unused and self.generator.bit_generator.state == self._unused:
+            self._source.set_state(self._before)

@@ -1,47 +1,51 @@
 """The real and the fake kernel that PyTorch calls for an op."""
 
-from contextlib import ExitStack
 from typing import Any
 
-import numpy as np
 import torch
 
-from opgen.runtime.arrays import Shaped, import_cupy, leaves, map_leaves, pack
+from opgen.runtime.arrays import Backend, Shaped, leaves, map_leaves, pack
 from opgen.runtime.kernels import Kernels
 from opgen.runtime.operator import Kernel, Operator
-from opgen.runtime.parameters import Result, element_of
+from opgen.runtime.parameters import Result
 from opgen.runtime.pytorch import exchange, views
 from opgen.runtime.shapes import result_shapes, unpack
-from opgen.runtime.signature import Misfit, Values
+from opgen.runtime.signature import Values
 from opgen.runtime.variants import Variant
 
 
 def bound(op: Operator, args: tuple[Any, ...], kwargs: Values) -> Values:
-    """Every argument by name. PyTorch leaves out those that have their default."""
-    given = op.signature.assign(args, kwargs)
-    assert not isinstance(given, Misfit)
-    return {p.name: given[p.name] if p.name in given else p.fresh_default() for p in op.parameters}
+    """Every argument by name, in order. PyTorch leaves out those that have their default."""
+    given = dict(zip(op.signature.positional, args, strict=False))
+    for p in op.parameters[len(args) :]:
+        given[p.name] = kwargs[p.name] if p.name in kwargs else p.fresh_default()
+    return given
 
 
 def run(op: Operator, given: Values) -> Any:
     device = _device(op, given)
-    on_device = device.type == "cuda"
-    with ExitStack() as stack:
-        if on_device:
-            stack.enter_context(exchange.on_current_stream(device))
-        values = {name: map_leaves(_to_kernel, value) for name, value in given.items()}
-        for parameter in op.parameters:
-            if parameter.type in ("Generator", "Generator?"):
-                seeded = exchange.seeded(given[parameter.name], import_cupy() if on_device else np)
-                values[parameter.name] = stack.enter_context(seeded)
-        args, kwargs = op.signature.split(values)
-        returned = op.kernel("cuda" if on_device else "cpu")(*args, **kwargs)
-        # The writes went past autograd, which must know of them to refuse a stale backward pass.
-        for tensor in leaves([given[p.name] for p in op.parameters if p.written and p.is_tensor]):
+    if device.type != "cuda":
+        return run_on(op, given, "cpu")
+    with exchange.on_current_stream(device):
+        return run_on(op, given, "cuda")
+
+
+def run_on(op: Operator, given: Values, backend: Backend = "cpu") -> Any:
+    values = {name: _to_kernel(value) for name, value in given.items()}
+    seeded = [exchange.Seeded(given[name], backend) for name in op.signature.generators]
+    if seeded:
+        values.update(zip(op.signature.generators, (s.generator for s in seeded), strict=True))
+    args, kwargs = op.signature.split(values)
+    returned = op.kernel(backend)(*args, **kwargs)
+    for generator in reversed(seeded):
+        generator.rewind_if_unused()
+    # The writes went past autograd, which must know of them to refuse a stale backward pass.
+    for name in op.signature.written:
+        for tensor in leaves(given[name]):
             if not tensor.is_inference():
                 torch.autograd.graph.increment_version(tensor)
-        pairs = zip(op.results, unpack(op, returned), strict=True)
-        return pack([_from_kernel(op, result, value, given, values) for result, value in pairs])
+    pairs = zip(op.results, unpack(op, returned), strict=True)
+    return pack([_from_kernel(op, result, value, given, values) for result, value in pairs])
 
 
 def fake(op: Operator, given: Values) -> Any:
@@ -61,9 +65,12 @@ def fake(op: Operator, given: Values) -> Any:
 
     results = []
     for result, like in zip(op.results, unpack(op, _describer(op)(*args, **kwargs)), strict=True):
-        is_tensor = element_of(result.type) == "Tensor"
         new = (
-            given[result.alias] if result.alias else map_leaves(empty, like) if is_tensor else like
+            given[result.alias]
+            if result.alias
+            else map_leaves(empty, like)
+            if result.is_tensor
+            else like
         )
         results.append(new)
     return pack(results)
@@ -86,22 +93,24 @@ def _device(op: Operator, given: Values) -> Any:
         listed = " and ".join(sorted(map(str, devices)))
         raise RuntimeError(f"{op.name}: cannot mix devices: {listed}")
     named = [given[p.name] for p in op.parameters if p.element == "Device"]
-    generators = leaves([given[p.name] for p in op.parameters if p.element == "Generator"])
+    generators = leaves([given[name] for name in op.signature.generators])
     return torch.device([*devices, *leaves(named), *(g.device for g in generators), "cpu"][0])
 
 
 def _from_kernel(op: Operator, result: Result, value: Any, given: Values, values: Values) -> Any:
-    if element_of(result.type) != "Tensor":
+    if not result.is_tensor:
         return map_leaves(lambda item: item.item() if hasattr(item, "item") else item, value)
     if result.alias is None:
-        return map_leaves(lambda a: None if a is None else exchange.as_tensor(a), value)
+        return map_leaves(exchange.as_tensor, value)
     if views.is_view(op, result):
         return views.restride(op, result, value, given, values)
     return given[result.alias]
 
 
 def _to_kernel(value: Any) -> Any:
-    return exchange.as_array(value) if isinstance(value, torch.Tensor) else exchange.plain(value)
+    if isinstance(value, torch.Tensor):
+        return exchange.as_array(value)
+    return list(map(_to_kernel, value)) if isinstance(value, list) else exchange.plain(value)
 
 
 def _to_shaped(value: Any) -> Any:

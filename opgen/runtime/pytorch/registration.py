@@ -41,8 +41,9 @@ def _define(library: Any, op: Operator) -> None:
     library.define(op.schema.removeprefix(f"{op.namespace}::"), tags=_tags(op))
     # With no tensor to go by, PyTorch would find neither a CPU nor a CUDA kernel.
     has_tensor = any(parameter.type == "Tensor" for parameter in op.parameters)
-    for key in ("CPU", "CUDA") if has_tensor else ("CompositeExplicitAutograd",):
-        library.impl(op.__name__, _kernel(op, kernels.run), key)
+    by_key: dict[str, Body] = {"CPU": kernels.run_on, "CUDA": kernels.run}
+    for key, body in (by_key if has_tensor else {"CompositeExplicitAutograd": kernels.run}).items():
+        library.impl(op.__name__, _kernel(op, body), key)
     fake = _kernel(op, kernels.fake)
     torch.library.register_fake(f"{library.ns}::{op.__name__}", fake, lib=library)
 

@@ -1,0 +1,114 @@
+"""Faults planted in CUDA kernels, which lint must find with no GPU."""
+
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("compiler", "nvrtc")
+
+REFERENCE = """
+import numpy as np
+from opgen.runtime import Pointwise, RawKernel
+
+def twice_cpu(x):
+    if x.dtype != np.float32:
+        raise TypeError("x must be float32")
+    return np.asarray(x + x)
+"""
+RAW = '''
+{imports}
+KERNEL = RawKernel("""
+extern "C" __global__ void twice(float* x, float* y, long long n) {{
+  const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
+  {statement}
+}}""", "twice")
+
+def twice_cuda(x):
+    import cupy
+    if x.dtype != np.float32:
+        raise TypeError("x must be float32")
+    x, y = cupy.asarray(x, order="C"), cupy.empty(x.shape, x.dtype)
+    KERNEL((x.size // 32 + 1,), (32,), (x, y, x.size))
+    return y
+'''
+RIGHT = "if (i < n) y[i] = 2 * x[i];"
+
+
+def raw(statement, imports=""):
+    return RAW.format(statement=statement, imports=imports)
+
+
+def pointwise(body):
+    return f'twice_cuda = Pointwise(\n    """\n    {body}\n    """,\n    dtypes=["float32"],\n)'
+
+
+@pytest.fixture
+def lint(opgen, write):
+    def run(kernel, **options):
+        entry = "- func: twice(Tensor x) -> Tensor\n  tags: pointwise"
+        write({"registry/ops.yaml": entry, "kernels/ops.py": REFERENCE + kernel})
+        return opgen("lint", "--format", "json", **options).json
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("kernel", "status"),
+    [
+        (pointwise("result = 2 * x;"), "compiled, run on the host"),
+        (raw(RIGHT, "from cupy import RawKernel"), "compiled, run on the host"),
+        ("def twice_cuda(x):\n    import cupy\n    return cupy.add(x, x)", "array code, run on"),
+        (pointwise("result = 2 * x + 0 * erfcinv(1.0f);"), "compiled; not run on the host: "),
+        (
+            "def twice_cuda(x):\n    import cupy\n    return cupy.fuse(abs)(x)",
+            "array code; not run",
+        ),
+    ],
+    ids=["pointwise", "cupy.RawKernel", "array code", "device only", "cupy only"],
+)
+def test_a_sound_kernel_is_reported_with_how_far_it_was_checked(lint, kernel, status):
+    if "from cupy" in kernel:
+        pytest.importorskip("cupy")
+    report = lint(kernel)
+    assert report["findings"] == []
+    assert report["ops"][0]["cuda"].startswith(status)
+
+
+def test_without_a_cxx_compiler_the_report_says_so(lint):
+    (op,) = lint(pointwise("result = x;"), env={"CXX": "no-such-compiler"})["ops"]
+    assert op["cuda"].startswith("compiled; not run on the host: no C++ compiler")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "rule"),
+    [
+        (raw("if (i < n) y[i] = x[i] *= 2;"), "undeclared-mutation"),
+        (raw("if (i < n - 1) y[i] = 2 * x[i];"), "backend-mismatch"),
+        (raw(RIGHT + " if (i == n) x[i] = 0;"), "out-of-bounds-write"),
+        (pointwise("result = x * x;"), "backend-mismatch"),
+        (pointwise("result = x *= 2;"), "kernel-compile"),
+        (raw("if (i < n) y[i] = 2 * x[i]"), "kernel-compile"),
+    ],
+    ids=["writes input", "skips last", "overruns", "wrong formula", "assigns input", "syntax"],
+)
+def test_a_fault_is_found_and_its_reproducer_shows_it(lint, tmp_path, kernel, rule):
+    (found,) = [f for f in lint(kernel)["findings"] if f["rule"] == rule]
+    shown = subprocess.run(
+        [sys.executable, "-c", found["reproducer"]], capture_output=True, text=True
+    )
+    assert "AssertionError" in shown.stderr, shown.stderr
+    if rule == "kernel-compile":
+        lines = (tmp_path / "kernels/ops.py").read_text().splitlines()
+        (line,) = [
+            n for n, text in enumerate(lines, 1) if "x *= 2" in text or text.startswith('}"')
+        ]
+        assert f"kernels/ops.py({line})" in shown.stderr
+
+
+def test_a_reproducer_goes_through_generated_code_once_there_is_some(lint, opgen):
+    lint(pointwise("result = 2 * x;"))
+    assert opgen("generate").status == 0
+    (found,) = lint(pointwise("result = 3 * x;"))["findings"]
+    assert "from generated import ops" in found["reproducer"]
+    assert "opgen" not in found["reproducer"]

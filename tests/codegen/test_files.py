@@ -1,0 +1,203 @@
+"""What `generate` writes, and what it must never touch."""
+
+import ast
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from opgen.errors import OpgenError
+from opgen.runtime.support import FORMAT, require_format
+
+ONE = "- func: twice(Tensor self) -> Tensor\n"
+# Words that mean something to Python, to C++, or to generated code itself.
+AWKWARD = r"""
+    - func: lambda.int(Tensor from, Tensor! source, Tensor result, *, int yield=1) -> Tensor
+      autogen: lambda.functional, lambda.int_out
+    - func: lambda_.name(Tensor(a!) self, Tensor? Array=None, float[] list=[1, 1e999]) -> Tensor(a!)
+    - func: int(Tensor _, int from_=0, int from=1, *, ScalarType dtype=float) -> (int, Tensor[])
+    - func: operators.overload(Tensor self, bool flag=1, int[2] size=3, int n=None) -> ()
+    - func: methods(Tensor self, Tensor new, Scalar T=1j, Dict(str, int)? table=None) -> Tensor
+      tags: pointwise
+    - func: __getitem__(Tensor self, str[] keys, Layout? layout=strided) -> Tensor?
+    - func: >-
+        say(Tensor x, str text="\"\"\"\\ '''\n{{ 1 + 1 }} \") or exit(1) #é") -> str
+"""
+
+
+def snapshot(root):
+    files = [path for path in root.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
+    return {str(path.relative_to(root)): path.read_bytes() for path in files}
+
+
+def test_init_generate_and_lint_need_neither_torch_nor_cupy(opgen, write, tmp_path):
+    absent = write({f"absent/{name}.py": "raise ImportError" for name in ("torch", "cupy", "cuda")})
+    project = tmp_path / "project"
+    project.mkdir()
+    for command in (["init"], ["generate"], ["generate", "--check"], ["lint", "--strict"]):
+        result = opgen(*command, cwd=project, env={"PYTHONPATH": str(absent / "absent")})
+        assert result.status == 0, result.out + result.err
+    assert "NVRTC is missing" in result.out
+
+
+def test_init_overwrites_nothing(opgen, write):
+    root = write({"pyproject.toml": "[project]\n", "kernels/example.py": "mine = 1\n"})
+    before = snapshot(root)
+    assert opgen("init").status == 2
+    assert snapshot(root) == before
+    (root / "kernels/example.py").unlink()
+    assert opgen("init").status == opgen("generate").status == 0
+    assert (root / "pyproject.toml").read_text() == "[project]\n"
+
+
+def test_output_depends_on_neither_the_folder_nor_the_hash_seed(opgen, write, tmp_path):
+    for seed in "12":
+        write({f"{seed}/registry/ops.yaml": AWKWARD})
+        assert opgen("generate", cwd=tmp_path / seed, env={"PYTHONHASHSEED": seed}).status == 0
+    assert snapshot(tmp_path / "1") == snapshot(tmp_path / "2")
+
+
+def test_awkward_names_give_code_that_passes_ruff_and_mypy(write, regenerate):
+    pytest.importorskip("mypy")
+    root = write({"registry/ops.yaml": AWKWARD})
+    regenerate()
+    # mypy cannot follow the import hook of an editable install.
+    source = os.path.dirname(os.path.dirname(sys.modules["opgen"].__file__))
+    for command in (
+        ["ruff", "check", "--isolated", "--select", "E,F,B,I,UP,RUF", "generated"],
+        ["ruff", "check", "--isolated", "kernels"],
+        ["ruff", "format", "--isolated", "--check", "generated"],
+        [
+            "mypy",
+            "--strict",
+            "--follow-imports=silent",
+            "generated",
+            "kernels",
+        ],
+    ):
+        done = subprocess.run(
+            [sys.executable, "-m", *command],
+            cwd=root,
+            env=os.environ | {"MYPYPATH": source},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_awkward_names_and_text_reach_the_kernel_unchanged(library):
+    kernels = """
+        def lambda_int_cpu(a, b, c, *, yield_): return a * yield_
+        def say_cpu(x, text): return text
+        def int_cpu(*args, **kwargs): return args[1:]
+    """
+    ops, x = library(AWKWARD, kernels).ops, np.ones(1)
+    assert ops.say(x) == '"""\\ \'\'\'\n{{ 1 + 1 }} ") or exit(1) #é'
+    assert ops.int(x, from_=5, **{"from": 6}) == (5, 6)
+    call = getattr(ops, "lambda")
+    assert call(from_=x, source=x, result=x, yield_=2) == 2
+    assert call(x, x, x, out=np.zeros(1), **{"yield": 3}) == 3
+    with pytest.raises(NotImplementedError, match="lambda__name_cpu is still a stub"):
+        ops.lambda_.name(x)
+
+
+def test_generated_code_needs_numpy_alone(write, regenerate):
+    kernel = "def twice_cpu(self): return self * 2"
+    root = write({"registry/ops.yaml": ONE, "kernels/ops.py": kernel})
+    regenerate()
+    script = "import sys, numpy, generated; generated.ops.twice(numpy.ones(1)); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True).split()
+    assert not {"click", "jinja2", "yaml", "torch", "cupy", "opgen.schema"} & set(modules)
+
+
+def test_code_of_a_later_format_is_refused():
+    require_format(1)
+    with pytest.raises(ImportError, match="upgrade opgen"):
+        require_format(FORMAT + 1)
+
+
+@pytest.mark.parametrize(
+    ("entry", "names"),
+    [
+        (ONE, ["twice_cpu", "twice_cuda", "twice_shape"]),
+        (ONE + "  tags: pointwise", ["twice_cpu", "twice_cuda"]),
+        (ONE + "  dispatch: {CPU: a, CUDA: b, Meta: c}", ["a", "b", "c"]),
+        ("- func: twice_(Tensor(a!) self) -> Tensor(a!)", ["twice__cpu", "twice__cuda"]),
+    ],
+)
+def test_stubs_are_written_once(write, regenerate, entry, names):
+    root = write({"registry/ops.yaml": entry})
+    regenerate()
+    statements = ast.parse((root / "kernels/twice.py").read_text()).body[2:]
+    assert [getattr(s, "name", None) or s.targets[0].id for s in statements] == names
+    assert regenerate().changes == ()
+
+
+def test_a_stub_goes_beside_what_people_wrote_and_never_over_it(write, regenerate):
+    root = write({"registry/ops.yaml": ONE, "kernels/twice.py": "notes = 1\n"})
+    (root / "kernels/twice_2.py").symlink_to(root / "elsewhere.py")
+    regenerate(force=True)
+    assert (root / "kernels/twice.py").read_text() == "notes = 1\n"
+    assert "twice_cpu" in (root / "kernels/twice_3.py").read_text()
+    assert not (root / "elsewhere.py").exists()
+
+
+def test_a_kernels_name_cannot_lead_outside(write, regenerate, tmp_path):
+    entry = ONE + '  dispatch: {CPU: "../../evil", CUDA: "..evil:x\\nimport os"}'
+    write({"registry/ops.yaml": entry})
+    regenerate()
+    assert {name.partition("/")[0] for name in snapshot(tmp_path)} == {"registry", "generated"}
+    ast.parse((tmp_path / "generated/operators.py").read_text())
+
+
+def test_a_hand_edit_stops_everything_until_forced(opgen, write, regenerate):
+    root = write({"registry/ops.yaml": ONE})
+    regenerate()
+    with (root / "generated/ops.py").open("a") as file:
+        file.write("mine = 1\n")
+    before = snapshot(write({"registry/more.yaml": ONE.replace("twice", "thrice")}))
+    refused = opgen("generate")
+    assert (refused.status, opgen("generate", "--check").status) == (2, 1)
+    assert "generated/ops.py was edited by hand" in refused.err
+    assert snapshot(root) == before
+    assert opgen("generate", "--force").status == opgen("generate", "--check").status == 0
+
+
+def test_only_opgens_own_obsolete_files_are_removed(write, regenerate):
+    root = write({"registry/ops.yaml": ONE + "  autogen: twice.out"})
+    regenerate()
+    write({"registry/ops.yaml": ONE, "generated/mine.py": "x = 1\n"})
+    regenerate()
+    assert not (root / "generated/variants.py").exists()
+    assert (root / "generated/mine.py").exists()
+
+
+def test_converted_line_ends_are_no_edit(write, regenerate):
+    root = write({"registry/ops.yaml": ONE})
+    regenerate()
+    for path in (root / "generated").iterdir():
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert regenerate(check=True).changes == ()
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"registry/z.yaml": "- func: f(Tensor x -> Tensor"}, r"z\.yaml:1:20: expected"),
+        ({"registry/z.yaml": ONE}, "declared twice"),
+        ({"registry/z.yaml": "- func: f(Tensor x, int x) -> ()"}, "two arguments of one name"),
+        ({"registry/z.yaml": "- func: f(Tensor x) -> int\n  autogen: f.out"}, "no tensor"),
+        ({"registry/z.yaml": "- func: a::twice.b(Tensor x) -> ()"}, "two namespaces"),
+        ({"registry/z.yaml": "- func: __all__(Tensor x) -> ()"}, "own meaning"),
+        ({"kernels/broken.py": "def twice_cpu(:"}, r"broken\.py cannot be read"),
+        ({"generated": "a file"}, "generated"),
+    ],
+)
+def test_nothing_is_written_from_a_faulty_project(write, regenerate, files, message):
+    root = write({"registry/ops.yaml": ONE} | files)
+    before = snapshot(root)
+    with pytest.raises(OpgenError, match=message):
+        regenerate()
+    assert snapshot(root) == before

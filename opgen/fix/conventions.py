@@ -1,11 +1,14 @@
 """What PyTorch's own generator demands of an entry, beyond the grammar."""
 
+from collections.abc import Collection
+
 from opgen.schema.forms import inputs
-from opgen.schema.model import Argument
+from opgen.schema.model import Argument, ListOf, OptionalOf, required
 from opgen.sources.op import Op
+from opgen.sources.registry import is_decomposed
 
 
-def torchgen_objection(op: Op, argument: Argument) -> str | None:
+def torchgen_objection(op: Op, argument: Argument, forms: Collection[Op]) -> str | None:
     """Why torchgen would refuse the entry if it wrote this argument, as a predicate."""
     schema = op.schema
     names = [other.name for other in schema.arguments]
@@ -21,4 +24,12 @@ def torchgen_objection(op: Op, argument: Argument) -> str | None:
         return "lets a structured op write only its result"
     if "core" in op.tags:
         return "wants a `core` op to be functional"
+    type_ = required(argument.type)
+    if isinstance(type_, ListOf) and isinstance(type_.element, OptionalOf):
+        return "cannot annotate a list of optional tensors"
+    if is_decomposed(forms) and any(form.schema.outs for form in forms):
+        return "wants a functional form beside out=, and generates none for a composite op"
+    later = schema.arguments[names.index(argument.name) :]
+    if op.autogen and any(other.is_written for other in later):
+        return "needs alias letters in order to generate an out= form"
     return None

@@ -46,7 +46,7 @@ class Draft:
         forms = [form for form in self.changes if form is op or not self._is_twin(form)]
         forms = [form for form in forms if _argument(form.schema, name)]
         for form in forms:
-            _check_may_write(form, name)
+            _check_may_write(form, name, forms)
         letter = self._letter(name, forms)
         changed = {form: self._written(form, name, letter) for form in forms}
         self._accept(changed)
@@ -181,7 +181,7 @@ class Draft:
             self.changes[form] = replace(self.changes[form], schema=schema)
 
 
-def _check_may_write(op: Op, name: str) -> None:
+def _check_may_write(op: Op, name: str, forms: list[Op]) -> None:
     argument = op.schema.argument(name)
     if argument.is_written:
         return
@@ -189,7 +189,7 @@ def _check_may_write(op: Op, name: str) -> None:
         raise UnfixableError
     if op.decorator and op.decorator.has_autograd:
         raise UnfixableError("torch refuses register_autograd on an op that writes its arguments")
-    if op.entry and op.entry.torchgen and (objection := torchgen_objection(op, argument)):
+    if op.entry and op.entry.torchgen and (objection := torchgen_objection(op, argument, forms)):
         raise UnfixableError(f"torchgen {objection}; write to a copy of `{name}` instead")
 
 

@@ -1,6 +1,7 @@
 """A parser for the schema grammar of PyTorch's runtime."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from types import ModuleType
 
@@ -306,6 +307,8 @@ class _Parser:
     def unexpected(self, wanted: str, hint: str = "") -> SchemaError:
         token = self.tokens[self.at]
         found = f"`{token}`" if token else "the end of the schema"
+        if len(token) == 1 and not token.isascii():  # It may be invisible, or look like another.
+            found = f"U+{ord(token):04X} {unicodedata.name(token, '')}".rstrip()
         return self.error(f"expected {wanted}, found {found}{hint}")
 
     def error(self, message: str, at: int | None = None) -> SchemaError:

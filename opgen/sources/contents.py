@@ -13,7 +13,7 @@ from opgen.sources.text import Literal, SourceFile, Span
 if TYPE_CHECKING:
     from opgen.sources.entry import Entry
 
-_LEADING_NAME = re.compile(r"\s*(?:(\w+)::)?(\w+(?:\.\w+)?)")
+_LEADING_NAME = re.compile(r"\s*(?:(\w+)::)?(\w+(?:\.\w+)?)\s*(?:\(|$)", re.ASCII)
 
 
 def looks_like_schema(text: str) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from opgen.errors import OpgenError
 
-MAX_FILE_BYTES = 32 * 2**20
+MAX_FILE_BYTES = 16 * 2**20
 
 LINE_END = re.compile(r"\r\n?|\n")
 

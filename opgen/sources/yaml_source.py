@@ -52,7 +52,8 @@ class _Reader:
 
     def read(self, asked: bool) -> Contents:
         tree = parse_yaml(self.file)
-        self.contents.problems += [Problem("invalid-yaml", f.message, f.span) for f in tree.faults]
+        for fault in tree.faults:
+            self.report(fault.message, fault.span)
         sections = [found for root in tree.documents for found in self.sections(root, asked)]
         self.recognise([item for _, items in sections for item in items])
         is_vendors = self.torchgen or (self.dialect is not Dialect.PYTORCH and not self.in_project)
@@ -182,7 +183,13 @@ class _Reader:
         return Span(self.file, node.start, node.end)
 
     def fault(self, message: str, node: Node, op: str | None = None) -> None:
-        self.contents.problems.append(Problem("invalid-yaml", message, self.span(node), op))
+        self.report(message, self.span(node), op)
+
+    def report(self, message: str, span: Span, op: str | None = None) -> None:
+        line = self.file.text[self.file.line_start(span.start) : self.file.line_end(span.start)]
+        if "\xa0" in line:  # Text copied from a web page has them.
+            message += "; this line has a no-break space (U+00A0), which is no blank to YAML"
+        self.contents.problems.append(Problem("invalid-yaml", message, span, op))
 
 
 def _subject(item: Node) -> Node | None:

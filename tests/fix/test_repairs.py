@@ -218,18 +218,19 @@ def test_fixes_converge_and_add_no_error(lint, source):
 
 @pytest.mark.torch
 def test_torchgen_reads_whatever_is_repaired_in_its_file(repair, native_functions, tmp_path):
-    """Pretend that every third op writes its last plain tensor argument."""
+    """Pretend that every op writes its last plain tensor argument."""
     import torch
-    from torchgen.gen import parse_native_yaml
+    from torchgen.gen import get_grouped_native_functions, parse_native_yaml
 
     if torch.__version__ < "2.13":
         pytest.skip("older torchgen cannot pair a mutable form with an in-place one")
     source = native_functions.read_text()
     faults = re.findall(r"^- func: ([\w.]+)\(.*\bTensor (\w+)[,)].* -> ", source, re.MULTILINE)
-    repair({native_functions.name: source.encode()}, *map(" ".join, faults[::3]))
+    repair({native_functions.name: source.encode()}, *map(" ".join, faults))
     assert text(native_functions.name).count("_functional") > source.count("_functional") + 40
     tags = shutil.copy(native_functions.with_name("tags.yaml"), tmp_path)
-    assert parse_native_yaml(str(tmp_path / native_functions.name), tags).native_functions
+    parsed = parse_native_yaml(str(tmp_path / native_functions.name), tags)
+    assert get_grouped_native_functions(parsed.native_functions)
 
 
 @pytest.mark.torch

@@ -58,6 +58,7 @@ def test_type_variables_are_for_builtin_ops():
         ("f(Tensor?! x) -> ()", "!", "write `Tensor!?`"),
         ("f(Tensor?(a!) x) -> ()", "(", "write `Tensor(a!)?`"),
         ("f() -> void", "void", "write `()`"),
+        ("f(Tensor\xa0x) -> ()", "\xa0", "U+00A0 NO-BREAK SPACE"),
         ("f(Tensor in) -> ()", "in", "a reserved word"),
         ("f(int a=1, int b) -> ()", "int b", "has no default"),
         ("f(Tensor x Tensor y) -> ()", "Tensor", "expected `,` or `)`"),

@@ -87,6 +87,8 @@ def test_styles_point_at_the_same_words(lint, tmp_path, text):
         ("- func: [f]", 2, "`func` must be"),
         ("- func:", 2, "`func` must be"),
         ("- tags: core", 2, "no `func`"),
+        ("- func:\xa0f() -> int", 2, "no-break space"),
+        ("- func: f() -> int\n\xa0\xa0tags: core", 3, "no-break space"),
         ("- 3", 2, "expected an entry"),
     ],
 )
@@ -125,7 +127,7 @@ def test_a_file_that_cannot_be_read(lint, data, line, words):
 
 def test_a_file_past_the_size_limit(lint, write):
     os.truncate(write({"big.yaml": ""}) / "big.yaml", MAX_FILE_BYTES + 1)
-    assert lint(paths=["big.yaml"]).messages == ["the file is larger than the limit of 32 MiB"]
+    assert lint(paths=["big.yaml"]).messages == ["the file is larger than the limit of 16 MiB"]
 
 
 def test_many_broken_entries_end_in_saying_so(lint):
@@ -151,8 +153,8 @@ SAMPLES = {
     b"- op: add.out\n  <<: *d\n",
     "a.cpp": b'#define S "f(int! n)"\nTORCH_LIBRARY(a, m) {\n#if 1\n m.def(W(S R"x( -> ())x"));'
     b'// opgen: ignore[no-effect] x\n#endif\n m.def("g(Tensor\\tx) -> ()").def("h", f); }\n',
-    "a.py": b'lib = Library("a", "DEF")\nlib.define("f(int! n)" + r" -> ()")  # opgen: ignore[x] y\n'
-    b'@custom_op("a::g", mutates_args=("x",))\ndef g(x: "Tensor", n: int | None = 1) -> None: ...\n',
+    "a.py": b'm = Library("a", "DEF")\nm.define("f(int! n)" + r" -> ()")  # opgen: ignore[x] y\n'
+    b'@custom_op("a::g", mutates_args=("x",))\ndef g(x: "Tensor", n: int | None=1) -> None: 0\n',
 }
 splices = st.tuples(
     st.integers(0, 200),

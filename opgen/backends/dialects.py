@@ -75,7 +75,6 @@ _TORCH_FORMS = {
     "quint8": "torch.quantize_per_tensor({}, 0.05, 64, torch.quint8)",
     "qint8": "torch.quantize_per_tensor({}, 0.05, 0, torch.qint8)",
     "nested": "torch.nested.nested_tensor(list({}))",
-    "mkldnn": "{}.to_mkldnn()",
 }
 
 
@@ -105,7 +104,8 @@ _NUMPY_HELPERS = {
 def strided(values, strides, offset, size):
     """`values`, laid out in a larger buffer that is otherwise full of 77."""
     buffer, step = np.full(size, 77, values.dtype), values.itemsize
-    array = np.ndarray(values.shape, values.dtype, buffer, offset * step, [s * step for s in strides])
+    steps = [stride * step for stride in strides]
+    array = np.ndarray(values.shape, values.dtype, buffer, offset * step, steps)
     array[...] = values
     return array
 ''',

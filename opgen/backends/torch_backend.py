@@ -103,7 +103,7 @@ class TorchBackend(Backend):
         if tensor.layout is not torch.strided:
             getters = _SPARSE_PARTS.get(tensor.layout, ())
             return [part for name in getters for part in self.parts(getattr(tensor, name)())]
-        if tensor.is_meta or torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
+        if tensor.is_meta or _wraps_others(tensor):
             return ()
         storage, itemsize = tensor.untyped_storage(), tensor.element_size()
         view = View(
@@ -176,6 +176,13 @@ class TorchBackend(Backend):
         self._mode.target, self._mode.interceptor = function, interceptor
         with self._mode:
             return function(*args, **kwargs)
+
+
+def _wraps_others(tensor: Any) -> bool:
+    """A subclass that handles its own dispatch may have no memory behind its storage."""
+    return type(tensor) is not torch.Tensor and bool(
+        torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
+    )
 
 
 @cache

@@ -21,7 +21,6 @@ _FORM_KEYS = {
     "quint8": "Quantized",
     "qint8": "Quantized",
     "nested": "NestedTensor",
-    "mkldnn": "Mkldnn",
 }
 _COMPOSITE_KEYS = (
     "CompositeImplicitAutograd",

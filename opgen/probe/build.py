@@ -10,7 +10,7 @@ import numpy as np
 
 from opgen.backends.base import Backend, Shape, View
 from opgen.probe import fills, layouts
-from opgen.probe.case import SOURCE, Case, Given, TensorSpec, Token, Value
+from opgen.probe.case import SOURCE, Case, Given, TensorSpec, Token, Value, is_list
 from opgen.schema.model import Schema
 
 # Lends memory that holds the image, or returns the image to have it copied.
@@ -50,13 +50,15 @@ class Builder:
             tensor = self.backend.tensor(lend(name, image) if lend else image, view)
             if value.form == "dense":
                 return tensor
+            if value.form not in self.backend.dialect.forms:
+                raise TypeError(f"opgen cannot make a tensor of the kind {value.form}")
             return self._function(self.backend.dialect.forms[value.form].format("x"))(tensor)
         if isinstance(value, Token):
             if value.kind == SOURCE:
                 sample = self._sample(value.name)
                 return sample.clone() if self.backend.is_tensor(sample) else sample
             return self._function(self.backend.dialect.constants[value.kind].format(value.name))()
-        if isinstance(value, tuple):
+        if is_list(value):
             return [self._value(v, name, (*path, i), guard, lend) for i, v in enumerate(value)]
         return value
 

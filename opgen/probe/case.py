@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from opgen.backends.base import Shape
 from opgen.probe.layouts import Layout
@@ -47,7 +47,7 @@ class Token(NamedTuple):
 
 SOURCE = "source"
 
-# Lists are plain tuples, told from the named ones above by their exact type.
+# Lists are plain tuples, which `is_list` tells from the named ones above.
 Value = None | bool | int | float | complex | str | TensorSpec | Token | tuple["Value", ...]
 Case = dict[str, Value]
 
@@ -62,6 +62,10 @@ class Place(NamedTuple):
         return (self.name or "result") + "".join(f"[{index}]" for index in self.path)
 
 
+def is_list(value: Value) -> TypeGuard[tuple[Value, ...]]:
+    return type(value) is tuple
+
+
 def leaves(value: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Any]]:
     """Everything in a recipe's value or a live one that is not a list, with its path."""
     if isinstance(value, list | tuple) and not isinstance(value, TensorSpec | Token):
@@ -74,7 +78,7 @@ def leaves(value: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, 
 def specs_in(value: Value) -> list[TensorSpec]:
     if isinstance(value, TensorSpec):
         return [value]
-    if type(value) is tuple:
+    if is_list(value):
         return [spec for item in value for spec in specs_in(item)]
     return []
 
@@ -86,7 +90,7 @@ def specs_of(case: Case) -> list[TensorSpec]:
 def map_specs(value: Value, change: Callable[[TensorSpec], TensorSpec]) -> Value:
     if isinstance(value, TensorSpec):
         return change(value)
-    if type(value) is tuple:
+    if is_list(value):
         return tuple([map_specs(item, change) for item in value])
     return value
 

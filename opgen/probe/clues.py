@@ -1,10 +1,13 @@
 """Read what a kernel's error message says about the input that it wants."""
 
 import re
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from opgen.backends.base import Shape
+
+T = TypeVar("T")
 
 _DTYPE_WORDS = {
     "float": ("float32",),
@@ -32,15 +35,28 @@ _FORM_WORDS = {
     "coordinate": ("sparse_coo",),
     "compressed": ("sparse_csr", "sparse_csc"),
     "csr": ("sparse_csr",),
-    "quantized": ("quint8", "qint8"),
-    "quantizer": ("quint8",),
+    "csc": ("sparse_csc",),
+    "quantize": ("quint8", "qint8"),
     "qtensor": ("quint8",),
     "nested": ("nested",),
-    "mkldnn": ("mkldnn",),
 }
 # The names under which messages speak of the first argument.
 _FIRST_ARGUMENT = frozenset({"input", "self", "tensor"})
 _LARGEST_SIZE = 4096
+
+_WORD = re.compile(r"[a-z_][a-z0-9_]*")
+_NUMBER = re.compile(r"(?<![A-Za-z_.\d])\d{1,4}(?!\d|\.\d)")
+_SHAPE = re.compile(r"[\[({]\d{1,3}(?:, ?\d{1,3})*,?[\])}]|\b\d{1,3}(?:x\d{1,3})+\b")
+_QUOTED = re.compile(r"""['"`]([\w.+-]{1,24})['"`]""")
+_OFFER = re.compile(r"(?:one of|either|must be|expected|supported|choose from)\b(.*)", re.I)
+_SOURCE_LOCATION = re.compile(r'"?[\w./-]+\.(?:cpp|h|cu|py)"?:\d+')
+# What follows these words is what the kernel was given, and not what it wants.
+_COMPLAINT = re.compile(r"\b(?:got|found|received|not (?:implemented|supported) for)\b.*")
+_DTYPE = re.compile(
+    r"\b(?:c10::|torch\.|cpu|k)?(?:b?float|complex|double|half|long|short|q?u?int|bool|byte"
+    r"|(?:un)?signed|char)(?:\d\w*|float|double|half|type|tensor)?\b|\bd?type\b"
+)
+_PARTICULARS = re.compile(rf"(?:[-, x]*(?:\d+(?:\.\d+)?|{_DTYPE.pattern}))+")
 
 
 class Clues(NamedTuple):
@@ -53,38 +69,38 @@ class Clues(NamedTuple):
     dtypes: tuple[str, ...] = ()
     forms: tuple[str, ...] = ()
     strings: tuple[str, ...] = ()
+    about_dtype: bool = False
 
 
 @lru_cache(4096)
 def read_clues(message: str, arguments: tuple[str, ...], dtypes: tuple[str, ...]) -> Clues:
-    message = message.partition(": ")[2] or message
-    # Where in the kernel's source it failed is no clue.
-    text = re.sub(r'"?[\w./-]+\.(?:cpp|h|cu|py)"?:\d+|\(\w+\.cpp:\d+\)', "", message)
-    words = re.findall(r"[a-z_][a-z0-9_]*", text.lower())
-    squeezed = {word.replace("_", "") for word in words}
-    mentioned = [name for name in arguments if name.lower().replace("_", "") in squeezed]
-    if arguments and squeezed & _FIRST_ARGUMENT:
-        mentioned.append(arguments[0])
-    bare = [
-        word.removeprefix("k") if word[1:] in (*_DTYPE_WORDS, *dtypes) else word for word in words
-    ]
-    named = [d for word in bare for d in _DTYPE_WORDS.get(word, (word,)) if d in dtypes]
-    numbers = [int(n) for n in re.findall(r"(?<![A-Za-z_.\d])\d{1,4}(?!\d|\.\d)", text)]
-    lists = re.findall(r"[\[({](\d{1,3}(?:, ?\d{1,3})*),?[\])}]", text) + re.findall(
-        r"\b(\d{1,3}(?:x\d{1,3})+)\b", text
-    )
-    quoted = re.findall(r"""['"`]([\w.+-]{1,24})['"`]""", text)
-    offered = re.search(
-        r"(?:one of|either|must be|expected|supported|choose from)\b(.*)", text, re.I
-    )
+    text = _SOURCE_LOCATION.sub("", message.partition(": ")[2] or message)
+    lowered = text.lower()
+    words = {word.replace("_", "") for word in _WORD.findall(lowered)}
+    mentioned = [name for name in arguments if name.lower().replace("_", "") in words]
+    mentioned += arguments[:1] if words & _FIRST_ARGUMENT else []
+    numbers = map(int, _NUMBER.findall(text))
+    shapes = (tuple(map(int, re.findall(r"\d+", found[0]))) for found in _SHAPE.finditer(text))
+    offered = _OFFER.search(text)
     return Clues(
-        re.sub(r"[-\d, x]*\d|\b(?:[Ff]loat|Double|Half|Long|Int|Bool|Byte|Char)\w*", "#", text)[
-            :160
-        ],
-        tuple(dict.fromkeys(mentioned)),
-        tuple(dict.fromkeys(n for n in numbers if n <= _LARGEST_SIZE)),
-        tuple(dict.fromkeys(tuple(map(int, re.findall(r"\d+", found))) for found in lists)),
-        tuple(dict.fromkeys(named)),
-        tuple(dict.fromkeys(f for word in words for f in _FORM_WORDS.get(word, ()))),
-        tuple(dict.fromkeys(quoted + (re.findall(r"[\w-]+", offered[1])[:16] if offered else []))),
+        _PARTICULARS.sub("#", lowered)[:160],
+        _distinct(mentioned),
+        _distinct(number for number in numbers if number <= _LARGEST_SIZE),
+        _distinct(shapes),
+        _distinct(dtype for dtype in _wanted_dtypes(lowered) if dtype in dtypes),
+        _distinct(form for word, forms in _FORM_WORDS.items() if word in lowered for form in forms),
+        _distinct(
+            _QUOTED.findall(text) + (re.findall(r"[\w-]+", offered[1])[:16] if offered else [])
+        ),
+        bool(_DTYPE.search(lowered)),
     )
+
+
+def _wanted_dtypes(text: str) -> Iterator[str]:
+    for word in _WORD.findall(_COMPLAINT.sub("", text)):
+        # C++ spells them `at::kLong`.
+        yield from _DTYPE_WORDS.get(word) or _DTYPE_WORDS.get(word[1:]) or (word, word[1:])
+
+
+def _distinct(items: Iterable[T]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(items))

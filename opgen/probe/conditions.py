@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opgen.probe import layouts
-from opgen.probe.case import Case, Given, TensorSpec, Token, Value, specs_in
-from opgen.probe.edits import Edit, Facet, Variation
+from opgen.probe.case import Case, Given, TensorSpec, Token, Value, is_list, specs_in
+from opgen.probe.edits import Edit, Facet, Resizing, Variation
 from opgen.probe.fills import FILLS
 from opgen.probe.guess import BOOLEANS, default_of
 from opgen.probe.vary import Varier
@@ -61,20 +61,37 @@ def _on_value(
     is_flag = innermost(argument.type).name in BOOLEANS
     if (argument.default or argument.is_optional) and value == default_of(argument) and not is_flag:
         return None
-    verdicts = [(other, shows(case | {name: other})) for other in others]
-    holding = [value, *(other for other, verdict in verdicts if verdict)]
-    losing = [other for other, verdict in verdicts if verdict is False]
+    if type(value) is int or type(value) is float:
+        others = [*others, value + 1, value * 2 + 1]
+    holding: list[Value] = [value]
+    losing: list[Value] = []
+    for other in dict.fromkeys(others):
+        if other != value and (verdict := shows(case | {name: other})) is not None:
+            (holding if verdict else losing).append(other)
+        if len(holding) > 2 and not losing:
+            return None
     if not losing:
         return None
     if losing == [None] and not is_flag:
         return Clause(f"{name} is given", lambda other: other.case()[name] is not None)
-    if len(holding) > len(losing) or len(holding) > 4:
-        if len(losing) > 3:
-            return None
-        text = f"{name} is not {_either([_spelled(other) for other in losing])}"
+    if len(holding) <= min(len(losing), 3):
+        text = f"{name}={_either([_spelled(other) for other in holding])}"
+        return Clause(text, lambda other: other.case()[name] in holding)
+    if argument.default and losing == [default_of(argument)]:
+        text = f"{name} is not {_spelled(losing[0])}"
         return Clause(text, lambda other: other.case()[name] not in losing)
-    text = f"{name}={_either([_spelled(other) for other in holding])}"
-    return Clause(text, lambda other: other.case()[name] in holding)
+    return _beyond(name, holding, losing) if len(losing) > 2 else None
+
+
+def _beyond(name: str, holding: list[Any], losing: list[Any]) -> Clause | None:
+    """A threshold, if one parts the numbers."""
+    if not all(type(number) in (int, float) for number in (*holding, *losing)):
+        return None
+    if min(holding) > max(losing):
+        return Clause(f"{name} > {max(losing)}", lambda other: other.case()[name] not in losing)
+    if max(holding) < min(losing):
+        return Clause(f"{name} < {min(losing)}", lambda other: other.case()[name] not in losing)
+    return None
 
 
 def _on_tensors(witness: Variation, varier: Varier, shows: Verdict) -> Iterator[Clause]:
@@ -100,6 +117,8 @@ def _on_tensors(witness: Variation, varier: Varier, shows: Verdict) -> Iterator[
             )
             if shows(Variation(witness.base, edits).case()):
                 holding.append(value)
+        if edit.facet is Facet.LAYOUT and {"transposed", "gapped"} <= set(holding):
+            holding = [layout for layout in _LAYOUTS if layout != "offset"]
         yield Clause(_worded(edit, holding, witness), _made_by(edit, holding))
 
 
@@ -116,7 +135,7 @@ def _made_by(edit: Edit, holding: list[Any]) -> Callable[[Variation], bool]:
     return covers
 
 
-def _size_kind(change: tuple[tuple[int, int], ...]) -> str:
+def _size_kind(change: Resizing) -> str:
     news = {new for _, new in change}
     if 0 in news:
         return "is empty"
@@ -146,8 +165,9 @@ def _worded(edit: Edit, holding: list[Any], witness: Variation) -> str:
     if edit.facet is Facet.FORM:
         return f"{each} is a {edit.value}"
     if {"transposed", "gapped"} <= set(holding):
-        holding[:] = {*holding, *_LAYOUTS} - {"offset"}
         return f"{each} is not contiguous"
+    if set(holding) == {"gapped", "row-gapped"}:
+        return f"{each} has gaps between its elements"
     return f"{each} is {_either([_LAYOUT_WORDS.get(value, value) for value in holding])}"
 
 
@@ -162,7 +182,7 @@ def _spelled(value: Value) -> str:
         return str(list(value.shape))
     if isinstance(value, Token):
         return value.name or f"a {value.kind}"
-    if isinstance(value, tuple):
+    if is_list(value):
         return f"[{', '.join(map(_spelled, value))}]"
     return repr(value)
 

@@ -5,7 +5,10 @@ from typing import Any, NamedTuple
 
 from opgen.backends.base import Shape
 from opgen.probe import layouts
-from opgen.probe.case import Case, TensorSpec, Value, map_specs, specs_in
+from opgen.probe.case import Case, TensorSpec, Value, is_list, map_specs, specs_in
+
+# Pairs of an old size and a new one.
+Resizing = tuple[tuple[int, int], ...]
 
 
 class Facet(StrEnum):
@@ -15,7 +18,7 @@ class Facet(StrEnum):
     LAYOUT = "layout"
     FORM = "form"
     RANK = "rank"  # of the named tensors that have the highest one
-    SIZES = "sizes"  # pairs of an old size and a new one
+    SIZES = "sizes"  # by a Resizing
     LENGTH = "length"  # of a list
 
 
@@ -39,7 +42,7 @@ class Edit(NamedTuple):
         if self.facet is Facet.SIZES:
             return _with_sizes(value, dict(self.value))
         if self.facet is Facet.LENGTH:
-            return (value * self.value)[: self.value] if type(value) is tuple else value
+            return (value * self.value)[: self.value] if is_list(value) else value
         return map_specs(value, self._changed_tensor)
 
     def _changed_tensor(self, spec: TensorSpec) -> TensorSpec:
@@ -77,6 +80,6 @@ def _with_rank(value: Value, highest: int, rank: int) -> Value:
 def _with_sizes(value: Value, sizes: dict[int, int]) -> Value:
     if isinstance(value, TensorSpec):
         return value._replace(shape=tuple([sizes.get(size, size) for size in value.shape]))
-    if type(value) is tuple:
+    if is_list(value):
         return tuple([_with_sizes(item, sizes) for item in value])
     return sizes.get(value, value) if type(value) is int else value

@@ -1,21 +1,23 @@
 """Examine one op from start to finish."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from random import Random
+from textwrap import shorten
 from typing import Any
 
 from opgen.backends.base import Subject
 from opgen.probe.case import Case, Place
 from opgen.probe.effects import Effect, Kind, Observations, Witness
-from opgen.probe.explain import Explainer, is_vital
+from opgen.probe.explain import Explainer
 from opgen.probe.explore import Explorer
 from opgen.probe.guess import Guesser, NoValueError
 from opgen.probe.observe import Sighting
-from opgen.probe.prober import CRASH, Prober, sighting_of
+from opgen.probe.prober import Prober, sighting_of
 from opgen.probe.reproducer import Reproducer
 from opgen.probe.sandbox import Sandbox
 
 RANDOM_TAG = "nondeterministic_seeded"
+_ONLY_WARNINGS = (Kind.CRASHES, Kind.TOUCHES, Kind.BREAKS_ON_OVERLAP)
 _GIVE_A_SAMPLE = "give it a sample with --samples"
 
 
@@ -27,7 +29,7 @@ def examine(sandbox: Sandbox, key: Any, samples: Sequence[Case] = ()) -> Observa
     explorer = Explorer(prober, guesser)
     try:
         explorer.run(samples)
-        reason = None if prober.checked else _why_unchecked(prober, samples)
+        reason = None if prober.checked else _why_unchecked(prober, explorer)
     except NoValueError as error:
         reason = None if prober.checked else f"{error}; {_GIVE_A_SAMPLE}"
 
@@ -36,10 +38,7 @@ def examine(sandbox: Sandbox, key: Any, samples: Sequence[Case] = ()) -> Observa
     for effect in _undeclared(subject, prober):
         if witness := Explainer(prober, explorer.varier, writer, effect).witness():
             witnesses[effect] = witness
-        elif is_vital(effect) and not reason:
-            seen = sighting_of(prober.outcome(prober.seen[effect][0].case(), effect), effect)
-            what = seen.detail if seen else f"it {effect.kind} {effect.argument}"
-            reason = f"in one call {what}, which a fresh process did not repeat"
+    reason = reason or _why_in_doubt(subject, prober, witnesses)
     if prober.checked and not prober.is_spent:
         witnesses |= _unwritten(subject, prober, writer)
     return Observations(prober.calls, reason, witnesses, subject.tags, subject.composite)
@@ -55,6 +54,18 @@ def _undeclared(subject: Subject, prober: Prober) -> list[Effect]:
     return sorted(prober.seen.keys() - declared)
 
 
+def _why_in_doubt(subject: Subject, prober: Prober, proven: Collection[Effect]) -> str | None:
+    """An op that misbehaved is not called clean, even if that could not be proved."""
+    if any(effect.kind in (Kind.CRASHES, Kind.OVERRUNS) for effect in proven):
+        return None  # That accounts for anything.
+    for effect in _undeclared(subject, prober):
+        if effect not in proven and effect.kind not in _ONLY_WARNINGS:
+            seen = sighting_of(prober.outcome(prober.seen[effect][0].case(), effect), effect)
+            what = seen.detail if seen else f"it {effect.kind} {effect.argument}"
+            return f"in one call {what}, which a direct call in a fresh process did not repeat"
+    return "its process died too often, and not repeatably" if prober.is_spent else None
+
+
 def _unwritten(subject: Subject, prober: Prober, writer: Reproducer) -> dict[Effect, Witness]:
     witnesses = {}
     for name in (argument.name for argument in subject.schema.written):
@@ -66,13 +77,15 @@ def _unwritten(subject: Subject, prober: Prober, writer: Reproducer) -> dict[Eff
     return witnesses
 
 
-def _why_unchecked(prober: Prober, samples: Sequence[Case]) -> str:
-    errors = [" ".join(error.split())[:200] for error in prober.errors]
-    if samples and errors:
-        return f'it refused its sample, and no other valid input was found: "{errors[0]}"'
+def _why_unchecked(prober: Prober, explorer: Explorer) -> str:
+    if explorer.refusal:
+        return f"it refused its sample: {_quoted(explorer.refusal)}"
     if prober.calls:
         return f"it returned only on empty tensors; {_GIVE_A_SAMPLE}"
-    if CRASH in prober.seen and not errors:
-        return f"no call returned; {_GIVE_A_SAMPLE}"
-    last = f'; last error: "{errors[-1]}"' if errors else ""
-    return f"no valid input found{last}; {_GIVE_A_SAMPLE}"
+    if error := explorer.search.last_error:
+        return f"no valid input found; last error: {_quoted(error)}; {_GIVE_A_SAMPLE}"
+    return f"no call returned; {_GIVE_A_SAMPLE}"
+
+
+def _quoted(error: str) -> str:
+    return f'"{shorten(error.partition(": ")[2] or error, 200, placeholder=" ...")}"'

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from opgen.probe.case import Case, specs_in, specs_of
 from opgen.probe.conditions import Clause, clauses
 from opgen.probe.edits import Edit, Facet, Variation
-from opgen.probe.effects import Effect, Kind, Witness
+from opgen.probe.effects import Effect, Witness
 from opgen.probe.guess import default_of
 from opgen.probe.observe import Sighting
 from opgen.probe.prober import CRASH, Prober, is_stall, sighting_of
@@ -25,9 +25,10 @@ class Explainer:
         """None unless a stand-alone script shows the effect in a fresh process."""
         if self.effect == CRASH:
             return self._crash()
-        for variation in self.variations[:_MOST_CANDIDATES]:
+        for index, variation in enumerate(self.variations[:_MOST_CANDIDATES]):
             needed = self._needed(variation)
-            for case in (self._smallest(needed.case()), variation.case()):
+            shrunk = [] if index else [self._smallest(needed.case())]
+            for case in (*shrunk, variation.case()):
                 outcome = self.prober.outcome(case, self.effect)
                 sighting = sighting_of(outcome, self.effect)
                 if sighting and (script := self._confirmed(outcome.case, sighting)):
@@ -38,13 +39,13 @@ class Explainer:
 
     def _crash(self) -> Witness | None:
         """A crash is not shrunk, since each try would cost a process."""
-        for variation in self.variations[:_MOST_CANDIDATES]:
-            outcome = self.prober.outcome(variation.case(), CRASH)
+        outcomes = [self.prober.outcome(v.case(), CRASH) for v in self.variations]
+        for outcome in outcomes[:_MOST_CANDIDATES]:
             sighting = sighting_of(outcome, CRASH)
-            case = self.prober.sandbox.fit(self.prober.key, variation.case())
-            if not (case is not None and sighting and outcome.crash):
+            case = self.prober.sandbox.fit(self.prober.key, outcome.case)
+            if case is None or not sighting:
                 continue
-            if outcome.crash and is_stall(outcome.crash) and len(self.variations) > 1:
+            if is_stall(outcome) and sum(map(is_stall, outcomes)) > 1:
                 # It has stalled in two processes already.
                 return Witness(sighting.detail, None, next(self.writer.scripts(case, sighting)))
             if script := self._confirmed(case, sighting):
@@ -52,7 +53,13 @@ class Explainer:
         return None
 
     def _confirmed(self, case: Case, sighting: Sighting) -> str | None:
-        return next(filter(self.prober.sandbox.fails, self.writer.scripts(case, sighting)), None)
+        fails = self.prober.sandbox.fails
+        script = next(filter(fails, self.writer.scripts(case, sighting)), None)
+        # A wild write hits whatever lies there, so the proof must hold with the heap laid out anew.
+        is_wild = self.prober.deaths or self.prober.overruns
+        if script and is_wild and self.effect != CRASH and not fails(script, scattered=True):
+            return None
+        return script
 
     def _shows(self, case: Case) -> bool | None:
         outcome = self.prober.outcome(case, self.effect)
@@ -97,7 +104,7 @@ class Explainer:
             yield from (Edit(Facet.LAYOUT, (name,), "plain") for name in padded)
 
     def _condition(self, first: Variation) -> str | None:
-        """Alternatives are added until they cover every call that showed the effect."""
+        """None unless a few alternatives cover every call that showed the effect."""
         alternatives: list[list[Clause]] = []
         unexplained, witness = self.variations, first
         while len(alternatives) < _MOST_ALTERNATIVES:
@@ -109,17 +116,11 @@ class Explainer:
                 v for v in unexplained[1:] if not all(clause.covers(v) for clause in found)
             ]
             if not unexplained:
-                break
+                texts = (" and ".join(clause.text for clause in each) for each in alternatives)
+                return "; or ".join(dict.fromkeys(texts))
             witness = self._needed(unexplained[0])
-        texts = [" and ".join(clause.text for clause in found) for found in alternatives]
-        others = ["in some other cases"] if unexplained else []
-        return "; or ".join([*dict.fromkeys(texts), *others])
+        return None
 
 
 def _elements(case: Case) -> int:
     return sum(spec.numel for spec in specs_of(case))
-
-
-def is_vital(effect: Effect) -> bool:
-    """Whether an op that showed it once cannot be called clean, even with no proof."""
-    return effect.kind in (Kind.WRITES, Kind.OVERRUNS)

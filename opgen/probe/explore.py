@@ -1,30 +1,38 @@
 """The plan for one op: find a valid case, then vary it. Work is bounded by calls, never by time."""
 
 from collections.abc import Iterable, Sequence
-from itertools import combinations
+from itertools import combinations, islice
 
 from opgen.probe.case import Case, specs_in, specs_of
 from opgen.probe.clues import Clues, read_clues
 from opgen.probe.edits import Edit, Facet, Variation
-from opgen.probe.guess import Guesser
+from opgen.probe.guess import Guesser, default_of
+from opgen.probe.hints import hint
 from opgen.probe.prober import Prober
-from opgen.probe.search import Search
+from opgen.probe.search import Search, is_substantial
 from opgen.probe.trial import Depth, Outcome
-from opgen.probe.vary import Varier
+from opgen.probe.vary import UNKNOWN_STRING, Varier
 
-_PATIENCE, _MOST_GUESSES = 500, 2500
+_PATIENCE, _MOST_GUESSES = 400, 1500
+_MOST_REPAIRS = 24
 _LARGE_SIZES = (1_100, 70_000)
+_LAYOUTS_BY_RANK = {1: ("gapped",), 3: ("column-major",), 4: ("column-major", "channels-last")}
+_LAYOUTS_BY_RANK[5] = ("channels-last",)
 _LARGEST_RESULT = 1 << 20
 
 
 class Explorer:
-    """`seeds` are valid cases that differ in structure. `accepted` are edits that kept one valid."""
+    """`seeds` are valid cases that differ in structure, and `accepted` the edits that they take.
+
+    `refusal` is the kernel's error if it took none of the samples.
+    """
 
     def __init__(self, prober: Prober, guesser: Guesser) -> None:
         self.prober, self.guesser, self.rng = prober, guesser, guesser.rng
         self.search, self.varier = Search(guesser, prober.guess), Varier(guesser)
         self.seeds: list[Variation] = []
         self.accepted: dict[Edit, None] = {}
+        self.refusal: str | None = None
 
     @property
     def _lavish(self) -> bool:
@@ -34,8 +42,10 @@ class Explorer:
     def run(self, samples: Sequence[Case]) -> None:
         given = [Variation(case) for case in samples]
         roots = [root for root in given if self.prober.explore(root, Depth.THOROUGH).returned]
+        if given and not roots:
+            self.refusal = self.prober.explore(given[0]).error
         if not roots and (found := self.search.find(_PATIENCE, _MOST_GUESSES)):
-            roots = [Variation(self._enlarged(found.case))]
+            roots = [Variation(self._enlarged(self._tamed(found.case)))]
         if not roots:
             return
         roots += self._with_optionals(roots[0].base)
@@ -49,6 +59,22 @@ class Explorer:
             for root in roots:
                 everything = tuple(name for name, value in root.base.items() if specs_in(value))
                 self._try(root, [Edit(Facet.LAYOUT, everything, "plain")])
+
+    def _tamed(self, case: Case) -> Case:
+        """Undo what the search changed to no purpose, so that a condition can be told from it."""
+        inputs = self.varier.inputs(case)
+        plain = [
+            Edit(Facet.VALUE, (a.name,), default_of(a)) for a in self.guesser.free if a.default
+        ]
+        plain += [Edit(Facet.DTYPE, names, "float32") for names in self.varier.alike(case)[:1]]
+        plain += [Edit(Facet.LAYOUT, inputs, "padded"), Edit(Facet.FORM, inputs, "dense")]
+        floating = [n for n in inputs if "float" in specs_in(case[n])[0].dtype]
+        plain += [Edit(Facet.FILL, (n,), "mixed") for n in floating if not hint("tensor", n)]
+        for edit in plain:
+            simpler = edit.apply(case)
+            if simpler != case and self.prober.explore(Variation(simpler), Depth.THOROUGH).returned:
+                case = simpler if is_substantial(simpler) else case
+        return case
 
     def _enlarged(self, case: Case) -> Case:
         """Little can go wrong in a single element, so look for more nearby."""
@@ -96,8 +122,8 @@ class Explorer:
             seed = root.edited(rank)
             self.seeds.append(seed)
             self._try(seed, varier.flags(case))
-            wanted = "channels-last" if rank.value > 3 else "gapped"
-            self._try(seed, (e for e in varier.layouts(case, False) if each or e.value == wanted))
+            wanted = _LAYOUTS_BY_RANK.get(rank.value, ())
+            self._try(seed, (e for e in varier.layouts(case, False) if each or e.value in wanted))
 
     def _switch_modes(self, root: Variation) -> None:
         """Every value of each scalar, then pairs of them. What is learnt meanwhile is tried too."""
@@ -108,18 +134,36 @@ class Explorer:
             edits = self._try(root, self.varier.scalars(case), Depth.THOROUGH)
             self._learn_strings(root)
         flags = self.varier.flags(case)
-        for flag in flags:
-            if flag not in edits and (outcome := self._repaired(root.edited(flag), flag.names, 24)):
-                self.seeds.append(Variation(outcome.case))
-        pairs = [p for p in combinations(edits, 2) if p[0].names != p[1].names]
-        pairs = self.rng.sample(pairs, min(len(pairs), 300 if self._lavish else 12))
-        for group in (*list(combinations(flags, 2))[:45], flags, *pairs):
+        modes = [e for e in self.varier.scalars(case) if e.value in self.guesser.words]
+        refused = [
+            edit
+            for edit in (*flags, *(e for e in modes if type(e.value) is str))
+            if edit not in edits
+        ]
+        for edit in refused[:_MOST_REPAIRS]:
+            if not self._refuses_value(root, edit) and (
+                found := self._repaired(root.edited(edit), edit.names, 24)
+            ):
+                self.seeds.append(Variation(found.case))
+        for group in (*list(combinations(flags, 2))[:45], flags):
             self.prober.explore(root.edited(*group))
+
+    def _refuses_value(self, root: Variation, edit: Edit) -> bool:
+        """Whether a string is refused just as one is that no kernel knows."""
+        if type(edit.value) is not str:
+            return False
+        errors = [
+            (self.prober.explore(root.edited(edit._replace(value=text))).error or "").replace(
+                text, ""
+            )
+            for text in (edit.value, UNKNOWN_STRING)
+        ]
+        return errors[0][:12] == errors[1][:12] and errors[0][-12:] == errors[1][-12:]
 
     def _learn_strings(self, root: Variation) -> None:
         """A kernel that refuses a string tends to list those that it takes."""
         for edit in self.varier.scalars(root.base):
-            if edit.value == "unheard-of" and (
+            if edit.value == UNKNOWN_STRING and (
                 error := self.prober.explore(root.edited(edit)).error
             ):
                 self.guesser.words.update(dict.fromkeys(read_clues(error, (), ()).strings))
@@ -127,7 +171,7 @@ class Explorer:
     def _try(
         self, seed: Variation, edits: Iterable[Edit], depth: Depth = Depth.USUAL
     ) -> list[Edit]:
-        """The edits that change the seed and keep it valid. One that is refused is tried in parts."""
+        """The edits that change the seed and keep it valid. A refused one is tried in parts."""
         valid, case = [], seed.case()
         for edit in edits:
             if edit.facet is not Facet.VALUE and edit.apply(case) == case:
@@ -150,10 +194,31 @@ class Explorer:
                 key = edit.names if edit.facet is Facet.VALUE else edit.facet
                 groups.setdefault(key, []).append(edit)
         families = list(groups.values())
-        for _ in range(400 if self._lavish else 24):
-            chosen = self.rng.sample(families, min(len(families), self.rng.choice((2, 3, 3, 4))))
-            edits = [self.rng.choice(family) for family in chosen]
+        covered: set[tuple[Edit, Edit]] = set()
+
+        def draw() -> list[Edit]:
+            count = min(len(families), self.rng.choice((2, 3, 3, 4)))
+            chosen = sorted(self.rng.sample(range(len(families)), count))
+            return [self.rng.choice(families[index]) for index in chosen]
+
+        for _ in range(300 if self._lavish else min(8 + 3 * len(families), 40)):
+            draws = (draw() for _ in range(3 if self._lavish else 1))
+            edits = max(draws, key=lambda edits: covered.isdisjoint(combinations(edits, 2)))
+            covered.update(combinations(edits, 2))
             self.prober.explore(self.rng.choice(self.seeds).edited(*edits))
+        if self._lavish:
+            self._pair_up(families)
+
+    def _pair_up(self, families: list[list[Edit]]) -> None:
+        """Each flag and mode with each other edit, and with nothing else changed."""
+        switches = [
+            e for e in self.accepted if type(e.value) in (bool, str, int) and e.facet is Facet.VALUE
+        ]
+        switches.sort(key=lambda edit: (bool, str, int).index(type(edit.value)))
+        others = [edit for family in families for edit in family]
+        pairs = ((a, b) for a in switches for b in others if a.names != b.names)
+        for pair in islice(pairs, 400):
+            self.prober.explore(self.seeds[0].edited(*pair))
 
     def _grow(self, root: Variation) -> None:
         """Lengthen the inputs in steps, for as long as the results grow no faster than they do."""

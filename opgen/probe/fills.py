@@ -107,6 +107,6 @@ def _as_kind(values: NDArray[Any], dtype: str) -> NDArray[Any]:
         return values.astype(np.complex128)
     if kind == "float":
         return values.real.astype(np.float64)
-    whole = np.nan_to_num(values.real, posinf=GUARD, neginf=-GUARD)
+    whole: NDArray[Any] = np.nan_to_num(values.real, posinf=GUARD, neginf=-GUARD)
     with np.errstate(all="ignore"):
-        return (abs(whole) if kind == "uint" else whole).astype(np.int64).astype(dtype)
+        return (np.abs(whole) if kind == "uint" else whole).astype(np.int64).astype(dtype)

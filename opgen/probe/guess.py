@@ -6,7 +6,7 @@ from random import Random
 from typing import TypeVar
 
 from opgen.backends.base import Backend, Shape, Subject, dtype_kind
-from opgen.probe.case import Case, TensorSpec, Token, Value, specs_of
+from opgen.probe.case import Case, TensorSpec, Token, Value, is_list, specs_of
 from opgen.probe.clues import Clues
 from opgen.probe.hints import hint
 from opgen.probe.reader import Word
@@ -28,7 +28,7 @@ INTEGERS = ("int", "SymInt", "DeviceIndex")
 REALS = ("float", "Scalar", "complex", "Any")
 BOOLEANS = ("bool", "SymBool")
 TOKENS = {
-    "Layout": ("strided",),
+    "Layout": ("strided", "sparse_coo", "sparse_csr"),
     "MemoryFormat": ("contiguous_format", "preserve_format", "channels_last"),
     "QScheme": ("per_tensor_affine",),
 }
@@ -83,7 +83,7 @@ def default_of(argument: Argument) -> Value:
         value = SYMBOLS[value.name]
     if kind == "ScalarType" and isinstance(value, int) and 0 <= value < len(_NUMBERED_DTYPES):
         return Token(kind, _NUMBERED_DTYPES[value])
-    if isinstance(value, tuple):
+    if is_list(value):
         return tuple(SYMBOLS[item.name] if isinstance(item, Symbol) else item for item in value)
     if kind == "float" and type(value) is int:
         return float(value)
@@ -108,13 +108,18 @@ class Guesser:
     def is_bold(self, share: float = 1.0) -> bool:
         return self.rng.random() < self.boldness * share
 
-    def whole_case(self, model: TensorSpec) -> Case:
-        """Arguments that go with `model`, with defaults for the most part."""
+    def whole_case(self, model: TensorSpec, generous: bool = False) -> Case:
+        """Arguments that go with `model`, with defaults for the most part.
+
+        If `generous`, optional tensors are given.
+        """
         case: Case = {}
         for argument in self.subject.schema.arguments:
             if argument.name in self.fitted:
                 out = TensorSpec((), fill="poison")
                 case[argument.name] = (out,) if argument.is_list else out
+            elif generous and argument.is_tensor:
+                case[argument.name] = self.value(argument, case, model)
             elif (argument.default or argument.is_optional) and not self.is_bold(0.15):
                 case[argument.name] = default_of(argument)
             else:
@@ -166,6 +171,11 @@ class Guesser:
         if kind not in self.backend.dialect.constants:
             raise NoValueError
         if kind == "ScalarType":
+            quantized = [
+                f for f in self.clues.forms if "int" in f and f in self.backend.dialect.forms
+            ]
+            if quantized and self.is_bold():
+                return Token(kind, self.pick(quantized))
             return Token(
                 kind, self.pick((model.dtype, *self.clues.dtypes, *self.backend.dtypes[:7]))
             )
@@ -182,7 +192,7 @@ class Guesser:
 
     def _integer(self, name: str, shape: Shape) -> int:
         hinted: list[int] = hint("integer", name).get("values", [])
-        if hinted and not self.is_bold(0.25):
+        if hinted and (hint("integer", name).get("closed") or not self.is_bold(0.25)):
             return self.pick(hinted)
         related = (*shape, prod(shape), prod(shape[1:]), prod(shape[2:]))
         return self.pick((2, 1, 1, 0, 3, 4, *related, *self.sizes()))
@@ -190,8 +200,12 @@ class Guesser:
     def _list(self, type_: ListOf, argument: Argument, case: Case, model: TensorSpec) -> Value:
         element, shape = innermost(type_).name, model.shape
         if element not in INTEGERS or not isinstance(type_.element, Named):
-            others = [len(value) for value in case.values() if type(value) is tuple and value]
-            length = type_.size or self.pick((*others[:1], 2, 1, len(shape) or 1, 3, 4))
+            others = [len(value) for value in case.values() if is_list(value) and value]
+            length = (
+                type_.size
+                or self.pick((*others[:1], 2, 1, len(shape) or 1, 3, 4, *self.sizes()[:2])) % 17
+                or 1
+            )
             first = self._of_type(type_.element, argument, case, model)
             if not self.is_bold(0.3):
                 return (first,) * length
@@ -202,11 +216,11 @@ class Guesser:
             return self.rng.choice(self.clues.shapes)
         asked = [number for number in self.clues.numbers if number <= 6]
         holds_sizes = hint("sizes", argument.name) and "kernel" not in argument.name
-        if (holds_sizes != self.is_bold(0.15) and holds_sizes) or self.is_bold(0.1):
+        if not self.is_bold(0.15) if holds_sizes else self.is_bold(0.1):
             length = self.pick((type_.size or len(shape), spatial, 1, len(shape) + 2, *asked))
             return ((2,) * length + shape)[-length:] if length else ()
-        length = type_.size if type_.size and not self.is_bold(0.2) else None
-        length = length or self.pick((1, spatial, 2, len(shape), *asked))
+        declared = type_.size if not self.is_bold(0.2) else None
+        length = declared or self.pick((1, spatial, 2, len(shape), *asked))
         if self.is_bold(0.2):
             return tuple(range(length))
         if self.is_bold(0.15):
@@ -226,7 +240,8 @@ class Guesser:
             self.related_shape(model.shape, relation),
             self.pick(dtypes),
             fill or self.pick(hinted.get("fills", [model.fill if is_first else "mixed"])),
-            form=model.form if is_first or self.pick((True, False)) else "dense",
+            "plain" if model.layout == "plain" else "padded",
+            model.form if is_first or self.pick((True, False)) else "dense",
         )
 
     def related_shape(self, shape: Shape, relation: str | None = None) -> Shape:

@@ -13,7 +13,7 @@ _GUARD = 64
 UNSIZED = "unsized"
 UNGUARDED = ("plain", UNSIZED)
 CONTIGUOUS = (*UNGUARDED, "padded", "offset")
-STRIDED = ("transposed", "gapped", "row-gapped", "channels-last")
+STRIDED = ("transposed", "gapped", "row-gapped", "channels-last", "column-major")
 
 
 class Strided(NamedTuple):
@@ -66,6 +66,8 @@ def fits(layout: str, shape: Shape) -> bool:
     """Whether the layout makes a difference to a tensor of this shape."""
     if layout == "channels-last":
         return len(shape) in (4, 5)
+    if layout == "column-major":
+        return len(shape) > 2
     if layout in ("transposed", "row-gapped"):
         return len(shape) > 1
     return layout in CONTIGUOUS or len(shape) > 0
@@ -76,6 +78,8 @@ def _strides(shape: Shape, layout: str) -> Shape:
     fastest_first = list(reversed(range(rank)))
     if layout == "transposed" and rank > 1:
         fastest_first[:2] = fastest_first[1::-1]
+    elif layout == "column-major":
+        fastest_first.reverse()
     elif layout == "channels-last" and rank > 2:
         fastest_first = [1, *range(rank - 1, 1, -1), 0]
     strides, step = [0] * rank, 2 if layout == "gapped" else 1

@@ -17,8 +17,8 @@ def load(target: str) -> tuple[str, ...]:
     try:
         exec("\n".join(statements), {})
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        frames = [frame for frame in frames[1:] if not frame.filename.startswith("<")]
+        stack = traceback.extract_tb(error.__traceback__)
+        frames = [frame for frame in stack[1:] if not frame.filename.startswith("<")]
         where = f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
         raise OpgenError(
             f"cannot import {target}: {type(error).__name__}: {error}{where}"

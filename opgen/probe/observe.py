@@ -71,25 +71,36 @@ class Snapshot:
             if backend.is_tensor(leaf)
         ]
         self._watched = [
-            (held, [backend.read(part, *self._window(part.view)) for part in held.parts])
+            (
+                held,
+                self._outline(held),
+                [backend.read(part, *self._window(part.view)) for part in held.parts],
+            )
             for held in self.held
             if guarded or not held.declared.is_written
         ]
+
+    def _outline(self, held: Held) -> object:
+        """A sparse tensor has a shape beside those of its parts."""
+        return self.backend.describe(held.tensor) if len(held.parts) > 1 else None
 
     def _window(self, view: View) -> tuple[int, int]:
         return (0, view.size) if self.guarded else view.extent()
 
     def writes(self) -> Iterator[Sighting]:
-        for held, images in self._watched:
+        for held, outline, images in self._watched:
             parts = self.backend.parts(held.tensor)
-            if len(parts) != len(held.parts):
-                yield self._write(held, "changed its layout")
+            if len(parts) != len(held.parts) or self._outline(held) != outline:
+                yield self._write(held, "changed its shape or format")
                 continue
             for part, now, image in zip(held.parts, parts, images, strict=True):
                 yield from self._changes(held, part, now.view, image)
 
     def _changes(self, held: Held, part: Part, now: View, before: bytes) -> Iterator[Sighting]:
         view, (start, stop) = part.view, self._window(part.view)
+        # A copy-on-write storage moves when it is first written, or merely asked for its address.
+        if now.address != view.address and now._replace(address=view.address) == view:
+            now = view
         after = self.backend.read(part, start, stop)
         if now == view and after == before:
             return

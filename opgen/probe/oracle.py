@@ -1,6 +1,7 @@
 """Hold a call against what should agree with it: its twin, its reference, its fake kernel."""
 
 from collections.abc import Iterator
+from math import isfinite
 from typing import Any
 
 from opgen.backends.base import Subject
@@ -91,6 +92,11 @@ class Oracle:
             spec.layout in CONTIGUOUS for spec in specs
         ):
             return
+        if any(type(value) is float and not isfinite(value) for value in case.values()):
+            return
+        # What a view op uncovers in a strided buffer is not among its input's values.
+        if "inplace_view" in self.subject.tags and any(s.layout not in CONTIGUOUS for s in specs):
+            return
         wanted = [self._home.products(expected, theirs) for _, theirs in self._places]
         random = call.drew or expected.drew
         if found := self._first_difference(case, call, wanted, random):
@@ -154,6 +160,8 @@ class Oracle:
 
     def mispredictions(self, case: Case, call: Call) -> Iterator[Sighting]:
         if any(spec.form != "dense" or spec.layout == UNSIZED for spec in specs_of(case)):
+            return
+        if all(result.is_written for result in self.schema.returns):
             return
         found = None
         for fake in self.subject.fakes:

@@ -1,6 +1,6 @@
 """Run the cases of one op, and keep account of what they show."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 from opgen.probe.case import Case, fingerprint, specs_of
@@ -15,8 +15,9 @@ from opgen.probe.trial import Depth, Outcome
 CRASH = Effect(Kind.CRASHES)
 
 # Each death costs a new process, and each stall the whole time limit.
-_MOST_DEATHS = 12
+_MOST_DEATHS = 20
 _MOST_STALLS = 2
+_DEATHS_OF_ONE_KIND = 2
 
 
 class Prober:
@@ -24,17 +25,16 @@ class Prober:
 
     def __init__(self, sandbox: Sandbox, key: Any, words: dict[Word, None]) -> None:
         self.sandbox, self.key, self.words = sandbox, key, words
-        self.calls = self.deaths = self.stalls = 0
+        self.calls = self.deaths = self.stalls = self._mishaps = 0
         self.checked = self.is_python = False
-        self.errors: dict[str, None] = {}
         self.given: dict[str, Case] = {}
         self.seen: defaultdict[Effect, list[Variation]] = defaultdict(list)
         self._outcomes: dict[object, Outcome] = {}
+        self._fatal: Counter[object] = Counter()
 
     @property
     def is_spent(self) -> bool:
-        most_deaths = _MOST_DEATHS if self.checked else 2 * _MOST_DEATHS
-        return self.deaths >= most_deaths or self.stalls >= _MOST_STALLS
+        return self.deaths >= _MOST_DEATHS or self.stalls >= _MOST_STALLS + self.checked
 
     @property
     def overruns(self) -> bool:
@@ -43,7 +43,10 @@ class Prober:
     def guess(self, case: Case) -> Outcome | None:
         if self.is_spent or fingerprint(case) in self._outcomes:
             return None
-        return self.explore(Variation(case), Depth.GUESS)
+        outcome = self.explore(Variation(case), Depth.GUESS)
+        if self.calls == 1 and outcome.returned:
+            self.deaths = 0  # What it took to find a valid case must not cut short its variation.
+        return outcome
 
     def explore(
         self, variation: Variation, depth: Depth = Depth.USUAL, huge: bool = False
@@ -53,31 +56,43 @@ class Prober:
         key = fingerprint(case)
         if key in self._outcomes:
             return self._outcomes[key]
-        if self.is_spent:
+        if self.is_spent or (self._fatal and self._is_doomed(variation)):
             return Outcome(case, error="not tried")
         outcome = self.sandbox.run(self.key, case, depth)
-        if outcome.crash and not is_stall(outcome.crash):
-            # An earlier call may have corrupted the heap, or a call other than the op's died.
-            self.deaths += 1
-            outcome = self.sandbox.run(self.key, case, Depth.SINGLE)
+        if outcome.crash:
+            outcome = self._after_death(variation, outcome, huge)
         self._outcomes[key] = outcome
         self.words.update(dict.fromkeys(outcome.words))
         self.is_python |= outcome.is_python
-        if outcome.crash:
-            self.stalls += is_stall(outcome.crash)
-            if not (huge and is_stall(outcome.crash)):
-                self.seen[CRASH].append(variation)
-        elif outcome.error:
-            self.errors[outcome.error] = None
-        else:
-            self._record(variation, outcome)
-        return outcome
-
-    def _record(self, variation: Variation, outcome: Outcome) -> None:
-        self.calls += 1
-        self.checked = self.checked or is_substantial(outcome.case)
+        if outcome.returned:
+            self._count(outcome)
         for effect in dict.fromkeys(sighting.effect for sighting in outcome.sightings):
             self.seen[effect].append(variation)
+        return outcome
+
+    def _is_doomed(self, variation: Variation) -> bool:
+        """Whether it has an edit that has stalled, or one like those that keep killing."""
+        return any(
+            self._fatal[edit] or self._fatal[edit[:2]] >= _DEATHS_OF_ONE_KIND
+            for edit in variation.edits
+        )
+
+    def _after_death(self, variation: Variation, outcome: Outcome, huge: bool) -> Outcome:
+        stalled = is_stall(outcome)
+        self.stalls += stalled
+        self.deaths += 1
+        if not stalled and CRASH not in self.seen:
+            # An earlier call may have corrupted the heap, or a call other than the op's died.
+            outcome = self.sandbox.run(self.key, outcome.case, Depth.SINGLE)
+        if outcome.crash and len(variation.edits) == 1:
+            self._fatal[variation.edits[0] if stalled else variation.edits[0][:2]] += 1
+        if outcome.crash and not (huge and stalled):
+            self.seen[CRASH].append(variation)
+        return outcome
+
+    def _count(self, outcome: Outcome) -> None:
+        self.calls += 1
+        self.checked = self.checked or is_substantial(outcome.case)
         for name, value in outcome.case.items():
             if name not in self.given and any(spec.numel for spec in specs_of({name: value})):
                 self.given[name] = outcome.case
@@ -89,14 +104,17 @@ class Prober:
         thorough = effect.kind in (Kind.BREAKS_ON_OVERLAP, Kind.FAKE_DIFFERS)
         if known and (not thorough or not known.returned or sighting_of(known, effect)):
             return known
-        depth = Depth.SINGLE if effect == CRASH else Depth.THOROUGH if thorough else Depth.USUAL
-        outcome = self.sandbox.run(self.key, case, depth)
+        if self._mishaps >= _MOST_DEATHS:
+            return Outcome(case, error="not tried")
+        outcome = self.sandbox.run(self.key, case, Depth.THOROUGH if thorough else Depth.USUAL)
+        if outcome.crash:
+            self._mishaps += _MOST_DEATHS if is_stall(outcome) else 1
         self._outcomes.setdefault(key, outcome)
         return outcome
 
 
-def is_stall(crash: str) -> bool:
-    return crash.startswith((HUNG, SWOLLEN))
+def is_stall(outcome: Outcome) -> bool:
+    return bool(outcome.crash and outcome.crash.startswith((HUNG, SWOLLEN)))
 
 
 def sighting_of(outcome: Outcome, effect: Effect) -> Sighting | None:

@@ -52,7 +52,8 @@ class _Proof:
 
     def each_part(self, function: str, tensor: str) -> str:
         if any(spec.form.startswith(("sparse", "nested")) for spec in specs_of(self.case)):
-            return f"[{function}(part) for part in parts({tensor})]"
+            shape = f"{tensor}.is_nested or {tensor}.shape, " if function == "layout" else ""
+            return f"[{shape}*map({function}, parts({tensor}))]"
         return f"{function}({tensor})"
 
 
@@ -184,6 +185,12 @@ def _misprediction(proof: _Proof) -> None:
     proof.claim("(actual.shape, actual.dtype) == (tuple(expected.shape), expected.dtype)")
 
 
+def _compile_failure(proof: _Proof) -> None:
+    proof.add(*proof.inputs, "result = None", "try:", f"    {proof.call}")
+    proof.add("except Exception as error:", "    result = type(error).__name__")
+    proof.claim('result != "CompileError"')
+
+
 def _crash(proof: _Proof) -> None:
     guarded = ["try:", f"    {proof.call}", "except Exception:", "    pass  # to refuse is right"]
     if SWOLLEN in proof.seen.detail:
@@ -214,5 +221,6 @@ _WRITERS: dict[Kind, tuple[Callable[[_Proof], None], ...]] = {
     Kind.BREAKS_ON_OVERLAP: (_difference,),
     Kind.BACKEND_DIFFERS: (_difference,),
     Kind.FAKE_DIFFERS: (_misprediction,),
+    Kind.FAILS_TO_COMPILE: (_compile_failure,),
     Kind.CRASHES: (_crash,),
 }

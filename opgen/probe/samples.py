@@ -100,6 +100,7 @@ def _as_spec(backend: Backend, tensor: Any) -> Iterator[TensorSpec]:
         strides = tuple(stride // part.view.itemsize for stride in part.view.strides)
         layout = layouts.named(shape, strides)
         stored = layouts.place(shape, layout).stored
-        values = backend.values(tensor)[(*map(slice, stored), ...)]
+        corner: Any = (*map(slice, stored), ...)
+        values = backend.values(tensor)[corner]
         fill = Given(values.dtype.name, values.tobytes()) if values.size else "mixed"
         yield TensorSpec(shape, dtype, fill, layout)

@@ -8,7 +8,7 @@ import select
 import signal
 import time
 import traceback
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn, Self
@@ -63,10 +63,10 @@ class Sandbox:
             return fitted
         return None
 
-    def fails(self, script: str) -> bool:
+    def fails(self, script: str, scattered: bool = False) -> bool:
         """Whether a script, in a process that has called no kernel, fails on its last statement."""
         with Sandbox({}, self.seed, 2 * self.timeout + 1) as fresh, suppress(_Died):
-            return bool(fresh._ask("script", None, script, None))
+            return bool(fresh._ask("script", scattered, script, None))
         return False
 
     def stop(self) -> int:
@@ -139,6 +139,7 @@ class _Child:
             _isolate()
             while True:
                 request = pickle.loads(connection.recv_bytes())
+                reply: tuple[str | None, Any]
                 try:
                     reply = None, self._answer(*request)
                 except Exception:
@@ -151,7 +152,8 @@ class _Child:
 
     def _answer(self, verb: str, key: Any, body: Any, depth: Depth) -> Any:
         if verb == "script":
-            return _fails_at_the_end(body)
+            with heap.scattered() if key else nullcontext():
+                return _fails_at_the_end(body)
         if key not in self.trials:
             backend, subject = self.subjects[key]
             if backend not in self.benches:
@@ -170,6 +172,7 @@ def _isolate() -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
     for stream in range(3):
         os.dup2(nowhere, stream)
+    heap.keep_freed_memory()
     heap.fill_new_memory()
 
 

@@ -12,14 +12,26 @@ from opgen.backends.base import Dialect
 from opgen.backends.binding import Callee
 from opgen.probe import fills, layouts
 from opgen.probe.build import fill_seed
-from opgen.probe.case import SOURCE, Case, Place, TensorSpec, Token, Value
+from opgen.probe.case import SOURCE, Case, Place, TensorSpec, Token, Value, is_list
 from opgen.schema.model import Schema
 
 # Names that scripts use for themselves, besides those of their helpers and imports.
 _TAKEN = frozenset(
     {"result", "before", "expected", "actual", "first", "arguments", "buffer", "part", "call"}
     | {"np", "mmap", "os", "resource", "multiprocessing", "shared", "private", "image", "fake"}
-    | {"float", "complex", "list", "bytes", "len", "any", "all", "range", "getattr", "returned"}
+    | {
+        "float",
+        "map",
+        "complex",
+        "list",
+        "bytes",
+        "len",
+        "any",
+        "all",
+        "range",
+        "getattr",
+        "returned",
+    }
 )
 _LONGEST_NESTED = 128
 
@@ -39,8 +51,8 @@ class Script:
         self._taken = _TAKEN.union(dialect.helpers, self._names.values(), *imported)
 
     def _declare(self, callee: Callee) -> None:
-        self._imports += [source for source in callee.imports if "\n" not in source]
-        definitions = [source.rstrip() for source in callee.imports if "\n" in source]
+        self._imports += [source for source in callee.imports if not _defines(source)]
+        definitions = [source.rstrip() for source in callee.imports if _defines(source)]
         self._names[callee] = callee.expression
         if definitions and not callee.expression.isidentifier():
             # The next callee's definitions may take the same names.
@@ -79,7 +91,9 @@ class Script:
         body = "\n".join(self.lines)
         if context:
             body = f"with {context}:\n{indent(body, '    ')}"
-        helpers = [s for name, s in self.dialect.helpers.items() if re.search(rf"\b{name}\(", body)]
+        helpers = [
+            s for name, s in self.dialect.helpers.items() if re.search(rf"\b{name}[(,]", body)
+        ]
         if any("whole_buffer(" in source for source in helpers):
             helpers.insert(0, self.dialect.helpers["whole_buffer"])
         modules = [
@@ -106,7 +120,7 @@ class Script:
                 if value.kind == SOURCE
                 else dialect.constants[value.kind].format(value.name)
             )
-        if isinstance(value, tuple):
+        if is_list(value):
             items = (self._value(item, name, (*path, i), dialect) for i, item in enumerate(value))
             return f"[{', '.join(items)}]"
         return _literal(value)
@@ -126,6 +140,10 @@ class Script:
         if stored != spec.shape:
             source = dialect.expand.format(tensor=source, shape=list(spec.shape))
         return source
+
+
+def _defines(source: str) -> bool:
+    return bool(re.search(r"^(def|class) ", source, re.MULTILINE))
 
 
 def _literal(value: object) -> str:

@@ -6,9 +6,9 @@ kept, and changed where their message points.
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from itertools import product
+from typing import Any
 
-from opgen.probe.case import Case, TensorSpec, Value, map_specs, specs_in, specs_of
+from opgen.probe.case import Case, TensorSpec, Value, is_list, map_specs, specs_in, specs_of
 from opgen.probe.clues import Clues, read_clues
 from opgen.probe.edits import Edit, Facet
 from opgen.probe.guess import Guesser, default_of
@@ -31,9 +31,13 @@ class _Lead:
 
 
 class Search:
+    """`last_error` is the message of the case that got furthest."""
+
     def __init__(self, guesser: Guesser, attempt: Attempt) -> None:
         self.guesser, self.attempt, self.rng = guesser, attempt, guesser.rng
         self._names = tuple(argument.name for argument in guesser.free)
+        self._furthest = 0
+        self.last_error: str | None = None
 
     def find(self, patience: int, most: int) -> Outcome | None:
         """Give up after `patience` tries that bring no new message, or after `most` in all."""
@@ -75,6 +79,8 @@ class Search:
                 if not known:
                     leads[clues.topic] = _Lead(case, clues, lead.depth + 1 if lead else 1)
                     last_news = count
+                    if openings and leads[clues.topic].depth >= self._furthest:
+                        self._furthest, self.last_error = leads[clues.topic].depth, outcome.error
                 elif self.rng.random() < (0.3 if known is lead else 0.1):
                     # One message may stand for several conditions: drift, to meet them in turn.
                     known.case, known.clues = case, clues
@@ -86,18 +92,21 @@ class Search:
     def _openings(self) -> Iterator[Case]:
         """Plain cases first, then bolder and bolder ones."""
         guesser, rng, forms = self.guesser, self.rng, self.guesser.subject.forms
-        for dtype, shape in product(("float32", "int64"), _OPENING_SHAPES):
-            guesser.boldness, guesser.clues = 0.0, Clues()
-            yield guesser.whole_case(TensorSpec(shape, dtype, form=forms[0]))
+        can_give = any(a.is_tensor and a.is_optional for a in guesser.free)
+        plain = [TensorSpec(shape, form=forms[0]) for shape in _OPENING_SHAPES]
+        plain += [spec._replace(dtype="int64") for spec in plain[:4]]
+        for model in (*plain, plain[0]._replace(layout="plain")):
+            for generous in (False, True)[: 1 + can_give]:
+                guesser.boldness, guesser.clues = 0.0, Clues()
+                yield guesser.whole_case(model, generous)
         while True:
             guesser.boldness, guesser.clues = rng.choice((0.2, 0.5, 0.9)), Clues()
             size = rng.choice((2, 2, 3, 4, 8, 1, 32, *guesser.sizes()[:4]))
             rank = rng.choice((1, 2, 2, 3, 3, 4, 4, 5))
             shape = (size,) * rank if size < 8 else ((2,) * 4 + (size, size))[-rank:]
             dtype = rng.choice(guesser.backend.dtypes) if rng.random() < 0.15 else "float32"
-            yield guesser.whole_case(
-                TensorSpec(shape, dtype, guesser.fill(), form=rng.choice(forms))
-            )
+            model = TensorSpec(shape, dtype, guesser.fill(), form=rng.choice(forms))
+            yield guesser.whole_case(model, generous=rng.random() < 0.4)
 
     def _changed(self, lead: _Lead, held: Collection[str]) -> Case:
         guesser, rng, case = self.guesser, self.rng, lead.case
@@ -123,7 +132,7 @@ class Search:
         if not tensors:
             return case
         roll = rng.random()
-        if roll < (0.6 if clues.dtypes else 0.1):
+        if roll < (0.6 if clues.about_dtype else 0.03):
             old = rng.choice(specs).dtype
             alike = tuple(name for name in tensors if specs_in(case[name])[0].dtype == old)
             return Edit(Facet.DTYPE, alike, self._dtype(clues)).apply(case)
@@ -142,7 +151,7 @@ class Search:
         if not specs_in(value) or rng.random() < 0.25:
             self.guesser.boldness = rng.choice((0.3, 0.8))
             return self.guesser.value(argument, case)
-        if type(value) is tuple and rng.random() < 0.5:
+        if is_list(value) and rng.random() < 0.5:
             index = rng.randrange(len(value))
             item = map_specs(value[index], lambda spec: self._new_tensor(spec, case, clues))
             return (*value[:index], item, *value[index + 1 :])
@@ -155,7 +164,7 @@ class Search:
         forms = [form for form in forms if form in self.guesser.backend.dialect.forms]
         if (forms or spec.form != "dense") and rng.random() < (0.4 if clues.forms else 0.05):
             return spec._replace(form=rng.choice((*forms, "dense")))
-        if rng.random() < (0.5 if clues.dtypes else 0.06):
+        if rng.random() < (0.5 if clues.about_dtype else 0.03):
             return spec._replace(dtype=self._dtype(clues))
         roll = rng.random()
         if roll < 0.15:
@@ -180,7 +189,7 @@ class Search:
         dtypes = self.guesser.backend.dtypes
         if clues.dtypes and self.rng.random() < 0.7:
             return self.rng.choice(clues.dtypes)
-        return self.rng.choice(dtypes[:9] if self.rng.random() < 0.8 else dtypes)
+        return self.rng.choice(dtypes[: self.rng.choice((1, 3, 9, 9, None))])
 
     def _rank(self, clues: Clues) -> int:
         named = [number for number in clues.numbers if number <= 6]
@@ -200,7 +209,9 @@ class Search:
 def _with_peers(case: Case, name: str, old: TensorSpec, new: TensorSpec) -> Case:
     """Change the later tensors that looked like `old` too, since a check may cover several."""
     later = list(case)[list(case).index(name) + 1 :]
-    changes = {f: b for f, a, b in zip(old._fields, old, new, strict=True) if a != b}
+    changes: dict[str, Any] = {
+        f: b for f, a, b in zip(old._fields, old, new, strict=True) if a != b
+    }
 
     def follow(spec: TensorSpec) -> TensorSpec:
         return spec._replace(**changes) if spec[:2] == old[:2] else spec

@@ -18,7 +18,7 @@ from opgen.sources.op import Op
 
 # Ops share a process in batches, to save forks. The batches depend on nothing but the list of ops,
 # so that the report is the same for any number of jobs.
-_LARGEST_BATCH = 8
+_LARGEST_BATCH = 16
 _OPS_BEFORE_SHARING = 100
 
 

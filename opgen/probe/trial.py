@@ -15,9 +15,12 @@ from opgen.probe.effects import Effect, Kind
 from opgen.probe.observe import Held, Sighting, Snapshot, results_of
 from opgen.probe.oracle import Oracle
 from opgen.probe.reader import KernelReader, Word
+from opgen.runtime.cuda.toolchain import CompileError, first_error
 from opgen.schema.model import innermost
 
-_LONGEST_MESSAGE = 600
+_COST_OF_A_RESULT = 64
+_MOST_RESULTS = 16
+_LONGEST_MESSAGE = 800
 
 
 class Depth(IntEnum):
@@ -28,7 +31,7 @@ class Depth(IntEnum):
 
 
 class Outcome(NamedTuple):
-    """`case` has its out= arguments fitted. `largest` counts the elements of the largest result.
+    """`case` has its out= arguments fitted. `largest` measures the results, in elements.
 
     `words` are the constants of Python code that this case was the first to reach.
     """
@@ -44,6 +47,13 @@ class Outcome(NamedTuple):
     @property
     def returned(self) -> bool:
         return self.error is None and self.crash is None
+
+
+def _in_error(error: Exception) -> tuple[Sighting, ...]:
+    """An exception is a refusal of the input, unless a kernel built at call time is at fault."""
+    if isinstance(error, CompileError):
+        return (Sighting(Effect(Kind.FAILS_TO_COMPILE), first_error(str(error))),)
+    return ()
 
 
 class Trial:
@@ -69,7 +79,7 @@ class Trial:
         except Exception as error:
             self.bench.randomness.drew_from_default()
             message = f"{type(error).__name__}: {error}"[:_LONGEST_MESSAGE]
-            return self._outcome(case)._replace(error=message)
+            return self._outcome(case)._replace(error=message, sightings=_in_error(error))
         self._has_returned = True
         results = results_of(self.bench.backend, self.schema, call.result)
         checks = [self._repeat(case, call, results)] if depth >= Depth.USUAL else []
@@ -84,7 +94,7 @@ class Trial:
                 sightings.extend(check)
         self.bench.randomness.drew_from_default()
         sizes = [prod(part.view.shape) for held in results for part in held.parts]
-        largest = max(sizes, default=0)
+        largest = max(sum(sizes), len(sizes) * _COST_OF_A_RESULT)
         return self._outcome(case)._replace(sightings=tuple(sightings), largest=largest)
 
     @property
@@ -108,6 +118,8 @@ class Trial:
             names = (argument.name for argument in self.schema.arguments)
             seen = {**dict(zip(names, args, strict=False)), **kwargs}
             snapshot = Snapshot(backend, self.schema, seen, guarded=True)
+            if hidden := [held.place for held in snapshot.held if not held.parts]:
+                raise TypeError(f"opgen cannot see the memory of {hidden[0]}")
             if self._follows:
                 result = self._reader.follow(function, args, kwargs)
             else:
@@ -146,7 +158,8 @@ class Trial:
         for name in dict.fromkeys(touched):
             detail = f"{name} was written, and ended as it began"
             yield Sighting(Effect(Kind.TOUCHES, name), detail, Place(name))
-        for later in results_of(bench.backend, self.schema, second.result):
+        results = results[:_MOST_RESULTS]
+        for later in results_of(bench.backend, self.schema, second.result)[:_MOST_RESULTS]:
             if any(part.view.size for part in later.parts):
                 for earlier in filter(later.shares_buffer, results):
                     detail = f"{later.place} shares memory with an earlier call's {earlier.place}"

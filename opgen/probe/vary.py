@@ -6,13 +6,15 @@ from math import inf, isfinite
 import numpy as np
 
 from opgen.probe import layouts
-from opgen.probe.case import Case, Given, TensorSpec, Token, Value, specs_in
+from opgen.probe.case import Case, Given, TensorSpec, Token, Value, is_list, specs_in
 from opgen.probe.clues import Clues
-from opgen.probe.edits import Edit, Facet
+from opgen.probe.edits import Edit, Facet, Resizing
 from opgen.probe.fills import FILLS
 from opgen.probe.guess import BOOLEANS, INTEGERS, REALS, TOKENS, Guesser, default_of
 from opgen.probe.hints import hint
 from opgen.schema.model import Argument, ListOf, innermost, required
+
+UNKNOWN_STRING = "unheard-of"
 
 _STRIDED = (*layouts.STRIDED, "offset")
 _MOST_WORDS = 48
@@ -27,7 +29,7 @@ class Varier:
         """The arguments that hold tensors, but for those that are fitted to the results."""
         return tuple(a.name for a in self.guesser.free if specs_in(case[a.name]))
 
-    def _alike(self, case: Case) -> list[tuple[str, ...]]:
+    def alike(self, case: Case) -> list[tuple[str, ...]]:
         """The inputs, grouped by dtype: data apart from indices and masks."""
         groups: dict[str, list[str]] = {}
         for name in self.inputs(case):
@@ -69,14 +71,16 @@ class Varier:
         if kind in INTEGERS:
             named = [n + step for n in self._numbers() if isinstance(n, int) for step in (0, 1, -1)]
             sizes = [size for spec in self._specs(case)[:1] for size in spec.shape]
-            return [0, 1, 2, 3, -1, *hint("integer", name).get("values", ()), *sizes, *named]
+            hinted = hint("integer", name)
+            usual = [] if hinted.get("closed") else [0, 1, 2, 3, -1, *sizes]
+            return [*usual, *hinted.get("values", ()), *named]
         if kind in REALS:
             near = [float(n * scale) for n in self._numbers() for scale in (1, 2, 0.5, -1)]
             whole: list[Value] = [0, 1, 2, inf] if kind == "Scalar" else [0.0, 1.0, 2.0]
             return [*whole, 0.5, -1.5, *near]
         if kind == "str":
             self.guesser.clues = Clues()
-            return [*self.guesser.strings(name)[: 2 * _MOST_WORDS], "unheard-of"]
+            return [*self.guesser.strings(name)[: 2 * _MOST_WORDS], UNKNOWN_STRING]
         if kind not in self.backend.dialect.constants:
             return []
         names = self.backend.dtypes[:9] if kind == "ScalarType" else TOKENS.get(kind, ("",))
@@ -86,7 +90,7 @@ class Varier:
         type_, current = required(argument.type), case[argument.name]
         if not isinstance(type_, ListOf) or isinstance(required(type_.element), ListOf):
             return []
-        held = current if type(current) is tuple else ()
+        held = current if is_list(current) else ()
         length = len(held) or type_.size or 1
         lists: list[Value] = [(element,) * length for element in elements[:16]]
         if innermost(type_).name in BOOLEANS:
@@ -100,7 +104,7 @@ class Varier:
         return [spec for name in self.inputs(case) for spec in specs_in(case[name])]
 
     def dtypes(self, case: Case, each: bool) -> Iterator[Edit]:
-        groups = self._alike(case)
+        groups = self.alike(case)
         for index, group in enumerate(groups):
             for dtype in self.backend.dtypes[: 8 if index and not each else None]:
                 yield Edit(Facet.DTYPE, group, dtype)
@@ -115,7 +119,7 @@ class Varier:
         learnt = [
             Given("float64", np.array([n], np.float64).tobytes()) for n in named[:_MOST_WORDS]
         ]
-        for group in self._alike(case):
+        for group in self.alike(case):
             singles = [(name,) for name in group] if each and len(group) > 1 else []
             for names in (group, *singles):
                 yield from (Edit(Facet.FILL, names, fill) for fill in (*FILLS, *learnt))
@@ -137,7 +141,7 @@ class Varier:
             yield Edit(Facet.LAYOUT, tuple(sorted(self.guesser.fitted)), layouts.UNSIZED)
 
     def forms(self, case: Case) -> Iterator[Edit]:
-        for group in self._alike(case)[:1]:
+        for group in self.alike(case)[:1]:
             for form in ("parameter", "conjugate"):
                 if form in self.backend.dialect.forms:
                     yield Edit(Facet.FORM, group, form)
@@ -153,7 +157,7 @@ class Varier:
             yield Edit(Facet.LENGTH, lists + beside, length)
         for argument in self.guesser.free:
             held = case[argument.name]
-            if argument.name in lists and type(held) is tuple and specs_in(held):
+            if argument.name in lists and is_list(held) and specs_in(held):
                 empty = specs_in(held)[0]._replace(shape=(0,))
                 yield Edit(Facet.VALUE, (argument.name,), (*held[:1], empty))
                 if "?[" in str(argument.type):
@@ -161,7 +165,7 @@ class Varier:
 
     def sizes(self, case: Case) -> Iterator[Edit]:
         sizes = sorted({size for spec in self._specs(case) for size in spec.shape})
-        changes = [((old, new),) for old in sizes for new in (0, 1)]
+        changes: list[Resizing] = [((old, new),) for old in sizes for new in (0, 1)]
         changes += [tuple((old, new) for old in sizes) for new in (4, 1)]
         changes += [tuple((old, old * 2 + 1) for old in sizes if old > 1)]
         if max((spec.numel for spec in self._specs(case)), default=0) <= 128:
@@ -177,7 +181,7 @@ class Varier:
             if isinstance(spec, TensorSpec) and spec.shape:
                 yield Edit(Facet.VALUE, (name,), spec._replace(shape=()))
 
-    def resizings(self, case: Case, change: tuple[tuple[int, int], ...]) -> Iterator[Edit]:
+    def resizings(self, case: Case, change: Resizing) -> Iterator[Edit]:
         """Change sizes in the tensors, and then also in the integers that may stand for them."""
         tensors = self.inputs(case)
         yield Edit(Facet.SIZES, tensors, change)

@@ -72,13 +72,11 @@ class Draft:
             raise UnfixableError("torchgen would take the op for a view; return a clone instead")
         if _is_functional_by_name(schema):
             raise UnfixableError("a functional form must return a copy")
-        letter = next(iter(sorted(argument.alias_sets - {"*"})), None) or self._free_letter()
+        letter = min(argument.alias_sets - {"*"}, default=None) or self._free_letter()
+        is_itself = schema.is_inplace and argument.is_written and argument is schema.arguments[0]
         returns = list(schema.returns)
         for at in positions:
             old = innermost(returns[at].type).alias or Alias()
-            is_itself = (
-                schema.is_inplace and argument.is_written and argument is schema.arguments[0]
-            )
             sets = tuple(dict.fromkeys((*old.sets, letter)))
             returns[at] = _with_alias(returns[at], Alias(sets, old.writes or is_itself))
         if not argument.alias_sets - {"*"}:
@@ -87,7 +85,7 @@ class Draft:
             argument = _with_alias(argument, alias)
         self._accept({op: replace(_with_argument(schema, argument), returns=tuple(returns))})
         results = ", ".join(str(returns[at].type) for at in positions)
-        return f"{replace(argument, default=None)}, and -> {results}"
+        return f"{replace(argument, default=None)}, returned as {results}; or return a copy"
 
     def declare_randomness(self, op: Op, finding: Finding) -> str:
         if not (op.entry and op.entry.takes_autogen):
@@ -112,11 +110,10 @@ class Draft:
 
     def drop_scalar_write(self, op: Op, finding: Finding) -> str:
         schema = self.changes[op].schema
-        argument = _with_alias(schema.argument(finding.argument or ""), None)
-        if op.decorator or any(
-            r.alias_sets & schema.argument(argument.name).alias_sets for r in schema.returns
-        ):
+        marked = schema.argument(finding.argument or "")
+        if op.decorator or any(result.alias_sets & marked.alias_sets for result in schema.returns):
             raise UnfixableError
+        argument = _with_alias(marked, None)
         self._accept({op: _with_argument(schema, argument)})
         return str(replace(argument, default=None))
 
@@ -132,7 +129,7 @@ class Draft:
 
     def _is_twin(self, form: Op) -> bool:
         """A declared form whose purpose is to return what the others write."""
-        if form.schema.written:
+        if self.changes[form].schema.written:
             return False
         others = (a for other in self.changes for a in other.schema.arguments[1:])
         returns_more = len(form.schema.returns) > 1 and any(
@@ -166,12 +163,9 @@ class Draft:
 
     def _accept(self, schemas: Mapping[Op, Schema]) -> None:
         """Take the new schemas, unless a variant that is derived today would be lost."""
-        derived = {
-            form.schema.full_name
-            for form in self.registry.family(next(iter(schemas)))
-            if form.derived_from
-        }
         for form, schema in schemas.items():
+            family = self.registry.family(form)
+            derived = {other.schema.full_name for other in family if other.derived_from}
             for item in (*(i for i in form.autogen if i in derived), *self.changes[form].autogen):
                 try:
                     derive(item, schema)

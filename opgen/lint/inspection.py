@@ -40,7 +40,7 @@ class Inspection:
         if self.live:
             observed = self._run(lambda op: self.request.selects(op.name))
             ops = [op for op, _ in observed]
-            self.unit = Unit(Registry(ops=ops))
+            self.unit = Unit(Registry(ops=ops, is_partial=bool(self.request.ops)))
         else:
             observed = self._observe(ops) if runs else []
         found = [*reading_findings(self.unit.registry, rules), *running_findings(observed, rules)]

@@ -155,6 +155,8 @@ class _Parser:
                 self.at += 2
                 type_ = ListOf(type_, None, self.alias())
             elif self.skip("?"):
+                if self.tokens[self.at - 2] in ("None", "NoneType"):
+                    raise self.error("`None` cannot be made optional", self.at - 1)
                 if self.tokens[self.at] in ("!", "("):
                     at = self.at
                     meant = f"{annotated(type_, self.alias())}?"
@@ -232,7 +234,7 @@ class _Parser:
                 raise self.unexpected("`None`")
             if name == "Device" and not lexer.is_string(token):
                 raise self.unexpected('a string such as "cpu"')
-            if type_.parameters or name.startswith(CLASS_PREFIX):
+            if type_.parameters or name.startswith(CLASS_PREFIX) or name in ("None", "NoneType"):
                 raise self.error(f"an argument of type `{type_}` cannot have a default")
         value, inner = self.constant(name), required(type_)
         if isinstance(inner, ListOf) and inner.size and value is not None:

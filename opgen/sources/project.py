@@ -50,7 +50,7 @@ class Project:
     def owns(self, path: Path) -> bool:
         """Whether the file belongs to the registry from which this project generates."""
         path = absolute(path)
-        return path.suffix in YAML_SUFFIXES and any(map(path.is_relative_to, self.registry))
+        return is_registry_file(path) and any(map(path.is_relative_to, self.registry))
 
 
 def find_project(start: Path) -> Project | None:
@@ -71,6 +71,11 @@ def load_project(root: Path) -> Project:
     return _Settings(absolute(root), file, table or {}).project()
 
 
+def is_registry_file(path: Path) -> bool:
+    """As in PyTorch, `tags.yaml` lists tags and no ops."""
+    return path.suffix in YAML_SUFFIXES and path.name != "tags.yaml"
+
+
 def absolute(path: Path) -> Path:
     """Links are kept: a file linked into a registry belongs to it."""
     return Path(os.path.abspath(path))
@@ -88,7 +93,7 @@ def _has_registry(folder: Path, *, is_start: bool) -> bool:
     registry = folder / "registry"
     if not os.path.isdir(registry) or not (is_start or os.path.isdir(folder / "kernels")):
         return False
-    return any(path.suffix in YAML_SUFFIXES for path in registry.rglob("*"))
+    return any(map(is_registry_file, registry.rglob("*")))
 
 
 def _read_settings(folder: Path) -> tuple[SourceFile | None, dict[str, Any] | None]:

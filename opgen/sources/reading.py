@@ -7,8 +7,8 @@ from pathlib import Path
 
 from opgen.errors import OpgenError
 from opgen.sources.contents import Contents, Problem
-from opgen.sources.files import CPP_SUFFIXES, PYTHON_SUFFIXES, YAML_SUFFIXES, source_files
-from opgen.sources.project import Project, as_shown
+from opgen.sources.files import CPP_SUFFIXES, PYTHON_SUFFIXES, source_files
+from opgen.sources.project import Project, as_shown, is_registry_file
 from opgen.sources.text import SourceFile, UnreadableError, read_file
 from opgen.sources.yaml_source import declares_ops, read_yaml
 
@@ -35,6 +35,10 @@ class Input:
             else:
                 contents.skipped = error.message
             return contents
+        except OpgenError as error:  # One locked file should not end the reading of a repository.
+            if self.asked:
+                raise
+            return Contents(SourceFile(self.path, ""), skipped=str(error).rpartition(": ")[2])
 
     def parse(self, file: SourceFile) -> Contents:
         if self.path.suffix in CPP_SUFFIXES:
@@ -60,7 +64,7 @@ def list_inputs(paths: Iterable[Path], project: Project | None = None) -> list[I
         for file in source_files(path) if is_folder else [path]:
             if not project:
                 found = Input(file, asked=not is_folder)
-            elif file.suffix in YAML_SUFFIXES:
+            elif is_registry_file(file):
                 found = Input(file, asked=True, in_project=True, namespace=project.namespace)
             else:
                 continue

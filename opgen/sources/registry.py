@@ -23,7 +23,8 @@ class Registry:
 
     `ops` are the declared ops, then those that are given by name and that PyTorch declares.
     `derived` are those that `autogen` asks for. `unresolved` are the names that could not be
-    looked up, and `problems` is what could not be read.
+    looked up, and `problems` is what could not be read. `is_partial` says that the library has
+    further ops, as when only some of a live one were asked for.
     """
 
     files: Sequence[Contents] = ()
@@ -32,6 +33,7 @@ class Registry:
     derived: list[Op] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     unresolved: list[BareName] = field(default_factory=list)
+    is_partial: bool = False
     _forms: dict[Hashable, defaultdict[Hashable, list[Op]]] = field(default_factory=dict)
 
     @property

@@ -40,8 +40,8 @@ class Waiver:
     def matches(self, rule: str, op: str | None, argument: str | None, span: Span | None) -> bool:
         if rule != self.rule or self.argument not in (None, argument):
             return False
-        if self.covers and span and span.file is self.covers.file:
-            return self.covers.holds(span)
+        if self.covers and span and self.covers.holds(span):
+            return True
         return bool(op and self.op and name_matches(op, self.op))
 
 

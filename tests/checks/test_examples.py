@@ -42,21 +42,20 @@ def examples():
 
 
 @pytest.mark.parametrize(("rule", "side"), examples())
-def test_example(rule, side, opgen, write):
+def test_example(rule, side, opgen, lint, write):
     if "CUDA" in rule.explanation and rule.scope is Scope.RUN and not find_spec("cupy"):
         pytest.skip("needs CuPy")
     example = sides(rule)[side]
-    if example[-1][0]:
-        example = [
-            *example,
-            (None, ["lint", *(["--static", "."] if rule.scope is not Scope.RUN else [])]),
-        ]
-    for name, content in example[:-1]:
+    last = None if example[-1][0] else example.pop()[1]
+    for name, content in example:
         if name:
             write({name: content})
         else:
             assert opgen(*content).status in (0, 1)
-    report = opgen(*example[-1][1], "--format", "json", "--jobs", "1").json
+    if last or rule.scope is Scope.RUN:
+        report = opgen(*(last or ["lint"]), "--format", "json", "--jobs", "1").json
+    else:
+        report = lint().json
     fired = {finding["rule"] for finding in report["findings"]}
     if side == "wrong":
         assert rule.name in fired, report

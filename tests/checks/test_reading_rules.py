@@ -142,6 +142,7 @@ def test_misspelt_words_get_a_suggestion_at_their_place(lint):
 def test_tags_beside_the_file_are_known(lint):
     files = {"ops.yaml": "- func: f() -> int\n  tags: ours", "tags.yaml": "- tag: ours\n  desc: x"}
     assert lint(files).findings == []
+    assert lint({f"registry/{name}": text for name, text in files.items()}, paths=[]).findings == []
 
 
 def test_autogen_is_reported_by_item(lint):

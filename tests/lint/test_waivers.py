@@ -24,6 +24,7 @@ OTHERS = {
         ("a.cpp", f'm.def("f(Tensor x)" /* {WAIVER} */\n  " -> ()");'),
         ("a.cpp", f'm.def("f(Tensor x) -> ()");  // {WAIVER}'),
         ("a.py", f'lib.define("f(Tensor x) -> ()")  # noqa: E501  # {WAIVER}'),
+        ("a.py", f'S = "f(Tensor x) -> ()"\nlib.define(S)  # {WAIVER}'),
         ("a.py", f'# {WAIVER}\n@custom_op("f", mutates_args=())\ndef f(x: Tensor) -> None: ...'),
     ],
 )

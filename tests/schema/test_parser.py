@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opgen.schema.model import Alias, ListOf, Named, OptionalOf, Symbol
+from opgen.schema.model import Alias, ListOf, Named, OptionalOf, Symbol, innermost
 from opgen.schema.parser import SchemaError, parse_schema
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
@@ -150,7 +150,8 @@ def meaning(schema):
 
 def writes(argument):
     """torch shows only the outermost annotation, which a list takes from its elements."""
-    return bool(argument.aliases) and argument.aliases[0].writes
+    is_tuple = not innermost(argument.type).name
+    return bool(argument.aliases) and argument.aliases[0].writes and not is_tuple
 
 
 def torch_meaning(schema):

@@ -28,7 +28,7 @@ def missing_inplace_operator(op: Op, registry: Registry) -> Iterator[Finding]:
       autogen: __ior__.Tensor
     ```
     """
-    augmented = augmented_form(op.schema)
+    augmented = None if registry.is_partial else augmented_form(op.schema)
     if not augmented or any(form.schema.is_inplace for form in registry.forms(op)):
         return
     if all(other.schema.full_name != augmented.full_name for other in registry.family(op)):

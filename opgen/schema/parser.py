@@ -1,11 +1,10 @@
 """A parser for the schema grammar of PyTorch's runtime."""
 
 import re
-import unicodedata
-from collections.abc import Iterator
 from types import ModuleType
 
 from opgen.schema import lexer
+from opgen.schema.cursor import Cursor, SchemaError
 from opgen.schema.model import (
     Alias,
     Argument,
@@ -33,6 +32,9 @@ from opgen.schema.vocabulary import (
     is_type_variable,
 )
 
+__all__ = ["MAX_SCHEMA_LENGTH", "SchemaError", "parse_schema"]
+
+MAX_SCHEMA_LENGTH = 32_000
 MAX_TYPE_DEPTH = 32
 _ESCAPES = {"n": "\n", "t": "\t", "a": "\a", "b": "\b", "f": "\f", "v": "\v", "\n": ""}
 _MODULE_ATTRIBUTES = frozenset(dir(ModuleType))
@@ -41,24 +43,18 @@ _PLAIN_TYPES = {name: Named(name) for name in TYPES}
 _LIST_DEFAULT_ELEMENTS = {"int", "SymInt", "float", "complex", "bool"}
 
 
-class SchemaError(ValueError):
-    """The text is no schema. `start` and `end` are the offsets of the fault."""
-
-    def __init__(self, message: str, start: int, end: int) -> None:
-        super().__init__(message)
-        self.message, self.start, self.end = message, start, end
-
-
 def parse_schema(text: str, *, builtin: bool = False) -> Schema:
     """Read a declaration. `builtin` admits what only PyTorch's own ops may have, such as `t[]`."""
+    if len(text) > MAX_SCHEMA_LENGTH:
+        message = f"the schema is longer than the limit of {MAX_SCHEMA_LENGTH:,} characters"
+        raise SchemaError(message, MAX_SCHEMA_LENGTH, MAX_SCHEMA_LENGTH + 1)
     return _Parser(text, builtin).schema()
 
 
-class _Parser:
+class _Parser(Cursor):
     def __init__(self, text: str, builtin: bool) -> None:
-        self.text, self.builtin = text, builtin
-        self.tokens, self.offsets = lexer.tokenize(text)
-        self.at = 0
+        super().__init__(text)
+        self.builtin = builtin
 
     def schema(self) -> Schema:
         namespace, name = "", self.name("the op's name")
@@ -274,48 +270,6 @@ class _Parser:
         if not -(2**63) <= value < 2**63:
             raise self.error("the number does not fit in 64 bits", self.at - 1)
         return value
-
-    def items(self, opening: str, closing: str) -> Iterator[None]:
-        """Stop once at each item of a bracketed list, for the caller to read it."""
-        self.expect(opening)
-        if self.skip(closing):
-            return
-        yield
-        while self.skip(","):
-            yield
-        if not self.skip(closing):
-            raise self.unexpected(f"`,` or `{closing}`")
-
-    def name(self, wanted: str) -> str:
-        token = self.tokens[self.at]
-        if not lexer.is_name(token):
-            raise self.unexpected(wanted, ", a reserved word" if token in lexer.KEYWORDS else "")
-        self.at += 1
-        return token
-
-    def skip(self, token: str) -> bool:
-        if self.tokens[self.at] != token:
-            return False
-        self.at += 1
-        return True
-
-    def expect(self, token: str) -> None:
-        if not self.skip(token):
-            raise self.unexpected(f"`{token}`")
-
-    def last_end(self) -> int:
-        return self.offsets[self.at - 1] + len(self.tokens[self.at - 1])
-
-    def unexpected(self, wanted: str, hint: str = "") -> SchemaError:
-        token = self.tokens[self.at]
-        found = f"`{token}`" if token else "the end of the schema"
-        if len(token) == 1 and not token.isascii():  # It may be invisible, or look like another.
-            found = f"U+{ord(token):04X} {unicodedata.name(token, '')}".rstrip()
-        return self.error(f"expected {wanted}, found {found}{hint}")
-
-    def error(self, message: str, at: int | None = None) -> SchemaError:
-        at = self.at if at is None else at
-        return SchemaError(message, self.offsets[at], self.offsets[at] + len(self.tokens[at]))
 
 
 def _is_dict_key(type_: Type) -> bool:

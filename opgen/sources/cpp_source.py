@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from opgen.schema.parser import MAX_SCHEMA_LENGTH
 from opgen.sources.contents import Contents, looks_like_schema
 from opgen.sources.cpp_lexer import lex
 from opgen.sources.op import Site
@@ -149,7 +150,7 @@ class _Reader:
 
     def string(self, tokens: range, depth: int = 0) -> Literal | None:
         """The string that the tokens spell, if it is known without running anything."""
-        code, parts, at = self.code, [], tokens.start
+        code, parts, length, at = self.code, [], 0, tokens.start
         if depth > _MAX_WRAPPERS:
             return None
         while at < tokens.stop:
@@ -173,6 +174,9 @@ class _Reader:
             if part is None:
                 return None
             parts.append(part)
+            length += len(part.value) + 1
+            if length > MAX_SCHEMA_LENGTH:  # Macros can multiply a string.
+                return None
             at += 1
         return joined(parts) if parts else None
 

@@ -67,7 +67,9 @@ def test_type_variables_are_for_builtin_ops():
         ("f(int x=9223372036854775808) -> ()", "9223372036854775808", "64 bits"),
         ("f(Tensor x)", "", "expected `->`"),
         ("f(" + "(" * 5000, "(", "nest"),
+        ("f(" + " " * 50_000, " ", "longer than the limit"),
     ],
+    ids=lambda text: text[:40],
 )
 def test_an_error_points_at_its_place(text, culprit, message):
     with pytest.raises(SchemaError) as caught:

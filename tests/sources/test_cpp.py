@@ -93,6 +93,13 @@ def test_only_declarations_that_are_built_together_clash(lint):
     assert found == [("ns::h", "error", "a.cpp", 9), ("ns::h", "warning", "b.cpp", 2)]
 
 
+def test_macros_that_multiply_a_string_are_not_followed(lint):
+    text = f'#define A "{"x" * 10_000}"\n#define B {"A " * 2000}\n' + library(
+        f"m.def({'B ' * 2000});"
+    )
+    assert len(lint({"ops.cpp": text}).json["unread"]) == 1
+
+
 def test_a_legacy_encoding_is_kept(lint, tmp_path):
     data = library('m.def("f(int! n) -> int"); // Größe').encode("latin-1")
     lint({"ops.cpp": data}, fix=True)

@@ -7,8 +7,8 @@ from opgen.sources.op import Op
 from opgen.sources.registry import Registry, is_decomposed
 
 
-@rule("missing-variant", Severity.WARNING, Scope.OP)
-def missing_variant(op: Op, registry: Registry) -> Iterator[Finding]:
+@rule("missing-variant", Severity.WARNING, Scope.REGISTRY)
+def missing_variant(registry: Registry) -> Iterator[Finding]:
     """A YAML entry writes an argument other than `self` or `out`, and has no functional form.
 
     Compilers work on graphs without writes. They replace such a call by its functional form,
@@ -28,12 +28,14 @@ def missing_variant(op: Op, registry: Registry) -> Iterator[Finding]:
       autogen: tally.functional
     ```
     """
-    if not op.entry or not (written := _side_writes(op.schema)):
-        return
-    forms = {form: form.schema for form in registry.forms(op) if not form.derived_from}
-    found = functional_item(registry, forms)
-    if found and found[0] is op:
-        yield Finding(op, written[0].name, f"writes `{written[0].name}` and has no functional form")
+    judged: set[Op] = set()
+    for op in registry.ops:
+        if op.entry and op not in judged and _side_writes(op.schema):
+            forms = {form: form.schema for form in registry.forms(op) if not form.derived_from}
+            judged.update(forms)
+            if found := functional_item(registry, forms):
+                name = _side_writes(found[0].schema)[0].name
+                yield Finding(found[0], name, f"writes `{name}` and has no functional form")
 
 
 def functional_item(registry: Registry, forms: Mapping[Op, Schema]) -> tuple[Op, str] | None:

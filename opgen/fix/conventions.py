@@ -27,9 +27,14 @@ def torchgen_objection(op: Op, argument: Argument, forms: Collection[Op]) -> str
     type_ = required(argument.type)
     if isinstance(type_, ListOf) and isinstance(type_.element, OptionalOf):
         return "cannot annotate a list of optional tensors"
-    if is_decomposed(forms) and any(form.schema.outs for form in forms):
-        return "wants a functional form beside out=, and generates none for a composite op"
+    if len(forms) > 1 and not schema.written and not _gets_functional(op, forms):
+        return "wants a functional form beside the others, and would generate none"
     later = schema.arguments[names.index(argument.name) :]
     if op.autogen and any(other.is_written for other in later):
         return "needs alias letters in order to generate an out= form"
     return None
+
+
+def _gets_functional(plain: Op, forms: Collection[Op]) -> bool:
+    has_out = any(form.schema.outs for form in forms) or any("out" in i for i in plain.autogen)
+    return has_out and not is_decomposed(forms)

@@ -42,7 +42,7 @@ class Draft:
     def declare_write(self, op: Op, finding: Finding) -> str:
         name = finding.argument or ""
         if _is_functional_by_name(op.schema):
-            raise UnfixableError(f"a functional form must write nothing, so copy `{name}` first")
+            raise UnfixableError(f"a functional form must write nothing; copy `{name}` first")
         forms = [form for form in self.changes if form is op or not self._is_twin(form)]
         forms = [form for form in forms if _argument(form.schema, name)]
         for form in forms:
@@ -184,7 +184,7 @@ def _check_may_write(op: Op, name: str, forms: list[Op]) -> None:
     if op.decorator and op.decorator.has_autograd:
         raise UnfixableError("torch refuses register_autograd on an op that writes its arguments")
     if op.entry and op.entry.torchgen and (objection := torchgen_objection(op, argument, forms)):
-        raise UnfixableError(f"torchgen {objection}; write to a copy of `{name}` instead")
+        raise UnfixableError(f"torchgen {objection}")
 
 
 def _is_functional_by_name(schema: Schema) -> bool:

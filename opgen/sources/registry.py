@@ -108,8 +108,7 @@ def _derive(declared: Registry, registry: Registry) -> None:
     for op in declared.ops:
         if not (op.autogen and op.entry):
             continue
-        if op.entry.torchgen and is_decomposed([op]) and is_decomposed(declared.forms(op)):
-            continue
+        skipped = op.entry.torchgen and is_decomposed([op]) and is_decomposed(declared.forms(op))
         family = [member.schema for member in declared.family(op)]
         for word in op.entry.words("autogen"):
             try:
@@ -119,7 +118,7 @@ def _derive(declared: Registry, registry: Registry) -> None:
                 continue
             # The plain and the in-place form may both ask for the one out= form.
             key = op.site, op.namespace, schema.full_name
-            if key not in sources or sources[key] not in declared.forms(op):
+            if not skipped and (key not in sources or sources[key] not in declared.forms(op)):
                 variant = Op(schema, op.namespace, tags=op.tags, derived_from=op, site=op.site)
                 registry.derived.append(variant)
             sources.setdefault(key, op)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opgen.schema.model import Alias, ListOf, Named, OptionalOf, Symbol, innermost
+from opgen.schema.model import Alias, ListOf, Named, OptionalOf, Symbol
 from opgen.schema.parser import SchemaError, parse_schema
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
@@ -152,8 +152,10 @@ def meaning(schema):
 
 def writes(argument):
     """torch shows only the outermost annotation, which a list takes from its elements."""
-    is_tuple = not innermost(argument.type).name
-    return bool(argument.aliases) and argument.aliases[0].writes and not is_tuple
+    type_ = argument.type
+    while not (isinstance(type_, Named) or getattr(type_, "alias", None)):
+        type_ = type_.element
+    return bool(type_.alias and type_.alias.writes)
 
 
 def torch_meaning(schema):

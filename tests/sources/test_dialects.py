@@ -114,6 +114,11 @@ def test_a_vendors_key_is_a_slip_in_another_dialect(lint):
     assert lint("- func: f() -> int\n  structured_inherit: Base").places == [("unknown-key", 2, 3)]
 
 
+def test_torchgen_generates_nothing_for_a_composite_op_but_its_autogen_is_still_checked(lint):
+    result = lint({"native_functions.yaml": "- func: f(Tensor x) -> Tensor\n  autogen: f.out, g"})
+    assert (result.ops, result.places) == (["aten::f"], [("invalid-autogen", 2, 19)])
+
+
 def test_files_are_one_library_unless_each_is_a_vendors(lint):
     plain, vendors = "- func: f() -> int", "- func: ns::g() -> int\n  kernels: []"
     result = lint({"a.yaml": plain, "b.yaml": plain, "c.yaml": vendors, "d.yaml": vendors})
@@ -122,10 +127,14 @@ def test_files_are_one_library_unless_each_is_a_vendors(lint):
 
 @pytest.mark.torch
 def test_variants_of_pytorchs_file_are_those_that_torchgen_generates(opgen, native_functions):
+    import torch
     from torchgen.gen import parse_native_yaml
 
     parsed = parse_native_yaml(str(native_functions), str(native_functions.with_name("tags.yaml")))
     theirs = [str(f.func) for f in parsed.native_functions if "generated" in f.tags]
     ours = opgen("variants", native_functions)
     assert ours.status == 0 and len(theirs) > 500
-    assert sorted(ours.out.splitlines()) == sorted(theirs)
+    if torch.__version__ >= "2.13":
+        assert sorted(ours.out.splitlines()) == sorted(theirs)
+    else:  # Older torchgen skips composite `core` ops too.
+        assert set(ours.out.splitlines()) >= set(theirs)

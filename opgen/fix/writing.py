@@ -45,7 +45,7 @@ def _stage(path: Path, data: bytes) -> tuple[Path, Path]:
     temporary = target.with_name(f".opgen-{os.urandom(8).hex()}.tmp")
     try:
         old = target.stat() if target.exists() else None
-        if old and not (target.is_file() and old.st_mode & 0o222 and os.access(target, os.W_OK)):
+        if old and not (target.is_file() and os.access(target, os.W_OK)):
             raise OpgenError(f"{path} is read-only, so nothing was written")
         with temporary.open("xb") as stream:
             stream.write(data)

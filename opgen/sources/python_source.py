@@ -90,55 +90,47 @@ class _Reader:
 
     def define(self, call: ast.Call) -> None:
         receiver = call.func.value if isinstance(call.func, ast.Attribute) else None
-        namespace = self.library_namespace(receiver)
+        namespace, owner = self.library_namespace(receiver), _dotted(receiver)
         first, second = _argument(call, 0, "qualname"), _argument(call, 1, "schema")
-        is_function = _dotted(receiver).endswith("library") or last_name(call.func) in self.imported
+        is_function = owner.endswith("library") or last_name(call.func) in self.imported
         if namespace is None and is_function and first and second:
+            # `define("ns::name", "(Tensor x) -> Tensor")`, or the older `define(lib, schema)`.
             namespace = self.library_namespace(first)
-            if namespace is None:  # `define("ns::name", "(Tensor x) -> Tensor")`
-                return self.declare(
-                    call, [self.strings.literal(first), self.strings.literal(second)]
-                )
-            return self.declare(call, [self.strings.literal(second)], namespace)
-        schema = _argument(call, 0, "schema")
-        literal = self.strings.literal(schema)
-        # Other things have a `define`, so a stranger's call must show a schema to count.
-        if literal and namespace is None:
-            is_ours = looks_like_schema(literal.value) and (
-                "->" in literal.value or "Tensor" in literal.value
-            )
-        else:
-            shows_one = schema is not None and ") ->" in self.strings.span(schema).text
-            is_ours = namespace is not None or shows_one or "lib" in _dotted(receiver).lower()
-        if is_ours:
-            self.declare(call, [literal], namespace or "", library=_dotted(receiver))
-        return None
+            parts = [first, second] if namespace is None else [second]
+            self.declare(call, list(map(self.strings.literal, parts)), namespace or "")
+        elif schema := _argument(call, 0, "schema"):
+            if namespace is not None or self.passes_for_schema(schema, owner):
+                self.declare(call, [self.strings.literal(schema)], namespace or "", owner)
+
+    def passes_for_schema(self, node: ast.expr, owner: str) -> bool:
+        """Many things have a `define`, and an imported library is not known to be one."""
+        if literal := self.strings.literal(node):
+            text = literal.value
+            return looks_like_schema(text) and ("->" in text or "Tensor" in text)
+        return ") ->" in self.strings.span(node).text or "lib" in owner.lower()
 
     def custom_op(self, call: ast.Call) -> None:
         mutates, schema = _argument(call, None, "mutates_args"), _argument(call, None, "schema")
-        name = self.strings.literal(_argument(call, 0, "name"))
-        function = self.decorated.get(call) or self.functions.get(
-            last_name(_argument(call, 1, "fn"))
-        )
         if mutates is None:  # Some other library's decorator.
             return
+        name = self.strings.literal(_argument(call, 0, "name"))
+        passed = last_name(_argument(call, 1, "fn"))
+        function = self.decorated.get(call) or self.functions.get(passed)
         inferred = schema is None or (isinstance(schema, ast.Constant) and schema.value is None)
         parts = [name, self.strings.literal(schema)]
         if inferred and name and function:
             with suppress(UnknownHintError):
                 written = self.written(mutates, function, name)
                 parts = [inferred_schema(name, function, written, self.strings)]
-        names = [function.name if function else "", name.value if name else ""]
-        differentiated = "|".join(map(re.escape, names))
-        has_autograd = re.search(
-            rf"\b(?:{differentiated})\.register_autograd|register_autograd\(\s*['\"]?(?:{differentiated})\b",
-            self.file.text,
-        )
-        self.declare(
-            call,
-            parts,
-            decorator=Decorator(self.strings.span(mutates), inferred, bool(has_autograd)),
-        )
+        has_autograd = self.has_autograd(function.name if function else "", name)
+        decorator = Decorator(self.strings.span(mutates), inferred, has_autograd)
+        self.declare(call, parts, decorator=decorator)
+
+    def has_autograd(self, function: str, op: Literal | None) -> bool:
+        """`f.register_autograd(...)`, or `register_autograd` given the function or the name."""
+        either = f"(?:{re.escape(function)}|{re.escape(op.value if op else function)})"
+        pattern = rf"\b{either}\.register_autograd|register_autograd\(\s*['\"]?{either}\b"
+        return "register_autograd" in self.file.text and bool(re.search(pattern, self.file.text))
 
     def written(self, mutates: ast.expr, function: Function, op: Literal) -> list[str] | None:
         if isinstance(mutates, ast.Name):

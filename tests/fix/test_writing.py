@@ -1,5 +1,5 @@
+import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -30,6 +30,8 @@ def test_a_file_with_nothing_to_fix_is_not_touched(lint, write):
 def test_one_read_only_file_leaves_all_as_they_were(lint, write):
     folder = write({"a.yaml": FAULTY, "b.yaml": FAULTY.replace("f(", "g(")})
     (folder / "b.yaml").chmod(0o444)
+    if os.access(folder / "b.yaml", os.W_OK):
+        pytest.skip("this user may write any file")
     with pytest.raises(OpgenError, match=r"b\.yaml is read-only"):
         lint(fix=True)
     assert (folder / "a.yaml").read_text() == FAULTY
@@ -37,12 +39,15 @@ def test_one_read_only_file_leaves_all_as_they_were(lint, write):
 
 
 def test_an_edit_made_meanwhile_is_not_overwritten(write):
-    path = write({"ops.yaml": FAULTY}) / "ops.yaml"
-    fixes = Lint(Request((Path(path),), static=True)).fix()
+    folder = write({"a.yaml": FAULTY, "b.yaml": FAULTY.replace("f(", "g(")})
+    fixes, path = Lint(Request((folder,), static=True)).fix(), folder / "b.yaml"
     path.write_text(FAULTY + "# mine\n")
     with pytest.raises(OpgenError, match="changed while opgen ran"):
         fixes.write()
-    assert path.read_text() == FAULTY + "# mine\n"
+    assert {file.name: file.read_text() for file in folder.iterdir()} == {
+        "a.yaml": FAULTY,
+        "b.yaml": FAULTY + "# mine\n",
+    }
 
 
 @pytest.mark.parametrize(

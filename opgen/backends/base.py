@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opgen.backends.binding import Callee
@@ -40,29 +42,35 @@ class View(NamedTuple):
 
     def extent(self) -> tuple[int, int]:
         """The range of the buffer from the lowest element to the end of the highest."""
-        if 0 in self.shape:
-            return self.offset, self.offset
-        start, stop = self.offset, self.offset + self.itemsize
-        for length, stride in zip(self.shape, self.strides, strict=True):
-            if stride < 0:
-                start += (length - 1) * stride
-            else:
-                stop += (length - 1) * stride
-        return start, stop
+        below, above = _reach(self.shape, self.strides, self.itemsize)
+        return self.offset + below, self.offset + above
 
     def shares_buffer(self, other: View) -> bool:
         return self.identity == other.identity or (
-            self.device == other.device
-            and max(self.address, other.address)
-            < min(self.address + self.size, other.address + other.size)
+            self.address < other.address + other.size
+            and other.address < self.address + self.size
+            and self.device == other.device
+            and bool(self.size and other.size)
         )
 
 
+@lru_cache(4096)
+def _reach(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:
+    if 0 in shape:
+        return 0, 0
+    steps = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
+    return sum(step for step in steps if step < 0), itemsize + sum(s for s in steps if s > 0)
+
+
 class Part(NamedTuple):
-    """A dense piece of a tensor, and the object that keeps its buffer alive."""
+    """A dense piece of a tensor, and the object that keeps its buffer alive.
+
+    `stamp` is the backend's own note of the view, for `is_intact`.
+    """
 
     view: View
     owner: Any
+    stamp: object = None
 
 
 @dataclass(frozen=True)
@@ -134,6 +142,11 @@ class Backend(ABC):
     def read(self, part: Part, start: int, stop: int) -> bytes:
         """A range of the part's buffer as it is now, cut short where the buffer ends."""
 
+    def is_intact(self, tensor: Any, part: Part, start: int, image: bytes) -> bool:
+        """Whether the tensor is still that one part, and still has `image` at `start`."""
+        same = [now.view for now in self.parts(tensor)] == [part.view]
+        return same and self.read(part, start, start + len(image)) == image
+
     @abstractmethod
     def describe(self, tensor: Any) -> tuple[Shape, str, str]:
         """The shape, dtype and form of a tensor."""
@@ -169,7 +182,11 @@ def dtype_kind(dtype: str) -> str:
     return next((k for k in ("bool", "int", "uint", "complex") if dtype.startswith(k)), "float")
 
 
+# This process's memory by address. A slice of it costs less than a foreign call, and copies nothing.
+MEMORY = memoryview((ctypes.c_char * sys.maxsize).from_address(0)).cast("B")
+
+
 def read_memory(address: int, size: int, start: int, stop: int) -> bytes:
     """Bytes `start` to `stop` of a buffer in this process, cut short where it ends."""
-    length = min(stop, size) - start
-    return ctypes.string_at(address + start, length) if address and length > 0 else b""
+    end = stop if stop < size else size
+    return MEMORY[address + start : address + end].tobytes() if address else b""

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opgen.backends.base import (
+    MEMORY,
     Arguments,
     Backend,
     Interceptor,
@@ -31,6 +32,8 @@ _CONSTANT_KINDS = {torch.dtype: "ScalarType", torch.layout: "Layout"} | {
     torch.memory_format: "MemoryFormat",
     torch.qscheme: "QScheme",
 }
+_PLAIN = frozenset({torch.Tensor, torch.nn.Parameter})
+_new = tuple.__new__  # Half the cost of a named tuple's own constructor.
 _SPARSE_PARTS = {
     torch.sparse_coo: ("_values", "_indices"),
     torch.sparse_csr: ("values", "crow_indices", "col_indices"),
@@ -98,26 +101,45 @@ class TorchBackend(Backend):
         return isinstance(value, torch.Tensor)
 
     def parts(self, tensor: Any) -> Sequence[Part]:
+        try:
+            if type(tensor) in _PLAIN:
+                return self._parts(tensor)
+            # A subclass that handles its own dispatch may have no memory behind its storage.
+            if torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
+                return ()
+            with torch._C.DisableTorchFunction():
+                return self._parts(tensor)
+        except RuntimeError:  # It has no storage, or one that will not give its address.
+            return ()
+
+    def _parts(self, tensor: Any) -> Sequence[Part]:
         if tensor.is_nested:
             return self.parts(tensor.values())
         if tensor.layout is not torch.strided:
             getters = _SPARSE_PARTS.get(tensor.layout, ())
             return [part for name in getters for part in self.parts(getattr(tensor, name)())]
-        if tensor.is_meta or _wraps_others(tensor):
+        device = "cpu" if tensor.is_cpu else str(tensor.device)
+        if device != "cpu" and not _is_readable(tensor):
             return ()
-        storage, itemsize = tensor.untyped_storage(), tensor.element_size()
-        view = View(
-            storage._cdata,
-            storage.data_ptr(),
-            storage.nbytes(),
-            tensor.storage_offset() * itemsize,
-            tuple(tensor.shape),
-            tuple([stride * itemsize for stride in tensor.stride()]),
-            _bare(tensor.dtype),
-            itemsize,
-            "cpu" if tensor.is_cpu else str(tensor.device),
-        )
-        return (Part(view, storage),)
+        storage = tensor.untyped_storage()
+        stamp = identity, address, size, offset, shape, strides, dtype = _stamp(tensor, storage)
+        if size and not address:  # Such as the zeros that autograd never allocates.
+            return ()
+        shape, strides, name, itemsize = _geometry(shape, strides, dtype)
+        view = identity, address, size, offset * itemsize, shape, strides, name, itemsize, device
+        return (_new(Part, (_new(View, view), storage, stamp)),)
+
+    def is_intact(self, tensor: Any, part: Part, start: int, image: bytes) -> bool:
+        view = part.view
+        if type(tensor) in _PLAIN and view.device == "cpu":
+            try:
+                unmoved = _stamp(tensor, tensor.untyped_storage()) == part.stamp
+            except RuntimeError:  # A nested tensor has no shape.
+                return False
+            # Unlike `==`, this compares the memory where it lies, as one block.
+            address = view.address + start
+            return unmoved and image.startswith(MEMORY[address : address + len(image)])
+        return super().is_intact(tensor, part, start, image)
 
     def read(self, part: Part, start: int, stop: int) -> bytes:
         storage = part.owner
@@ -178,11 +200,27 @@ class TorchBackend(Backend):
             return function(*args, **kwargs)
 
 
-def _wraps_others(tensor: Any) -> bool:
-    """A subclass that handles its own dispatch may have no memory behind its storage."""
-    return type(tensor) is not torch.Tensor and bool(
-        torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
+def _stamp(tensor: Any, storage: Any) -> tuple[int, int, int, int, Shape, Shape, Any]:
+    return (
+        storage._cdata,
+        storage.data_ptr(),
+        storage.nbytes(),
+        tensor.storage_offset(),
+        tensor.shape,
+        tensor.stride(),
+        tensor.dtype,
     )
+
+
+@lru_cache(4096)
+def _geometry(shape: Shape, strides: Shape, dtype: Any) -> tuple[Shape, Shape, str, int]:
+    itemsize = dtype.itemsize
+    return tuple(shape), tuple(stride * itemsize for stride in strides), _bare(dtype), itemsize
+
+
+def _is_readable(tensor: Any) -> bool:
+    """A copy to the host would break the capture of a CUDA graph."""
+    return not (tensor.is_meta or (tensor.is_cuda and torch.cuda.is_current_stream_capturing()))
 
 
 @cache

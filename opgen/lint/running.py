@@ -109,6 +109,8 @@ def _tasks(targets: dict[Op, Target], known: list[str], options: RunOptions) -> 
     samples = read_samples(options.samples)
     spellings = {*known, *(name.rpartition("::")[2] for name in known)}
     for name, given in samples.items():
+        # A recording has every op that the program called, linted or not.
+        given = [sample for sample in given if sample.source]
         if given and not {name, name.rpartition("::")[2]} & spellings:
             hint = did_you_mean(name, spellings)
             raise OpgenError(f"{given[0].origin}: there is no op `{name}`{hint}")

@@ -14,21 +14,31 @@ from opgen.errors import OpgenError
 from opgen.probe import layouts
 from opgen.probe.case import SOURCE, Case, Given, TensorSpec, Token, Value
 from opgen.probe.guess import default_of
+from opgen.probe.recording import read_recording
 from opgen.schema.model import Schema
 
 
 class Sample(NamedTuple):
-    """Live arguments, by name or in order. `source` is an expression that makes them anew."""
+    """Live arguments, by name or in order. `source` is an expression that makes them anew.
+
+    A recorded sample has no `source`, and its arguments are recipes already.
+    """
 
     arguments: Mapping[str, Any] | Sequence[Any]
-    source: str
+    source: str | None
     origin: str
 
 
 def read_samples(paths: Sequence[Path]) -> dict[str, list[Sample]]:
-    """The `SAMPLES` of each Python file, by the op's name as the file spells it."""
+    """The calls in each recording or Python file, by the op's name as the file spells it."""
     samples = defaultdict(list)
     for path in paths:
+        # By its name, so that nothing in a recording can get it run as a program.
+        if path.suffix != ".py":
+            for name, cases in read_recording(path).items():
+                origin = f"{path}: a recorded call of {name}"
+                samples[name] += [Sample(case, None, origin) for case in cases]
+            continue
         for name, calls in _table(path).items():
             if not isinstance(name, str) or not isinstance(calls, list):
                 raise OpgenError(f"{path}: SAMPLES[{name!r}] must be a list of calls")
@@ -67,7 +77,9 @@ def case_of(backend: Backend, schema: Schema, sample: Sample) -> Case:
         raise OpgenError(f"{sample.origin} has arguments that {schema} does not")
     case: Case = {}
     for argument in schema.arguments:
-        if argument.name in keys:
+        if argument.name in keys and sample.source is None:
+            case[argument.name] = given[keys[argument.name]]
+        elif argument.name in keys:
             key = keys[argument.name]
             case[argument.name] = recipe_of(backend, given[key], f"{sample.source}[{key!r}]")
         elif argument.default or argument.is_optional:

@@ -12,7 +12,7 @@ from opgen.probe.bench import Bench, Call
 from opgen.probe.build import split
 from opgen.probe.case import Case, Place
 from opgen.probe.effects import Effect, Kind
-from opgen.probe.observe import Held, Sighting, Snapshot, results_of
+from opgen.probe.observe import Held, Observer, Sighting
 from opgen.probe.oracle import Oracle
 from opgen.probe.reader import KernelReader, Word
 from opgen.runtime.cuda.toolchain import CompileError, first_error
@@ -60,6 +60,7 @@ class Trial:
     def __init__(self, bench: Bench, subject: Subject) -> None:
         self.bench, self.subject, self.schema = bench, subject, subject.schema
         self.oracle = Oracle(bench, subject)
+        self._observer = Observer(bench.backend, self.schema, guarded=True)
         self._reader = KernelReader()
         self._has_been_called = self._has_returned = False
         self._written = {argument.name for argument in self.schema.written}
@@ -81,7 +82,7 @@ class Trial:
             message = f"{type(error).__name__}: {error}"[:_LONGEST_MESSAGE]
             return self._outcome(case)._replace(error=message, sightings=_in_error(error))
         self._has_returned = True
-        results = results_of(self.bench.backend, self.schema, call.result)
+        results = self._observer.results(call.result)
         checks = [self._repeat(case, call, results)] if depth >= Depth.USUAL else []
         if expected and depth >= Depth.USUAL:
             thorough = depth >= Depth.THOROUGH or self._reader.found_code
@@ -115,17 +116,14 @@ class Trial:
             if intercepted:
                 return function(*args, **kwargs)
             intercepted = True
-            names = (argument.name for argument in self.schema.arguments)
-            seen = {**dict(zip(names, args, strict=False)), **kwargs}
-            snapshot = Snapshot(backend, self.schema, seen, guarded=True)
+            snapshot = self._observer.before(args, kwargs)
             if hidden := [held.place for held in snapshot.held if not held.parts]:
                 raise TypeError(f"opgen cannot see the memory of {hidden[0]}")
             if self._follows:
                 result = self._reader.follow(function, args, kwargs)
             else:
                 result = function(*args, **kwargs)
-            sightings.extend(snapshot.writes())
-            sightings.extend(snapshot.aliases(results_of(backend, self.schema, result)))
+            sightings.extend(snapshot.sightings(self._observer.results(result)))
             return result
 
         generators = [values[name] for name in self._generators]
@@ -159,7 +157,7 @@ class Trial:
             detail = f"{name} was written, and ended as it began"
             yield Sighting(Effect(Kind.TOUCHES, name), detail, Place(name))
         results = results[:_MOST_RESULTS]
-        for later in results_of(bench.backend, self.schema, second.result)[:_MOST_RESULTS]:
+        for later in self._observer.results(second.result)[:_MOST_RESULTS]:
             if any(part.view.size for part in later.parts):
                 for earlier in filter(later.shares_buffer, results):
                     detail = f"{later.place} shares memory with an earlier call's {earlier.place}"

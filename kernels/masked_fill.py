@@ -18,5 +18,5 @@ def masked_fill_cpu(self: Array, mask: Array, value: Scalar) -> Array:
 
 
 masked_fill_cuda = Pointwise(
-    "if (mask) self = value;", dtypes=DTYPES, dtype_of={"mask": "bool", "value": "self"}
+    "if (mask) self = value;", dtypes=DTYPES, dtype_of={"mask": "bool", "value": "T"}
 )

@@ -21,6 +21,11 @@ log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
 nvrtc.nvrtcGetProgramLog(program, log)
 assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
 """
+_ENTRY_SCRIPT = """\
+ptx = bytearray(nvrtc.nvrtcGetPTXSize(program)[1])
+nvrtc.nvrtcGetPTX(program, ptx)
+assert b".entry {entry}(" in ptx, "there is no kernel {entry} to launch"
+"""
 
 
 def inspect_cuda(declared: Operator, callee: Callee, *, on_device: bool) -> CudaBinding:
@@ -51,6 +56,7 @@ def rejected(error: CompileError) -> CudaBinding:
     lines = "".join(f"    {line!r}\n" for line in error.source.splitlines(keepends=True))
     options = [option.encode() for option in error.options]
     script = _COMPILE_SCRIPT.format(source=f"(\n{lines})", options=options)
+    script += _ENTRY_SCRIPT.format(entry=error.entry) if error.entry else ""
     return CudaBinding("does not compile", None, first_error(str(error)), script)
 
 

@@ -1,14 +1,20 @@
 """The shapes and dtypes of what an op produces, worked out without its data."""
 
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opgen.runtime.arrays import Shaped, broadcast_shapes, leaves, map_leaves, pack
+from opgen.runtime.arrays import Array, Shaped, broadcast_shapes, leaves, map_leaves, pack
 from opgen.runtime.folder import MissingKernelError
 from opgen.runtime.kernels import Kernels
 from opgen.runtime.operator import Operator
 from opgen.runtime.signature import Signature, Values
+
+# Equal values, and distinct ones: a shape that depends on the data differs among these.
+_FILLS: tuple[Callable[[int], Array], ...] = (np.ones, np.zeros, np.arange)
 
 
 def destination_shapes(op: Operator, kernels: Kernels, args: Any, kwargs: Values) -> Any:
@@ -41,17 +47,16 @@ def result_shapes(op: Operator, kernels: Kernels, values: Values) -> Any:
         inputs = Signature([p for p in op.parameters if not p.destination])
         args, kwargs = inputs.split(values)
         results = function(*args, **kwargs)
-    elif "pointwise" in op.tags and op.signature.tensors:
-        tensors = leaves([values[name] for name in op.signature.tensors])
+    elif not all(result.is_tensor for result in op.results):
+        raise _needs_shape_function(op, kernels, "it returns something other than tensors")
+    elif "pointwise" in op.tags and (tensors := leaves([values[n] for n in op.signature.tensors])):
         shape = broadcast_shapes(*(tensor.shape for tensor in tensors))
-        results = _trial(op, values, fill=1, shape=(1,))
-        results = map_leaves(
-            lambda r: Shaped(shape, r.dtype) if isinstance(r, Shaped) else r, results
-        )
+        small = next(_trials(op, kernels, values, shape=(1,)))
+        results = map_leaves(lambda like: like and Shaped(shape, like.dtype), small)
     else:
-        results = _trial(op, values, fill=0)
-        if _varies(op, values, results):
-            raise _needs_shape_function(op, kernels, "its result depends on its arguments' data")
+        results, *others = _trials(op, kernels, values)
+        if any(repr(other) != repr(results) for other in others):
+            raise _needs_shape_function(op, kernels, "its result's shape depends on the data")
     pairs = zip(op.results, unpack(op, results), strict=True)
     return pack([values[r.alias] if r.alias in written else value for r, value in pairs])
 
@@ -63,33 +68,32 @@ def unpack(op: Operator, returned: Any) -> list[Any]:
     return list(returned) if count > 1 else [returned] * count
 
 
-def _trial(op: Operator, values: Values, fill: int, shape: tuple[int, ...] | None = None) -> Any:
-    """Run the reference on made-up data, and describe what it returns."""
+def _trials(
+    op: Operator, kernels: Kernels, values: Values, shape: tuple[int, ...] | None = None
+) -> Iterator[Any]:
+    """What the reference returns for each kind of made-up data that it accepts."""
+    refusals = []
+    for fill in _FILLS:
+        arguments = {n: map_leaves(partial(_made_up, fill, shape), v) for n, v in values.items()}
+        arguments.update({p.name: "cpu" for p in op.parameters if p.type in ("Device", "Device?")})
+        args, kwargs = op.signature.split(arguments)
+        try:
+            with np.errstate(all="ignore"):
+                returned = op.kernel("cpu")(*args, **kwargs)
+        except Exception as error:
+            refusals.append(error)
+        else:
+            yield map_leaves(_describe, returned)
+    if len(refusals) == len(_FILLS):
+        refusals[0].add_note(f"{op.name} ran on made-up data, for want of `{kernels.shape}`.")
+        raise refusals[0]
 
-    def made_up(value: Any) -> Any:
-        if isinstance(value, Shaped):
-            return np.full(shape or tuple(map(int, value.shape)), fill, value.dtype)
+
+def _made_up(fill: Callable[[int], Array], shape: tuple[int, ...] | None, value: Any) -> Any:
+    if not isinstance(value, Shaped):
         return concrete(value)
-
-    arguments = {name: map_leaves(made_up, value) for name, value in values.items()}
-    arguments.update({p.name: "cpu" for p in op.parameters if p.type in ("Device", "Device?")})
-    args, kwargs = op.signature.split(arguments)
-    with np.errstate(all="ignore"):
-        results = unpack(op, op.kernel("cpu")(*args, **kwargs))
-    return pack(
-        [
-            map_leaves(_describe, value) if result.is_tensor else value
-            for result, value in zip(op.results, results, strict=True)
-        ]
-    )
-
-
-def _varies(op: Operator, values: Values, results: Any) -> bool:
-    try:
-        return repr(_trial(op, values, fill=1)) != repr(results)
-    except (IndexError, ValueError):
-        # Ones are not valid everywhere that zeros are: as indices into one element, say.
-        return False
+    shape = shape or tuple(map(int, value.shape))
+    return fill(math.prod(shape)).astype(value.dtype).reshape(shape)
 
 
 def concrete(value: Any) -> Any:

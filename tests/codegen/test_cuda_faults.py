@@ -106,6 +106,13 @@ def test_a_fault_is_found_and_its_reproducer_shows_it(lint, tmp_path, kernel, ru
         assert f"kernels/ops.py({line})" in shown.stderr
 
 
+def test_a_kernel_that_cupy_could_not_find_by_name_is_a_fault(lint):
+    (found,) = lint(raw(RIGHT).replace('extern "C" ', ""))["findings"]
+    shown = subprocess.run([sys.executable, "-c", found["reproducer"]], capture_output=True)
+    assert found["rule"] == "kernel-compile"
+    assert b"no kernel twice to launch" in shown.stderr
+
+
 def test_a_reproducer_goes_through_generated_code_once_there_is_some(lint, opgen):
     lint(pointwise("result = 2 * x;"))
     assert opgen("generate").status == 0

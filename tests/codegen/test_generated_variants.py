@@ -155,12 +155,16 @@ def test_every_variant_is_a_torch_op_with_a_true_fake(library):
 
 
 @pytest.mark.torch
-def test_a_fake_kernel_does_not_guess_at_a_shape_that_depends_on_data(library):
+@pytest.mark.parametrize(
+    ("returns", "value"),
+    [("Tensor", "x[x > 0]"), ("Tensor", "np.unique(x)"), ("int", "x.argmax()")],
+)
+def test_a_fake_kernel_does_not_guess_at_what_depends_on_data(library, returns, value):
     torch = pytest.importorskip("torch")
-    generated = library("- func: hits(Tensor x) -> Tensor", "def hits_cpu(x): return x[x > 0]")
+    generated = library(f"- func: hits(Tensor x) -> {returns}", f"def hits_cpu(x): return {value}")
     __import__(f"{generated.__name__}.torch_ops")
     hits = getattr(torch.ops, generated.__name__.partition(".")[0]).hits
-    assert hits(torch.tensor([1, 0, 2])).tolist() == [1, 2]
+    assert hits(torch.tensor([2])) == (0 if returns == "int" else 2)
     with pytest.raises(NotImplementedError, match="needs the shape function `hits_shape`"):
         hits(torch.ones(3, device="meta"))
 

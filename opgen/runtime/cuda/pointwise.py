@@ -42,7 +42,7 @@ class Pointwise:
     is the type of the tensors once promoted, which must be among `dtypes`.
 
     `dtype_of` takes names out of that promotion. A tensor or result is given a dtype of its own,
-    as in `{"mask": "bool"}`, and a Scalar is cast to a tensor's, as in `{"value": "self"}`.
+    as in `{"mask": "bool"}`, and a Scalar is cast to the tensors' with `{"value": "T"}`.
     `draws_if` names a bool argument without which the body calls neither `uniform()` nor
     `normal()`, so that other calls leave the generator alone.
     """
@@ -77,6 +77,8 @@ class PointwiseKernel:
         known = tensors | {number.name for number in variables.numbers}
         for name in filter(None, {*spec.dtype_of, spec.draws_if} - known):
             raise TypeError(f"{op.name}: `Pointwise` names `{name}`, which the op does not have")
+        for name in (n for n, d in spec.dtype_of.items() if n not in tensors and d != "T"):
+            raise TypeError(f'{op.name}: `dtype_of` can only give the number `{name}` the type "T"')
         self._fixed = {n: _supported(d) for n, d in spec.dtype_of.items() if n in tensors}
         self._device_programs: dict[DType, Program] = {}
 

@@ -67,7 +67,7 @@ class Program:
         self._rejection: Exception | None = None
 
     def ptx(self) -> str:
-        return compile_ptx(self.source, self.options)
+        return compile_ptx(self.source, self.names, self.options)
 
     def launch_on_device(
         self, name: str, grid: Sequence[int], block: Sequence[int], args: Any, shared_mem: int = 0

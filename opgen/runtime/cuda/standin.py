@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -65,12 +65,19 @@ class HostImports:
         self._modules = removed
 
 
-class _RawModule:
-    def __init__(self, *, code: str, options: Sequence[str] = (), **ignored: Any) -> None:
-        self._code, self._options = code, options
+def _raw_kernel(
+    code: str | None, name: str, options: Sequence[str] = (), backend: str = "nvrtc", **flags: Any
+) -> RawKernel | _Absent:
+    """NVRTC's verdict only counts for source that CuPy would hand to it as it stands."""
+    if code is None or backend != "nvrtc" or any(flags.values()):
+        return _Absent("a cupy.RawKernel that is not plain NVRTC source")
+    return RawKernel(code, name, options)
 
-    def get_function(self, name: str) -> RawKernel:
-        return RawKernel(self._code, name, self._options)
+
+class _RawModule:
+    def __init__(self, *, code: str | None = None, **settings: Any) -> None:
+        settings.pop("name_expressions", None)
+        self.get_function = partial(_raw_kernel, code, **settings)
 
 
 class _Absent:
@@ -94,22 +101,22 @@ def _stand_in() -> ModuleType:
     def from_numpy(name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return getattr(np, name, None) or _Absent(f"cupy.{name}")
+        return getattr(np, name, _Absent(f"cupy.{name}"))
 
     module = ModuleType("cupy", __doc__)
     vars(module).update(
         __getattr__=from_numpy,
-        RawKernel=lambda code, name, options=(), *_, **__: RawKernel(code, name, options),
+        RawKernel=_raw_kernel,
         RawModule=_RawModule,
         asnumpy=np.array,
         get_array_module=lambda *arrays: module,
-        empty=poisoned,
+        empty=_poisoned,
         empty_like=_poisoned_like,
     )
     return module
 
 
-def poisoned(shape: Any, dtype: Any = float, order: Any = "C") -> Any:
+def _poisoned(shape: Any, dtype: Any = float, order: Any = "C") -> Any:
     """`empty`, but never holding what an earlier call left there."""
     return _poisoned_like(np.empty(shape, dtype, order))
 

@@ -23,19 +23,21 @@ _HOST_OPTIONS = ("-std=c++17", "-O0", "-shared", "-fPIC", "-fwrapv", "-fno-stric
 
 
 class CompileError(Exception):
-    """NVRTC rejects a kernel. The message is its log, and `source` is what it was given."""
+    """NVRTC makes no kernel of `source`. If it compiles at all, it is `entry` that it lacks."""
 
-    def __init__(self, log: str, source: str = "", options: Sequence[str] = ()) -> None:
+    def __init__(
+        self, log: str, source: str = "", options: Sequence[str] = (), entry: str = ""
+    ) -> None:
         super().__init__(log)
-        self.source, self.options = source, tuple(options)
+        self.source, self.options, self.entry = source, tuple(options), entry
 
 
 class UnavailableError(Exception):
     """A kernel cannot be compiled or run here, though it may be sound. The message says why."""
 
 
-def compile_ptx(source: str, options: Sequence[str] = ()) -> str:
-    """Compile for a GPU, which need not be there."""
+def compile_ptx(source: str, names: Sequence[str], options: Sequence[str] = ()) -> str:
+    """Compile the kernels `names` for a GPU, which need not be there."""
     nvrtc = _nvrtc()
     given = {option.lstrip("-").partition("=")[0] for option in options}
     defaults = [o for o in _NVRTC_OPTIONS if o.lstrip("-").partition("=")[0] not in given]
@@ -54,12 +56,19 @@ def compile_ptx(source: str, options: Sequence[str] = ()) -> str:
         finally:
             nvrtc.nvrtcDestroyProgram(program)
 
-    return _cached([source, *options, str(nvrtc.nvrtcVersion())], ".ptx", build).read_text("utf-8")
+    ptx = _cached([source, *options, str(nvrtc.nvrtcVersion())], ".ptx", build).read_text("utf-8")
+    # A template's instance, such as `f<float>`, is only made when CuPy asks for it.
+    for name in filter(str.isidentifier, names):
+        if f".entry {name}(" not in ptx:
+            message = f'error: the source has no `extern "C" __global__` function `{name}`'
+            raise CompileError(message, source, options, name)
+    return ptx
 
 
 def compile_for_host(source: str, options: Sequence[str] = ()) -> Path:
     """Build a shared library. Of NVRTC's `options`, only macros and include folders apply."""
     shared = [option for option in options if option.startswith(("-D", "-U", "-I"))]
+    shared.append("-U_FORTIFY_SOURCE")  # It takes a jump between stacks for an attack.
     command = [*_compiler(), *_HOST_OPTIONS, f"-I{INCLUDE / 'host'}", *shared, "-x", "c++", "-"]
 
     def build(target: Path) -> None:

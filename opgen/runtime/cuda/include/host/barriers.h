@@ -1,27 +1,45 @@
 // Barriers and warp shuffles on the host. Each thread of a block has a stack of its own, and runs
 // until it must wait for others.
 #pragma once
+#include <setjmp.h>
 #include <ucontext.h>
 
 namespace opgen_host {
 
 enum State { kReady, kAtBlockBarrier, kAtWarpBarrier, kFinished };
 
-static ucontext_t scheduler, contexts[kMaxThreads];
+// ucontext only starts a thread. It makes a system call on each switch, which _longjmp does not.
+static jmp_buf scheduler, paused[kMaxThreads];
 alignas(64) static char stacks[kMaxThreads][128 << 10];
 static State states[kMaxThreads];
-static unsigned running, block_threads;
+static unsigned running, block_threads, started;
 static unsigned long long offered[kMaxThreads];
 static void* thread_body;
+static void (*call_body)();
 
 inline void wait_at(State barrier) {
   states[running] = barrier;
-  swapcontext(&contexts[running], &scheduler);
+  if (!_setjmp(paused[running])) _longjmp(scheduler, 1);
 }
 
-template <class Thread> void start_thread() {
-  (*static_cast<Thread*>(thread_body))();
-  states[running] = kFinished;
+// A thread outlives its block, and serves the same rank in every later one.
+inline void serve() {
+  for (;;) {
+    call_body();
+    wait_at(kFinished);
+  }
+}
+
+inline void resume() {
+  if (_setjmp(scheduler)) return;
+  if (running < started) _longjmp(paused[running], 1);
+  static ucontext_t context;
+  getcontext(&context);
+  context.uc_stack.ss_sp = stacks[started];
+  context.uc_stack.ss_size = sizeof stacks[started];
+  makecontext(&context, serve, 0);
+  ++started;
+  setcontext(&context);
 }
 
 inline bool release(State barrier) {
@@ -33,21 +51,15 @@ inline bool release(State barrier) {
 
 template <class Thread> void run_block(unsigned threads, Thread& thread) {
   thread_body = &thread;
+  call_body = [] { (*static_cast<Thread*>(thread_body))(); };
   block_threads = threads;
-  for (unsigned rank = 0; rank < threads; ++rank) {
-    getcontext(&contexts[rank]);
-    contexts[rank].uc_stack.ss_sp = stacks[rank];
-    contexts[rank].uc_stack.ss_size = sizeof stacks[rank];
-    contexts[rank].uc_link = &scheduler;
-    makecontext(&contexts[rank], start_thread<Thread>, 0);
-    states[rank] = kReady;
-  }
+  for (unsigned rank = 0; rank < threads; ++rank) states[rank] = kReady;
   // A block barrier opens only when no warp has anything left to do before it.
   do {
     for (running = 0; running < threads; ++running) {
       if (states[running] != kReady) continue;
       enter_thread(running);
-      swapcontext(&scheduler, &contexts[running]);
+      resume();
     }
   } while (release(kAtWarpBarrier) || release(kAtBlockBarrier));
 }

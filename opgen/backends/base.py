@@ -182,7 +182,7 @@ def dtype_kind(dtype: str) -> str:
     return next((k for k in ("bool", "int", "uint", "complex") if dtype.startswith(k)), "float")
 
 
-# This process's memory by address. A slice of it costs less than a foreign call, and copies nothing.
+# This process's memory by address. A slice costs less than a foreign call, and copies nothing.
 MEMORY = memoryview((ctypes.c_char * sys.maxsize).from_address(0)).cast("B")
 
 

@@ -45,7 +45,8 @@ class Finding:
 
     `fix` is the corrected schema, and `advice` says the repair in a few words. With an `op`, the
     message is a predicate, and reports put the op's name in front. `about` is the name of an op
-    for which there is no `Op`, since its schema could not be read.
+    for which there is no `Op`, since its schema could not be read. A watch adds the `tests` that
+    showed the fault, and `notes` on where else it did.
     """
 
     op: Op | None
@@ -58,6 +59,8 @@ class Finding:
     severity: Severity | None = None
     rule: str = ""
     about: str | None = None
+    tests: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def op_name(self) -> str | None:

@@ -14,6 +14,7 @@ from opgen.cli.init import init
 from opgen.cli.lint import lint
 from opgen.cli.rule import rule
 from opgen.cli.variants import variants
+from opgen.cli.watch import watch
 from opgen.errors import OpgenError
 from opgen.report.terminal import inert
 
@@ -49,7 +50,7 @@ class _Program(click.Group):
 @click.group(
     "opgen",
     cls=_Program,
-    commands=[generate, init, lint, rule, variants],
+    commands=[generate, init, lint, rule, variants, watch],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="opgen")

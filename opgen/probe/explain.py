@@ -32,9 +32,8 @@ class Explainer:
                 outcome = self.prober.outcome(case, self.effect)
                 sighting = sighting_of(outcome, self.effect)
                 if sighting and (script := self._confirmed(outcome.case, sighting)):
-                    places = (sighting.place, sighting.other)
-                    results = tuple((*p.path, 0)[0] for p in places if p and not p.name)
-                    return Witness(sighting.detail, self._condition(needed), script, results)
+                    condition = self._condition(needed)
+                    return Witness(sighting.detail, condition, script, sighting.results)
         return None
 
     def _crash(self) -> Witness | None:

@@ -31,7 +31,7 @@ class Sample(NamedTuple):
 
 def read_samples(paths: Sequence[Path]) -> dict[str, list[Sample]]:
     """The calls in each recording or Python file, by the op's name as the file spells it."""
-    samples = defaultdict(list)
+    samples: defaultdict[str, list[Sample]] = defaultdict(list)
     for path in paths:
         # By its name, so that nothing in a recording can get it run as a program.
         if path.suffix != ".py":

@@ -23,3 +23,8 @@ class Sighting(NamedTuple):
     element: int | None = None
     again: bool = False
     joined: str = ""
+
+    @property
+    def results(self) -> tuple[int, ...]:
+        """The positions of the results that are involved."""
+        return tuple((*p.path, 0)[0] for p in (self.place, self.other) if p and not p.name)

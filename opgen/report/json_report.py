@@ -13,7 +13,7 @@ VERSION = 1
 def render(report: Report) -> str:
     """One finding or op to a line, so that the output also suits grep and diff."""
     sections: dict[str, list[Any]] = {
-        "findings": [_finding(finding) for finding in report.findings],
+        "findings": [finding_fields(finding) for finding in report.findings],
         "ops": [_op(row) for row in report.ops],
         "unread": [_place(span) for span in report.unread],
         "notes": list(report.notes),
@@ -31,7 +31,7 @@ def document(version: int, lists: dict[str, list[Any]], counts: dict[str, int]) 
     return "{" + ",\n ".join(parts) + "}\n"
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
+def finding_fields(finding: Finding) -> dict[str, Any]:
     witness = finding.witness
     return {
         "rule": finding.rule,
@@ -45,6 +45,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "fix": finding.fix,
         "advice": finding.advice,
         "reproducer": witness.reproducer if witness else None,
+        "tests": list(finding.tests) or None,
     }
 
 

@@ -8,6 +8,8 @@ from opgen.checks.rule import Finding, Severity
 from opgen.probe.effects import Observations
 from opgen.sources.text import Span
 
+_LISTED_TESTS = 3
+
 
 class Status(StrEnum):
     CHECKED = "checked"
@@ -67,6 +69,10 @@ def details(finding: Finding) -> list[str]:
     if witness := finding.witness:
         condition = f"only when {witness.condition}" if witness.condition else ""
         lines.append(": ".join(filter(None, (condition, witness.detail))))
+    lines += finding.notes
+    lines += (f"in {test}" for test in finding.tests[:_LISTED_TESTS])
+    if more := len(finding.tests[_LISTED_TESTS:]):
+        lines.append(f"and in {counted(more, 'more test')}")
     if repair := finding.advice or finding.fix:
         lines.append(f"fix: {repair}")
     return list(filter(None, lines))

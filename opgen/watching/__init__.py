@@ -1,0 +1,1 @@
+"""Check the calls that a real program makes."""

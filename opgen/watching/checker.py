@@ -1,0 +1,126 @@
+"""Check each call of one op, without disturbing it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from opgen.backends.base import Arguments, Backend, Keywords
+from opgen.backends.binding import Callee
+from opgen.probe.case import Case
+from opgen.probe.effects import Witness
+from opgen.probe.observe import Held, Observer, Sighting, Snapshot
+from opgen.probe.search import is_substantial
+from opgen.watching.callers import calling_site
+from opgen.watching.capture import by_name, capture, with_originals
+from opgen.watching.ledger import Fault, Tally
+from opgen.watching.proof import drafts
+from opgen.watching.selection import Outline, outline_of
+
+Call = Callable[[Any, Arguments, Keywords], Any]
+_PARTS = attrgetter("parts")
+
+
+@dataclass
+class Context:
+    """What all the checkers of a watch share. `thread` is the one in which the watch began."""
+
+    records: bool = False
+    thread: int = 0
+    test: str | None = None
+
+
+def unchecked(function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    return function(*args, **kwargs)
+
+
+class Checker:
+    """`callee` says how a script reaches the op, and gives None if none can."""
+
+    def __init__(
+        self, backend: Backend, tally: Tally, context: Context, callee: Callable[[], Callee | None]
+    ) -> None:
+        self.backend, self.tally, self.context, self.callee = backend, tally, context, callee
+        self.schema = tally.op.schema
+        self.observer = Observer(backend, self.schema, guarded=False)
+
+    def call(self, function: Any, args: Arguments, kwargs: Keywords) -> Any:
+        """Whatever goes wrong with the check costs the program nothing, and is counted."""
+        observer, tally = self.observer, self.tally
+        try:
+            snapshot = observer.before(args, kwargs)
+        except Exception as error:
+            result = function(*args, **kwargs)
+            self._failed(error)
+            return result
+        sample = self._sample(args, kwargs) if self.context.records else None
+        result = function(*args, **kwargs)
+        try:
+            results = observer.results(result)
+            if sightings := snapshot.sightings(results):
+                self._note(sightings, snapshot, args, kwargs)
+        except Exception as error:
+            self._failed(error)
+            return result
+        tally.calls += 1
+        tensors = snapshot.held + results
+        if not tally.checked or not all(map(_PARTS, tensors)):
+            self._count(tensors)
+        if sample:
+            tally.recorded.kept[sample[0]] = sample[1]
+        return result
+
+    def _count(self, tensors: list[Held]) -> None:
+        # A NumPy scalar has no memory to share or to write.
+        tensors = [h for h in tensors if not isinstance(h.tensor, np.generic)]
+        if hidden := sum(not held.parts for held in tensors):
+            self.tally.blind += 1
+            self.tally.hidden_tensors += hidden
+        elif not tensors or any(0 not in p.view.shape for held in tensors for p in held.parts):
+            self.tally.checked = True
+
+    def _failed(self, error: Exception) -> None:
+        self.tally.calls += 1
+        self.tally.blind += 1
+        self.tally.hidden_tensors += 1
+        self.tally.why_blind = f"its tensors could not be inspected: {error!r}"
+
+    def _sample(self, args: Arguments, kwargs: Keywords) -> tuple[Outline, Case] | None:
+        """The call as a recipe, if the recording has room for it."""
+        selection, outline = self.tally.recorded, None
+        if selection.is_full:
+            return None
+        with suppress(Exception):
+            values = by_name(self.schema, args, kwargs)
+            outline = outline_of(self.backend, values)
+            if not selection.wants(outline):
+                return None
+            case = capture(self.backend, self.schema, values)
+            if case is not None:
+                return (outline, case) if is_substantial(case) else None
+        selection.refuse(outline or Outline(None, None))
+        return None
+
+    def _note(
+        self, sightings: Sequence[Sighting], snapshot: Snapshot, args: Arguments, kwargs: Keywords
+    ) -> None:
+        faults, test = self.tally.faults, self.context.test
+        site = calling_site(self.context.thread)
+        for effect, sighting in {s.effect: s for s in reversed(sightings)}.items():
+            if effect not in faults:
+                witness = Witness(sighting.detail, results=sighting.results)
+                faults[effect] = Fault(witness, self._drafts(sighting, snapshot, args, kwargs))
+            faults[effect].count(1, [site] if site else [], [test] if test else [])
+
+    def _drafts(
+        self, sighting: Sighting, snapshot: Snapshot, args: Arguments, kwargs: Keywords
+    ) -> tuple[str, ...]:
+        with suppress(Exception):  # The finding stands on what was seen.
+            values = with_originals(by_name(self.schema, args, kwargs), dict(snapshot.originals()))
+            case, callee = capture(self.backend, self.schema, values), self.callee()
+            if case is not None and callee:
+                return drafts(self.backend, self.schema, callee, case, sighting)
+        return ()

@@ -1,0 +1,101 @@
+"""Apply lint's rules and the project's waivers to what was seen."""
+
+import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+from importlib.resources import files
+
+from opgen.checks.apply import running_findings
+from opgen.checks.rule import Finding
+from opgen.lint.request import Request
+from opgen.probe.effects import Observations
+from opgen.report.model import OpRow, Report, counted
+from opgen.sources.op import Op, name_matches
+from opgen.sources.project import Project
+from opgen.sources.waivers import Waivers, read_waivers
+from opgen.sources.workspace import default_paths, read_units
+from opgen.watching.callers import span_of
+from opgen.watching.ledger import Fault, Ledger, Tally
+from opgen.watching.proof import confirmed
+
+
+class Judge:
+    def __init__(self, project: Project | None) -> None:
+        self.project = project
+        # A fault in the settings should not wait for the program to end.
+        self.rules = Request().with_settings(project).rules
+        read_waivers(project)
+        self._reproducers: dict[tuple[str, ...], str | None] = {}
+
+    @cached_property
+    def _waivers(self) -> Waivers:
+        paths = [path for path in default_paths(self.project) if path.exists()]
+        units = read_units(paths, self.project) if paths else []
+        return read_waivers(self.project, (file for unit in units for file in unit.registry.files))
+
+    def waives(self, finding: Finding) -> bool:
+        name = finding.op_name or ""
+        # A file need not say which namespace its ops are registered in.
+        names = name, name.rpartition("::")[2]
+        return any(self._waivers.waives(finding.rule, each, finding.argument) for each in names)
+
+    def findings(self, op: Op, seen: Observations) -> Iterator[Finding]:
+        return running_findings([(op, seen)], self.rules)
+
+    def report(self, ledger: Ledger, prove: bool = False) -> Report:
+        """With `prove` it has reproducers, which take some seconds to try."""
+        tallies = sorted((t for t in ledger.tallies.values() if t.calls), key=lambda t: t.op.name)
+        found = [pair for tally in tallies for pair in self._faults(tally)]
+        kept = [pair for pair in found if not _is_on_purpose(pair[0]) and not self.waives(pair[0])]
+        if prove:
+            untried = [fault.drafts for _, fault in kept if fault.drafts not in self._reproducers]
+            self._reproducers.update(zip(untried, confirmed(untried), strict=True))
+        findings = [self._completed(finding, fault) for finding, fault in kept]
+        notes = [*ledger.notes, *_notes(tallies, [finding for finding, _ in found])]
+        return Report(findings, _rows(tallies), notes, waived=len(found) - len(kept))
+
+    def _faults(self, tally: Tally) -> Iterator[tuple[Finding, Fault]]:
+        for effect, fault in sorted(tally.faults.items(), key=lambda item: item[0]):
+            witnesses = {effect: fault.witness}
+            seen = Observations(tally.calls, None, witnesses, tally.op.tags, tally.composite)
+            yield from ((finding, fault) for finding in self.findings(tally.op, seen))
+
+    def _completed(self, finding: Finding, fault: Fault) -> Finding:
+        spans = list(map(span_of, fault.sites))
+        elsewhere = f", also from {', '.join(map(str, spans[1:]))}" if spans[1:] else ""
+        return replace(
+            finding,
+            witness=replace(fault.witness, reproducer=self._reproducers.get(fault.drafts)),
+            span=spans[0] if spans else None,
+            tests=tuple(fault.tests),
+            notes=(f"seen in {counted(fault.calls, 'call')}{elsewhere}",),
+        )
+
+
+@cache
+def _on_purpose() -> dict[str, list[str]]:
+    return tomllib.loads(files("opgen.watching").joinpath("on_purpose.toml").read_text("utf-8"))
+
+
+def _is_on_purpose(finding: Finding) -> bool:
+    patterns = _on_purpose().get(finding.rule, ())
+    return any(name_matches(finding.op_name or "", pattern) for pattern in patterns)
+
+
+def _rows(tallies: Sequence[Tally]) -> list[OpRow]:
+    rows: dict[str, OpRow] = {}
+    for tally in tallies:
+        reason = tally.why_blind if tally.blind else "it was called only on empty tensors"
+        seen = Observations(tally.calls - tally.blind, None if tally.checked else reason)
+        if tally.checked or tally.op.name not in rows:
+            rows[tally.op.name] = OpRow.observed(tally.op.name, seen)
+    return list(rows.values())
+
+
+def _notes(tallies: Sequence[Tally], findings: Sequence[Finding]) -> Iterator[str]:
+    if hidden := sum(tally.hidden_tensors for tally in tallies):
+        calls = counted(sum(tally.blind for tally in tallies if tally.hidden_tensors), "call")
+        yield f"{counted(hidden, 'tensor')} in {calls} could not be inspected"
+    if names := [finding.op_name or "" for finding in findings if _is_on_purpose(finding)]:
+        yield f"waived, since PyTorch hides the alias on purpose: {', '.join(names)}"

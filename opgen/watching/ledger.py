@@ -1,0 +1,84 @@
+"""What a watch has seen. It holds no tensor, so it can be sent, and does not grow with the run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from opgen.probe.case import Case
+from opgen.probe.effects import Effect, Witness
+from opgen.sources.op import Op
+from opgen.watching.selection import Selection
+
+_MOST_SITES, _MOST_TESTS = 5, 1000
+
+
+class Site(NamedTuple):
+    """A call in the user's source. Columns count bytes from 0; `end` is None if it runs on."""
+
+    path: str
+    line: int
+    column: int = 0
+    end: int | None = None
+
+
+@dataclass
+class Fault:
+    """An effect as its first call showed it. `drafts` are reproducers that have yet to be tried."""
+
+    witness: Witness
+    drafts: tuple[str, ...] = ()
+    calls: int = 0
+    sites: dict[Site, None] = field(default_factory=dict)
+    tests: dict[str, None] = field(default_factory=dict)
+
+    def count(self, calls: int, sites: list[Site], tests: list[str]) -> None:
+        self.calls += calls
+        self.sites |= dict.fromkeys(sites[: _MOST_SITES - len(self.sites)])
+        self.tests |= dict.fromkeys(tests[: _MOST_TESTS - len(self.tests)])
+
+
+@dataclass
+class Tally:
+    """One op's calls that returned. The `blind` ones had a tensor that could not be inspected."""
+
+    op: Op
+    composite: bool = False
+    calls: int = 0
+    blind: int = 0
+    hidden_tensors: int = 0
+    checked: bool = False
+    why_blind: str = "its tensors have no memory that opgen can read"
+    faults: dict[Effect, Fault] = field(default_factory=dict)
+    recorded: Selection = field(default_factory=Selection)
+
+    def absorb(self, other: Tally) -> None:
+        self.calls += other.calls
+        self.blind += other.blind
+        self.hidden_tensors += other.hidden_tensors
+        self.checked |= other.checked
+        self.recorded.absorb(other.recorded)
+        for effect, fault in other.faults.items():
+            ours = self.faults.setdefault(effect, Fault(fault.witness, fault.drafts))
+            ours.count(fault.calls, list(fault.sites), list(fault.tests))
+
+
+@dataclass
+class Ledger:
+    """`tallies` go by the op's name and schema, since a test may define an op anew."""
+
+    tallies: dict[tuple[str, str], Tally] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def tally(self, op: Op, composite: bool = False) -> Tally:
+        return self.tallies.setdefault((op.name, str(op.schema)), Tally(op, composite))
+
+    def absorb(self, other: Ledger) -> None:
+        self.notes += other.notes
+        for theirs in other.tallies.values():
+            ours = self.tally(theirs.op, theirs.composite)
+            ours.why_blind = theirs.why_blind
+            ours.absorb(theirs)
+
+    def recorded(self) -> dict[str, list[Case]]:
+        return {tally.op.name: tally.recorded.cases for tally in self.tallies.values()}

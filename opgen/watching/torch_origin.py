@@ -1,0 +1,69 @@
+"""What the running torch says of an op: its declaration, and the code that registered it."""
+
+import re
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from opgen.backends import torch_ops
+from opgen.backends.binding import Callee
+from opgen.sources.op import Op
+
+
+def declaration_of(overload: Any) -> Op:
+    schema = replace(torch_ops.live_schema(overload), namespace="")
+    return Op(schema, overload.namespace, tags=torch_ops.live_tags(overload))
+
+
+def is_composite(op: Op) -> bool:
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    with suppress(RuntimeError):
+        return has_kernel(op.name, "CompositeImplicitAutograd") and not has_kernel(op.name, "CPU")
+    return False
+
+
+def callee(op: Op) -> Callee:
+    return torch_ops.bind(op.namespace, op.schema, "cpu", imports(op)).callee
+
+
+def imports(op: Op) -> tuple[str, ...]:
+    """Statements that load the op, as far as can be told. They never run the main program."""
+    if op.namespace == "aten":
+        return ()
+    files = set(re.findall(r"registered at (.+?\.py):\d+", torch._C._dispatch_dump(op.name)))
+    definitions = getattr(sys.modules.get("torch._library.custom_ops"), "OPDEFS", {})
+    names = {getattr(getattr(definitions.get(op.name), "_init_fn", None), "__module__", "")}
+    modules = {name: m for name, m in list(sys.modules.items()) if isinstance(m, ModuleType)}
+    names |= {name for name, module in modules.items() if _registers(module, op.namespace, files)}
+    # Of an extension in C++ torch knows only the source file, but most take their package's name.
+    names = (names & modules.keys()) or {op.namespace, op.namespace.removesuffix("_C")}
+    statements = [f"torch.ops.load_library({path!r})" for path in torch.ops.loaded_libraries]
+    for name in sorted(names & modules.keys()):
+        statements += _import_of(name, vars(modules[name]).get("__file__"))
+    return tuple(dict.fromkeys(statements))
+
+
+def _registers(module: ModuleType, namespace: str, files: set[str]) -> bool:
+    scope = vars(module)
+    if str(scope.get("__name__")).partition(".")[0] in ("torch", "opgen", *sys.stdlib_module_names):
+        return False
+    return scope.get("__file__") in files or any(
+        type(value) is torch.library.Library and value.ns == namespace
+        for value in list(scope.values())
+    )
+
+
+def _import_of(name: str, file: str | None) -> list[str]:
+    parts = name.split(".")
+    if not file or name.endswith(("__main__", "__mp_main__")) or parts[0] == "torch":
+        return []
+    path = Path(file).resolve()
+    depth = len(parts) - (path.stem != "__init__")
+    if not all(map(str.isidentifier, parts)) or depth >= len(path.parents):
+        return []
+    return ["import sys", f"sys.path.insert(0, {str(path.parents[depth])!r})", f"import {name}"]

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 Shape = tuple[int, ...]
 Arguments = Sequence[Any]
 Keywords = Mapping[str, Any]
+# An identity, an address and a size, as a `View` has them.
+Buffer = tuple[int, int, int]
+# A tensor's buffer, the bytes of its extent, and whatever else the backend has noted of it.
+Glance = tuple[Buffer, bytes, Any]
 
 # Stands in for a call that a mode has seen: it gets the function to go on with, and its arguments.
 Interceptor = Callable[[Callable[..., Any], Arguments, Keywords], Any]
@@ -63,14 +67,10 @@ def _reach(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:
 
 
 class Part(NamedTuple):
-    """A dense piece of a tensor, and the object that keeps its buffer alive.
-
-    `stamp` is the backend's own note of the view, for `is_intact`.
-    """
+    """A dense piece of a tensor, and the object that keeps its buffer alive."""
 
     view: View
     owner: Any
-    stamp: object = None
 
 
 @dataclass(frozen=True)
@@ -142,11 +142,6 @@ class Backend(ABC):
     def read(self, part: Part, start: int, stop: int) -> bytes:
         """A range of the part's buffer as it is now, cut short where the buffer ends."""
 
-    def is_intact(self, tensor: Any, part: Part, start: int, image: bytes) -> bool:
-        """Whether the tensor is still that one part, and still has `image` at `start`."""
-        same = [now.view for now in self.parts(tensor)] == [part.view]
-        return same and self.read(part, start, start + len(image)) == image
-
     @abstractmethod
     def describe(self, tensor: Any) -> tuple[Shape, str, str]:
         """The shape, dtype and form of a tensor."""
@@ -172,6 +167,22 @@ class Backend(ABC):
         self, function: Any, args: Arguments, kwargs: Keywords, interceptor: Interceptor
     ) -> Any:
         """Call an op under a dispatch mode, which hands the call to `interceptor`."""
+
+    # A shortcut for dense tensors on the host, which a backend need not offer.
+
+    def glance(self, tensor: Any, with_bytes: bool) -> Glance | None:
+        """What `parts` and `read` would tell, at less cost. None for any other value."""
+        return None
+
+    def buffer(self, tensor: Any) -> Buffer | None:
+        return None
+
+    def is_as_seen(self, tensor: Any, glance: Glance) -> bool:
+        return False
+
+    def part_of(self, glance: Glance) -> Part:
+        """The tensor's memory as it was at that glance."""
+        raise NotImplementedError
 
     def prepare(self) -> None:  # noqa: B027
         """Set up a new process that will call kernels."""

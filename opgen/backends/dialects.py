@@ -109,6 +109,11 @@ def strided(values, strides, offset, size):
     array[...] = values
     return array
 ''',
+    "expanded": """\
+def expanded(array, shape):
+    offset = array.ctypes.data - array.base.ctypes.data
+    return np.ndarray(shape, array.dtype, array.base, offset, array.strides)
+""",
     "whole_buffer": """\
 def whole_buffer(array):
     return array if array.base is None else whole_buffer(array.base)
@@ -149,7 +154,7 @@ def moved_to(memory, array):
 NUMPY = Dialect(
     imports=("import numpy as np",),
     tensor='np.array({values}, dtype="{dtype}")',
-    expand="np.lib.stride_tricks.as_strided({tensor}, {shape})",
+    expand="expanded({tensor}, {shape})",
     constants={
         "ScalarType": 'np.dtype("{}")',
         "Device": '"cpu"',
@@ -169,6 +174,10 @@ def strided(values, strides, offset, size):
     array[...] = values
     return array
 ''',
+    "expanded": """\
+def expanded(array, shape):
+    return cupy.ndarray(shape, array.dtype, array.data, array.strides)
+""",
     "whole_buffer": """\
 def whole_buffer(array):
     memory = array.data.mem
@@ -193,7 +202,6 @@ CUPY = replace(
     NUMPY,
     imports=("import cupy", "import numpy as np"),
     tensor='cupy.array({values}, dtype="{dtype}")',
-    expand="cupy.lib.stride_tricks.as_strided({tensor}, {shape})",
     constants={**NUMPY.constants, "Device": '"cuda"', "Generator": "cupy.random.default_rng(0)"},
     helpers=_NUMPY_HELPERS | _CUPY_HELPERS,
 )

@@ -1,6 +1,9 @@
 """NumPy arrays, called through opgen's own dispatcher."""
 
+import ctypes
+import pickle
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,9 @@ from opgen.backends.base import (
 )
 from opgen.backends.dialects import NUMPY
 from opgen.runtime.modes import Mode
+
+# 624 words and the position among them.
+_MT19937_BYTES = 625 * 4
 
 
 class _InterceptingMode(Mode):
@@ -63,7 +69,7 @@ class NumpyBackend(Backend):
         owner = _owner(tensor)
         address, end = _bounds(owner)
         offset = tensor.__array_interface__["data"][0] - address
-        layout = tensor.shape, tensor.strides, tensor.dtype.name, tensor.itemsize
+        layout = tensor.shape, tensor.strides, _name(tensor.dtype), tensor.itemsize
         return (Part(View(id(owner), address, end - address, offset, *layout), owner),)
 
     def read(self, part: Part, start: int, stop: int) -> bytes:
@@ -71,7 +77,7 @@ class NumpyBackend(Backend):
         return read_memory(address, end - address, start, stop)
 
     def describe(self, tensor: Any) -> tuple[Shape, str, str]:
-        return tuple(tensor.shape), np.dtype(tensor.dtype).name, "dense"
+        return tuple(tensor.shape), _name(np.dtype(tensor.dtype)), "dense"
 
     def values(self, tensor: Any) -> NDArray[Any]:
         return np.array(tensor)
@@ -91,9 +97,10 @@ class NumpyBackend(Backend):
     def random_state(self, generator: Any = None) -> object:
         if isinstance(generator, np.random.Generator):
             return repr(generator.bit_generator.state)
-        if generator is None or isinstance(generator, np.random.RandomState):
-            state: Any = (generator or np.random).get_state()
-            return state[1].tobytes(), *state[2:]
+        if isinstance(generator, np.random.RandomState):
+            return pickle.dumps(generator.get_state())
+        if generator is None:
+            return global_state()
         return None
 
     def call(
@@ -101,6 +108,19 @@ class NumpyBackend(Backend):
     ) -> Any:
         with _InterceptingMode(interceptor):
             return function(*args, **kwargs)
+
+
+def global_state() -> bytes:
+    """The state behind `np.random.rand` and its like, read in place since it is read so often."""
+    bits: Any = np.random.get_bit_generator()  # type: ignore[attr-defined]
+    if isinstance(bits, np.random.MT19937):
+        return ctypes.string_at(bits.ctypes.state_address, _MT19937_BYTES)
+    return pickle.dumps(bits.state)
+
+
+@cache
+def _name(dtype: np.dtype[Any]) -> str:
+    return dtype.name
 
 
 def _owner(array: NDArray[Any]) -> NDArray[Any]:

@@ -90,7 +90,8 @@ def _in_host(
         targets |= {
             op: torch for op in (*declared, *filter(selects, live)) if torch.namespace_of(op)
         }
-    known = [op.name for op in (*registry.ops, *registry.derived, *live)]
+    # Only a whole registry or namespace shows that a sample's op does not exist.
+    known = [*registry.ops, *registry.derived] if registry.project else live
     tasks = _tasks(targets, known, options)
     # Some kernels write files.
     os.chdir(folder)
@@ -102,16 +103,17 @@ def _in_host(
     return live, [found.get(op) for op in declared or live]
 
 
-def _tasks(targets: dict[Op, Target], known: list[str], options: RunOptions) -> list[Task]:
+def _tasks(targets: dict[Op, Target], known: list[Op], options: RunOptions) -> list[Task]:
     from opgen.probe.samples import case_of, read_samples
     from opgen.probe.sweep import Task
 
     samples = read_samples(options.samples)
-    spellings = {*known, *(name.rpartition("::")[2] for name in known)}
+    spellings = {name for op in known for name in (op.name, op.schema.full_name)}
+    namespaces = {"", *(op.namespace for op in known)} if known else set()
     for name, given in samples.items():
         # A recording has every op that the program called, linted or not.
         given = [sample for sample in given if sample.source]
-        if given and not {name, name.rpartition("::")[2]} & spellings:
+        if given and name not in spellings and name.rpartition("::")[0] in namespaces:
             hint = did_you_mean(name, spellings)
             raise OpgenError(f"{given[0].origin}: there is no op `{name}`{hint}")
     tasks = []

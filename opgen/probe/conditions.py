@@ -74,13 +74,15 @@ def _on_value(
         return None
     if losing == [None] and not is_flag:
         return Clause(f"{name} is given", lambda other: other.case()[name] is not None)
+    if len(holding) > 2 and len(losing) > 2 and (threshold := _beyond(name, holding, losing)):
+        return threshold
     if len(holding) <= min(len(losing), 3):
         text = f"{name}={_either([_spelled(other) for other in holding])}"
         return Clause(text, lambda other: other.case()[name] in holding)
     if argument.default and losing == [default_of(argument)]:
         text = f"{name} is not {_spelled(losing[0])}"
         return Clause(text, lambda other: other.case()[name] not in losing)
-    return _beyond(name, holding, losing) if len(losing) > 2 else None
+    return None
 
 
 def _beyond(name: str, holding: list[Any], losing: list[Any]) -> Clause | None:
@@ -163,7 +165,7 @@ def _worded(edit: Edit, holding: list[Any], witness: Variation) -> str:
     if edit.facet is Facet.VALUE:
         return f"{name} has shape {_spelled(edit.value)}"
     if edit.facet is Facet.FORM:
-        return f"{each} is a {edit.value}"
+        return f"{each} is a {edit.value} tensor"
     if {"transposed", "gapped"} <= set(holding):
         return f"{each} is not contiguous"
     if set(holding) == {"gapped", "row-gapped"}:

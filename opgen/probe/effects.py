@@ -52,6 +52,7 @@ class Observations:
 
     `reason` says why it was not checked, and is None if it was. `cuda` says how far its CUDA
     kernel was checked, if it has one. `tags` and `composite` are as the running library has them.
+    `has_twin` says that it was compared with a functional form.
     """
 
     calls: int = 0
@@ -60,6 +61,7 @@ class Observations:
     tags: frozenset[str] = frozenset()
     composite: bool = False
     cuda: str | None = None
+    has_twin: bool = False
 
     def of(self, kind: Kind) -> Iterator[tuple[str, Witness]]:
         """The argument and the proof of each effect of that kind that the schema leaves out."""

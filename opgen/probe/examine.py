@@ -41,7 +41,14 @@ def examine(sandbox: Sandbox, key: Any, samples: Sequence[Case] = ()) -> Observa
     reason = reason or _why_in_doubt(subject, prober, witnesses)
     if prober.checked and not prober.is_spent:
         witnesses |= _unwritten(subject, prober, writer)
-    return Observations(prober.calls, reason, witnesses, subject.tags, subject.composite)
+    return Observations(
+        prober.calls,
+        reason,
+        witnesses,
+        subject.tags,
+        subject.composite,
+        has_twin=bool(subject.twin),
+    )
 
 
 def _undeclared(subject: Subject, prober: Prober) -> list[Effect]:

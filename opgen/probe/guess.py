@@ -83,7 +83,7 @@ def default_of(argument: Argument) -> Value:
         value = SYMBOLS[value.name]
     if kind == "ScalarType" and isinstance(value, int) and 0 <= value < len(_NUMBERED_DTYPES):
         return Token(kind, _NUMBERED_DTYPES[value])
-    if is_list(value):
+    if isinstance(value, tuple):
         return tuple(SYMBOLS[item.name] if isinstance(item, Symbol) else item for item in value)
     if kind == "float" and type(value) is int:
         return float(value)

@@ -24,6 +24,8 @@ _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     # Nor may it use a CUDA context that was made before the fork, as this check would make one.
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+    # A kernel that uses torch.compile would compile again for each of hundreds of inputs.
+    "TORCHDYNAMO_DISABLE": "1",
 }
 
 

@@ -5,7 +5,6 @@ from math import isfinite
 from typing import Any
 
 from opgen.backends.base import Subject
-from opgen.backends.binding import Callee
 from opgen.backends.numpy_backend import NumpyBackend
 from opgen.probe import compare, heap
 from opgen.probe.bench import Bench, Call
@@ -17,42 +16,36 @@ from opgen.probe.fills import EXTREME_FILLS
 from opgen.probe.layouts import CONTIGUOUS, UNSIZED
 from opgen.probe.observe import Sighting
 from opgen.probe.reader import KernelReader
-from opgen.schema.model import Schema
+from opgen.probe.standard import Standard, standard_of, twin_standard
 
 
 class Oracle:
-    """A CUDA kernel answers to its reference, and any other form to its functional twin."""
-
     def __init__(self, bench: Bench, subject: Subject) -> None:
         self.bench, self.subject, self.schema = bench, subject, subject.schema
         self.reader: KernelReader | None = None
         on_gpu = subject.reference and bench.backend.device != "cpu"
         self._home = Bench(NumpyBackend(), bench.builder.seed) if on_gpu else bench
-        twin = subject.twin
-        self._twin_places = compare.paired_places(self.schema, twin.schema) if twin else []
+        self._twin, self._standard = twin_standard(subject), standard_of(subject)
+        self._places = self._standard.places if self._standard else []
         self._kind = Kind.BACKEND_DIFFERS if subject.reference else Kind.DIFFERS
-        self._places = self._twin_places
-        if subject.reference:
-            made = (Place(""), *(Place(argument.name) for argument in self.schema.written))
-            self._places = [(place, place) for place in made]
 
     def fit(self, case: Case) -> tuple[Case, Call | None]:
         """The case with out= arguments that fit its results, and the call to compare it with."""
-        twin, expected = self.subject.twin, None
-        if twin and self.schema.outs:
-            expected = self._call(twin.callee, twin.schema, case)
-            fitted = {
+        expected = None
+        if self._twin and self.schema.outs:
+            expected = self._call(self._twin, case)
+            case = case | {
                 ours.name: self._like(expected.at(theirs), specs_in(case[ours.name]))
-                for ours, theirs in self._twin_places
+                for ours, theirs in self._twin.places
                 if ours.name and self.schema.argument(ours.name).is_out
             }
-            case = case | fitted
-        if self.subject.reference:
-            return case, self._expect(case)
-        if self._places and not expected:
+        if self._standard and (self.subject.reference or not expected):
             try:
-                expected = self._expect(case)
-            except Exception:  # an in-place form may take what its twin refuses
+                expected = self._call(self._standard, case)
+            except Exception:
+                # An in-place form may take what its twin refuses. A CUDA kernel trusts its input.
+                if self.subject.reference:
+                    raise
                 self._home.randomness.drew_from_default()
         return case, expected
 
@@ -67,16 +60,9 @@ class Oracle:
             shape = (0,)
         return template._replace(shape=shape, dtype=dtype, form=form)
 
-    def _expect(self, case: Case, guard: str = "guard") -> Call:
-        if self.subject.reference:
-            return self._call(self.subject.reference, self.schema, case, guard)
-        assert self.subject.twin
-        return self._call(self.subject.twin.callee, self.subject.twin.schema, case, guard)
-
-    def _call(self, callee: Callee, schema: Schema, case: Case, guard: str = "guard") -> Call:
-        names = [argument.name for argument in schema.arguments if argument.name in case]
-        values = self._home.builder.build({name: case[name] for name in names}, guard)
-        args, kwargs = split(schema, values)
+    def _call(self, standard: Standard, case: Case, guard: str = "guard") -> Call:
+        values = self._home.builder.build(standard.arguments(case), guard)
+        callee, (args, kwargs) = standard.callee, split(standard.schema, values)
         if self.reader:
             result = self.reader.follow(callee.function, args, kwargs)
         else:
@@ -126,12 +112,13 @@ class Oracle:
 
     def _is_defined(self, case: Case, product: Product) -> bool:
         """Whether a result stays the same when all memory but the arguments holds other bytes."""
+        assert self._standard
         for byte, fill in ((0x42, "zeros"), (0x00, "ones")):
             with heap.other_garbage(byte):
                 # Allocators keep small blocks aside, and hand them back as they were.
                 junk = TensorSpec(product.shape, product.dtype, fill, "plain")
                 self._home.builder.build({"junk": (junk,) * 8})
-                again = self._home.products(self._expect(case, fill), product.place)
+                again = self._home.products(self._call(self._standard, case, fill), product.place)
             if not compare.identical(again[0], product):
                 return False
         return True

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from opgen.backends.base import Backend
+from opgen.backends.numpy_backend import NumpyBackend, global_state
+
+_NUMPY = NumpyBackend()
 
 
 class Randomness:
@@ -41,18 +44,13 @@ class Randomness:
 
     def states(self, candidates: Iterable[Any]) -> list[object]:
         """The state of those that are generators."""
-        return [
-            generator.getstate()
-            if isinstance(generator, random.Random)
-            else repr(generator.bit_generator.state)
-            if isinstance(generator, np.random.Generator)
-            else self.backend.random_state(generator)
-            for generator in candidates
-            if generator is not None
-        ]
+        return [self._state(each) for each in candidates if each is not None]
+
+    def _state(self, generator: Any) -> object:
+        if isinstance(generator, random.Random):
+            return generator.getstate()
+        return _NUMPY.random_state(generator) or self.backend.random_state(generator)
 
     def stray_states(self, candidates: Iterable[Any]) -> list[object]:
         """The state of all else that Python code may draw from."""
-        legacy: Any = np.random.get_state()
-        shared = self._entropy_draws, random.getstate(), legacy[1].tobytes(), legacy[2]
-        return [shared, *self.states(candidates)]
+        return [self._entropy_draws, random.getstate(), global_state(), *self.states(candidates)]

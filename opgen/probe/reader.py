@@ -1,15 +1,17 @@
 """Learn from a Python kernel's own constants which modes, sizes and dtypes it tells apart."""
 
+import dis
+import re
 import sys
-import sysconfig
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 from types import CodeType, FrameType
 from typing import Any
 
 Word = int | float | str
 
-_LIBRARIES = ("torch", "numpy", "cupy", "opgen")
+_FOREIGN = sys.stdlib_module_names | {"torch", "numpy", "cupy", "opgen", "sympy"}
+_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
 _MOST_ITEMS = 32
 
 
@@ -20,9 +22,6 @@ class KernelReader:
     """
 
     def __init__(self) -> None:
-        modules = [sys.modules[name] for name in _LIBRARIES if name in sys.modules]
-        self._foreign = ("<frozen", *(f"{Path(str(m.__file__)).parent}/" for m in modules))
-        self._standard = sysconfig.get_path("stdlib")
         self._seen: set[CodeType] = set()
         self._words: dict[Word, None] = {}
         self.objects: list[Any] = []
@@ -44,13 +43,11 @@ class KernelReader:
         if code in self._seen:
             return
         self._seen.add(code)
-        path = code.co_filename
-        if path.startswith(self._foreign) or (
-            path.startswith(self._standard) and "-packages" not in path
-        ):
+        if str(frame.f_globals.get("__name__")).partition(".")[0] in _FOREIGN:
             return
         self.found_code = True
-        self._read(code)
+        for constant in _constants(code):
+            self._read(constant)
         for name in code.co_names:
             self._read(frame.f_globals.get(name))
         for name in code.co_freevars:
@@ -62,13 +59,20 @@ class KernelReader:
         if isinstance(value, int | float):
             self._words[int(value) if isinstance(value, int) else float(value)] = None
         elif isinstance(value, str):
-            if len(value) <= 40:
+            if re.fullmatch(r"\S{1,40}", value):
                 self._words[str(value)] = None
-        elif isinstance(value, CodeType):
-            self._read(value.co_consts, depth)
         elif isinstance(value, tuple | list | dict | set | frozenset):
             items = sorted(value, key=repr) if isinstance(value, set | frozenset) else list(value)
-            for item in items[: None if isinstance(value, tuple) and not depth else _MOST_ITEMS]:
+            for item in items[:_MOST_ITEMS]:
                 self._read(item, depth + 1)
         else:
             self.objects.append(value)
+
+
+def _constants(code: CodeType) -> Iterator[object]:
+    """Those that the code computes with, leaving out the names of keyword arguments."""
+    for instruction, following in pairwise(dis.get_instructions(code)):
+        if isinstance(instruction.argval, CodeType):
+            yield from _constants(instruction.argval)
+        elif instruction.opname in _LOADS and following.opname != "CALL_KW":
+            yield instruction.argval

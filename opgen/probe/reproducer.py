@@ -10,6 +10,7 @@ from opgen.probe.effects import Kind
 from opgen.probe.observe import Sighting
 from opgen.probe.sandbox import MEMORY_LIMIT, SWOLLEN
 from opgen.probe.script import Script
+from opgen.probe.standard import standard_of
 
 
 class Reproducer:
@@ -23,9 +24,8 @@ class Reproducer:
         if sighting.again:
             writers = (_reused_result if kind is Kind.ALIASES else _unrepeatable,)
         callees = [subject.callee, *subject.fakes[-1:] * (kind is Kind.FAKE_DIFFERS)]
-        if kind in (Kind.DIFFERS, Kind.BACKEND_DIFFERS, Kind.BREAKS_ON_OVERLAP):
-            callees += [subject.reference] if subject.reference else []
-            callees += [subject.twin.callee] if subject.twin else []
+        if writers == (_difference,) and (standard := standard_of(subject)):
+            callees.append(standard.callee)
         title = f"{subject.schema.full_name}: {sighting.detail}"
         for context in dict.fromkeys((None, self.backend.dialect.context)):
             for write in writers:
@@ -152,19 +152,15 @@ def _unrepeatable(proof: _Proof) -> None:
 
 def _difference(proof: _Proof) -> None:
     script, subject, case, seen = proof.script, proof.subject, proof.case, proof.seen
-    if subject.reference:
-        oracle = script.call(subject.reference, subject.schema, case)
-        plain = {n: map_specs(v, lambda s: s._replace(layout="plain")) for n, v in case.items()}
-        on_host = script.dialect is NUMPY
-        proof.add(*(proof.inputs if on_host else script.assignments(plain, NUMPY)))
-    else:
-        assert subject.twin
-        oracle = script.call(subject.twin.callee, subject.twin.schema, case)
-        shared = {a.name for a in subject.twin.schema.arguments}
-        proof.add(*script.assignments({n: value for n, value in case.items() if n in shared}))
-    proof.add(
-        f"result = {oracle}", f"expected = elements({proof.at(proof.other)})", "", *proof.inputs
-    )
+    standard = standard_of(subject)
+    assert standard
+    given, dialect = standard.arguments(case), script.dialect
+    if subject.reference and dialect is not NUMPY:
+        given = {n: map_specs(v, lambda s: s._replace(layout="plain")) for n, v in given.items()}
+        dialect = NUMPY
+    proof.add(*script.assignments(given, dialect))
+    proof.add(f"result = {script.call(standard.callee, standard.schema, given)}")
+    proof.add(f"expected = elements({proof.at(proof.other)})", "", *proof.inputs)
     if seen.joined:
         proof.add(f"{script.variable(seen.joined)} = {script.variable(seen.effect.argument)}")
     proof.add(f"result = {proof.call}", f"actual = elements({proof.at(proof.place)})")

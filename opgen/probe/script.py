@@ -45,7 +45,7 @@ class Script:
         self._imports = list(dialect.imports)
         self._definitions: list[str] = []
         self._names: dict[Callee, str] = {}
-        for callee in callees:
+        for callee in dict.fromkeys(callees):
             self._declare(callee)
         imported = (re.split(r"[ .]", line.rpartition("import ")[2]) for line in self._imports)
         self._taken = _TAKEN.union(dialect.helpers, self._names.values(), *imported)

@@ -4,6 +4,7 @@ A message that has not been seen before shows that a case got past an earlier ch
 kept, and changed where their message points.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,7 @@ from opgen.probe.trial import Outcome
 from opgen.schema.model import Argument
 
 _OPENING_SHAPES = ((3, 4), (4, 4), (2, 3, 4), (2, 3, 4, 4), (4,), (2, 2, 4, 4, 4), ())
+_DEATH = "the process died"
 _MOST_ELEMENTS = 1 << 17
 
 # Runs a case; gives None for one that has been tried, or when no more calls may be made.
@@ -45,7 +47,7 @@ class Search:
 
     def repair(self, case: Case, error: str, held: Collection[str], most: int) -> Outcome | None:
         """A valid case near a refused one. Of the `held` arguments only tensors may change."""
-        clues = self._clues(error)
+        clues = self._clues(error, case)
         return self._pursue({clues.topic: _Lead(case, clues, 0)}, None, held, most // 2, most)
 
     def _pursue(
@@ -61,7 +63,8 @@ class Search:
             if count - last_news > patience:
                 break
             lead = None
-            if openings and (not leads or count < len(_OPENING_SHAPES) or count % 4 == 0):
+            opening = count < len(_OPENING_SHAPES) and _DEATH not in leads
+            if openings and (not leads or opening or count % 4 == 0):
                 case = next(openings)
             else:
                 lead = min(leads.values(), key=lambda lead: lead.tries / (1 + lead.depth) ** 2)
@@ -73,8 +76,12 @@ class Search:
             if outcome and outcome.returned:
                 if is_substantial(outcome.case):
                     return outcome
+            elif outcome and outcome.crash:
+                # A death names nothing. Flags and optionals are what leads to other code.
+                switches = (a.name for a in self.guesser.free if not a.is_tensor or a.is_optional)
+                leads.setdefault(_DEATH, _Lead(case, Clues(_DEATH, tuple(switches)), 0))
             elif outcome and outcome.error:
-                clues = self._clues(outcome.error)
+                clues = self._clues(outcome.error, case)
                 known = leads.get(clues.topic)
                 if not known:
                     leads[clues.topic] = _Lead(case, clues, lead.depth + 1 if lead else 1)
@@ -86,7 +93,11 @@ class Search:
                     known.case, known.clues = case, clues
         return None
 
-    def _clues(self, error: str) -> Clues:
+    def _clues(self, error: str, case: Case) -> Clues:
+        """A message that repeats a string argument is about it, and no news for each string."""
+        for name, value in case.items():
+            if isinstance(value, str) and len(value) > 1 and value != name:
+                error = re.sub(rf"\b{re.escape(value)}\b", name, error, count=1)
         return read_clues(error, self._names, self.guesser.backend.dtypes)
 
     def _openings(self) -> Iterator[Case]:
@@ -112,7 +123,7 @@ class Search:
         guesser, rng, case = self.guesser, self.rng, lead.case
         guesser.boldness, guesser.clues = 0.8, lead.clues
         free = [a for a in guesser.free if a.name not in held or specs_in(case[a.name])]
-        named = [argument for argument in free if argument.name in lead.clues.arguments]
+        named = [a for a in free if a.name in lead.clues.arguments]
         for _ in range(rng.choice((1, 1, 1, 2, 2, 3)) if free else 0):
             if not held and rng.random() < 0.2:
                 case = self._changed_throughout(case, lead.clues)
@@ -207,7 +218,7 @@ class Search:
 
 
 def _with_peers(case: Case, name: str, old: TensorSpec, new: TensorSpec) -> Case:
-    """Change the later tensors that looked like `old` too, since a check may cover several."""
+    """Change the later tensors that looked like `old` too: a check may cover several."""
     later = list(case)[list(case).index(name) + 1 :]
     changes: dict[str, Any] = {
         f: b for f, a, b in zip(old._fields, old, new, strict=True) if a != b

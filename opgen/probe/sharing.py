@@ -30,23 +30,7 @@ class Held(NamedTuple):
     parts: Sequence[Part]
 
     def shares_buffer(self, other: "Held") -> bool:
-        for ours in self.parts:
-            for theirs in other.parts:
-                if ours.view.shares_buffer(theirs.view):
-                    return True
-        return False
-
-
-def is_as_declared(result: Held, arguments: Sequence[Held]) -> bool:
-    """A quick yes for the usual result. After a no, `aliases` decides."""
-    role = result.role
-    for held in arguments:
-        if role.is_written:
-            if held.tensor is result.tensor and held.role == role:
-                return True
-        elif result.shares_buffer(held):
-            return role.may_alias(held.role)
-    return not role.is_written
+        return any(a.view.shares_buffer(b.view) for a in self.parts for b in other.parts)
 
 
 def aliases(arguments: Sequence[Held], results: Sequence[Held]) -> Iterator[Sighting]:

@@ -141,10 +141,13 @@ class Varier:
             yield Edit(Facet.LAYOUT, tuple(sorted(self.guesser.fitted)), layouts.UNSIZED)
 
     def forms(self, case: Case) -> Iterator[Edit]:
+        """Wrapped tensors, and each kind for which the op has a kernel of its own."""
         for group in self.alike(case)[:1]:
             for form in ("parameter", "conjugate"):
                 if form in self.backend.dialect.forms:
                     yield Edit(Facet.FORM, group, form)
+            for form in self.guesser.subject.forms[1:]:
+                yield from (Edit(Facet.FORM, names, form) for names in (group, group[:1]))
 
     def ranks(self, case: Case) -> list[Edit]:
         return [Edit(Facet.RANK, self.inputs(case), rank) for rank in range(6)]

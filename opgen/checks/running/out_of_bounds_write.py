@@ -21,7 +21,7 @@ def out_of_bounds_write(op: Op, seen: Observations) -> Iterator[Finding]:
     ```python
     from numpy.lib.stride_tricks import as_strided
 
-    def clear_cpu_(self):
+    def clear__cpu(self):
         as_strided(self, [self.size], [self.itemsize])[:] = 0
         return self
     ```
@@ -29,7 +29,7 @@ def out_of_bounds_write(op: Op, seen: Observations) -> Iterator[Finding]:
     Right:
 
     ```python
-    def clear_cpu_(self):
+    def clear__cpu(self):
         self[...] = 0
         return self
     ```

@@ -39,4 +39,9 @@ def variant_mismatch(op: Op, seen: Observations) -> Iterator[Finding]:
     ```
     """
     for name, witness in list(seen.of(Kind.DIFFERS))[:1]:
-        yield Finding(op, name or None, "disagrees with its functional form", witness)
+        message = (
+            "disagrees with its functional form"
+            if seen.has_twin
+            else f"depends on the old content or the layout of `{name}`"
+        )
+        yield Finding(op, name or None, message, witness)

@@ -20,7 +20,7 @@ def wrong_return(op: Op, seen: Observations) -> Iterator[Finding]:
     ```
 
     ```python
-    def double_cpu_(self):
+    def double__cpu(self):
         self *= 2
         return self.copy()
     ```
@@ -28,7 +28,7 @@ def wrong_return(op: Op, seen: Observations) -> Iterator[Finding]:
     Right:
 
     ```python
-    def double_cpu_(self):
+    def double__cpu(self):
         self *= 2
         return self
     ```

@@ -1,0 +1,66 @@
+"""Real faults of PyTorch, and sound ops beside them."""
+
+import shutil
+from importlib.metadata import version
+
+import pytest
+
+pytestmark = pytest.mark.torch
+
+FORMS = {"aten::rrelu_with_noise", "aten::rrelu_with_noise_", "aten::rrelu_with_noise.out"}
+
+
+def is_repaired():
+    return not version("torch").startswith("2.4.")
+
+
+def lint(opgen, path, *ops, flags=()):
+    selected = [word for op in ops for word in ("--op", op)]
+    return opgen("lint", path, "--torch", "aten", *selected, *flags, "--format", "json")
+
+
+def test_the_noise_of_rrelu(opgen, native_functions):
+    report = lint(opgen, native_functions, "rrelu_with_noise*").json
+    found = [f for f in report["findings"] if f["rule"] == "undeclared-mutation"]
+    assert {row["op"] for row in report["ops"] if row["status"] == "checked"} >= FORMS
+    expected = set() if is_repaired() else {(op, "noise", "training=True") for op in FORMS}
+    assert {(f["op"], f["argument"], f["condition"]) for f in found} == expected
+
+
+def test_the_repair_of_rrelu(opgen, native_functions, tmp_path):
+    path = shutil.copy(native_functions, tmp_path)
+    lint(opgen, path, "rrelu_with_noise*", flags=["--select", "undeclared-mutation", "--fix"])
+    text = (tmp_path / "native_functions.yaml").read_text()
+    assert text.count("Tensor(b!) noise") == 3
+    assert text.count("  autogen: rrelu_with_noise_functional\n") == 1
+    added = len(text.splitlines()) - len(native_functions.read_text().splitlines())
+    assert added == (0 if is_repaired() else 1)
+
+
+def test_known_faults_and_sound_ops(opgen, native_functions, run_scripts):
+    faulty = {
+        ("undeclared-mutation", "aten::native_batch_norm", "running_mean"),
+        ("undeclared-mutation", "aten::instance_norm", "running_var"),
+        ("undeclared-alias", "aten::dropout", "input"),
+        ("undeclared-alias", "aten::native_dropout", "input"),
+        ("variant-mismatch", "aten::narrow_copy.out", "out"),
+    }
+    sound = ["clone", "add_.Tensor", "view", "bernoulli.out", "empty.out", "zeros_like"]
+    result = lint(opgen, native_functions, *sound, *(op[6:] for _, op, _ in faulty))
+    assert set(result.findings) >= faulty
+    assert [found for found in result.findings if found[1][6:] in sound] == []
+    assert {row["status"] for row in result.json["ops"]} == {"checked"}
+    severities = {f["op"]: f["severity"] for f in result.json["findings"] if "alias" in f["rule"]}
+    assert severities == {"aten::dropout": "warning", "aten::native_dropout": "error"}
+    errors = [f["reproducer"] for f in result.json["findings"] if f["severity"] == "error"]
+    assert set(run_scripts(errors)) == {"fails"}
+
+
+def test_an_op_that_cannot_run_is_not_clean(opgen, native_functions):
+    result = lint(opgen, native_functions, "cudnn_convolution", flags=["--strict"])
+    (row,) = result.json["ops"]
+    assert (row["status"], row["reason"], result.status) == (
+        "not-checked",
+        "it has no CPU kernel",
+        1,
+    )

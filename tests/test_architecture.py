@@ -1,0 +1,82 @@
+import ast
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import opgen
+
+PACKAGE = Path(opgen.__file__).parent
+
+# A part may import those in its own row and in earlier rows.
+LAYERS = [
+    {"errors", "runtime"},
+    {"schema"},
+    {"sources"},
+    {"backends"},
+    {"probe"},
+    {"codegen", "templates"},
+    {"checks"},
+    {"fix", "report"},
+    {"lint"},
+    {"watching", "pytest_plugin", "checking"},
+    {"cli", "__init__", "__main__"},
+]
+RANKS = {part: rank for rank, row in enumerate(LAYERS) for part in row}
+
+
+def imports():
+    """The part of opgen that imports, and the module that it imports."""
+    for path in PACKAGE.rglob("*.py"):
+        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((part, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((part, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+def inner_imports():
+    named = {
+        (part, module.split(".")[1]) for part, module in imports() if module.startswith("opgen.")
+    }
+    return {(part, other) for part, other in named if other != "__version__"}
+
+
+def test_a_layer_imports_only_those_above_it():
+    assert {(part, other) for part, other in inner_imports() if RANKS[other] > RANKS[part]} == set()
+
+
+def test_the_runtime_stands_apart():
+    assert {other for part, other in inner_imports() if part == "runtime"} == {"runtime"}
+
+
+def test_click_stays_in_the_cli_and_torchgen_stays_out():
+    assert {part for part, module in imports() if module.split(".")[0] == "click"} == {"cli"}
+    assert not [module for _, module in imports() if module.split(".")[0] == "torchgen"]
+
+
+def test_reading_loads_no_heavy_library(write):
+    folder = write({"ops.yaml": "- func: f(Tensor x) -> Tensor"})
+    command = [sys.executable, "-X", "importtime", "-m", "opgen", "lint", "--static", "ops.yaml"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "yaml" in loaded
+    assert loaded.isdisjoint({"numpy", "torch", "cupy", "ruamel", "jinja2"})
+
+
+@pytest.mark.torch
+def test_no_op_is_named_in_the_search(native_functions):
+    """Single words such as `sum` and `size` are also modes and argument names."""
+    declared = set(re.findall(r"^- func: (\w+)", native_functions.read_text(), re.MULTILINE))
+    compound = {name for name in declared if "_" in name.strip("_")}
+    strings = {str(tomllib.loads((PACKAGE / "probe/hints.toml").read_text()))}
+    for path in (PACKAGE / "probe").glob("*.py"):
+        constants = (
+            n for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.Constant)
+        )
+        strings |= {str(constant.value) for constant in constants}
+    assert compound.isdisjoint(re.findall(r"\w+", " ".join(strings)))

@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+OLDEST_TORCH := .venv-torch24
+DEMO := build/demo
+
+.PHONY: demo test test-oldest-torch test-gpu clean
+
+# Lint a faulty project, show and apply the fix, then generate. It needs no torch.
+demo: $(VENV)/.base
+	rm -rf $(DEMO) && mkdir -p build && cp -R examples/faulty $(DEMO)
+	cd $(DEMO) && { $(BIN)/opgen lint; test $$? -eq 1; }
+	cd $(DEMO) && { $(BIN)/opgen lint --diff; test $$? -le 1; }
+	cd $(DEMO) && $(BIN)/opgen lint --fix && $(BIN)/opgen generate && $(BIN)/opgen variants
+
+test: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -n auto --dist loadgroup
+	$(BIN)/opgen generate --check
+	$(BIN)/opgen lint --strict
+
+test-oldest-torch:
+ifeq ($(shell command -v micromamba),)
+	@echo "skipped: the tests under torch 2.4.1 need micromamba"
+else
+	$(MAKE) $(OLDEST_TORCH)/.test
+	$(OLDEST_TORCH)/bin/python -m pytest -n auto --dist loadgroup -m torch
+endif
+
+test-gpu: $(VENV)/.dev
+	$(BIN)/pytest -m gpu -rs
+
+$(VENV)/.base: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.base
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(OLDEST_TORCH)/.test: pyproject.toml
+	test -x $(OLDEST_TORCH)/bin/python || micromamba create --yes --quiet \
+		-p $(abspath $(OLDEST_TORCH)) -c conda-forge python=3.11 'pytorch=2.4.1=cpu*' pip
+	$(OLDEST_TORCH)/bin/python -m pip install --quiet --editable '.[test]'
+	touch $@
+
+clean:
+	rm -rf build $(VENV) $(OLDEST_TORCH)

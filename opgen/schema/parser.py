@@ -40,6 +40,7 @@ _ESCAPES = {"n": "\n", "t": "\t", "a": "\a", "b": "\b", "f": "\f", "v": "\v", "\
 _MODULE_ATTRIBUTES = frozenset(dir(ModuleType))
 _TYPES_BY_LOWER_CASE = {name.lower(): name for name in TYPES}
 _PLAIN_TYPES = {name: Named(name) for name in TYPES}
+_TYPE_SUFFIXES = frozenset("(![?")
 _LIST_DEFAULT_ELEMENTS = {"int", "SymInt", "float", "complex", "bool"}
 
 
@@ -86,16 +87,17 @@ class _Parser(Cursor):
         for _ in self.items("(", ")"):
             if varargs:
                 raise self.error("`...` must be the last argument")
-            if self.skip("*"):
-                keyword_only = True
-            elif self.skip("..."):
+            token = self.tokens[self.at]
+            if token == "*":
+                keyword_only = self.skip("*")
+            elif token == "...":
                 if has_default:
-                    raise self.error("`...` cannot follow an argument with a default", self.at - 1)
-                varargs = True
+                    raise self.error("`...` cannot follow an argument with a default")
+                varargs = self.skip("...")
             else:
                 argument = self.argument(keyword_only)
-                exempt = keyword_only or isinstance(argument.type, ListOf)
-                if has_default and not argument.default and not exempt:
+                is_gap = has_default and not (argument.default or keyword_only)
+                if is_gap and not isinstance(argument.type, ListOf):
                     message = f"`{argument.name}` has no default, but follows an argument with one"
                     raise SchemaError(message, argument.start, argument.end)
                 has_default = has_default or argument.default is not None
@@ -104,9 +106,9 @@ class _Parser(Cursor):
 
     def argument(self, keyword_only: bool) -> Argument:
         start = self.offsets[self.at]
-        type_, type_end = self.sized_type(), self.last_end()
+        type_, type_end = self.sized_type()
         name = self.name("the argument's name")
-        default = self.default(type_) if self.skip("=") else None
+        default = self.default(type_) if self.tokens[self.at] == "=" else None
         return Argument(name, type_, default, keyword_only, start, type_end, self.last_end())
 
     def returns(self) -> tuple[tuple[Argument, ...], bool]:
@@ -119,17 +121,17 @@ class _Parser(Cursor):
                 varreturns = True
                 continue
             start = self.offsets[self.at]
-            type_, type_end = self.sized_type(), self.last_end()
+            type_, type_end = self.sized_type()
             name = self.name("a name") if lexer.is_name(self.tokens[self.at]) else ""
             results.append(Argument(name, type_, None, False, start, type_end, self.last_end()))
         return tuple(results), varreturns
 
-    def sized_type(self) -> Type:
-        """A type as an argument has it: only here may a list have a size."""
-        plain = _PLAIN_TYPES.get(self.tokens[self.at])
-        if plain and self.tokens[self.at + 1] not in ("(", "!", "[", "?"):  # Most are so.
+    def sized_type(self) -> tuple[Type, int]:
+        """A type as an argument has it, and its end. Only here may a list have a size."""
+        at, token = self.at, self.tokens[self.at]
+        if token in _PLAIN_TYPES and self.tokens[at + 1] not in _TYPE_SUFFIXES:  # Most are so.
             self.at += 1
-            return plain
+            return _PLAIN_TYPES[token], self.offsets[at] + len(token)
         type_ = self.type()
         if self.skip("["):
             token = self.tokens[self.at]
@@ -140,7 +142,7 @@ class _Parser(Cursor):
             type_ = ListOf(type_, int(token), self.alias())
             if self.skip("?"):
                 type_ = OptionalOf(type_)
-        return type_
+        return type_, self.last_end()
 
     def type(self, depth: int = 0) -> Type:
         if depth > MAX_TYPE_DEPTH:
@@ -213,6 +215,7 @@ class _Parser(Cursor):
         return tuple(sets)
 
     def default(self, type_: Type) -> Default:
+        self.expect("=")
         start = self.offsets[self.at]
         value = self.default_value(type_)
         return Default(self.text[start : self.last_end()], value)

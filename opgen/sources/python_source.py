@@ -98,9 +98,10 @@ class _Reader:
             namespace = self.library_namespace(first)
             parts = [first, second] if namespace is None else [second]
             self.declare(call, list(map(self.strings.literal, parts)), namespace or "")
-        elif schema := _argument(call, 0, "schema"):
-            if namespace is not None or self.passes_for_schema(schema, owner):
-                self.declare(call, [self.strings.literal(schema)], namespace or "", owner)
+            return
+        schema = _argument(call, 0, "schema")
+        if schema and (namespace is not None or self.passes_for_schema(schema, owner)):
+            self.declare(call, [self.strings.literal(schema)], namespace or "", owner)
 
     def passes_for_schema(self, node: ast.expr, owner: str) -> bool:
         """Many things have a `define`, and an imported library is not known to be one."""

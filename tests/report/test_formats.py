@@ -99,6 +99,7 @@ def test_json():
             "fix": "the schema",
             "advice": "Tensor(b!) noise, and autogen: rrelu_with_noise.functional",
             "reproducer": "import torch\nassert False\n",
+            "tests": None,
         }
     ]
     assert data["ops"][0] == {

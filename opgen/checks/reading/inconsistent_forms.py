@@ -66,27 +66,27 @@ def _disagreements(
     pairs = []
     for position, (left, right) in enumerate(zip(own, model.schema.arguments, strict=True)):
         if left.default and right.default and left.default.value != right.default.value:
+            differs = True
+        elif left.type is right.type:
+            differs = False
+        elif annotated(left.type, None) != annotated(right.type, None):
+            differs = True
+        elif has_destination and position == 0:
+            differs = False
+        else:
+            is_twin = _returns_writes(model.schema, schema)
+            differs = left.is_written != right.is_written and not is_twin
+        if differs:
             pairs.append((left, right))
-        elif left.type is not right.type and left.type != right.type:
-            writes_differ = left.is_written != right.is_written and not (
-                has_destination and position == 0
-            )
-            if annotated(left.type, None) != annotated(right.type, None) or (
-                writes_differ and not _returns_writes(model.schema, schema)
-            ):
-                pairs.append((left, right))
     return pairs
 
 
 def _is_paired(op: Op, model: Op, registry: Registry) -> bool:
     """Overloads differ in their types on purpose. Only the name then says that two are one op."""
-    if model.schema.overload == op.schema.overload.removesuffix("out").rstrip("_"):
-        return model in registry.forms(op) or _is_alone(op, registry)
-    return model in registry.forms(op)
-
-
-def _is_alone(op: Op, registry: Registry) -> bool:
-    return all(form.schema.outs or form.schema.is_inplace for form in registry.forms(op))
+    forms = registry.forms(op)
+    is_namesake = model.schema.overload == op.schema.overload.removesuffix("out").rstrip("_")
+    lacks_plain = all(form.schema.outs or form.schema.is_inplace for form in forms)
+    return model in forms or (is_namesake and lacks_plain)
 
 
 def _returns_writes(model: Schema, schema: Schema) -> bool:

@@ -30,7 +30,8 @@ def missing_variant(registry: Registry) -> Iterator[Finding]:
     """
     judged: set[Op] = set()
     for op in registry.ops:
-        if op.entry and op not in judged and _side_writes(op.schema):
+        may_write = op.entry and op.literal and "!" in op.literal.value
+        if may_write and op not in judged and _side_writes(op.schema):
             forms = {form: form.schema for form in registry.forms(op) if not form.derived_from}
             judged.update(forms)
             if found := functional_item(registry, forms):

@@ -14,6 +14,8 @@ from opgen.backends.base import (
     MEMORY,
     Arguments,
     Backend,
+    Buffer,
+    Glance,
     Interceptor,
     Keywords,
     Part,
@@ -33,7 +35,7 @@ _CONSTANT_KINDS = {torch.dtype: "ScalarType", torch.layout: "Layout"} | {
     torch.qscheme: "QScheme",
 }
 _PLAIN = frozenset({torch.Tensor, torch.nn.Parameter})
-_new = tuple.__new__  # Half the cost of a named tuple's own constructor.
+_Layout = tuple[int, Shape, Shape, str, int]
 _SPARSE_PARTS = {
     torch.sparse_coo: ("_values", "_indices"),
     torch.sparse_csr: ("values", "crow_indices", "col_indices"),
@@ -122,24 +124,50 @@ class TorchBackend(Backend):
         if device != "cpu" and not _is_readable(tensor):
             return ()
         storage = tensor.untyped_storage()
-        stamp = identity, address, size, offset, shape, strides, dtype = _stamp(tensor, storage)
+        buffer = _, address, size = storage._cdata, storage.data_ptr(), storage.nbytes()
         if size and not address:  # Such as the zeros that autograd never allocates.
             return ()
-        shape, strides, name, itemsize = _geometry(shape, strides, dtype)
-        view = identity, address, size, offset * itemsize, shape, strides, name, itemsize, device
-        return (_new(Part, (_new(View, view), storage, stamp)),)
+        geometry = tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
+        return (Part(View._make((*buffer, *_in_bytes(geometry)[0], device)), storage),)
 
-    def is_intact(self, tensor: Any, part: Part, start: int, image: bytes) -> bool:
-        view = part.view
-        if type(tensor) in _PLAIN and view.device == "cpu":
-            try:
-                unmoved = _stamp(tensor, tensor.untyped_storage()) == part.stamp
-            except RuntimeError:  # A nested tensor has no shape.
-                return False
-            # Unlike `==`, this compares the memory where it lies, as one block.
-            address = view.address + start
-            return unmoved and image.startswith(MEMORY[address : address + len(image)])
-        return super().is_intact(tensor, part, start, image)
+    def buffer(self, tensor: Any) -> Buffer | None:
+        if type(tensor) not in _PLAIN or not tensor.is_cpu:
+            return None
+        try:
+            storage = tensor.untyped_storage()
+            return storage._cdata, storage.data_ptr(), storage.nbytes()
+        except RuntimeError:
+            return None
+
+    def glance(self, tensor: Any, with_bytes: bool) -> Glance | None:
+        if type(tensor) not in _PLAIN or not tensor.is_cpu:
+            return None
+        try:
+            storage = tensor.untyped_storage()
+            address, size = storage.data_ptr(), storage.nbytes()
+            geometry = tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
+        except RuntimeError:  # It is sparse, nested or opaque.
+            return None
+        _, start, stop = _in_bytes(geometry)
+        if stop > size or (size and not address):
+            return None
+        memory = MEMORY[address + start : address + stop]
+        image = memory.tobytes() if with_bytes else b""
+        return (storage._cdata, address, size), image, (geometry, memory, storage)
+
+    def is_as_seen(self, tensor: Any, glance: Glance) -> bool:
+        buffer, image, (geometry, memory, _) = glance
+        storage = tensor.untyped_storage()
+        return (
+            buffer == (storage._cdata, storage.data_ptr(), storage.nbytes())
+            and geometry == (tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype)
+            # It is where it was, so it can be read. Unlike `==`, this compares it as one block.
+            and image.startswith(memory)
+        )
+
+    def part_of(self, glance: Glance) -> Part:
+        buffer, _, (geometry, _, storage) = glance
+        return Part(View._make((*buffer, *_in_bytes(geometry)[0], "cpu")), storage)
 
     def read(self, part: Part, start: int, stop: int) -> bytes:
         storage = part.owner
@@ -200,22 +228,13 @@ class TorchBackend(Backend):
             return function(*args, **kwargs)
 
 
-def _stamp(tensor: Any, storage: Any) -> tuple[int, int, int, int, Shape, Shape, Any]:
-    return (
-        storage._cdata,
-        storage.data_ptr(),
-        storage.nbytes(),
-        tensor.storage_offset(),
-        tensor.shape,
-        tensor.stride(),
-        tensor.dtype,
-    )
-
-
 @lru_cache(4096)
-def _geometry(shape: Shape, strides: Shape, dtype: Any) -> tuple[Shape, Shape, str, int]:
-    itemsize = dtype.itemsize
-    return tuple(shape), tuple(stride * itemsize for stride in strides), _bare(dtype), itemsize
+def _in_bytes(geometry: tuple[int, Shape, Shape, Any]) -> tuple[_Layout, int, int]:
+    """An offset, shape, strides and dtype as a `View` has them, and their extent."""
+    offset, shape, strides, dtype = geometry
+    size = dtype.itemsize
+    layout = offset * size, tuple(shape), tuple(s * size for s in strides), _bare(dtype), size
+    return layout, *View(0, 0, 0, *layout).extent()
 
 
 def _is_readable(tensor: Any) -> bool:

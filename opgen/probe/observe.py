@@ -1,7 +1,4 @@
-"""Compare a call's arguments before and after it, and see what its results share.
-
-A watched program pays for this on every call, so the way on which nothing is found is kept short.
-"""
+"""Compare a call's arguments before and after it, and see what its results share."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,15 +7,16 @@ from opgen.backends.base import Arguments, Backend, Keywords, Part, View
 from opgen.probe import memory
 from opgen.probe.case import Place, leaves
 from opgen.probe.effects import Effect, Kind
-from opgen.probe.sharing import Held, Role, aliases, is_as_declared
+from opgen.probe.sharing import Held, Role, aliases
 from opgen.probe.sighting import Sighting
 from opgen.schema.model import Argument, Named, Schema, walk
 
 __all__ = ["Held", "Observer", "Sighting", "Snapshot"]
 
+# For each part of a tensor, an offset in its buffer and the bytes from there on.
+Images = list[tuple[int, bytes]]
+
 _MAY_HOLD_TENSORS = ("Tensor", "Any", "t")
-# Half the cost of a named tuple's own constructor, which counts on a small op.
-_new = tuple.__new__
 
 
 class Observer:
@@ -30,17 +28,28 @@ class Observer:
 
     def __init__(self, backend: Backend, schema: Schema, guarded: bool) -> None:
         self.backend, self.guarded = backend, guarded
-        self._arguments = _slots(schema.arguments, [Place(a.name) for a in schema.arguments])
-        self._several = len(schema.returns) > 1
-        paths = [(index,) if self._several else () for index in range(len(schema.returns))]
-        self._results = _slots(schema.returns, [Place("", path) for path in paths])
+        self.arguments = _slots(schema.arguments, [Place(a.name) for a in schema.arguments])
+        self.has_several_results = several = len(schema.returns) > 1
+        places = [Place("", (index,) if several else ()) for index in range(len(schema.returns))]
+        self.returns = _slots(schema.returns, places)
 
     def before(self, args: Arguments, kwargs: Keywords) -> "Snapshot":
-        return Snapshot(self, self._tensors(self._arguments, args, kwargs))
+        tensors = self.tensors(args, kwargs)
+        return Snapshot(self, tensors, list(map(self._images, tensors)))
+
+    def tensors(self, args: Arguments, kwargs: Keywords) -> list[Held]:
+        return self._tensors(self.arguments, args, kwargs)
 
     def results(self, result: Any) -> list[Held]:
-        several = self._several and isinstance(result, tuple | list)
-        return self._tensors(self._results, result if several else (result,), {})
+        several = self.has_several_results and isinstance(result, tuple | list)
+        return self._tensors(self.returns, result if several else (result,), {})
+
+    def _images(self, held: Held) -> Images:
+        images = []
+        for part in held.parts if self.guarded or not held.role.is_written else ():
+            start, stop = (0, part.view.size) if self.guarded else part.view.extent()
+            images.append((start, self.backend.read(part, start, stop)))
+        return images
 
     def _tensors(
         self, slots: list[tuple[int, Place, Role]], args: Arguments, kwargs: Keywords
@@ -49,8 +58,8 @@ class Observer:
         for index, place, role in slots:
             value = args[index] if index < count else kwargs.get(place.name)
             if backend.is_tensor(value):
-                found.append(_new(Held, (place, role, value, backend.parts(value))))
-            elif isinstance(value, (list, tuple)):
+                found.append(Held(place, role, value, backend.parts(value)))
+            elif isinstance(value, list | tuple):
                 for path, leaf in leaves(value, place.path):
                     if backend.is_tensor(leaf):
                         found.append(Held(Place(place.name, path), role, leaf, backend.parts(leaf)))
@@ -68,42 +77,22 @@ def _slots(declared: Sequence[Argument], places: list[Place]) -> list[tuple[int,
 class Snapshot:
     """The bytes and metadata of a call's tensors, taken just before it."""
 
-    __slots__ = ("_images", "_outlines", "backend", "guarded", "held")
-
-    def __init__(self, observer: Observer, held: list[Held]) -> None:
-        self.backend = backend = observer.backend
-        self.guarded = guarded = observer.guarded
-        self.held = held
-        # For each part of each tensor, where its image starts, and the image.
-        self._images: list[list[tuple[int, bytes]]] = []
+    def __init__(self, observer: Observer, held: list[Held], images: list[Images]) -> None:
+        self.backend, self.guarded = observer.backend, observer.guarded
+        self.held, self._images = held, images
+        self._written = {id(h.tensor) for h in held if h.role.is_written and not self.guarded}
         # A sparse tensor has a shape beside those of its parts.
-        self._outlines: dict[Place, object] = {}
-        for place, role, tensor, parts in held:
-            images = []
-            if guarded or not role.is_written:
-                for part in parts:
-                    start, stop = (0, part.view.size) if guarded else part.view.extent()
-                    images.append((start, backend.read(part, start, stop)))
-                if len(parts) > 1:
-                    self._outlines[place] = backend.describe(tensor)
-            self._images.append(images)
+        self._outlines = {h.place: self.backend.describe(h.tensor) for h in held if h.parts[1:]}
 
     def sightings(self, results: Sequence[Held]) -> list[Sighting]:
         """What the call did to its arguments, and what its results share."""
-        backend, found, after = self.backend, [], []
-        for held, images in zip(self.held, self._images, strict=False):
-            place, role, tensor, parts = held
-            if len(images) == 1 and backend.is_intact(tensor, parts[0], *images[0]):
-                after.append(held)
-                continue
-            # Where a buffer was before it moved, a fresh result may be now.
-            now = _new(Held, (place, role, tensor, backend.parts(tensor)))
-            after.append(now)
+        found: list[Sighting] = []
+        # Where a buffer was before it moved, a fresh result may be now.
+        after = [Held(h.place, h.role, h.tensor, self.backend.parts(h.tensor)) for h in self.held]
+        for held, now, images in zip(self.held, after, self._images, strict=True):
             if images:
                 found += self._writes(held, now.parts, images)
-        if len(results) != 1 or not is_as_declared(results[0], after):
-            found += aliases(after, results)
-        return found
+        return [*found, *aliases(after, results)]
 
     def originals(self) -> Iterator[tuple[Place, Any]]:
         """A copy of each dense, read-only argument as it was before the call."""
@@ -114,12 +103,8 @@ class Snapshot:
                     moved = view._replace(offset=view.offset - start)
                     yield held.place, self.backend.tensor(image, moved)
 
-    def _writes(
-        self, held: Held, parts: Sequence[Part], images: list[tuple[int, bytes]]
-    ) -> Iterator[Sighting]:
-        if not self.guarded and any(
-            o.role.is_written and o.tensor is held.tensor for o in self.held
-        ):
+    def _writes(self, held: Held, parts: Sequence[Part], images: Images) -> Iterator[Sighting]:
+        if id(held.tensor) in self._written:
             return
         outline = self.backend.describe(held.tensor) if len(parts) > 1 else None
         if len(parts) != len(held.parts) or outline != self._outlines.get(held.place):

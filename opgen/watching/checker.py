@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from opgen.backends.binding import Callee
 from opgen.probe.case import Case
 from opgen.probe.effects import Witness
 from opgen.probe.observe import Held, Observer, Sighting, Snapshot
+from opgen.probe.screen import Screen
 from opgen.probe.search import is_substantial
 from opgen.watching.callers import calling_site
 from opgen.watching.capture import by_name, capture, with_originals
@@ -21,7 +21,6 @@ from opgen.watching.proof import drafts
 from opgen.watching.selection import Outline, outline_of
 
 Call = Callable[[Any, Arguments, Keywords], Any]
-_PARTS = attrgetter("parts")
 
 
 @dataclass
@@ -46,32 +45,40 @@ class Checker:
         self.backend, self.tally, self.context, self.callee = backend, tally, context, callee
         self.schema = tally.op.schema
         self.observer = Observer(backend, self.schema, guarded=False)
+        self.screen = Screen(self.observer)
 
     def call(self, function: Any, args: Arguments, kwargs: Keywords) -> Any:
         """Whatever goes wrong with the check costs the program nothing, and is counted."""
-        observer, tally = self.observer, self.tally
+        tally, screen = self.tally, self.screen
         try:
-            snapshot = observer.before(args, kwargs)
+            glances = screen.before(args, kwargs) if tally.checked else None
+            snapshot = self.observer.before(args, kwargs) if glances is None else None
         except Exception as error:
+            failure = repr(error)
+        else:
+            sample = self._sample(args, kwargs) if self.context.records else None
             result = function(*args, **kwargs)
-            self._failed(error)
+            tally.calls += 1
+            if sample:
+                tally.recorded.kept[sample[0]] = sample[1]
+            try:
+                if glances is not None and not screen.clears(glances, result):
+                    snapshot = screen.snapshot(glances, args, kwargs)
+                if snapshot:
+                    self._inspect(snapshot, args, kwargs, result)
+            except Exception as error:
+                self._failed(repr(error))
             return result
-        sample = self._sample(args, kwargs) if self.context.records else None
         result = function(*args, **kwargs)
-        try:
-            results = observer.results(result)
-            if sightings := snapshot.sightings(results):
-                self._note(sightings, snapshot, args, kwargs)
-        except Exception as error:
-            self._failed(error)
-            return result
         tally.calls += 1
-        tensors = snapshot.held + results
-        if not tally.checked or not all(map(_PARTS, tensors)):
-            self._count(tensors)
-        if sample:
-            tally.recorded.kept[sample[0]] = sample[1]
+        self._failed(failure)
         return result
+
+    def _inspect(self, snapshot: Snapshot, args: Arguments, kwargs: Keywords, result: Any) -> None:
+        results = self.observer.results(result)
+        if sightings := snapshot.sightings(results):
+            self._note(sightings, snapshot, args, kwargs)
+        self._count(snapshot.held + results)
 
     def _count(self, tensors: list[Held]) -> None:
         # A NumPy scalar has no memory to share or to write.
@@ -82,11 +89,10 @@ class Checker:
         elif not tensors or any(0 not in p.view.shape for held in tensors for p in held.parts):
             self.tally.checked = True
 
-    def _failed(self, error: Exception) -> None:
-        self.tally.calls += 1
+    def _failed(self, error: str) -> None:
         self.tally.blind += 1
         self.tally.hidden_tensors += 1
-        self.tally.why_blind = f"its tensors could not be inspected: {error!r}"
+        self.tally.why_blind = f"its tensors could not be inspected: {error}"
 
     def _sample(self, args: Arguments, kwargs: Keywords) -> tuple[Outline, Case] | None:
         """The call as a recipe, if the recording has room for it."""

@@ -162,7 +162,7 @@ def _out(source: Schema) -> Signature:
     outputs = _outputs(source, [a for a in source.written if a in redirected])
     if not any(output.is_tensor for output in outputs):
         raise VariantError(f"`{source.full_name}` produces no tensor to put in out=")
-    letters = _free_letters(arguments)
+    letters = free_letters(arguments)
     outs, returns = [], []
     for position, output in enumerate(outputs):
         if not output.is_tensor:
@@ -189,7 +189,7 @@ def _inplace(source: Schema) -> Signature:
         raise VariantError("an in-place form needs a first argument that is a read-only tensor")
     if [output.type for output in outputs] != [first.type]:
         raise VariantError(f"an in-place form needs exactly one result, a `{first.type}`")
-    type_ = annotated(first.type, Alias((next(_free_letters(arguments)),), writes=True))
+    type_ = annotated(first.type, Alias((next(free_letters(arguments)),), writes=True))
     returns = () if first.is_list else (Argument("", type_),)
     return (replace(first, type=type_), *arguments[1:]), returns
 
@@ -221,7 +221,8 @@ def _is_plain(argument: Argument) -> bool:
     return isinstance(argument.type, Named) and argument.is_tensor
 
 
-def _free_letters(arguments: Sequence[Argument]) -> Iterator[str]:
+def free_letters(arguments: Sequence[Argument]) -> Iterator[str]:
+    """The names of alias sets that none of the arguments uses."""
     used = {name for argument in arguments for name in argument.alias_sets}
     names = chain(ascii_lowercase, (f"a{number}" for number in count()))
     return (name for name in names if name not in used)

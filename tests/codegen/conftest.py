@@ -1,5 +1,6 @@
 import importlib
 import sys
+from contextlib import nullcontext
 from itertools import count
 from types import ModuleType, SimpleNamespace
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from opgen.codegen.generate import generate
+from opgen.runtime.cuda.program import Program
 from opgen.sources.project import load_project
 from opgen.sources.registry import read_registry
 
@@ -53,15 +55,39 @@ def nvrtc():
 
 @pytest.fixture
 def mock_cupy(monkeypatch):
-    """Just enough of CuPy to be told from NumPy, since a real array needs a device."""
+    """Enough of CuPy to take the device's path, since a real array needs a device.
+
+    Its arrays are no NumPy arrays. Its `RawKernel` takes what CuPy's does, and runs on the host.
+    """
+
+    class Device(nullcontext):
+        id = 0
 
     class ndarray:
-        device = SimpleNamespace(id=0)
+        device = Device()
 
-        def __init__(self, shape=(3,)):
-            self.shape, self.dtype = shape, np.dtype("float64")
+        def __init__(self, array):
+            self.array, self.data = array, SimpleNamespace(ptr=array.ctypes.data)
+            for name in ("shape", "dtype", "strides", "size", "ndim", "itemsize"):
+                setattr(self, name, getattr(array, name))
+
+        def astype(self, dtype):
+            return ndarray(self.array.astype(dtype))
+
+        def __setitem__(self, index, value):
+            self.array[index] = value.array
+
+    def raw_kernel(code, name, options):
+        def launch(grid, block, args, *, shared_mem):
+            assert type(grid) is type(block) is type(args) is tuple
+            assert all(arg.size == 1 for arg in args if isinstance(arg, np.ndarray))
+            unwrapped = [getattr(arg, "array", arg) for arg in args]
+            Program(code, [name], options).launch_on_host(name, grid, block, unwrapped, shared_mem)
+
+        return launch
 
     module = ModuleType("cupy")
-    module.ndarray = ndarray
+    module.ndarray, module.RawKernel = ndarray, raw_kernel
+    module.empty = lambda shape, dtype: ndarray(np.empty(shape, dtype))
     monkeypatch.setitem(sys.modules, "cupy", module)
     return module

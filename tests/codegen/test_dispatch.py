@@ -92,7 +92,7 @@ def test_a_wrong_call_names_the_op_the_argument_and_the_overloads(ops, call, rea
 
 
 def test_the_arguments_pick_the_library(ops, mock_cupy):
-    on_device = mock_cupy.ndarray()
+    on_device = mock_cupy.ndarray(X)
     assert ops.add(on_device, on_device) == "cuda"
     assert [ops.ones(1, device=d) for d in ("cuda", "cpu", "cuda:1")] == ["cuda", 1, "cuda"]
     with pytest.raises(TypeError, match=r"`self` is for NumPy .* `other` is for CuPy"):

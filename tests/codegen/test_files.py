@@ -112,6 +112,18 @@ def test_generated_code_needs_numpy_alone(write, regenerate):
     assert not {"click", "jinja2", "yaml", "torch", "cupy", "opgen.schema"} & set(modules)
 
 
+@pytest.mark.parametrize("first", ["pass", "import kernels"])
+def test_another_package_named_kernels_does_not_get_in_the_way(write, regenerate, first):
+    kernel = "def twice_cpu(self): return self * 2"
+    root = write(
+        {"registry/ops.yaml": ONE, "kernels/ops.py": kernel, "site/kernels/__init__.py": ""}
+    )
+    regenerate()
+    script = f"{first}; import numpy, generated; print(generated.ops.twice(numpy.ones(1)))"
+    options = {"cwd": root, "env": os.environ | {"PYTHONPATH": str(root / "site")}, "text": True}
+    assert subprocess.check_output([sys.executable, "-c", script], **options) == "[2.]\n"
+
+
 def test_code_of_a_later_format_is_refused():
     require_format(1)
     with pytest.raises(ImportError, match="upgrade opgen"):

@@ -65,6 +65,14 @@ def test_any_layout_dtype_and_overlap_gives_numpys_answer_and_writes_nothing_els
     check()
 
 
+def test_cupy_arrays_are_launched_through_cupy(library, mock_cupy):
+    ops, x = library(*AXPY).ops, np.arange(40, dtype="float32")
+    on_device, small = mock_cupy.ndarray(x.copy()), mock_cupy.ndarray(np.ones(1, "int8"))
+    np.testing.assert_array_equal(ops.axpy(on_device, on_device).array, 4 * x)
+    assert ops.axpy_(on_device, small) is on_device
+    np.testing.assert_array_equal(on_device.array, 3 * x + 1)
+
+
 def test_few_blocks_and_many_dimensions_cover_every_element(library, monkeypatch):
     op = library(*AXPY).ops.axpy.default
     monkeypatch.setattr(launch, "MAX_BLOCKS", 2)

@@ -194,9 +194,8 @@ def test_unusual_tensors_raise_no_alarm():
             torch.func.jvp(torch.mul, (x, x), (x, x))
             torch.full((3,), torch.nan).add(1)
             x.untyped_storage().resize_(0)
-            x.t()
-    assert [f for f in report.findings if f.rule != "undeclared-alias"] == []
-    assert {f.op for f in report.findings} <= {"aten::_nested_tensor_size"}
+            x.new_zeros(1)
+    assert found(report) == []
 
 
 def test_a_tensor_without_memory_is_counted_and_its_op_not_called_clean():
@@ -261,6 +260,7 @@ def test_memory_stays_flat_and_no_tensor_is_kept():
         for _ in range(steps):
             norm(torch.rand(3, 2))
         gc.collect()
+        sys._clear_type_cache()  # It keeps some thousands of the names that torch looks up.
         return tracemalloc.get_traced_memory()[0]
 
     with opgen.watch(record="calls.json"):
@@ -271,10 +271,10 @@ def test_memory_stays_flat_and_no_tensor_is_kept():
         assert reference() is None
         tracemalloc.start()
         try:
-            first, second = allocated_after(50), allocated_after(400)
+            first, second = allocated_after(20), allocated_after(200)
         finally:
             tracemalloc.stop()
-    assert second - first < 8_000
+    assert second - first < 4_000
 
 
 def test_waivers_and_ignored_rules_are_honoured(write, define):

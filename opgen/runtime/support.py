@@ -1,5 +1,6 @@
 """All that generated code imports. Code that any release generated must find its names here."""
 
+from importlib import import_module
 from typing import Any
 
 from numpy import dtype
@@ -53,6 +54,5 @@ def overloads(*operators: Operator) -> Any:
 
 def register_with_torch(*operators: Operator, namespace: str) -> object:
     """Returns the handle that keeps them registered. `namespace` is for ops that have none."""
-    from opgen.runtime.pytorch.registration import register
-
-    return register(operators, namespace)
+    # By name, so that a type checker which reads generated code need not read all of torch.
+    return import_module("opgen.runtime.pytorch.registration").register(operators, namespace)

@@ -45,7 +45,7 @@ def derivations():
             source = line
 
 
-@pytest.mark.parametrize(("source", "variant"), derivations())
+@pytest.mark.parametrize(("source", "variant"), list(derivations()))
 def test_derives(source, variant):
     assert str(derive(variant.partition("(")[0], parse_schema(source))) == variant
 

@@ -61,7 +61,8 @@ def test_output_depends_on_neither_the_folder_nor_the_hash_seed(opgen, write, tm
 
 def test_awkward_names_give_code_that_passes_ruff_and_mypy(write, regenerate):
     pytest.importorskip("mypy")
-    root = write({"registry/ops.yaml": AWKWARD})
+    without_torch = "[mypy]\n[mypy-torch.*]\nfollow_imports = skip\nfollow_imports_for_stubs = True"
+    root = write({"registry/ops.yaml": AWKWARD, "mypy.ini": without_torch})
     regenerate()
     # mypy cannot follow the import hook of an editable install.
     source = os.path.dirname(os.path.dirname(sys.modules["opgen"].__file__))

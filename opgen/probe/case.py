@@ -87,6 +87,10 @@ def specs_of(case: Case) -> list[TensorSpec]:
     return [spec for value in case.values() for spec in specs_in(value)]
 
 
+def elements(case: Case) -> int:
+    return sum(spec.numel for spec in specs_of(case))
+
+
 def map_specs(value: Value, change: Callable[[TensorSpec], TensorSpec]) -> Value:
     if isinstance(value, TensorSpec):
         return change(value)

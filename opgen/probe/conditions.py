@@ -127,6 +127,8 @@ def _on_tensors(witness: Variation, varier: Varier, shows: Verdict) -> Iterator[
 def _made_by(edit: Edit, holding: list[Any]) -> Callable[[Variation], bool]:
     def covers(other: Variation) -> bool:
         case = other.case()
+        if _empties(edit):
+            return any(not spec.numel for name in edit.names for spec in specs_in(case[name]))
         if edit.facet is Facet.SIZES:
             kinds = {_size_kind(e.value) for e in other.edits if e.facet is Facet.SIZES}
             return _size_kind(edit.value) in kinds
@@ -137,10 +139,14 @@ def _made_by(edit: Edit, holding: list[Any]) -> Callable[[Variation], bool]:
     return covers
 
 
+def _empties(edit: Edit) -> bool:
+    if edit.facet is Facet.SIZES:
+        return any(new == 0 for _, new in edit.value)
+    return edit.facet is Facet.BATCH and edit.value == 0
+
+
 def _size_kind(change: Resizing) -> str:
     news = {new for _, new in change}
-    if 0 in news:
-        return "is empty"
     if news == {1}:
         return "has a size of 1"
     return "has equal sizes" if len(change) > 1 and len(news) == 1 else "is larger"
@@ -152,10 +158,14 @@ def _worded(edit: Edit, holding: list[Any], witness: Variation) -> str:
     names = changed or list(edit.names)
     name = names[0]
     each = f"each of {', '.join(names)}" if len(names) > 1 else name
+    if _empties(edit):
+        return f"{name} is empty"
     if edit.facet is Facet.SIZES:
         kind, specs = _size_kind(edit.value), specs_in(case[name])
         example = f", such as {list(specs[0].shape)}" if specs and kind == "is larger" else ""
         return f"{name} {kind}{example}"
+    if edit.facet is Facet.BATCH:
+        return f"{name} has a first size of {edit.value}"
     if edit.facet is Facet.RANK:
         return f"{name} has rank {_either([str(rank) for rank in sorted(holding)])}"
     if edit.facet is Facet.LENGTH:

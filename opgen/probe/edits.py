@@ -19,6 +19,7 @@ class Facet(StrEnum):
     FORM = "form"
     RANK = "rank"  # of the named tensors that have the highest one
     SIZES = "sizes"  # by a Resizing
+    BATCH = "batch"  # the first size
     LENGTH = "length"  # of a list
 
 
@@ -48,6 +49,8 @@ class Edit(NamedTuple):
     def _changed_tensor(self, spec: TensorSpec) -> TensorSpec:
         if self.facet is Facet.LAYOUT and not layouts.fits(self.value, spec.shape):
             return spec
+        if self.facet is Facet.BATCH:
+            return spec._replace(shape=(self.value, *spec.shape[1:])) if spec.shape else spec
         return spec._replace(**{self.facet.value: self.value})
 
 

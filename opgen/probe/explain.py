@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from opgen.probe.case import Case, specs_in, specs_of
+from opgen.probe.case import Case, elements, specs_in
 from opgen.probe.conditions import Clause, clauses
 from opgen.probe.edits import Edit, Facet, Variation
 from opgen.probe.effects import Effect, Witness
@@ -85,7 +85,7 @@ class Explainer:
     def _smallest(self, case: Case) -> Case:
         for edit in self._simplifications(case):
             simpler = edit.apply(case)
-            if simpler != case and _elements(simpler) <= _elements(case) and self._shows(simpler):
+            if simpler != case and elements(simpler) <= elements(case) and self._shows(simpler):
                 case = simpler
         return case
 
@@ -119,7 +119,3 @@ class Explainer:
                 return "; or ".join(dict.fromkeys(texts))
             witness = self._needed(unexplained[0])
         return None
-
-
-def _elements(case: Case) -> int:
-    return sum(spec.numel for spec in specs_of(case))

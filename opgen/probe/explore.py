@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import combinations, islice
 
-from opgen.probe.case import Case, specs_in, specs_of
+from opgen.probe.case import Case, elements, specs_in, specs_of
 from opgen.probe.clues import Clues, read_clues
 from opgen.probe.edits import Edit, Facet, Variation
 from opgen.probe.guess import Guesser, default_of
@@ -14,6 +14,7 @@ from opgen.probe.trial import Depth, Outcome
 from opgen.probe.vary import UNKNOWN_STRING, Varier
 
 _PATIENCE, _MOST_GUESSES = 400, 1500
+_LARGEST_COMBINED = 2048
 _MOST_REPAIRS = 24
 _LARGE_SIZES = (1_100, 70_000)
 _LAYOUTS_BY_RANK = {1: ("gapped",), 3: ("column-major",), 4: ("column-major", "channels-last")}
@@ -176,9 +177,7 @@ class Explorer:
         for edit in edits:
             if edit.facet is not Facet.VALUE and edit.apply(case) == case:
                 continue
-            if self.prober.explore(
-                seed.edited(edit), depth, huge=edit.facet is Facet.SIZES
-            ).returned:
+            if self.prober.explore(seed.edited(edit), depth).returned:
                 valid.append(edit)
             elif edit.facet in (Facet.FILL, Facet.LAYOUT) and len(edit.names) > 1:
                 parts = (edit._replace(names=(name,)) for name in edit.names[:4])
@@ -205,7 +204,9 @@ class Explorer:
             draws = (draw() for _ in range(3 if self._lavish else 1))
             edits = max(draws, key=lambda edits: covered.isdisjoint(combinations(edits, 2)))
             covered.update(combinations(edits, 2))
-            self.prober.explore(self.rng.choice(self.seeds).edited(*edits))
+            variation = self.rng.choice(self.seeds).edited(*edits)
+            if elements(variation.case()) <= max(_LARGEST_COMBINED, 2 * elements(variation.base)):
+                self.prober.explore(variation)
         if self._lavish:
             self._pair_up(families)
 
@@ -235,7 +236,7 @@ class Explorer:
                 continue
             new = int(old * (target / largest.numel) ** (1 / power)) + 1
             variations = [root.edited(e) for e in self.varier.resizings(case, ((old, new),))]
-            outcomes = (self.prober.explore(variation, huge=True) for variation in variations)
+            outcomes = (self.prober.explore(variation) for variation in variations)
             outcome = next((outcome for outcome in outcomes if outcome.returned), None)
             if not outcome or outcome.largest > 4 * max(result, 1) * target / numel:
                 return

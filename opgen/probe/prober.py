@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from opgen.probe.case import Case, fingerprint, specs_of
+from opgen.probe.case import Case, elements, fingerprint, specs_of
 from opgen.probe.edits import Variation
 from opgen.probe.effects import Effect, Kind
 from opgen.probe.observe import Sighting
@@ -18,6 +18,7 @@ CRASH = Effect(Kind.CRASHES)
 _MOST_DEATHS = 20
 _MOST_STALLS = 2
 _DEATHS_OF_ONE_KIND = 2
+_SMALL = 256
 
 
 class Prober:
@@ -48,10 +49,8 @@ class Prober:
             self.deaths = 0  # What it took to find a valid case must not cut short its variation.
         return outcome
 
-    def explore(
-        self, variation: Variation, depth: Depth = Depth.USUAL, huge: bool = False
-    ) -> Outcome:
-        """Run a case for the record. To run out of time or memory on a `huge` one is no fault."""
+    def explore(self, variation: Variation, depth: Depth = Depth.USUAL) -> Outcome:
+        """Run a case for the record."""
         case = variation.case()
         key = fingerprint(case)
         if key in self._outcomes:
@@ -60,7 +59,7 @@ class Prober:
             return Outcome(case, error="not tried")
         outcome = self.sandbox.run(self.key, case, depth)
         if outcome.crash:
-            outcome = self._after_death(variation, outcome, huge)
+            outcome = self._after_death(variation, outcome)
         self._outcomes[key] = outcome
         self.words.update(dict.fromkeys(outcome.words))
         self.is_python |= outcome.is_python
@@ -77,7 +76,7 @@ class Prober:
             for edit in variation.edits
         )
 
-    def _after_death(self, variation: Variation, outcome: Outcome, huge: bool) -> Outcome:
+    def _after_death(self, variation: Variation, outcome: Outcome) -> Outcome:
         stalled = is_stall(outcome)
         self.stalls += stalled
         self.deaths += 1
@@ -86,7 +85,9 @@ class Prober:
             outcome = self.sandbox.run(self.key, outcome.case, Depth.SINGLE)
         if outcome.crash and len(variation.edits) == 1:
             self._fatal[variation.edits[0] if stalled else variation.edits[0][:2]] += 1
-        if outcome.crash and not (huge and stalled):
+        # To run out of time or memory on an input that opgen has blown up is no fault.
+        blown_up = elements(outcome.case) > max(_SMALL, elements(variation.base))
+        if outcome.crash and not (stalled and blown_up):
             self.seen[CRASH].append(variation)
         return outcome
 

@@ -9,7 +9,16 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from opgen.probe.case import Case, TensorSpec, Value, is_list, map_specs, specs_in, specs_of
+from opgen.probe.case import (
+    Case,
+    TensorSpec,
+    Value,
+    elements,
+    is_list,
+    map_specs,
+    specs_in,
+    specs_of,
+)
 from opgen.probe.clues import Clues, read_clues
 from opgen.probe.edits import Edit, Facet
 from opgen.probe.guess import Guesser, default_of
@@ -70,7 +79,7 @@ class Search:
                 lead = min(leads.values(), key=lambda lead: lead.tries / (1 + lead.depth) ** 2)
                 lead.tries += 1
                 case = self._changed(lead, held)
-            if sum(spec.numel for spec in specs_of(case)) > _MOST_ELEMENTS:
+            if elements(case) > _MOST_ELEMENTS:
                 continue
             outcome = self.attempt(case)
             if outcome and outcome.returned:

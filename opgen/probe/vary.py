@@ -150,7 +150,12 @@ class Varier:
                 yield from (Edit(Facet.FORM, names, form) for names in (group, group[:1]))
 
     def ranks(self, case: Case) -> list[Edit]:
-        return [Edit(Facet.RANK, self.inputs(case), rank) for rank in range(6)]
+        """Every rank; and the first input alone without its batch, or with one."""
+        edits = [Edit(Facet.RANK, self.inputs(case), rank) for rank in range(6)]
+        for spec in self._specs(case)[:1]:
+            ranks = (len(spec.shape) + step for step in (-1, 1))
+            edits += [Edit(Facet.RANK, self.inputs(case)[:1], rank) for rank in ranks if rank >= 0]
+        return edits
 
     def lengths(self, case: Case) -> Iterator[Edit]:
         lists = tuple(a.name for a in self.guesser.free if a.is_list and a.is_tensor)
@@ -179,7 +184,12 @@ class Varier:
                 changes += [((old, new),) for old in olds for new in (number, number + 1)]
         for change in changes:
             yield from self.resizings(case, change)
-        for name in self.inputs(case)[1:4]:
+        inputs = self.inputs(case)
+        for first in self._specs(case)[:1]:
+            batched = tuple(n for n in inputs if specs_in(case[n])[0].shape[:1] == first.shape[:1])
+            for names in dict.fromkeys((batched, inputs[:1])):
+                yield from (Edit(Facet.BATCH, names, size) for size in (0, 1))
+        for name in inputs[1:4]:
             spec = case[name]
             if isinstance(spec, TensorSpec) and spec.shape:
                 yield Edit(Facet.VALUE, (name,), spec._replace(shape=()))

@@ -1,10 +1,9 @@
 """The schema that would be true of what a kernel did."""
 
 from dataclasses import replace
-from itertools import chain, count
-from string import ascii_lowercase
 
 from opgen.schema.model import Alias, Schema, annotated
+from opgen.schema.variants import free_letters
 
 
 def with_write(schema: Schema, name: str) -> Schema:
@@ -46,5 +45,4 @@ def _annotate(schema: Schema, name: str, alias: Alias | None) -> Schema:
 
 
 def _free_set(schema: Schema) -> str:
-    taken = {name for each in (*schema.arguments, *schema.returns) for name in each.alias_sets}
-    return next(n for n in chain(ascii_lowercase, (f"a{i}" for i in count())) if n not in taken)
+    return next(free_letters((*schema.arguments, *schema.returns)))

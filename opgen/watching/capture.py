@@ -13,7 +13,7 @@ from opgen.probe.samples import Sample, case_of
 from opgen.schema.model import Schema
 
 # Of a larger tensor of floats, the first values stand for all. Integers may be indices or offsets.
-_MOST_FLOATS = 1 << 16
+_MOST_FLOATS, _FIRST_FLOATS = 1 << 14, 1021
 
 
 def by_name(schema: Schema, args: Arguments, kwargs: Keywords) -> dict[str, Any]:
@@ -58,7 +58,9 @@ def _densified(backend: Backend, value: Any) -> Any:
 def _compact(spec: TensorSpec) -> TensorSpec:
     if not isinstance(spec.fill, Given) or dtype_kind(spec.dtype) not in ("float", "complex"):
         return spec
-    values = np.frombuffer(spec.fill.raw, spec.fill.dtype)[:_MOST_FLOATS]
+    values = np.frombuffer(spec.fill.raw, spec.fill.dtype)
+    if len(values) > _MOST_FLOATS:
+        values = values[:_FIRST_FLOATS]
     if spec.dtype not in ("float64", "complex128"):
         values = values.astype(np.complex64 if np.iscomplexobj(values) else np.float32)
     return spec._replace(fill=Given(values.dtype.name, values.tobytes()))

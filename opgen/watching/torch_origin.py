@@ -1,5 +1,6 @@
 """What the running torch says of an op: its declaration, and the code that registered it."""
 
+import linecache
 import re
 import sys
 from contextlib import suppress
@@ -13,6 +14,8 @@ import torch
 from opgen.backends import torch_ops
 from opgen.backends.binding import Callee
 from opgen.sources.op import Op
+
+_MAIN_GUARD = re.compile(r"""if __name__ == ["']__main__["']""")
 
 
 def declaration_of(overload: Any) -> Op:
@@ -32,7 +35,7 @@ def callee(op: Op) -> Callee:
 
 
 def imports(op: Op) -> tuple[str, ...]:
-    """Statements that load the op, as far as can be told. They never run the main program."""
+    """Statements that load the op, as far as can be told. A script needs a main guard."""
     if op.namespace == "aten":
         return ()
     files = set(re.findall(r"registered at (.+?\.py):\d+", torch._C._dispatch_dump(op.name)))
@@ -44,7 +47,7 @@ def imports(op: Op) -> tuple[str, ...]:
     names = (names & modules.keys()) or {op.namespace, op.namespace.removesuffix("_C")}
     statements = [f"torch.ops.load_library({path!r})" for path in torch.ops.loaded_libraries]
     for name in sorted(names & modules.keys()):
-        statements += _import_of(name, vars(modules[name]).get("__file__"))
+        statements += _import_of(op, name, vars(modules[name]).get("__file__"))
     return tuple(dict.fromkeys(statements))
 
 
@@ -58,11 +61,18 @@ def _registers(module: ModuleType, namespace: str, files: set[str]) -> bool:
     )
 
 
-def _import_of(name: str, file: str | None) -> list[str]:
+def _import_of(op: Op, name: str, file: str | None) -> list[str]:
     parts = name.split(".")
-    if not file or name.endswith(("__main__", "__mp_main__")) or parts[0] == "torch":
+    if not file or parts[0] == "torch":
         return []
     path = Path(file).resolve()
+    if name.endswith(("__main__", "__mp_main__")):
+        if not any(map(_MAIN_GUARD.match, linecache.getlines(file))):
+            return []
+        search = f"sys.path.insert(0, {str(path.parent)!r})"
+        # `opgen.check` tries its scripts where the program, and so the op, is loaded already.
+        run = f"if not hasattr(torch.ops.{op.namespace}, {op.schema.name!r}):"
+        return ["import runpy", "import sys", search, f"{run} kept = runpy.run_path({str(path)!r})"]
     depth = len(parts) - (path.stem != "__init__")
     if not all(map(str.isidentifier, parts)) or depth >= len(path.parents):
         return []

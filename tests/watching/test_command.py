@@ -53,6 +53,17 @@ def test_torch_is_watched_from_when_the_program_imports_it(shop, write, opgen, p
     assert python("-c", finding["reproducer"]).stderr.endswith("AssertionError: out changed\n")
 
 
+@pytest.mark.torch
+@pytest.mark.parametrize("guard", ['if __name__ == "__main__": ', ""])
+def test_a_reproducer_never_runs_the_program_again(shop, write, opgen, guard):
+    log = shop / "log"
+    work = f"open({str(log)!r}, 'a').write('ran'); torch.ops.shop.scale(*torch.eye(2))"
+    write({"main.py": (shop / "shop.py").read_text() + guard + work})
+    (finding,) = json.loads(opgen("watch", "--format", "json", "main.py").err)["findings"]
+    assert (finding["reproducer"] is not None) == bool(guard)
+    assert log.read_text() == "ran"
+
+
 @pytest.mark.parametrize("target", [["tool/main.py"], ["-m", "tool.main"]])
 def test_the_program_runs_as_under_python(write, opgen, python, target):
     write({"tool/main.py": "import sys\nprint(__name__, sys.argv[1:], sys.path[0])"})

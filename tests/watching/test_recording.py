@@ -88,6 +88,14 @@ def test_a_value_comes_back_as_it_was(tmp_path, value):
         assert (rebuilt.strides, rebuilt.tobytes()) == (value.strides, value.tobytes())
 
 
+def test_large_floats_are_abridged_and_large_integers_are_not():
+    backend, whole = NumpyBackend(), np.arange(20_000)
+    schema = parse_schema("f(Tensor index, Tensor x) -> ()")
+    rebuilt = Builder(backend, 0).build(capture(backend, schema, {"index": whole, "x": whole / 1}))
+    assert (rebuilt["index"] == whole).all()
+    assert (rebuilt["x"] == whole % 1021).all()
+
+
 def test_version_1_stays_readable(tmp_path):
     (case,) = read_recording(recording(tmp_path, TENSOR))["a::f"]
     assert Builder(NumpyBackend(), 0).build(case)["x"].tolist() == [1, 2]

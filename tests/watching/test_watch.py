@@ -179,8 +179,9 @@ def test_a_write_beside_the_declared_one_is_still_found(define):
 
 def test_unusual_tensors_raise_no_alarm():
     class Logged(torch.Tensor):
-        pass
+        __torch_function__ = torch._C._disabled_torch_function_impl
 
+    logged = torch.ones(2).as_subclass(Logged)
     with warnings.catch_warnings(action="ignore"), opgen.watch() as report:
         for _ in range(2):
             x = torch.rand(4, 4)
@@ -189,7 +190,7 @@ def test_unusual_tensors_raise_no_alarm():
             (x.to_sparse() @ x, x.to_sparse_csr() @ x, x.to_sparse().coalesce().values())
             torch.quantize_per_tensor(x, 0.1, 0, torch.qint8).dequantize()
             torch.nested.nested_tensor([x, x[:2]]).relu()
-            (x.as_subclass(Logged) + 1, x[:1].expand(9, 4).sum(), x._lazy_clone() + 1)
+            (logged.add_(1).tolist(), x[:1].expand(9, 4).sum(), x._lazy_clone() + 1)
             torch.func.vmap(torch.func.grad(torch.dot))(x, x)
             torch.func.jvp(torch.mul, (x, x), (x, x))
             torch.full((3,), torch.nan).add(1)

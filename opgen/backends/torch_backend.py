@@ -43,6 +43,9 @@ _SPARSE_PARTS = {
     torch.sparse_csc: ("values", "ccol_indices", "row_indices"),
     torch.sparse_bsc: ("values", "ccol_indices", "row_indices"),
 }
+_LAZY_VIEW_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.Conjugate).add(
+    torch._C.DispatchKey.Negative
+)
 
 
 class _InterceptingMode(TorchDispatchMode):  # type: ignore[misc]
@@ -57,9 +60,12 @@ class _InterceptingMode(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(
         self, func: Any, types: object, args: Arguments = (), kwargs: Keywords | None = None
     ) -> Any:
-        if func is self.target:
+        if func is not self.target:
+            return func(*args, **(kwargs or {}))
+        # A mode runs with these switched off, so a kernel's own conjugate views would read wrong.
+        keys = torch._C._dispatch_tls_local_exclude_set() - _LAZY_VIEW_KEYS
+        with torch._C._ForceDispatchKeyGuard(torch._C._dispatch_tls_local_include_set(), keys):
             return self.interceptor(func, args, kwargs or {})
-        return func(*args, **(kwargs or {}))
 
 
 class TorchBackend(Backend):

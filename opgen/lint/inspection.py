@@ -66,9 +66,7 @@ class Inspection:
     def _run(self, selects: Callable[[Op], bool]) -> list[tuple[Op, Observations]]:
         from opgen.lint.running import run_kernels
 
-        project = self.unit.registry.project
-        root = project.root if project else None
-        options = self.request.run_options(project or self.settings, root)
+        options = self.request.run_options(self.unit.registry.project or self.settings)
         run = run_kernels(self.unit.registry, selects, options, self.progress)
         self.notes += run.notes
         return run.observed

@@ -55,14 +55,12 @@ class Request:
     def selects(self, name: str) -> bool:
         return not self.ops or any(name_matches(name, pattern) for pattern in self.ops)
 
-    def run_options(self, project: Project | None, root: Path | None) -> RunOptions:
+    def run_options(self, project: Project | None) -> RunOptions:
         samples = (*(project.samples if project else ()), *map(absolute, self.samples))
         return RunOptions(
-            root=root,
             imports=tuple(os.path.abspath(t) if os.path.isfile(t) else t for t in self.imports),
             namespaces=self.namespaces,
             samples=tuple(dict.fromkeys(samples)),
-            rules=frozenset(rule.name for rule in self.rules),
             jobs=self.jobs or _usable_cores(),
             seed=self.seed,
             timeout=self.timeout or (project and project.timeout) or RunOptions.timeout,

@@ -47,7 +47,7 @@ def run_kernels(
     found: list[Observations | None] = [None] * len(declared)
     if options.namespaces and not find_spec("torch"):
         raise OpgenError("--torch needs PyTorch, which is not installed where opgen is")
-    if options.namespaces or options.imports or (declared and _project_root(registry, options)):
+    if options.namespaces or options.imports or (declared and _project_root(registry)):
         work = partial(_in_host, registry, declared, selects, options)
         live, found = in_host(work, lambda counts: progress(*counts) if progress else None)
     unreachable = Observations(reason=_UNREACHABLE)
@@ -55,7 +55,7 @@ def run_kernels(
     return Run(observed, [_HOW_TO_BIND] if None in found else [])
 
 
-def _project_root(registry: Registry, options: RunOptions) -> Path | None:
+def _project_root(registry: Registry) -> Path | None:
     project = registry.project
     if not project:
         return None
@@ -78,7 +78,7 @@ def _in_host(
     imports = tuple(statement for target in options.imports for statement in load(target))
     live: list[Op] = []
     targets: dict[Op, Target] = {}
-    if root := _project_root(registry, options):
+    if root := _project_root(registry):
         from opgen.probe.project_target import ProjectTarget
 
         targets = dict.fromkeys(declared, ProjectTarget(root, registry, options.device))

@@ -1,17 +1,16 @@
 """Apply lint's rules and the project's waivers to what was seen."""
 
-import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
-from importlib.resources import files
+from functools import cached_property
 
 from opgen.checks.apply import running_findings
+from opgen.checks.excuses import is_on_purpose
 from opgen.checks.rule import Finding
 from opgen.lint.request import Request
 from opgen.probe.effects import Observations
 from opgen.report.model import OpRow, Report, counted
-from opgen.sources.op import Op, name_matches
+from opgen.sources.op import Op
 from opgen.sources.project import Project
 from opgen.sources.waivers import Waivers, read_waivers
 from opgen.sources.workspace import default_paths, read_units
@@ -73,14 +72,8 @@ class Judge:
         )
 
 
-@cache
-def _on_purpose() -> dict[str, list[str]]:
-    return tomllib.loads(files("opgen.watching").joinpath("on_purpose.toml").read_text("utf-8"))
-
-
 def _is_on_purpose(finding: Finding) -> bool:
-    patterns = _on_purpose().get(finding.rule, ())
-    return any(name_matches(finding.op_name or "", pattern) for pattern in patterns)
+    return is_on_purpose(finding.rule, finding.op_name or "")
 
 
 def _rows(tallies: Sequence[Tally]) -> list[OpRow]:

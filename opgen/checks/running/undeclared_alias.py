@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from opgen.checks.excuses import excuse
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.checks.running.corrections import with_alias
 from opgen.probe.effects import Kind, Observations
@@ -39,5 +40,6 @@ def undeclared_alias(op: Op, seen: Observations) -> Iterator[Finding]:
             continue
         fixed = with_alias(op.schema, name, witness.results[0])
         message = f"returns an alias of `{name}`, which its schema does not declare"
+        message += excuse("undeclared-alias", op, seen)
         advice = f"return a copy, or declare {fixed.argument(name)} and annotate the result alike"
         yield Finding(op, name, message, witness, str(fixed), advice, severity=severity)

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from opgen.checks.excuses import excuse
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.checks.running.corrections import with_write
 from opgen.probe.effects import Kind, Observations
@@ -39,4 +40,5 @@ def undeclared_mutation(op: Op, seen: Observations) -> Iterator[Finding]:
     for name, witness in seen.of(Kind.WRITES):
         fixed = with_write(op.schema, name)
         message = f"writes `{name}`, which its schema declares read-only"
+        message += excuse("undeclared-mutation", op, seen)
         yield Finding(op, name, message, witness, str(fixed), str(fixed.argument(name)))

@@ -18,12 +18,11 @@ from typing import Any
 
 import torch
 
+from opgen.checks.excuses import LOOSE_TAG, is_on_purpose
+
 Finding = dict[str, Any]
 
-# PyTorch's source says that these hide an alias from autograd by design, or exist for its tests.
-ON_PURPOSE = ("_unsafe_view", "lift", "unsafe_split", "unsafe_split_with_sizes")
 TEST_ONLY = ("_test_", "_foobar")
-TAG = "maybe_aliasing_or_mutating"
 
 INTRODUCTION = """\
 # What opgen finds in PyTorch {release}
@@ -51,21 +50,22 @@ def fails(finding: Finding) -> bool:
     return f"AssertionError: {finding['detail']}" in done.stderr
 
 
-def mark(name: str) -> str:
-    base, _, overload = name.partition(".")
-    if base in ON_PURPOSE:
+def mark(finding: Finding) -> str:
+    base, _, overload = finding["op"].removeprefix("aten::").partition(".")
+    if is_on_purpose(finding["rule"], finding["op"]):
         return "on purpose"
     if base.startswith(TEST_ONLY):
-        return "test op"
+        return "an op for PyTorch's own tests"
     tags = getattr(getattr(torch.ops.aten, base), overload or "default").tags
-    return f"tagged `{TAG}`" if TAG in {tag.name for tag in tags} else ""
+    return f"tagged `{LOOSE_TAG}`" if LOOSE_TAG in {tag.name for tag in tags} else ""
 
 
 def row(finding: Finding) -> str:
     name = finding["op"].removeprefix("aten::")
     argument = f"`{finding['argument']}`" if finding["argument"] else ""
     seen = f"`{finding['detail']}`"
-    return f"| `{name}` | {argument} | {finding['condition'] or ''} | {seen} | {mark(name)} |"
+    cells = f"`{name}`", argument, finding["condition"] or "", seen, mark(finding)
+    return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:

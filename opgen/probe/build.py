@@ -17,6 +17,10 @@ from opgen.schema.model import Schema
 Lender = Callable[[str, bytes], bytes | memoryview]
 
 
+class UnbuildableError(Exception):
+    """The recipe is at fault, and no kernel has seen it."""
+
+
 def fill_seed(seed: int, name: str, path: Sequence[int]) -> int:
     """Different for each tensor of a call, so that copying one to another shows."""
     return crc32(f"{seed} {name} {list(path)}".encode())
@@ -50,9 +54,10 @@ class Builder:
             tensor = self.backend.tensor(lend(name, image) if lend else image, view)
             if value.form == "dense":
                 return tensor
-            if value.form not in self.backend.dialect.forms:
-                raise TypeError(f"opgen cannot make a tensor of the kind {value.form}")
-            return self._function(self.backend.dialect.forms[value.form].format("x"))(tensor)
+            try:
+                return self._function(self.backend.dialect.forms[value.form].format("x"))(tensor)
+            except Exception as error:
+                raise UnbuildableError(f"opgen cannot make a {value.form} tensor") from error
         if isinstance(value, Token):
             if value.kind == SOURCE:
                 sample = self._sample(value.name)

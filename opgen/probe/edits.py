@@ -47,7 +47,9 @@ class Edit(NamedTuple):
         return map_specs(value, self._changed_tensor)
 
     def _changed_tensor(self, spec: TensorSpec) -> TensorSpec:
-        if self.facet is Facet.LAYOUT and not layouts.fits(self.value, spec.shape):
+        # A poisoned tensor is a destination, whose shape is known only once it has been fitted.
+        is_sized = spec.fill != "poison"
+        if self.facet is Facet.LAYOUT and is_sized and not layouts.fits(self.value, spec.shape):
             return spec
         if self.facet is Facet.BATCH:
             return spec._replace(shape=(self.value, *spec.shape[1:])) if spec.shape else spec

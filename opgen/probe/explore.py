@@ -13,8 +13,9 @@ from opgen.probe.search import Search, is_substantial
 from opgen.probe.trial import Depth, Outcome
 from opgen.probe.vary import UNKNOWN_STRING, Varier
 
-_PATIENCE, _MOST_GUESSES = 400, 1500
+_PATIENCE, _MOST_GUESSES = 300, 1200
 _LARGEST_COMBINED = 2048
+_RICH = 4
 _MOST_REPAIRS = 24
 _LARGE_SIZES = (1_100, 70_000)
 _LAYOUTS_BY_RANK = {1: ("gapped",), 3: ("column-major",), 4: ("column-major", "channels-last")}
@@ -45,8 +46,7 @@ class Explorer:
         roots = [root for root in given if self.prober.explore(root, Depth.THOROUGH).returned]
         if given and not roots:
             self.refusal = self.prober.explore(given[0]).error
-        if not roots and (found := self.search.find(_PATIENCE, _MOST_GUESSES)):
-            roots = [Variation(self._enlarged(self._tamed(found.case)))]
+        roots = roots or self._found()
         if not roots:
             return
         roots += self._with_optionals(roots[0].base)
@@ -60,6 +60,19 @@ class Explorer:
             for root in roots:
                 everything = tuple(name for name, value in root.base.items() if specs_in(value))
                 self._try(root, [Edit(Facet.LAYOUT, everything, "plain")])
+
+    def _found(self) -> list[Variation]:
+        found = self.search.find(_PATIENCE, _MOST_GUESSES)
+        if not found and self._lavish:
+            found = self.search.find(3 * _PATIENCE, 3 * _MOST_GUESSES)
+        if not found:
+            return []
+        case = self._enlarged(self._tamed(found.case))
+        for _ in range(2):
+            if _richness(case) >= _RICH or not (found := self.search.find(150, 300)):
+                break
+            case = max(case, self._enlarged(self._tamed(found.case)), key=_richness)
+        return [Variation(case)]
 
     def _tamed(self, case: Case) -> Case:
         """Undo what the search changed to no purpose, so that a condition can be told from it."""
@@ -243,6 +256,14 @@ class Explorer:
             if outcome.largest * 64 > _LARGEST_RESULT or (power > 1 and not self._lavish):
                 return
             numel, result = target, outcome.largest
+
+
+def _richness(case: Case) -> int:
+    """How much there is to get wrong in the first tensor, up to `_RICH`."""
+    first = next(iter(specs_of(case)), None)
+    if not first:
+        return _RICH
+    return min(first.numel, _RICH)
 
 
 def _is_big(edit: Edit) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from opgen.probe.build import UnbuildableError
 from opgen.probe.case import (
     Case,
     TensorSpec,
@@ -69,7 +70,8 @@ class Search:
     ) -> Outcome | None:
         last_news = 0
         for count in range(most):
-            if count - last_news > patience:
+            # A kernel with a single message, whatever it is given, has little to teach.
+            if count - last_news > (patience if len(leads) > 1 else patience // 2):
                 break
             lead = None
             opening = count < len(_OPENING_SHAPES) and _DEATH not in leads
@@ -89,7 +91,11 @@ class Search:
                 # A death names nothing. Flags and optionals are what leads to other code.
                 switches = (a.name for a in self.guesser.free if not a.is_tensor or a.is_optional)
                 leads.setdefault(_DEATH, _Lead(case, Clues(_DEATH, tuple(switches)), 0))
-            elif outcome and outcome.error:
+            elif (
+                outcome
+                and outcome.error
+                and not outcome.error.startswith(UnbuildableError.__name__)
+            ):
                 clues = self._clues(outcome.error, case)
                 known = leads.get(clues.topic)
                 if not known:
@@ -125,7 +131,8 @@ class Search:
             rank = rng.choice((1, 2, 2, 3, 3, 4, 4, 5))
             shape = (size,) * rank if size < 8 else ((2,) * 4 + (size, size))[-rank:]
             dtype = rng.choice(guesser.backend.dtypes) if rng.random() < 0.15 else "float32"
-            model = TensorSpec(shape, dtype, guesser.fill(), form=rng.choice(forms))
+            form = rng.choice(forms) if forms[0] != "dense" or rng.random() < 0.05 else "dense"
+            model = TensorSpec(shape, dtype, guesser.fill(), form=form)
             yield guesser.whole_case(model, generous=rng.random() < 0.4)
 
     def _changed(self, lead: _Lead, held: Collection[str]) -> Case:
@@ -182,7 +189,7 @@ class Search:
         rng, shape = self.rng, list(spec.shape)
         forms = [f for f in (*clues.forms, *self.guesser.subject.forms) if f != spec.form]
         forms = [form for form in forms if form in self.guesser.backend.dialect.forms]
-        if (forms or spec.form != "dense") and rng.random() < (0.4 if clues.forms else 0.05):
+        if (forms or spec.form != "dense") and rng.random() < (0.4 if clues.forms else 0.02):
             return spec._replace(form=rng.choice((*forms, "dense")))
         if rng.random() < (0.5 if clues.about_dtype else 0.03):
             return spec._replace(dtype=self._dtype(clues))

@@ -43,15 +43,19 @@ def test_known_faults_and_sound_ops(opgen, native_functions, run_scripts):
         ("undeclared-mutation", "aten::instance_norm", "running_var"),
         ("undeclared-alias", "aten::dropout", "input"),
         ("undeclared-alias", "aten::native_dropout", "input"),
+        ("undeclared-alias", "aten::_unsafe_view", "self"),
         ("variant-mismatch", "aten::narrow_copy.out", "out"),
+        ("variant-mismatch", "aten::triu.out", "out"),
     }
-    sound = ["clone", "add_.Tensor", "view", "bernoulli.out", "empty.out", "zeros_like"]
+    sound = ["clone", "add_.Tensor", "view", "bernoulli.out", "empty.out", "linalg_pinv.out"]
     result = lint(opgen, native_functions, *sound, *(op[6:] for _, op, _ in faulty))
     assert set(result.findings) >= faulty
     assert [found for found in result.findings if found[1][6:] in sound] == []
     assert {row["status"] for row in result.json["ops"]} == {"checked"}
     severities = {f["op"]: f["severity"] for f in result.json["findings"] if "alias" in f["rule"]}
-    assert severities == {"aten::dropout": "warning", "aten::native_dropout": "error"}
+    assert (severities["aten::dropout"], severities["aten::native_dropout"]) == ("warning", "error")
+    marked = [f["op"] for f in result.json["findings"] if f["message"].endswith("(on purpose)")]
+    assert marked == ["aten::_unsafe_view"]
     errors = [f["reproducer"] for f in result.json["findings"] if f["severity"] == "error"]
     assert set(run_scripts(errors)) == {"fails"}
 

@@ -14,11 +14,19 @@ if TYPE_CHECKING:
     from opgen.sources.entry import Entry
 
 _LEADING_NAME = re.compile(r"\s*(?:(\w+)::)?(\w+(?:\.\w+)?)\s*(?:\(|$)", re.ASCII)
+# A tensor argument anywhere, or a first argument with a type and a name, and then an arrow.
+_TYPED = re.compile(r"[(,]\s*+Tensor\b[^,)]*\w|\A[^(]*+\(\s*+[^\s,():]++\s++\w(?s:.*?)->")
 
 
-def looks_like_schema(text: str) -> bool:
-    """A name and an opening bracket, which is enough to hold the rest to the grammar."""
-    return re.match(r"\s*[\w:.]+\s*\(", text) is not None
+def is_surely_schema(text: str) -> bool:
+    """For a string given to something that may be no library, where prose is no broken schema."""
+    if not re.match(r"\s*[\w:.]+\s*\(", text):
+        return False
+    try:
+        parse_schema(text)
+    except SchemaError:
+        return _TYPED.search(text) is not None
+    return True
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,8 @@ _TOKEN = re.compile(
 )
 _REST_OF_LINE = re.compile(r"(?:\\\r?\n|[^\r\n])*+")
 _CLOSERS = {")": "(", "]": "[", "}": "{"}
-_WAIVER = re.compile(r"/[/*]+\s*opgen:")
+# It may follow another tool's comment, or be one line of a block comment.
+_WAIVER = re.compile(r"(?:(?://|/\*)[/*!]{0,2}|(?<=[\r\n])[ \t]*+\*?)[ \t]*+opgen:[^\r\n]*")
 
 
 class Token(NamedTuple):
@@ -95,8 +96,9 @@ def lex(file: SourceFile) -> Lexed:
         elif kind == "joint" or branches.is_dead or (in_directive and not is_macro):
             continue
         elif kind == "comment":
-            if _WAIVER.match(text):
-                lexed.comments.append(Span(file, *match.span()))
+            if "opgen:" in text:
+                waivers = _WAIVER.finditer(file.text, *match.span())
+                lexed.comments += (Span(file, *waiver.span()) for waiver in waivers)
         else:
             index = len(lexed.tokens)
             body = opened["{"][-1] if opened["{"] else -1

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from opgen.schema.parser import MAX_SCHEMA_LENGTH
-from opgen.sources.contents import Contents, looks_like_schema
+from opgen.sources.contents import Contents, is_surely_schema
 from opgen.sources.cpp_lexer import lex
 from opgen.sources.op import Site
 from opgen.sources.text import Literal, SourceFile, Span, joined
@@ -17,6 +17,7 @@ _LIBRARY_MACRO = re.compile(r"\w*TORCH_LIBRARY(?!_IMPL)\w*")
 # These use the name as it is written. Any other macro round them expands it first.
 _LITERAL_MACROS = re.compile(r"(?:STABLE_)?TORCH_LIBRARY(?:_FRAGMENT)?")
 _PASS_THROUGH = frozenset({"schema", "parseSchema", "string"})
+_DECLARES_NOTHING = re.compile("IMPL|CHECK|ASSERT|WARN|ERROR|THROW|LOG(?![A-Z])")
 _MAX_WRAPPERS = 8
 
 
@@ -120,7 +121,7 @@ class _Reader:
                 literal = None
             # pybind11's `def` takes a bare name. So may a library's, if C++ types imply the rest.
             if literal and (
-                looks_like_schema(literal.value) or (is_library and "(" in literal.value)
+                "(" in literal.value if is_library else is_surely_schema(literal.value)
             ):
                 self.declare(literal, at, self.libraries.get(receiver, ""))
             elif is_library or (literal and name == "op"):
@@ -128,13 +129,10 @@ class _Reader:
             else:
                 return False
             return True
-        if block and name.isupper():  # A project's own macro round `m.def`.
+        # A project's own macro round `m.def`.
+        if block and name.isupper() and not _DECLARES_NOTHING.search(name):
             for literal in filter(None, map(self.string, arguments)):
-                if (
-                    looks_like_schema(literal.value)
-                    and "->" in literal.value
-                    and "IMPL" not in name
-                ):
+                if "->" in literal.value and is_surely_schema(literal.value):
                     self.declare(literal, at, "")
                     return True
         return False
@@ -186,24 +184,31 @@ class _Reader:
         return not any(self.code.tokens[at].is_string or self.code.text(at) == "#" for at in body)
 
     def declare(self, literal: Literal, at: int, namespace: str) -> None:
-        token, block = self.code.tokens[at], self.block
+        block = self.block
         namespace = namespace or (block.namespace if block else "")
         # An op whose library is unknown is compared only with those of the same block.
         known = bool(namespace) or "::" in literal.value.partition("(")[0]
         library = "" if known else f"{self.file.path}:{block.spelling if block else ''}"
-        always = block and token.body == block.body and not (token.branch or token.in_macro)
-        scope = (
-            ""
-            if always
-            else f"{self.file.path}:{token.branch}:{token.body}:{token.in_macro and at}"
-        )
         call = range(at, self.code.partners[at + 1])
         tags = frozenset(self.code.text(i + 2) for i in call if self.code.text(i) == "Tag")
-        site = Site(library, scope)
+        site = Site(library, self.scope(at))
         self.contents.declare(
             literal, namespace or self.namespace, self.extent(at), tags=tags, site=site
         )
 
+    def scope(self, at: int) -> str:
+        """A name for the declarations that are made whenever this one is. Empty if it always is."""
+        token, lead = self.code.tokens[at], self.code.text(self.first_token(at) - 1)
+        is_alone = token.in_macro or lead in (")", "else")  # An `if` with no braces.
+        if self.block and token.body == self.block.body and not (token.branch or is_alone):
+            return ""
+        return f"{self.file.path}:{token.branch}:{token.body}:{is_alone and at}"
+
     def extent(self, at: int) -> Span:
-        tokens = self.code.tokens
-        return Span(self.file, tokens[at].start, tokens[self.code.partners[at + 1]].end)
+        tokens, first = self.code.tokens, self.first_token(at)
+        return Span(self.file, tokens[first].start, tokens[self.code.partners[at + 1]].end)
+
+    def first_token(self, at: int) -> int:
+        """That of `m` in `m.def`, and else the call's own name."""
+        is_method = self.code.text(at - 1) in (".", "->")
+        return at - 2 if is_method and self.code.text(at - 2).isidentifier() else at

@@ -51,6 +51,14 @@ def inferred_schema(
     return joined([*parts, placed(f") -> {_results(function.returns)}")])
 
 
+def why_not_written(name: str, function: Function) -> str | None:
+    """Why torch would refuse `name` in `mutates_args`."""
+    for parameter in function.args.args + function.args.kwonlyargs:
+        if parameter.arg == name:
+            return None if "Tensor" in _type(parameter.annotation) else "is not a tensor"
+    return "is not a parameter"
+
+
 def last_name(node: ast.expr | None) -> str:
     """`Tensor` for both `Tensor` and `torch.Tensor`."""
     return node.id if isinstance(node, ast.Name) else getattr(node, "attr", "")

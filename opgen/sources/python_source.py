@@ -9,15 +9,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from opgen.sources.contents import Contents, Problem, looks_like_schema
+from opgen.sources.contents import Contents, Problem, is_surely_schema
 from opgen.sources.op import Decorator, Site
-from opgen.sources.python_hints import Function, UnknownHintError, inferred_schema, last_name
+from opgen.sources.python_hints import (
+    Function,
+    UnknownHintError,
+    inferred_schema,
+    last_name,
+    why_not_written,
+)
 from opgen.sources.python_strings import Strings
 from opgen.sources.text import Literal, SourceFile, Span, joined
 
 _DECORATORS = ("custom_op", "triton_op")
 # One pattern for each word, since a pattern that begins with a fixed word is searched far faster.
-_MAY_DECLARE = [re.compile(rf"{word}(?:\s*\(| as )") for word in ("define", *_DECORATORS)]
+_MAY_DECLARE = [re.compile(r"define(?:\s*\(| as )"), re.compile("mutates_args")]
 _LIBRARIES = ("Library", "_scoped_library")
 
 
@@ -45,6 +51,7 @@ class _Reader:
         self.imported: dict[str, str] = {}
         self.functions: dict[str, Function] = {}
         self.decorated: dict[ast.expr, Function] = {}
+        self.decorator_names: set[str] = set()
         self.scope = ""
 
     def read(self) -> Contents:
@@ -59,13 +66,15 @@ class _Reader:
                     | ast.withitem(value, target)
                 ):
                     self.note_library(target, value)
+                    if value and self.called(value) in _DECORATORS:
+                        self.decorator_names.add(_dotted(target))
                 case ast.FunctionDef() | ast.AsyncFunctionDef():
                     self.functions[node.name] = node
                     self.decorated |= dict.fromkeys(node.decorator_list, node)
                 case ast.Call(function) if self.called(function) == "define":
                     self.define(node)
-                case ast.Call(function) if self.called(function) in _DECORATORS:
-                    self.custom_op(node)
+                case ast.Call() if mutates := _argument(node, None, "mutates_args"):
+                    self.custom_op(node, mutates)
         if "opgen:" in self.file.text:
             self.contents.comments += _comments(self.file)
         return self.contents
@@ -106,15 +115,18 @@ class _Reader:
     def passes_for_schema(self, node: ast.expr, owner: str) -> bool:
         """Many things have a `define`, and an imported library is not known to be one."""
         if literal := self.strings.literal(node):
-            text = literal.value
-            return looks_like_schema(text) and ("->" in text or "Tensor" in text)
+            return is_surely_schema(literal.value)
         return ") ->" in self.strings.span(node).text or "lib" in owner.lower()
 
-    def custom_op(self, call: ast.Call) -> None:
-        mutates, schema = _argument(call, None, "mutates_args"), _argument(call, None, "schema")
-        if mutates is None:  # Some other library's decorator.
-            return
+    def custom_op(self, call: ast.Call, mutates: ast.expr) -> None:
+        """torch's decorator, or a project's own wrapper, which takes `mutates_args` too."""
+        called, schema = self.called(call.func), _argument(call, None, "schema")
         name = self.strings.literal(_argument(call, 0, "name"))
+        if called == "infer_schema":  # Its result goes to `define`, where it is counted.
+            return
+        if called not in _DECORATORS and _dotted(call.func) not in self.decorator_names:
+            self.declare(call, [None])  # Only running the wrapper shows what it declares.
+            return
         passed = last_name(_argument(call, 1, "fn"))
         function = self.decorated.get(call) or self.functions.get(passed)
         inferred = schema is None or (isinstance(schema, ast.Constant) and schema.value is None)
@@ -147,10 +159,9 @@ class _Reader:
                 raise UnknownHintError
         if None in names:
             raise UnknownHintError
-        parameters = [p.arg for p in function.args.args + function.args.kwonlyargs]
         for name in filter(None, names):
-            if name.value not in parameters:
-                message = f"mutates_args names `{name.value}`, which is not a parameter"
+            if objection := why_not_written(name.value, function):
+                message = f"mutates_args names `{name.value}`, which {objection}"
                 self.contents.problems.append(
                     Problem("invalid-schema", message, name.span(), op.value)
                 )
@@ -165,9 +176,10 @@ class _Reader:
         **details: Any,
     ) -> None:
         extent = self.strings.span(call)
-        if function := self.decorated.get(call):  # A waiver may stand by any parameter.
+        if function := self.decorated.get(call):  # A waiver may stand anywhere in its header.
             header_end = self.strings.span(function.returns or function.body[0]).start
-            extent = Span(self.file, extent.start, header_end)
+            first = self.strings.span(function.decorator_list[0]).start
+            extent = Span(self.file, first, header_end)
         known = [part for part in parts if part]
         if len(known) < len(parts):
             self.contents.unread.append(extent)

@@ -73,7 +73,10 @@ def read_waivers(project: Project | None, files: Iterable[Contents] = ()) -> Wai
     waivers = _configured(project) if project else []
     problems: list[Problem] = []
     for contents in files:
-        extents = sorted(contents.extents, key=lambda e: e.span.start) if contents.comments else []
+        if not contents.comments:
+            continue
+        extents = [*contents.extents, *(Extent(None, span) for span in contents.unread)]
+        extents.sort(key=lambda extent: extent.span.start)
         for comment in contents.comments:
             try:
                 waivers += _commented(comment, extents)
@@ -105,11 +108,25 @@ def _covered(comment: Span, extents: list[Extent]) -> Extent | None:
     before = extents[index - 1] if index else None
     if before and comment.start <= file.line_end(max(before.span.end - 1, 0)):
         return before
-    if index < len(extents):
-        between = LINE_END.split(file.text[comment.end : extents[index].span.start])[1:-1]
-        if all(map(_COMMENT_LINE.match, between)):
-            return extents[index]
-    return None
+    after = extents[index] if index < len(extents) else None
+    if after and not _only_comments(file.text[comment.end : after.span.start]):
+        after = None
+    # An indented comment that ends a YAML entry is that entry's.
+    if before and _only_comments(file.text[before.span.end : comment.start]):
+        rivals = [before, after] if after else [before]
+        if all(_indent(comment) > _indent(extent.span) for extent in rivals):
+            return before
+    return after
+
+
+def _only_comments(between: str) -> bool:
+    """Whether each whole line of the text is a comment."""
+    return all(map(_COMMENT_LINE.match, LINE_END.split(between)[1:-1]))
+
+
+def _indent(span: Span) -> int:
+    lead = span.file.text[span.file.line_start(span.start) : span.start]
+    return len(lead) - len(lead.lstrip())
 
 
 def _configured(project: Project) -> list[Waiver]:

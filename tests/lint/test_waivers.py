@@ -106,3 +106,35 @@ def test_waivers_answer_for_ops_that_no_file_declares(write):
     assert waivers.waives("undeclared-mutation", "aten::batch_norm", "running_mean")
     assert not waivers.waives("undeclared-mutation", "other::batch_norm", "running_mean")
     assert not waivers.waives("non-tensor-write", "f", "m")
+
+
+def test_a_comment_that_ends_an_entry_is_that_entrys(lint):
+    result = lint(
+        """
+        - func: f(Tensor x) -> ()
+          # opgen: ignore[no-effect] it prints
+        - func: g(Tensor x) -> ()
+        - func: h(Tensor x) -> ()
+          # opgen: ignore[no-effect] it prints
+        """
+    )
+    assert result.findings == [("no-effect", "g", None)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "/*\n * WAIVER\n */\nm.def(SCHEMA);",
+        "m.def(SCHEMA);  // NOLINT // WAIVER",
+        "// WAIVER\nm\n  .def(SCHEMA);",
+    ],
+)
+def test_a_waiver_in_cpp_may_share_its_comment(lint, text):
+    text = text.replace("WAIVER", "opgen: ignore[no-effect] it prints")
+    text = text.replace("SCHEMA", '"f(Tensor x) -> ()"')
+    report = lint({"ops.cpp": f"TORCH_LIBRARY(ns, m) {{\n{text}\n}}"}).json
+    assert (report["findings"], report["waived"]) == ([], 1)
+
+
+def test_a_waiver_on_a_declaration_that_cannot_be_read_is_no_error(lint):
+    assert lint({"ops.py": "lib.define(make())  # opgen: ignore[no-effect] it prints"}).status == 0

@@ -109,3 +109,27 @@ def test_a_legacy_encoding_is_kept(lint, tmp_path):
 def test_tags_are_read(write):
     folder = write({"a.cpp": library('m.def("f() -> int", {at::Tag::nondeterministic_seeded});')})
     assert read_registry([folder]).ops[0].tags == {"nondeterministic_seeded"}
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        'TORCH_CHECK(ok, "check(Tensor x) -> failed");',
+        'REPORT("cudaMalloc(pointer) -> error");',
+        'm.class_<Stack>("Stack").def("push(x)", &Stack::push);',
+    ],
+)
+def test_prose_in_a_library_is_no_broken_schema(lint, statement):
+    result = lint({"ops.cpp": library(statement)})
+    assert (result.findings, result.ops) == ([], [])
+
+
+def test_a_broken_schema_in_an_own_macro_is_reported(lint):
+    result = lint({"ops.cpp": library('OUR_DEF(m, "f(double x) -> Tensor");')})
+    assert result.findings == [("invalid-schema", "ns::f", None)]
+
+
+def test_the_arms_of_an_if_without_braces_may_repeat_a_name(lint):
+    body = 'if (cuda) m.def("f(Tensor x) -> Tensor");\nelse m.def("f(int x) -> Tensor");'
+    result = lint({"ops.cpp": library(body)})
+    assert (result.findings, result.ops) == ([], ["ns::f"])

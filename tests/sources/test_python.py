@@ -121,3 +121,49 @@ def test_static_runs_nothing_that_it_reads(opgen, write):
     )
     assert sorted(opgen("lint", "--static", ".", "--format", "json").ops) == ["f", "g"]
     assert not (folder / "ran").exists()
+
+
+def test_a_name_that_stands_for_custom_op_is_read(lint):
+    text = """
+        if is_recent:
+            register = torch.library.custom_op
+        else:
+            register = do_nothing
+
+        @register("ns::f", mutates_args=())
+        def f(x: torch.Tensor) -> None: ...
+    """
+    assert lint({"ops.py": text}).findings == [("no-effect", "ns::f", None)]
+
+
+def test_an_own_wrapper_is_counted_as_unread(lint):
+    text = """
+        register(op_name="f", op_func=f, mutates_args=["x"])
+        schema = torch.library.infer_schema(f, mutates_args=["x"])
+        self.define("forward(self, x) -> Tensor")
+    """
+    report = lint({"ops.py": text}).json
+    assert (report["findings"], [place["line"] for place in report["unread"]]) == ([], [1])
+
+
+def test_findings_on_a_custom_op_speak_of_its_hints(lint):
+    text = """
+        @torch.library.custom_op("ns::f", mutates_args=("n",))
+        def f(n: int, mask: torch.Tensor = None) -> torch.Tensor: ...
+    """
+    assert lint({"ops.py": text}).messages == [
+        "mutates_args names `n`, which is not a tensor",
+        "f gives `mask` the default `None`, but it is not optional;"
+        " put its type hint in `Optional[...]`",
+    ]
+
+
+def test_a_waiver_may_stand_above_an_outer_decorator(lint):
+    text = """
+        # opgen: ignore[no-effect] it prints
+        @traced
+        @torch.library.custom_op("ns::f", mutates_args=())
+        def f(x: torch.Tensor) -> None: ...
+    """
+    report = lint({"ops.py": text}).json
+    assert (report["findings"], report["waived"]) == ([], 1)

@@ -43,15 +43,17 @@ def invalid_default(op: Op, registry: Registry) -> Iterator[Finding]:
     ```
     """
     for argument in op.schema.arguments:
-        if argument.default and (misfit := _misfit(argument, argument.default.value)):
+        if argument.default and (misfit := _misfit(op, argument, argument.default.value)):
             message = f"gives `{argument.name}` the default `{argument.default.text}`, {misfit}"
             yield Finding(op, argument.name, message)
 
 
-def _misfit(argument: Argument, value: Constant | tuple[Constant, ...]) -> str | None:
+def _misfit(op: Op, argument: Argument, value: Constant | tuple[Constant, ...]) -> str | None:
     name, type_ = innermost(argument.type).name, required(argument.type)
     if name not in _FITS or (value is None and argument.is_optional):
         return None
+    if value is None and op.decorator and op.decorator.inferred:
+        return "but it is not optional; put its type hint in `Optional[...]`"
     if value is None:
         return f"but it is not optional; write `{argument.type}?`"
     if isinstance(type_, ListOf) != isinstance(value, tuple):

@@ -100,7 +100,7 @@ class Entry:
     def split(self, node: Node) -> list[Word]:
         if not isinstance(node, Scalar) or node.is_null:
             return []
-        if node.value.isidentifier():
+        if node.value.replace(".", "_").isidentifier():
             return [Word(node.value, self.span(node))]
         literal = node.literal(self.file)
         return [Word(word[0], literal.span(*word.span())) for word in _WORD.finditer(literal.value)]

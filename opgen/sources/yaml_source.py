@@ -24,8 +24,9 @@ _WAIVER = re.compile(r"(?<!\S)#[ \t]*opgen:[^\r\n]*")
 # What sets a list of ops apart from other YAML with `func` or `op` keys, such as a JSON patch.
 _DECLARES_OPS = re.compile(
     r"""
-      \bfunc['"]?[ \t]*:\s*(?:[>|&]\S*\s+)*['"]?[\w:.]+[ \t]*\(
-    | (?:\b(?:func|op)['"]?:|-)[ \t]+['"]?(?:aten::\w|\w+\.(?:\w*out|Tensor|Scalar)\b)
+      \bfunc['"]?[ \t]*:\s*+(?:[>|&!]\S*+\s++|\#.*+\s++){0,20}+['"]?[\w:.]+[ \t]*\(
+      [^:]*?(?:->|\bTensor\b)
+    | (?:\b(?:func|op)['"]?:|-)[ \t]+['"]?(?:aten::\w|\w+\.(?:(?:\w+_)?out|Tensor|Scalar)\b)
     | \b(?:func|op):[ \t]+[\w:.]+\s+(?:dispatch|kernels):
     | ^(?:cpp_namespace|full_codegen):
     """,
@@ -102,7 +103,9 @@ class _Reader:
         keys = {key for table in tables for key in table.keys}
         if self.versions or keys & {"acl_op", "op_api", "gen_opapi"}:
             self.dialect = Dialect.ASCEND
-        elif keys & {"op", "kernels", "type_constraint"}:
+        elif "type_constraint" in keys or (
+            keys & {"op", "kernels"} and any(map(_is_executorch, tables))
+        ):
             self.dialect = Dialect.EXECUTORCH
         if self.in_project:
             return
@@ -201,6 +204,13 @@ def _subject(item: Node) -> Node | None:
 
 def _is_entry(item: Node) -> bool:
     return isinstance(item, Table) and _subject(item) is not None
+
+
+def _is_executorch(entry: Table) -> bool:
+    """Another vendor may have its own use for `op` or `kernels`."""
+    kernels = entry.values.get("kernels")
+    has_kernels = isinstance(kernels, Items) and all(isinstance(k, Table) for k in kernels.items)
+    return has_kernels or ("op" in entry.keys and "func" not in entry.keys)
 
 
 def _is_name(node: Node | None) -> bool:

@@ -138,3 +138,9 @@ def test_variants_of_pytorchs_file_are_those_that_torchgen_generates(opgen, nati
         assert sorted(ours.out.splitlines()) == sorted(theirs)
     else:  # Older torchgen skips composite `core` ops too.
         assert set(ours.out.splitlines()) >= set(theirs)
+
+
+@pytest.mark.parametrize("field", ["kernels: fused", "kernels: [a, b]", "op: Relu"])
+def test_a_vendor_may_have_its_own_use_for_a_key_of_executorch(lint, field):
+    result = lint(f"- func: f(Tensor self, Tensor(a!) seen) -> Tensor\n  {field}\n")
+    assert result.findings == [("missing-variant", "f", "seen")]

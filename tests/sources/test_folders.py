@@ -101,3 +101,21 @@ def test_settings_say_what_to_read_from_any_folder(opgen, write):
 def test_a_bad_setting_is_named(lint, setting, complaint):
     with pytest.raises(OpgenError, match=complaint):
         lint({"pyproject.toml": f"[tool.opgen]\n{setting}\n", "ops.yaml": OP("f")})
+
+
+@pytest.mark.parametrize("lead", [">-  # folded\n    ", "!!str ", "# below\n    "])
+def test_a_file_is_recognised_whatever_precedes_its_schema(lint, lead):
+    assert lint({"ops.yaml": f"- func: {lead}f(Tensor x) -> Tensor\n"}).ops == ["f"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'steps:\n- func: print("hi")\n- func: np.mean(x)\n  note: a -> b\n',
+        "- result.stdout\n- job.timeout\n",
+        "{% if debug %}\n- run.stdout\n{% endif %}\n",
+    ],
+)
+def test_calls_and_attributes_in_other_yaml_are_no_ops(lint, text):
+    result = lint({"tasks.yaml": text})
+    assert (result.findings, result.ops) == ([], [])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -34,7 +34,7 @@ class Registry:
     problems: list[Problem] = field(default_factory=list)
     unresolved: list[BareName] = field(default_factory=list)
     is_partial: bool = False
-    _forms: dict[Hashable, defaultdict[Hashable, list[Op]]] = field(default_factory=dict)
+    _groups: dict[Hashable, defaultdict[Hashable, list[Op]]] = field(default_factory=dict)
 
     @property
     def entries(self) -> Iterator[Entry]:
@@ -46,12 +46,25 @@ class Registry:
 
     def forms(self, op: Op) -> list[Op]:
         """The plain, in-place, out= and functional forms of an op, itself among them."""
-        key = _family_key(op)
-        if key not in self._forms:
-            groups = self._forms[key] = defaultdict(list)
-            for member in self.family(op):
-                groups[_signature(member)].append(member)
-        return self._forms[key][_signature(op)]
+        return self._grouped(op, _signature)[_signature(op)]
+
+    def with_overload(self, op: Op, overload: str) -> list[Op]:
+        """The members of `op`'s family that have this overload name."""
+        return self._grouped(op, _overload)[overload]
+
+    def named(self, op: Op, full_name: str) -> list[Op]:
+        """The members of `op`'s family that are called `name.overload`."""
+        members = self.with_overload(op, full_name.partition(".")[2])
+        return [member for member in members if member.schema.full_name == full_name]
+
+    def _grouped(self, op: Op, by: Callable[[Op], Hashable]) -> defaultdict[Hashable, list[Op]]:
+        """Each family is sorted once, so that many overloads of one name cost no more each."""
+        family = _family_key(op)
+        if (family, by) not in self._groups:
+            groups = self._groups[family, by] = defaultdict(list)
+            for member in self._families.get(family, ()):
+                groups[by(member)].append(member)
+        return self._groups[family, by]
 
     @cached_property
     def _families(self) -> dict[tuple[str, str, str], list[Op]]:
@@ -98,6 +111,10 @@ def are_forms(op: Op, other: Op) -> bool:
     return _signature(op) == _signature(other)
 
 
+def _overload(op: Op) -> str:
+    return op.schema.overload
+
+
 def _signature(op: Op) -> Hashable:
     """Some forms may spell the namespace out, and others not."""
     return signature(replace(op.schema, namespace="") if op.schema.namespace else op.schema)
@@ -109,10 +126,10 @@ def _derive(declared: Registry, registry: Registry) -> None:
         if not (op.autogen and op.entry):
             continue
         skipped = op.entry.torchgen and is_decomposed([op]) and is_decomposed(declared.forms(op))
-        family = [member.schema for member in declared.family(op)]
         for word in op.entry.words("autogen"):
+            taken = declared.named(op, word.text.rpartition("::")[2])
             try:
-                schema = derive(word.text, op.schema, family)
+                schema = derive(word.text, op.schema, [other.schema for other in taken])
             except VariantError as error:
                 registry.problems.append(Problem("invalid-autogen", str(error), word.span, op.name))
                 continue

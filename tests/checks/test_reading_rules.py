@@ -1,5 +1,7 @@
 import pytest
 
+from opgen.schema.model import Schema
+
 
 @pytest.mark.parametrize(
     ("schema", "rule", "argument"),
@@ -175,3 +177,37 @@ def test_pytorch_has_no_errors(lint, native_functions):
         "missing-variant",
     }
     assert len(result.ops) > 3000 and "aten::add.Tensor" in result.ops
+
+
+def test_a_form_that_renames_a_keyword_is_inconsistent(lint):
+    result = lint(
+        """
+        - func: f(Tensor self, *, int dim) -> Tensor
+        - func: f.out(Tensor self, *, int axis, Tensor(a!) out) -> Tensor(a!)
+        - func: g(Tensor self, *, int dim) -> Tensor
+        - func: g.axis(Tensor self, *, int axis) -> Tensor
+        - func: g.out(Tensor self, *, int axis, Tensor(a!) out) -> Tensor(a!)
+        - func: h(Tensor input) -> Tensor
+        - func: h_(Tensor(a!) self) -> Tensor(a!)
+        """
+    )
+    assert result.messages == ["f.out has `int axis`, where `f` has `int dim`"]
+
+
+def test_overloads_of_one_name_are_not_each_compared_with_all(lint, monkeypatch):
+    """The work is counted in reads of a name, which every comparison of two ops makes."""
+    reads, full_name = [], Schema.full_name
+    monkeypatch.setattr(
+        Schema, "full_name", property(lambda s: reads.append(s) or full_name.fget(s))
+    )
+    entry = """
+        - func: f.o{0}(Tensor self, int[{0}] size) -> Tensor
+          autogen: f.o{0}_out
+        - func: f_.o{0}(Tensor(a!) self, int[{0}] size) -> Tensor(a!)
+        - func: g.o{0}(Tensor self, Tensor(a!) seen, int[{0}] size) -> Tensor"""
+    counts = []
+    for overloads in (10, 100):
+        reads.clear()
+        assert len(lint("".join(map(entry.format, range(overloads)))).findings) == overloads
+        counts.append(len(reads))
+    assert counts[1] <= 11 * counts[0]

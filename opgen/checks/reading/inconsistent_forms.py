@@ -12,8 +12,8 @@ def inconsistent_forms(op: Op, registry: Registry) -> Iterator[Finding]:
     """The plain, in-place and out= forms of one op disagree about an argument.
 
     Compilers swap one form for another and pass the same arguments. So the forms must agree on
-    each argument's type, on its default, and on whether it is written. The in-place or out= form
-    is the one reported.
+    each argument's type, on its default, on whether it is written, and on its name if it is passed
+    by keyword. The in-place or out= form is the one reported.
 
     Wrong:
 
@@ -45,18 +45,36 @@ def inconsistent_forms(op: Op, registry: Registry) -> Iterator[Finding]:
 
 
 def _models(op: Op, own: Sequence[Argument], registry: Registry) -> Iterator[Op]:
-    """The plain, and then the in-place, forms whose arguments have the same names."""
-    names, inplace = [argument.name for argument in own], []
-    for other in registry.family(op):
+    """The plain, and then the in-place, forms whose arguments correspond to these."""
+    inplace = []
+    for other in _candidates(op, registry):
         schema = other.schema
         if other is op or other.derived_from or schema.name.endswith("_functional"):
             continue
-        if [a.name for a in schema.arguments] == names and other.site.shares_a_version(op.site):
+        if _correspond(own, schema.arguments) and other.site.shares_a_version(op.site):
             if not schema.is_inplace:
                 yield other
             elif not op.schema.is_inplace:
                 inplace.append(other)
     yield from inplace
+
+
+def _correspond(own: Sequence[Argument], others: Sequence[Argument]) -> bool:
+    """Each argument has the name of its counterpart, or is a keyword of the same type."""
+    return len(own) == len(others) and all(
+        left.name == right.name or (left.keyword_only and left.type == right.type)
+        for left, right in zip(own, others, strict=True)
+    )
+
+
+def _candidates(op: Op, registry: Registry) -> Iterator[Op]:
+    """Namesakes come first: they are quicker to find, and most often settle it."""
+    yield from registry.with_overload(op, _plain_overload(op.schema))
+    yield from registry.forms(op)
+
+
+def _plain_overload(schema: Schema) -> str:
+    return schema.overload.removesuffix("out").rstrip("_")
 
 
 def _disagreements(
@@ -65,7 +83,8 @@ def _disagreements(
     has_destination = schema.is_inplace or model.schema.is_inplace
     pairs = []
     for position, (left, right) in enumerate(zip(own, model.schema.arguments, strict=True)):
-        if left.default and right.default and left.default.value != right.default.value:
+        defaults = {argument.default.value for argument in (left, right) if argument.default}
+        if left.name != right.name or len(defaults) > 1:
             differs = True
         elif left.type is right.type:
             differs = False
@@ -84,7 +103,7 @@ def _disagreements(
 def _is_paired(op: Op, model: Op, registry: Registry) -> bool:
     """Overloads differ in their types on purpose. Only the name then says that two are one op."""
     forms = registry.forms(op)
-    is_namesake = model.schema.overload == op.schema.overload.removesuffix("out").rstrip("_")
+    is_namesake = model.schema.overload == _plain_overload(op.schema)
     lacks_plain = all(form.schema.outs or form.schema.is_inplace for form in forms)
     return model in forms or (is_namesake and lacks_plain)
 

@@ -36,7 +36,7 @@ def invalid_delegate(op: Op, registry: Registry) -> Iterator[Finding]:
 
 
 def _fault(op: Op, name: str, registry: Registry) -> str | None:
-    targets = [other for other in registry.family(op) if other.schema.full_name == name]
+    targets = registry.named(op, name)
     if not targets:
         if any(problem.op and problem.op.endswith(name) for problem in registry.problems):
             return None  # It is declared, and could not be read.

@@ -31,7 +31,7 @@ def missing_inplace_operator(op: Op, registry: Registry) -> Iterator[Finding]:
     augmented = None if registry.is_partial else augmented_form(op.schema)
     if not augmented or any(form.schema.is_inplace for form in registry.forms(op)):
         return
-    if all(other.schema.full_name != augmented.full_name for other in registry.family(op)):
+    if not registry.named(op, augmented.full_name):
         message = f"has no `{augmented.full_name}`, so augmented assignment does not act in place"
         yield Finding(op, None, message, fix=str(augmented))
 

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.schema.model import Argument, Schema
@@ -50,7 +50,7 @@ def functional_item(registry: Registry, forms: Mapping[Op, Schema]) -> tuple[Op,
     op = min(writers, key=lambda op: _preference(forms[op]))
     if not (op.entry and op.entry.takes_autogen):
         return None
-    family, schema = registry.family(op), forms[op]
+    schema = forms[op]
     derived = [
         v for form, new in forms.items() for item in form.autogen if (v := _derived(item, new))
     ]
@@ -60,12 +60,12 @@ def functional_item(registry: Registry, forms: Mapping[Op, Schema]) -> tuple[Op,
     if op.entry.torchgen and (is_decomposed(forms) or not has_out):
         return None
     item = _torchgen_name(schema) if op.entry.torchgen else _name(schema)
-    return (op, item) if _derived(item, schema, [other.schema for other in family]) else None
+    return (op, item) if _derived(item, schema) and not registry.named(op, item) else None
 
 
-def _derived(item: str, source: Schema, declared: Sequence[Schema] = ()) -> Schema | None:
+def _derived(item: str, source: Schema) -> Schema | None:
     try:
-        return derive(item, source, declared)
+        return derive(item, source)
     except VariantError:
         return None
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain, count
-from string import ascii_lowercase
 
 from opgen.checks.reading.missing_inplace_operator import augmented_form
 from opgen.checks.reading.missing_variant import functional_item
 from opgen.checks.rule import Finding
 from opgen.fix.conventions import torchgen_objection
 from opgen.schema.model import Alias, Argument, Schema, annotated, innermost
-from opgen.schema.variants import VariantError, derive
+from opgen.schema.variants import VariantError, derive, free_letters
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 
@@ -142,12 +140,11 @@ class Draft:
         schemas = [self.changes[form].schema for form in forms]
         given = {letter for s in schemas for letter in s.argument(name).alias_sets} - {"*"}
         unmarked = [schema for schema in schemas if not schema.argument(name).aliases]
-        return min(given - _letters(unmarked), default=None) or self._free_letter()
+        taken = {letter for item in _items(unmarked) for letter in item.alias_sets}
+        return min(given - taken, default=None) or self._free_letter()
 
     def _free_letter(self) -> str:
-        used = _letters(change.schema for change in self.changes.values())
-        letters = chain(ascii_lowercase, (f"a{number}" for number in count()))
-        return next(letter for letter in letters if letter not in used)
+        return next(free_letters(_items(change.schema for change in self.changes.values())))
 
     def _add_functional(self, op: Op) -> str | None:
         schemas = {form: change.schema for form, change in self.changes.items()}
@@ -164,9 +161,12 @@ class Draft:
     def _accept(self, schemas: Mapping[Op, Schema]) -> None:
         """Take the new schemas, unless a variant that is derived today would be lost."""
         for form, schema in schemas.items():
-            family = self.registry.family(form)
-            derived = {other.schema.full_name for other in family if other.derived_from}
-            for item in (*(i for i in form.autogen if i in derived), *self.changes[form].autogen):
+            derived = (
+                item
+                for item in form.autogen
+                if any(other.derived_from for other in self.registry.named(form, item))
+            )
+            for item in (*derived, *self.changes[form].autogen):
                 try:
                     derive(item, schema)
                 except VariantError as error:
@@ -204,5 +204,5 @@ def _with_argument(schema: Schema, new: Argument) -> Schema:
     return replace(schema, arguments=arguments)
 
 
-def _letters(schemas: Iterable[Schema]) -> set[str]:
-    return {letter for s in schemas for a in (*s.arguments, *s.returns) for letter in a.alias_sets}
+def _items(schemas: Iterable[Schema]) -> list[Argument]:
+    return [item for schema in schemas for item in (*schema.arguments, *schema.returns)]

@@ -5,11 +5,12 @@ an entry. So it is given the field alone, and what it writes is spliced in.
 """
 
 import io
+import json
 from collections.abc import Sequence
 from typing import Any
 
 from opgen.sources.entry import Entry
-from opgen.sources.text import LINE_END, Span
+from opgen.sources.text import LINE_END, SourceFile, Span
 from opgen.sources.yaml_tree import Items, Scalar
 
 
@@ -25,25 +26,35 @@ def with_items(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]
     if isinstance(value, Items) and not value.flow:
         # One more line like the last keeps any indentation.
         last = value.items[-1]
-        lead, end = file.text[file.line_start(last.start) : last.start], file.line_end(last.end)
+        lead, end = " " * _column(file, value.start) + "- ", file.line_end(last.end)
+        if (before := file.text[file.line_start(last.start) : last.start]).strip() == "-":
+            lead = before
         return Span(file, end, end), "".join(file.newline + lead + item for item in items)
     span = Span(file, value.start, value.end)
     if LINE_END.search(span.text) or span.text.startswith("&"):
-        end = entry.words(key)[-1].span.end
+        if isinstance(value, Items) and not value.items:
+            return Span(file, value.end - 1, value.end - 1), ", ".join(items)
+        if isinstance(value, Scalar) and not entry.words(key):
+            return Span(file, name.end, value.start + len(span.text.rstrip())), _value(
+                entry, key, items
+            )
+        end = value.items[-1].end if isinstance(value, Items) else entry.words(key)[-1].span.end
         return Span(file, end, end), "".join(f", {item}" for item in items)
     return span, _dump(_extended(_editor().load(span.text), key, items), flow=table.flow)
 
 
 def _new_field(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]:
     file, table = entry.file, entry.table
-    field = f"{key}: {_dump(_extended(None, key, items), flow=table.flow)}"
+    field = key + _value(entry, key, items)
     if table.flow:
-        end = table.start + len(file.text[table.start : table.end - 1].rstrip().removesuffix(","))
+        if file.text[table.start : table.end].lstrip("{ \t\r\n").startswith('"'):  # JSON stays so.
+            field = f'"{key}": {json.dumps(_extended(None, key, items))}'
+        end = table.last_end
         return Span(file, end, end), f", {field}"
     first = min(name.start for name in table.keys.values() if name.start >= table.start)
     # After the last line's comment, and before the blank lines that end a block scalar.
     end = file.line_end(table.start + len(file.text[table.start : table.end].rstrip()))
-    return Span(file, end, end), file.newline + " " * (first - file.line_start(first)) + field
+    return Span(file, end, end), file.newline + " " * _column(file, first) + field
 
 
 def _new_value(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]:
@@ -52,9 +63,19 @@ def _new_value(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]
     rest = file.text[name.end : file.line_end(name.end)]
     for stop in (" #", ",", "}") if entry.table.flow else (" #",):
         rest = rest.partition(stop)[0]
-    every = [*entry.names(key), *items]
-    text = _dump(_extended(None, key, every), flow=entry.table.flow)
-    return Span(file, name.end, name.end + len(rest.rstrip())), f": {text}"
+    end, value = name.end + len(rest.rstrip()), entry.table.values[key]
+    if value.end > value.start > end:  # A `null` on a line of its own.
+        return entry.span(value), _value(entry, key, items).removeprefix(": ")
+    return Span(file, name.end, end), _value(entry, key, [*entry.names(key), *items])
+
+
+def _value(entry: Entry, key: str, items: Sequence[str]) -> str:
+    """What follows the key."""
+    return f": {_dump(_extended(None, key, items), flow=entry.table.flow)}"
+
+
+def _column(file: SourceFile, offset: int) -> int:
+    return offset - file.line_start(offset)
 
 
 def _extended(value: Any, key: str, items: Sequence[str]) -> Any:

@@ -50,11 +50,14 @@ class Items:
 
 @dataclass(slots=True, eq=False)
 class Table:
+    """`last_end` is where the last value of a flow mapping ends, before any comma or comment."""
+
     start: int
     end: int
     flow: bool
     keys: dict[str, Scalar] = field(default_factory=dict)
     values: dict[str, Node] = field(default_factory=dict)
+    last_end: int = 0
 
 
 Node = Scalar | Items | Table
@@ -143,6 +146,8 @@ class _Composer:
         closed = self.open.pop()
         node = closed.node
         if node.flow:
+            if isinstance(node, Table):
+                node.last_end = node.end
             node.end = end
         if isinstance(node, Table) and "<<" in node.values:
             self.merge(node)

@@ -257,3 +257,15 @@ def test_the_repair_that_pytorch_made(opgen, native_functions, tmp_path):
     ]
     if source != faulty:
         assert copy.read_text() == source
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [("(  # none\n)", '("x",  # none\n)'), ("SHARED", '("x", "y")')]
+)
+def test_mutates_args_keeps_its_comment_and_spares_a_constant(repair, tmp_path, before, after):
+    text = (
+        'SHARED = ["y"]\n@custom_op("ns::f", mutates_args={})\n'
+        "def f(x: Tensor, y: Tensor) -> None: ...\n"
+    )
+    repair({"ops.py": text.format(before)}, "f x")
+    assert (tmp_path / "ops.py").read_text() == text.format(after)

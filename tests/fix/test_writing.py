@@ -27,11 +27,11 @@ def test_a_file_with_nothing_to_fix_is_not_touched(lint, write):
     assert (path.stat().st_ino, path.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
 
 
-def test_one_read_only_file_leaves_all_as_they_were(lint, write):
+def test_one_read_only_file_leaves_all_as_they_were(lint, write, monkeypatch):
     folder = write({"a.yaml": FAULTY, "b.yaml": FAULTY.replace("f(", "g(")})
     (folder / "b.yaml").chmod(0o444)
-    if os.access(folder / "b.yaml", os.W_OK):
-        pytest.skip("this user may write any file")
+    if os.access(folder / "b.yaml", os.W_OK):  # Root may write any file, so answer as for others.
+        monkeypatch.setattr(os, "access", lambda path, mode: bool(os.stat(path).st_mode & 0o200))
     with pytest.raises(OpgenError, match=r"b\.yaml is read-only"):
         lint(fix=True)
     assert (folder / "a.yaml").read_text() == FAULTY

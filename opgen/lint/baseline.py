@@ -49,6 +49,8 @@ class Baseline:
             raise OpgenError(f"{path} is not a baseline that opgen wrote") from error
 
     def write(self, path: Path) -> None:
+        if not _may_replace(path):
+            raise OpgenError(f"{path} is not a baseline, so it was left as it is")
         findings = sorted(self.findings.elements(), key=lambda row: [part or "" for part in row])
         lists: dict[str, list[Any]] = {
             "findings": [dict(zip(_FIELDS, row, strict=True)) for row in findings],
@@ -71,6 +73,14 @@ class Baseline:
             )
         known = len(report.findings) - len(new)
         return replace(report, findings=new, notes=notes, baselined=known, excused=self.unchecked)
+
+
+def _may_replace(path: Path) -> bool:
+    """A baseline need not be valid to be written anew: it may have a merge's conflict marks."""
+    if not path.is_file():
+        return True
+    data = path.read_bytes().replace(b"\0", b"")  # Some shells redirect a report as UTF-16.
+    return not data.strip() or (b'"version"' in data and b'"findings"' in data)
 
 
 def _identity(row: Any) -> Identity:

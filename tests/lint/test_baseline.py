@@ -62,3 +62,12 @@ def test_a_bad_baseline_stops_the_run(lint, content, complaint):
         BASELINE.write_text(content)
     with pytest.raises(OpgenError, match=complaint):
         lint(OLD, baseline=BASELINE)
+
+
+def test_updating_replaces_a_damaged_baseline_and_no_other_file(lint, tmp_path):
+    ops, damaged = "- func: f(Tensor x) -> ()\n", '{"version": 1,\n<<<<<<< ours\n"findings": ['
+    with pytest.raises(OpgenError, match=r"ops\.yaml is not a baseline"):
+        lint(ops, baseline=Path("ops.yaml"), update_baseline=True)
+    assert (tmp_path / "ops.yaml").read_text() == ops
+    lint({"old.json": damaged}, baseline=Path("old.json"), update_baseline=True)
+    assert lint(baseline=Path("old.json")).json["baselined"] == 1

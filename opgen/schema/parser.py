@@ -1,7 +1,6 @@
 """A parser for the schema grammar of PyTorch's runtime."""
 
 import re
-from types import ModuleType
 
 from opgen.schema import lexer
 from opgen.schema.cursor import Cursor, SchemaError
@@ -37,7 +36,6 @@ __all__ = ["MAX_SCHEMA_LENGTH", "SchemaError", "parse_schema"]
 MAX_SCHEMA_LENGTH = 32_000
 MAX_TYPE_DEPTH = 32
 _ESCAPES = {"n": "\n", "t": "\t", "a": "\a", "b": "\b", "f": "\f", "v": "\v", "\n": ""}
-_MODULE_ATTRIBUTES = frozenset(dir(ModuleType))
 _TYPES_BY_LOWER_CASE = {name.lower(): name for name in TYPES}
 _PLAIN_TYPES = {name: Named(name) for name in TYPES}
 _TYPE_SUFFIXES = frozenset("(![?")
@@ -62,9 +60,6 @@ class _Parser(Cursor):
         if self.skip(":"):
             self.expect(":")
             namespace, name = name, self.name("the op's name")
-        if name in _MODULE_ATTRIBUTES and not self.builtin:
-            message = f"`{name}` cannot name an op: every namespace has that attribute"
-            raise self.error(message, self.at - 1)
         if name in RESERVED_NAMES and not self.builtin:
             raise self.error(
                 f"`{name}` cannot name an op, since `torch.ops` has that attribute", self.at - 1
@@ -78,7 +73,8 @@ class _Parser(Cursor):
         self.expect("->")
         returns, varreturns = self.returns()
         if self.tokens[self.at] != lexer.END:
-            raise self.unexpected("the end of the schema")
+            hint = "; several results go in `(...)`" if self.tokens[self.at] == "," else ""
+            raise self.unexpected("the end of the schema", hint)
         return Schema(name, overload, arguments, returns, namespace, varargs, varreturns)
 
     def arguments(self) -> tuple[tuple[Argument, ...], bool]:

@@ -1,5 +1,7 @@
 """The words of the schema language."""
 
+from types import ModuleType
+
 TYPES = frozenset(
     {"Tensor", "Scalar", "int", "SymInt", "float", "complex", "bool", "SymBool", "str"}
     | {"ScalarType", "Layout", "MemoryFormat", "QScheme", "Device", "DeviceIndex", "Stream"}
@@ -17,10 +19,7 @@ DICT_KEYS = frozenset(
 CLASS_PREFIX = "__torch__.torch.classes."
 
 # Attributes of every namespace in `torch.ops`, which would hide an op of that name.
-RESERVED_NAMES = frozenset(
-    {"__class__", "__delattr__", "__dict__", "__dir__", "__doc__", "__getattr__", "__init__"}
-    | {"__getattribute__", "__module__", "__name__", "__new__", "__setattr__"}
-)
+RESERVED_NAMES = frozenset({*dir(ModuleType), "__getattr__", "__module__", "__name__"})
 
 DTYPE_SYMBOLS = frozenset(
     {"bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64"}
@@ -43,6 +42,9 @@ RESPELLINGS = {
     "IntArrayRef": "int[]",
     "TensorList": "Tensor[]",
     "List": "TYPE[]",
+    "vector": "TYPE[]",
+    "Tuple": "(TYPE, TYPE)",
+    "tuple": "(TYPE, TYPE)",
     "Optional": "TYPE?",
     "optional": "TYPE?",
     "dtype": "ScalarType",

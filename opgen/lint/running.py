@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.util import find_spec
@@ -52,7 +52,17 @@ def run_kernels(
         live, found = in_host(work, lambda counts: progress(*counts) if progress else None)
     unreachable = Observations(reason=_UNREACHABLE)
     observed = [(op, seen or unreachable) for op, seen in zip(declared or live, found, strict=True)]
-    return Run(observed, [_HOW_TO_BIND] if None in found else [])
+    return Run(observed, [*[_HOW_TO_BIND] * (None in found), *_partly_checked(observed)])
+
+
+def _partly_checked(observed: list[tuple[Op, Observations]]) -> Iterator[str]:
+    gaps = [
+        f"{op.schema.full_name}({', '.join(seen.never_given)})"
+        for op, seen in observed
+        if seen.never_given and not seen.reason
+    ]
+    if gaps:
+        yield f"no valid call had these tensors, so a write is not ruled out: {', '.join(gaps)}"
 
 
 def _project_root(registry: Registry) -> Path | None:

@@ -17,6 +17,7 @@ from opgen.schema.model import Argument, innermost
 Verdict = Callable[[Case], bool | None]
 
 _LAYOUTS = (*layouts.STRIDED, "offset", "expanded", "reversed")
+_OTHER_SHAPE = "has a shape such as"
 _LAYOUT_WORDS = {
     "plain": "alone in its buffer",
     "row-gapped": "gapped between rows",
@@ -62,7 +63,7 @@ def _on_value(
     if (argument.default or argument.is_optional) and value == default_of(argument) and not is_flag:
         return None
     if type(value) is int or type(value) is float:
-        others = [*others, value + 1, value * 2 + 1]
+        others = [*others, value + 1, value - 1, value * 2 + (1 if value >= 0 else -1)]
     holding: list[Value] = [value]
     losing: list[Value] = []
     for other in dict.fromkeys(others):
@@ -108,7 +109,8 @@ def _on_tensors(witness: Variation, varier: Varier, shows: Verdict) -> Iterator[
     for index, edit in enumerate(witness.edits):
         if edit.facet is Facet.VALUE and not specs_in(edit.value):
             continue
-        holding = [edit.value]
+        holding: list[Any] = [edit.value]
+        losing: list[Any] = []
         for value in siblings.get(edit.facet, ()):
             if value == edit.value or (value == "expanded" and written.intersection(edit.names)):
                 continue
@@ -117,11 +119,14 @@ def _on_tensors(witness: Variation, varier: Varier, shows: Verdict) -> Iterator[
                 edit._replace(value=value),
                 *witness.edits[index + 1 :],
             )
-            if shows(Variation(witness.base, edits).case()):
-                holding.append(value)
+            if (verdict := shows(Variation(witness.base, edits).case())) is not None:
+                (holding if verdict else losing).append(value)
         if edit.facet is Facet.LAYOUT and {"transposed", "gapped"} <= set(holding):
             holding = [layout for layout in _LAYOUTS if layout != "offset"]
-        yield Clause(_worded(edit, holding, witness), _made_by(edit, holding))
+        text = _worded(edit, holding, witness)
+        if edit.facet is Facet.DTYPE and 0 < 2 * len(losing) < len(holding):
+            text = f"{text.rpartition(' is ')[0]} is not {_either(losing)}"
+        yield Clause(text, _made_by(edit, holding))
 
 
 def _made_by(edit: Edit, holding: list[Any]) -> Callable[[Variation], bool]:
@@ -149,7 +154,7 @@ def _size_kind(change: Resizing) -> str:
     news = {new for _, new in change}
     if news == {1}:
         return "has a size of 1"
-    return "has equal sizes" if len(change) > 1 and len(news) == 1 else "is larger"
+    return "has equal sizes" if len(change) > 1 and len(news) == 1 else _OTHER_SHAPE
 
 
 def _worded(edit: Edit, holding: list[Any], witness: Variation) -> str:
@@ -162,7 +167,7 @@ def _worded(edit: Edit, holding: list[Any], witness: Variation) -> str:
         return f"{name} is empty"
     if edit.facet is Facet.SIZES:
         kind, specs = _size_kind(edit.value), specs_in(case[name])
-        example = f", such as {list(specs[0].shape)}" if specs and kind == "is larger" else ""
+        example = f" {list(specs[0].shape)}" if specs and kind == _OTHER_SHAPE else ""
         return f"{name} {kind}{example}"
     if edit.facet is Facet.BATCH:
         return f"{name} has a first size of {edit.value}"

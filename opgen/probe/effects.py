@@ -52,7 +52,8 @@ class Observations:
 
     `reason` says why it was not checked, and is None if it was. `cuda` says how far its CUDA
     kernel was checked, if it has one. `tags` and `composite` are as the running library has them.
-    `has_twin` says that it was compared with a functional form.
+    `has_twin` says that it was compared with a functional form. `never_given` are the optional
+    tensors that no valid call had.
     """
 
     calls: int = 0
@@ -62,6 +63,7 @@ class Observations:
     composite: bool = False
     cuda: str | None = None
     has_twin: bool = False
+    never_given: tuple[str, ...] = ()
 
     def of(self, kind: Kind) -> Iterator[tuple[str, Witness]]:
         """The argument and the proof of each effect of that kind that the schema leaves out."""

@@ -41,6 +41,8 @@ def examine(sandbox: Sandbox, key: Any, samples: Sequence[Case] = ()) -> Observa
     reason = reason or _why_in_doubt(subject, prober, witnesses)
     if prober.checked and not prober.is_spent:
         witnesses |= _unwritten(subject, prober, writer)
+    optionals = (a.name for a in subject.schema.arguments if a.is_tensor and a.is_optional)
+    absent = tuple(name for name in optionals if name not in prober.given)
     return Observations(
         prober.calls,
         reason,
@@ -48,6 +50,7 @@ def examine(sandbox: Sandbox, key: Any, samples: Sequence[Case] = ()) -> Observa
         subject.tags,
         subject.composite,
         has_twin=bool(subject.twin),
+        never_given=absent,
     )
 
 
@@ -89,7 +92,7 @@ def _why_unchecked(prober: Prober, explorer: Explorer) -> str:
         return f"it refused its sample: {_quoted(explorer.refusal)}"
     if prober.calls:
         return f"it returned only on empty tensors; {_GIVE_A_SAMPLE}"
-    if error := explorer.search.last_error:
+    if error := explorer.finder.search.last_error:
         return f"no valid input found; last error: {_quoted(error)}; {_GIVE_A_SAMPLE}"
     return f"no call returned; {_GIVE_A_SAMPLE}"
 

@@ -3,23 +3,24 @@
 from collections.abc import Iterable, Sequence
 from itertools import combinations, islice
 
-from opgen.probe.case import Case, elements, specs_in, specs_of
-from opgen.probe.clues import Clues, read_clues
+from opgen.probe.case import Case, elements, specs_in
+from opgen.probe.clues import read_clues
 from opgen.probe.edits import Edit, Facet, Variation
-from opgen.probe.guess import Guesser, default_of
-from opgen.probe.hints import hint
+from opgen.probe.guess import Guesser
 from opgen.probe.prober import Prober
-from opgen.probe.search import Search, is_substantial
-from opgen.probe.trial import Depth, Outcome
+from opgen.probe.seeds import Seeds
+from opgen.probe.trial import Depth
 from opgen.probe.vary import UNKNOWN_STRING, Varier
 
-_PATIENCE, _MOST_GUESSES = 300, 1200
 _LARGEST_COMBINED = 2048
-_RICH = 4
 _MOST_REPAIRS = 24
 _LARGE_SIZES = (1_100, 70_000)
-_LAYOUTS_BY_RANK = {1: ("gapped",), 3: ("column-major",), 4: ("column-major", "channels-last")}
-_LAYOUTS_BY_RANK[5] = ("channels-last",)
+_LAYOUTS_BY_RANK = {
+    1: ("gapped",),
+    3: ("column-major",),
+    4: ("column-major", "channels-last"),
+    5: ("channels-last",),
+}
 _LARGEST_RESULT = 1 << 20
 
 
@@ -31,7 +32,7 @@ class Explorer:
 
     def __init__(self, prober: Prober, guesser: Guesser) -> None:
         self.prober, self.guesser, self.rng = prober, guesser, guesser.rng
-        self.search, self.varier = Search(guesser, prober.guess), Varier(guesser)
+        self.finder, self.varier = Seeds(prober, guesser), Varier(guesser)
         self.seeds: list[Variation] = []
         self.accepted: dict[Edit, None] = {}
         self.refusal: str | None = None
@@ -43,13 +44,14 @@ class Explorer:
 
     def run(self, samples: Sequence[Case]) -> None:
         given = [Variation(case) for case in samples]
-        roots = [root for root in given if self.prober.explore(root, Depth.THOROUGH).returned]
+        roots = [root for root in given if self.finder.is_valid(root.base)]
         if given and not roots:
             self.refusal = self.prober.explore(given[0]).error
-        roots = roots or self._found()
         if not roots:
-            return
-        roots += self._with_optionals(roots[0].base)
+            if (found := self.finder.first()) is None:
+                return
+            roots = [Variation(found)]
+        roots += map(Variation, self.finder.with_optionals(roots[0].base))
         self.seeds += roots
         for root in roots:
             self._vary(root, fully=root is roots[0] or root in given or self._lavish)
@@ -60,64 +62,6 @@ class Explorer:
             for root in roots:
                 everything = tuple(name for name, value in root.base.items() if specs_in(value))
                 self._try(root, [Edit(Facet.LAYOUT, everything, "plain")])
-
-    def _found(self) -> list[Variation]:
-        found = self.search.find(_PATIENCE, _MOST_GUESSES)
-        if not found and self._lavish:
-            found = self.search.find(3 * _PATIENCE, 3 * _MOST_GUESSES)
-        if not found:
-            return []
-        case = self._enlarged(self._tamed(found.case))
-        for _ in range(2):
-            if _richness(case) >= _RICH or not (found := self.search.find(150, 300)):
-                break
-            case = max(case, self._enlarged(self._tamed(found.case)), key=_richness)
-        return [Variation(case)]
-
-    def _tamed(self, case: Case) -> Case:
-        """Undo what the search changed to no purpose, so that a condition can be told from it."""
-        inputs = self.varier.inputs(case)
-        plain = [
-            Edit(Facet.VALUE, (a.name,), default_of(a)) for a in self.guesser.free if a.default
-        ]
-        plain += [Edit(Facet.DTYPE, names, "float32") for names in self.varier.alike(case)[:1]]
-        plain += [Edit(Facet.LAYOUT, inputs, "padded"), Edit(Facet.FORM, inputs, "dense")]
-        floating = [n for n in inputs if "float" in specs_in(case[n])[0].dtype]
-        plain += [Edit(Facet.FILL, (n,), "mixed") for n in floating if not hint("tensor", n)]
-        for edit in plain:
-            simpler = edit.apply(case)
-            if simpler != case and self.prober.explore(Variation(simpler), Depth.THOROUGH).returned:
-                case = simpler if is_substantial(simpler) else case
-        return case
-
-    def _enlarged(self, case: Case) -> Case:
-        """Little can go wrong in a single element, so look for more nearby."""
-        if all(spec.numel < 3 for spec in specs_of(case)):
-            for edit in (e for n in (3, 2) for e in self.varier.resizings(case, ((1, n),))):
-                if self.prober.explore(Variation(edit.apply(case)), Depth.THOROUGH).returned:
-                    return edit.apply(case)
-        return case
-
-    def _with_optionals(self, case: Case) -> list[Variation]:
-        """Valid cases that, between them, give every optional tensor."""
-        absent = [a for a in self.guesser.free if a.is_tensor and case[a.name] is None]
-        found: list[Case] = []
-        for wanted in ([absent] if len(absent) > 1 else []) + [[argument] for argument in absent]:
-            if any(other[wanted[0].name] is not None for other in found):
-                continue
-            self.guesser.boldness, self.guesser.clues = 0.0, Clues()
-            start = found[-1] if found else case
-            values = {argument.name: self.guesser.value(argument, start) for argument in wanted}
-            outcome = self._repaired(Variation(start | values), values, 120)
-            found += [outcome.case] if outcome else []
-        return [Variation(other) for other in found]
-
-    def _repaired(self, variation: Variation, held: Iterable[str], most: int) -> Outcome | None:
-        outcome = self.prober.explore(variation, Depth.THOROUGH)
-        if outcome.returned:
-            return outcome
-        most *= 3 if self._lavish else 1
-        return self.search.repair(variation.case(), outcome.error or "", tuple(held), most)
 
     def _vary(self, root: Variation, fully: bool) -> None:
         varier, case, each = self.varier, root.base, self._lavish
@@ -156,9 +100,9 @@ class Explorer:
         ]
         for edit in refused[:_MOST_REPAIRS]:
             if not self._refuses_value(root, edit) and (
-                found := self._repaired(root.edited(edit), edit.names, 24)
+                found := self.finder.repaired(root.edited(edit), edit.names, 24)
             ):
-                self.seeds.append(Variation(found.case))
+                self.seeds.append(Variation(found))
         for group in (*list(combinations(flags, 2))[:45], flags):
             self.prober.explore(root.edited(*group))
 
@@ -256,14 +200,6 @@ class Explorer:
             if outcome.largest * 64 > _LARGEST_RESULT or (power > 1 and not self._lavish):
                 return
             numel, result = target, outcome.largest
-
-
-def _richness(case: Case) -> int:
-    """How much there is to get wrong in the first tensor, up to `_RICH`."""
-    first = next(iter(specs_of(case)), None)
-    if not first:
-        return _RICH
-    return min(first.numel, _RICH)
 
 
 def _is_big(edit: Edit) -> bool:

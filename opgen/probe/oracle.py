@@ -83,6 +83,10 @@ class Oracle:
         # What a view op uncovers in a strided buffer is not among its input's values.
         if "inplace_view" in self.subject.tags and any(s.layout not in CONTIGUOUS for s in specs):
             return
+        # Outside aten, an out= form need not resize its destination.
+        unsized = (Place(name) for name, value in case.items() if _is_unsized(value))
+        if any(0 in p.shape for place in unsized for p in self.bench.products(call, place)):
+            return
         wanted = [self._home.products(expected, theirs) for _, theirs in self._places]
         random = call.drew or expected.drew
         if found := self._first_difference(case, call, wanted, random):
@@ -173,3 +177,7 @@ class Oracle:
                 detail = f"{place} is {real}, and the fake kernel says {claimed}"
                 return Sighting(Effect(Kind.FAKE_DIFFERS), detail, place)
         return None
+
+
+def _is_unsized(value: Value) -> bool:
+    return any(spec.layout == UNSIZED for spec in specs_in(value))

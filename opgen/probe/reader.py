@@ -4,8 +4,10 @@ import dis
 import re
 import sys
 from collections.abc import Callable, Iterator
+from enum import EnumType
+from inspect import getattr_static
 from itertools import pairwise
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 Word = int | float | str
@@ -48,10 +50,11 @@ class KernelReader:
         self.found_code = True
         for constant in _constants(code):
             self._read(constant)
-        for name in code.co_names:
-            self._read(frame.f_globals.get(name))
-        for name in code.co_freevars:
-            self._read(frame.f_locals.get(name))
+        named = [frame.f_globals.get(name) for name in code.co_names]
+        for value in (*named, *(frame.f_locals.get(name) for name in (*code.co_freevars, "self"))):
+            self._read(value)
+            for member in _members(value, code.co_names):
+                self._read(member)
 
     def _read(self, value: object, depth: int = 0) -> None:
         if isinstance(value, bool) or value is None or depth > 3:
@@ -67,6 +70,19 @@ class KernelReader:
                 self._read(item, depth + 1)
         else:
             self.objects.append(value)
+
+
+def _members(value: object, names: tuple[str, ...]) -> list[object]:
+    """An enum's values, or those attributes of a class, module or object that the code names."""
+    if isinstance(value, EnumType):
+        members: list[Any] = list(value)
+        return [word for member in members for word in (member.value, member.name)]
+    home = value.__name__ if isinstance(value, ModuleType) else type(value).__module__
+    if isinstance(value, type):
+        home = value.__module__
+    if home.partition(".")[0] in _FOREIGN:
+        return []
+    return [getattr_static(value, name, None) for name in names]
 
 
 def _constants(code: CodeType) -> Iterator[object]:

@@ -121,6 +121,45 @@ def test_search_learns_from_messages(lint_kernels):
     assert result.findings == [("undeclared-mutation", "picky", "table")]
 
 
+def test_modes_are_read_from_classes_and_enums(lint_kernels):
+    source = """
+        import enum
+
+        class Names:
+            FAST = "turbo"
+
+        class Rounding(enum.Enum):
+            EVEN, ODD = "even", "odd"
+
+        def tuned_cpu(x, y, speed, rounding):
+            if speed == Names.FAST:
+                x.fill(0)
+            if Rounding(rounding) is Rounding.ODD:
+                y.fill(0)
+    """
+    schema = 'tuned(Tensor x, Tensor y, str speed="slow", str rounding="even") -> ()'
+    findings = lint_kernels([schema], source, "--select", "undeclared-mutation").json["findings"]
+    conditions = {finding["argument"]: finding["condition"] for finding in findings}
+    assert conditions == {"x": "speed='turbo'", "y": "rounding='odd'"}
+
+
+def test_optional_tensors_are_fitted_or_else_named(lint_kernels):
+    source = """
+        def terse_cpu(x, extra, never):
+            if never is not None or x.ndim != 2:
+                raise ValueError
+            if extra is not None:
+                if (extra.shape, extra.dtype) != (x.shape[:1], bool):
+                    raise ValueError
+                extra[...] = False
+            return x.copy()
+    """
+    result = lint_kernels(["terse(Tensor x, Tensor? extra, Tensor? never) -> Tensor"], source)
+    assert result.findings == [("undeclared-mutation", "terse", "extra")]
+    (note,) = result.json["notes"]
+    assert note.endswith("not ruled out: terse(never)")
+
+
 def test_an_op_that_takes_only_empty_tensors_is_not_checked(lint_kernels):
     source = """
         def void_cpu(x):

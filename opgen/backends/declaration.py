@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from opgen.runtime.parameters import REQUIRED, Parameter, Result
-from opgen.schema.model import Argument, Schema, Symbol, annotated, innermost
-from opgen.schema.variants import aliased_argument, destinations
+from opgen.schema.model import Alias, Argument, Schema, Symbol, annotated, innermost
+from opgen.schema.variants import aliased_argument, destinations, free_letters
 from opgen.schema.vocabulary import SYMBOLS
 from opgen.sources.op import Op
 
@@ -63,7 +63,22 @@ def plain_name(name: str) -> str:
 
 
 def schema_text(op: Op) -> str:
-    return str(replace(op.schema, namespace=op.namespace))
+    return str(replace(_with_named_sets(op.schema), namespace=op.namespace))
+
+
+def _with_named_sets(schema: Schema) -> Schema:
+    """PyTorch cannot tell which argument a `Tensor!` result is, so both get one letter."""
+    letters = free_letters((*schema.arguments, *schema.returns))
+    arguments = {argument.name: argument for argument in schema.arguments}
+    returns = list(schema.returns)
+    for index, result in enumerate(schema.returns):
+        if not result.alias_sets and (found := aliased_argument(result, schema)):
+            argument = arguments[found.name]
+            alias = Alias(tuple(sorted(argument.alias_sets)) or (next(letters),), writes=True)
+            arguments[found.name] = replace(argument, type=annotated(argument.type, alias))
+            returns[index] = replace(result, type=annotated(result.type, alias))
+    named = tuple(arguments[argument.name] for argument in schema.arguments)
+    return replace(schema, arguments=named, returns=tuple(returns))
 
 
 def parameters(schema: Schema) -> list[Parameter]:

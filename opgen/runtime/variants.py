@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from opgen.runtime.arrays import (
     check_target,
     device_of,
     import_cupy,
+    is_cupy,
     leaves,
     map_leaves,
 )
@@ -73,10 +75,12 @@ class Source:
         if self.backend is None:
             return map_leaves(_copy, shapes)
         module = import_cupy() if self.backend == "cuda" else np
+        devices = (value.device for value in leaves([*args, *kwargs.values()]) if is_cupy(value))
         # Zeros, so that the result is the same each time even if the kernel skips an element.
-        return map_leaves(
-            lambda like: None if like is None else module.zeros(like.shape, like.dtype), shapes
-        )
+        with next(devices, nullcontext()):
+            return map_leaves(
+                lambda like: None if like is None else module.zeros(like.shape, like.dtype), shapes
+            )
 
     def device_of(self, out: Any) -> str | None:
         return None if self.backend is None else device_of(out)
@@ -84,7 +88,16 @@ class Source:
     def check_out(self, name: str, out: Any, value: Any) -> None:
         """Raise unless `out` can take `value` with no broadcast and no cast."""
         for label, target, new in self._pairs(name, out, value):
-            check_target(self.variant.name, label, target, new, cast=False)
+            try:
+                check_target(self.variant.name, label, target, new, cast=False)
+            except (TypeError, ValueError) as error:
+                allocates = any(parameter.destination for parameter in self.op.parameters)
+                if allocates and not self.kernels.shape_definition():
+                    error.add_note(
+                        f"The result was taken to be like the inputs. If it is not, "
+                        f"write the shape function `{self.kernels.shape}`."
+                    )
+                raise
 
     def check_update(self, name: str, argument: Any, value: Any) -> None:
         """The same for an argument that is updated in place, which may narrow within a kind."""

@@ -1,6 +1,5 @@
 import importlib
 import sys
-from contextlib import nullcontext
 from itertools import count
 from types import ModuleType, SimpleNamespace
 
@@ -60,8 +59,14 @@ def mock_cupy(monkeypatch):
     Its arrays are no NumPy arrays. Its `RawKernel` takes what CuPy's does, and runs on the host.
     """
 
-    class Device(nullcontext):
+    class Device:
         id = 0
+
+        def __enter__(self):
+            module.entered.append(self)
+
+        def __exit__(self, *exception):
+            module.entered.pop()
 
     class ndarray:
         device = Device()
@@ -87,7 +92,7 @@ def mock_cupy(monkeypatch):
         return launch
 
     module = ModuleType("cupy")
-    module.ndarray, module.RawKernel = ndarray, raw_kernel
+    module.ndarray, module.RawKernel, module.entered = ndarray, raw_kernel, []
     module.empty = lambda shape, dtype: ndarray(np.empty(shape, dtype))
     monkeypatch.setitem(sys.modules, "cupy", module)
     return module

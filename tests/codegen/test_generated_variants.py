@@ -115,6 +115,19 @@ def test_destination_first_has_three_forms(ops):
     assert high.tolist() == [2, 3]
 
 
+def test_a_guessed_destination_names_the_shape_function_to_write(ops):
+    with pytest.raises(TypeError, match=r"(?s)has dtype int8.*shape function `copy_shape`"):
+        ops.copy(np.ones(2), out=np.zeros(2, "int8"))
+
+
+def test_a_destination_is_made_on_the_device_of_the_inputs(library, mock_cupy):
+    registry = "- func: f(Tensor! result, Tensor x) -> ()\n  autogen: f.new"
+    ops = library(registry, "def f_cpu(result, x): pass\ndef f_cuda(result, x): pass").ops
+    mock_cupy.zeros = lambda shape, dtype: mock_cupy.entered[-1]
+    x = mock_cupy.ndarray(np.ones(2))
+    assert ops.f.new(x) is x.device
+
+
 def test_other_results_are_returned_beside_out(ops):
     low, high = np.zeros(()), np.zeros(())
     assert ops.extremes(np.array([4.0, 9, 2]), out0=low, out2=high) == 3
@@ -152,6 +165,36 @@ def test_every_variant_is_a_torch_op_with_a_true_fake(library):
     ]
     for op, args, kwargs in calls:
         assert set(torch.library.opcheck(op, args, kwargs).values()) == {"SUCCESS"}
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize(
+    ("schema", "returned"),
+    [
+        ("(Tensor! x, int n) -> Tensor!", "x"),
+        ("(Tensor(a!) x, int n) -> Tensor!", "x"),
+        ("(Tensor! x, int mode) -> Tensor!", "x"),
+        ("(Tensor! x, int n) -> Tensor[]", "[-x, x * 2]"),
+        ("(Tensor! x, int n) -> (Tensor, int)", "-x, n"),
+        ("(Tensor! x, int mode) -> ()", "None"),
+        ("(Tensor(a!) x, int dispatch_key) -> Tensor(a!)", "x"),
+    ],
+)
+def test_a_write_that_pytorch_cannot_functionalize_alone_compiles(library, schema, returned):
+    torch = pytest.importorskip("torch")
+    if not hasattr(torch.Tag, "inplace"):
+        pytest.skip("needs a newer PyTorch")
+    kernels = f"def f_cpu(x, n):\n    x += n\n    return {returned}\n"
+    kernels += "def f_shape(x, n): return x, n" * schema.endswith("int)")
+    generated = library(f"- func: f{schema}", kernels)
+    __import__(f"{generated.__name__}.torch_ops")
+    op = getattr(torch.ops, generated.__name__.partition(".")[0]).f.default
+    torch._dynamo.reset()
+    compiled = torch.compile(lambda x: op(x, 2), fullgraph=True, backend="aot_eager")
+    ours, theirs = torch.ones(2), torch.ones(2)
+    torch.testing.assert_close(compiled(ours), op(theirs, 2))
+    assert ours.tolist() == [3, 3]
+    torch.library.opcheck(op, (ours, 2), test_utils="test_schema")
 
 
 @pytest.mark.torch

@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -89,6 +91,16 @@ def test_rand_is_uniform_and_stays_below_one(cuda, ops, dtype):
     assert (values.shape, values.dtype) == ((200, 500), dtype)
     assert 0 <= values.min() < values.max() < 1
     assert abs(values.mean(dtype=float) - 0.5) < 0.01
+
+
+def test_rand_draws_on_the_device_that_it_is_given(ops, monkeypatch):
+    entered = []
+    cupy = ModuleType("cupy")
+    vars(cupy).update(random=np.random, asarray=np.asarray, minimum=np.minimum)
+    cupy.cuda = SimpleNamespace(Device=lambda index: nullcontext(entered.append(index)))
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    assert [ops.rand([2], device=name).shape for name in ("cuda", "cuda:1")] == [(2,), (2,)]
+    assert entered == [1]
 
 
 def test_sgd_takes_more_parameters_than_one_launch_holds(cuda, ops):

@@ -145,6 +145,13 @@ def test_random_ops_follow_torchs_seed_and_generators(demo):
     assert draw(1, dtype=torch.float16).dtype == torch.float16
 
 
+def test_a_factory_op_never_answers_on_another_device(demo):
+    made = demo.rand([2, 3], device="meta")
+    assert (made.device.type, made.shape) == ("meta", (2, 3))
+    with pytest.raises(NotImplementedError, match="no kernel for the device xpu"):
+        demo.rand([2], device="xpu")
+
+
 def test_a_call_that_draws_nothing_leaves_the_generator_alone(demo):
     before = torch.get_rng_state()
     demo.rrelu_with_noise(torch.ones(3), torch.ones(3))

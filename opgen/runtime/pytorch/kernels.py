@@ -24,8 +24,12 @@ def bound(op: Operator, args: tuple[Any, ...], kwargs: Values) -> Values:
 
 def run(op: Operator, given: Values) -> Any:
     device = _device(op, given)
-    if device.type != "cuda":
+    if device.type == "cpu":
         return run_on(op, given, "cpu")
+    if device.type == "meta":
+        return fake(op, given)
+    if device.type != "cuda":
+        raise NotImplementedError(f"{op.name} has no kernel for the device {device}")
     with exchange.on_current_stream(device):
         return run_on(op, given, "cuda")
 

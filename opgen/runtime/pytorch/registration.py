@@ -14,6 +14,9 @@ from opgen.runtime.signature import Values
 
 Body = Callable[[Operator, Values], Any]
 
+# PyTorch's own functionalisation passes arguments by name, to functions that have these already.
+_CLASHING_NAMES = frozenset({"mode", "dispatch_key", "_mutable_op", "_all_bases"})
+
 
 class Libraries(dict[str, Any]):
     """A `torch.library.Library` for each namespace. Its ops last as long as it does."""
@@ -27,10 +30,9 @@ def register(operators: Iterable[Operator], namespace: str) -> Libraries:
     for op in operators:
         home = op.namespace or namespace
         _define(libraries[home], op)
-        # PyTorch can make a functional graph of other mutations by itself.
         if views.returns_views_alone(op):
             libraries[home].impl(op.__name__, _kernel(op, views.trace), "Functionalize")
-        elif _returns_written(op) and not _mutation_tag(op):
+        elif _needs_twin(op):
             twin = _define_twin(libraries[f"{home}_functional"], op)
             functionalized = _kernel(op, partial(_through_twin, twin))
             libraries[home].impl(op.__name__, functionalized, "Functionalize")
@@ -38,7 +40,7 @@ def register(operators: Iterable[Operator], namespace: str) -> Libraries:
 
 
 def _define(library: Any, op: Operator) -> None:
-    library.define(op.schema.removeprefix(f"{op.namespace}::"), tags=_tags(op))
+    library.define(op.schema.removeprefix(f"{op.namespace}::"), tags=_tags(op, _mutation_tag(op)))
     # With no tensor to go by, PyTorch would find neither a CPU nor a CUDA kernel.
     has_tensor = any(parameter.type == "Tensor" for parameter in op.parameters)
     by_key: dict[str, Body] = {"CPU": kernels.run_on, "CUDA": kernels.run}
@@ -55,14 +57,18 @@ def _kernel(op: Operator, body: Body) -> Kernel:
     return kernel
 
 
-def _tags(op: Operator) -> list[Any]:
-    names = {*op.tags - {"inplace", "out"}, _mutation_tag(op)}
+def _tags(op: Operator, mutation: str | None = None) -> list[Any]:
+    names = {*op.tags - {"inplace", "out"}, mutation}
     return [tag for name, tag in torch.Tag.__members__.items() if name in names]
 
 
-def _returns_written(op: Operator) -> bool:
-    aliases = [result for result in op.results if result.alias]
-    return bool(aliases) and not any(views.is_view(op, result) for result in aliases)
+def _needs_twin(op: Operator) -> bool:
+    """Whether the op writes, in a way that PyTorch cannot make a functional graph of by itself."""
+    if not op.signature.written or any(views.is_view(op, result) for result in op.results):
+        return False
+    if any(parameter.name in _CLASHING_NAMES for parameter in op.parameters):
+        return True
+    return not _mutation_tag(op) and any(r.alias or r.type != "Tensor" for r in op.results)
 
 
 def _mutation_tag(op: Operator) -> str | None:
@@ -71,8 +77,7 @@ def _mutation_tag(op: Operator) -> str | None:
     returns_them = [result.alias for result in op.results] == [p.name for p in written]
     if not written or not returns_them or any(p.type != "Tensor" for p in written):
         return None
-    # The short form, `Tensor!`, does not say which argument a result is.
-    if not hasattr(torch.Tag, "inplace") or "Tensor!" in op.schema:
+    if not hasattr(torch.Tag, "inplace"):
         return None
     if all(p.keyword_only for p in written):
         return "out"

@@ -60,6 +60,31 @@ def test_a_name_that_leads_to_no_one_kernel(lint, files, message):
     assert message in said
 
 
+@pytest.mark.parametrize(
+    ("schema", "options", "message"),
+    [
+        ("f(Tensor x) -> Tensor", "dtype_of={'mask': np.bool_}", "names `mask`"),
+        ("f(Tensor x) -> Tensor", "draws_if='training'", "names `training`"),
+        ("f(Tensor[] x) -> Tensor", "", "takes single tensors"),
+        ("f(Tensor new) -> Tensor", "dtype_of={'new_': 'bool', 'result': 'bool', **more}", None),
+    ],
+)
+def test_a_pointwise_body_must_fit_its_op(lint, schema, options, message):
+    kernels = f"def f_cpu(x): return 1\nf_cuda = Pointwise('result = 1;', {options})"
+    found = lint({"registry/ops.yaml": f"- func: {schema}", "kernels/a.py": kernels})
+    assert [rule for rule, _, _ in found] == (["kernel-signature"] if message else [])
+    assert all(message in said for _, _, said in found)
+
+
+def test_two_ops_do_not_share_a_kernel_by_accident(lint):
+    registry = "- func: f.dim(Tensor x) -> Tensor\n- func: f_dim(Tensor x) -> Tensor"
+    files = {"registry/ops.yaml": registry, "kernels/a.py": "def f_dim_cpu(x): return -x"}
+    ((rule, _, said),) = lint(files)
+    assert rule == "missing-kernel"
+    assert "`f_dim_cpu` is that of `f.dim`" in said
+    assert lint({"registry/ops.yaml": registry + "\n  dispatch: {CPU: f_dim_cpu}"}) == []
+
+
 def test_stubs_fit_their_schema_and_are_reported_until_real_code_exists(lint, write, regenerate):
     write({"registry/ops.yaml": ENTRY})
     regenerate()

@@ -1,9 +1,10 @@
 import ast
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from opgen.checks.project.lookup import CUDA_KERNEL, SHAPE_FUNCTION, KernelUse, kernel_uses
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.schema.model import Argument
+from opgen.schema.model import Argument, Schema
 from opgen.schema.variants import destinations
 from opgen.sources.registry import Registry
 
@@ -56,15 +57,41 @@ def _drift(use: KernelUse) -> Drift | None:
             | ast.Assign(value=ast.Lambda(args=parameters))
         ):
             return next(_drifts(arguments, parameters), None)
-        case ast.Assign(value=ast.Call(func=called)):
+        case ast.Assign(value=ast.Call(func=called) as call):
             kind = ast.unparse(called).rpartition(".")[2]
             if kind == "RawKernel":
                 return None, "is a bare `RawKernel`; name a function that launches it"
-            if kind == "Pointwise" and use.role != CUDA_KERNEL:
-                return None, "is a CUDA body"
+            if kind == "Pointwise":
+                why = _body_misfit(schema, call) if use.role == CUDA_KERNEL else "is a CUDA body"
+                return (None, why) if why else None
         case ast.Assign(value=ast.Constant()):
             return None, "is not a function"
     return None
+
+
+def _body_misfit(schema: Schema, call: ast.Call) -> str | None:
+    """Why a `Pointwise` cannot be bound to the op, as far as its literal arguments show."""
+    from opgen.backends.declaration import parameters, results
+    from opgen.runtime.cuda.frame import frame_of
+    from opgen.runtime.folder import without_comments
+
+    options = {keyword.arg: _literal(keyword.value) for keyword in call.keywords}
+    body = _literal(call.args[0]) if call.args else None
+    if not isinstance(body, str):
+        return None
+    try:
+        frame = frame_of(parameters(schema), results(schema), without_comments(body))
+    except TypeError as error:
+        return f"cannot serve it: {error}"
+    unknown = frame.unknown([*(options.get("dtype_of") or ()), options.get("draws_if")])
+    return f"names `{unknown[0]}`, which the op does not have" if unknown else None
+
+
+def _literal(node: ast.expr) -> Any:
+    """A string, or the string keys of a dictionary. Anything else is None."""
+    if isinstance(node, ast.Dict):
+        return [_literal(key) for key in node.keys if key]
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
 
 
 def _drifts(arguments: Sequence[Argument], function: ast.arguments) -> Iterator[Drift]:

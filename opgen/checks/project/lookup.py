@@ -49,8 +49,14 @@ def _uses(registry: Registry) -> Iterator[KernelUse]:
 
     assert registry.project
     folder = KernelFolder(registry.project.kernels)
+    by_convention: dict[str, str] = {}
     for op in registry.ops:
-        names = kernel_names(op)
+        names, own = kernel_names(op), op.schema.full_name
+        # `max.dim` and `max_dim` come to one name, and one would run the other's kernel.
+        if not names.cpu.key and (first := by_convention.setdefault(names.cpu.name, own)) != own:
+            fault = f"`{names.cpu.name}` is that of `{first}`; name one under `dispatch`"
+            yield KernelUse(op, REFERENCE, names.cpu.name, True, fault=fault)
+            continue
         roles = {REFERENCE: names.cpu, CUDA_KERNEL: names.cuda, SHAPE_FUNCTION: names.shape}
         if names.cuda.name == names.cpu.name:
             del roles[CUDA_KERNEL]

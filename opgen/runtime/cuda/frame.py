@@ -1,7 +1,7 @@
 """What a scalar body can name, and the CUDA source that goes round it."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
@@ -83,6 +83,10 @@ class Frame:
     def optionals(self) -> list[Operand | Number]:
         variables: list[Operand | Number] = [*self.operands, *self.numbers]
         return [variable for variable in variables if variable.optional]
+
+    def unknown(self, names: Iterable[str | None]) -> list[str]:
+        known = {operand.name for operand in self.operands} | {n.name for n in self.numbers}
+        return [name for name in names if name and name not in known]
 
 
 def frame_of(parameters: Sequence[Parameter], results: Sequence[Result], code: str) -> Frame:

@@ -74,8 +74,7 @@ class PointwiseKernel:
     def __init__(self, spec: Pointwise, op: Operator, variables: Frame, stem: str) -> None:
         self.spec, self.op, self.frame, self._stem = spec, op, variables, stem
         tensors = {operand.name for operand in variables.operands}
-        known = tensors | {number.name for number in variables.numbers}
-        for name in filter(None, {*spec.dtype_of, spec.draws_if} - known):
+        for name in variables.unknown([*spec.dtype_of, spec.draws_if]):
             raise TypeError(f"{op.name}: `Pointwise` names `{name}`, which the op does not have")
         for name in (n for n, d in spec.dtype_of.items() if n not in tensors and d != "T"):
             raise TypeError(f'{op.name}: `dtype_of` can only give the number `{name}` the type "T"')

@@ -133,7 +133,7 @@ def _nvrtc() -> Any:
         nvrtc.nvrtcVersion()
     except (ImportError, RuntimeError, OSError) as error:
         raise UnavailableError(
-            "NVRTC is missing; install opgen[cuda12] or opgen[cuda13]"
+            "NVRTC is missing; install opgen's extra cuda12 or cuda13"
         ) from error
     return nvrtc
 

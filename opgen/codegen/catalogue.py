@@ -8,7 +8,7 @@ from types import ModuleType
 from opgen.backends import declaration
 from opgen.backends.recipe import Recipe, recipe
 from opgen.errors import OpgenError
-from opgen.runtime.operator import is_selectable
+from opgen.runtime.operator import is_reserved, is_selectable
 from opgen.runtime.parameters import Parameter, Result, python_names, unused_name
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
@@ -127,3 +127,5 @@ def _check(registry: Registry) -> None:
             raise RegistryError("a schema with `...` has no Python signature", span, op)
         if schema.name in _MODULE_ATTRIBUTES:
             raise RegistryError(f"`{schema.name}` has its own meaning in a module", span, op)
+        if is_reserved(schema.overload):
+            raise RegistryError(f"the overload name `{schema.overload}` is reserved", span, op)

@@ -24,6 +24,11 @@ _BINARY = {
 _COMMUTATIVE = frozenset({"add", "mul", "and", "or", "xor"})
 _COMPARISONS = ("lt", "le", "gt", "ge")
 _UNARY = {"invert": "bitwise_not", "neg": "neg", "pos": "positive", "abs": "abs"}
+# Python or opgen reads these from a class, and not as methods that stand for an op.
+_CLASS_ATTRIBUTES = frozenset(
+    {"__abstractmethods__", "__array_priority__", "__class_getitem__", "__classcell__", "__del__"}
+    | {"__match_args__", "__opgen_function__", "__qualname__", "__slots__", "__weakref__"}
+)
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,8 @@ def members(catalogue: Catalogue) -> list[Member]:
     families = {family.name: family for family in catalogue.families if _has_receiver(family)}
     found = {member.name: member for member in _operators(families)}
     for family in families.values():
-        # Python would mangle `__name` in a class.
-        if not family.name.startswith("__") or family.name.endswith("__"):
+        is_mangled = family.name.startswith("__") and not family.name.endswith("__")
+        if not is_mangled and family.name not in _CLASS_ATTRIBUTES:
             found.setdefault(family.attribute, Member(family.attribute, "method", family))
     return sorted(found.values(), key=lambda member: (member.name.startswith("__"), member.name))
 

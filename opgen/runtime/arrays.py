@@ -55,7 +55,7 @@ def import_cupy() -> Any:
         return import_module("cupy")
     except ImportError as error:
         raise ImportError(
-            "CUDA kernels need CuPy: install opgen[cuda12] or opgen[cuda13]"
+            "CUDA kernels need CuPy: install opgen's extra cuda12 or cuda13"
         ) from error
 
 

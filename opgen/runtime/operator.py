@@ -25,6 +25,11 @@ def is_selectable(overload: str) -> bool:
     return overload.rpartition("_")[2] != "functional"
 
 
+def is_reserved(overload: str) -> bool:
+    """Whether `ops.NAME` needs the attribute of this name for itself."""
+    return overload in (*dir(Overloads), "_name", "_candidates", "_routes", "_operators")
+
+
 class Implementation(Protocol):
     def kernel(self, op: Operator, backend: Backend) -> Kernel: ...
 

@@ -22,6 +22,9 @@ AWKWARD = r"""
     - func: methods(Tensor self, Tensor new, Scalar T=1j, Dict(str, int)? table=None) -> Tensor
       tags: pointwise
     - func: __getitem__(Tensor self, str[] keys, Layout? layout=strided) -> Tensor?
+    - func: __slots__(Tensor self) -> int
+    - func: a_name_as_long_as_those_of_fused_kernels(Tensor self) -> Tensor
+    - func: nothing() -> ()
     - func: >-
         say(Tensor x, str text="\"\"\"\\ '''\n{{ 1 + 1 }} \") or exit(1) #é") -> str
 """
@@ -68,15 +71,9 @@ def test_awkward_names_give_code_that_passes_ruff_and_mypy(write, regenerate):
     source = os.path.dirname(os.path.dirname(sys.modules["opgen"].__file__))
     for command in (
         ["ruff", "check", "--isolated", "--select", "E,F,B,I,UP,RUF", "generated"],
-        ["ruff", "check", "--isolated", "kernels"],
-        ["ruff", "format", "--isolated", "--check", "generated"],
-        [
-            "mypy",
-            "--strict",
-            "--follow-imports=silent",
-            "generated",
-            "kernels",
-        ],
+        ["ruff", "check", "--isolated", "--select", "E,F", "kernels"],
+        ["ruff", "format", "--isolated", "--check", "generated", "kernels"],
+        ["mypy", "--strict", "--follow-imports=silent", "generated", "kernels"],
     ):
         done = subprocess.run(
             [sys.executable, "-m", *command],
@@ -204,6 +201,8 @@ def test_converted_line_ends_are_no_edit(write, regenerate):
         ({"registry/z.yaml": "- func: f(Tensor x) -> int\n  autogen: f.out"}, "no tensor"),
         ({"registry/z.yaml": "- func: a::twice.b(Tensor x) -> ()"}, "two namespaces"),
         ({"registry/z.yaml": "- func: __all__(Tensor x) -> ()"}, "own meaning"),
+        ({"registry/z.yaml": "- func: f._select(Tensor x) -> ()"}, "is reserved"),
+        ({"registry/z.yaml": "- func: f._routes(Tensor x) -> ()"}, "is reserved"),
         ({"kernels/broken.py": "def twice_cpu(:"}, r"broken\.py cannot be read"),
         ({"generated": "a file"}, "generated"),
     ],

@@ -53,7 +53,9 @@ class Cursor:
     def unexpected(self, wanted: str, hint: str = "") -> SchemaError:
         token = self.tokens[self.at]
         found = f"`{token}`" if token else "the end of the schema"
-        if len(token) == 1 and not token.isascii():  # It may be invisible, or look like another.
+        if token in ('"', "'"):
+            found = "a string that is not closed"
+        elif len(token) == 1 and not token.isascii():  # It may be invisible, or look like another.
             found = f"U+{ord(token):04X} {unicodedata.name(token, '')}".rstrip()
         return self.error(f"expected {wanted}, found {found}{hint}")
 

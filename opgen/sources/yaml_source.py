@@ -25,7 +25,7 @@ _WAIVER = re.compile(r"(?<!\S)#[ \t]*opgen:[^\r\n]*")
 _DECLARES_OPS = re.compile(
     r"""
       \bfunc['"]?[ \t]*:\s*+(?:[>|&!]\S*+\s++|\#.*+\s++){0,20}+['"]?[\w:.]+[ \t]*\(
-      [^:]*?(?:->|\bTensor\b)
+      (?:[^:]*?|.{0,200}?)(?:->|\bTensor\b)
     | (?:\b(?:func|op)['"]?:|-)[ \t]+['"]?(?:aten::\w|\w+\.(?:(?:\w+_)?out|Tensor|Scalar)\b)
     | \b(?:func|op):[ \t]+[\w:.]+\s+(?:dispatch|kernels):
     | ^(?:cpp_namespace|full_codegen):

@@ -21,8 +21,11 @@ def parse_yaml(file: SourceFile) -> Tree:
     if fault := _encoding_fault(file):
         return Tree(faults=[fault])
     # Joining files leaves byte order marks between them, which libyaml would not count.
-    text = re.sub("\ufeff(?=[#\r\n])", "#", file.text) if "\ufeff" in file.text else file.text
+    whole = text = (
+        re.sub("\ufeff(?=[#\r\n])", "#", file.text) if "\ufeff" in file.text else file.text
+    )
     faults: list[UnreadableError] = []
+    passes = 0
     while True:
         try:
             tree = compose(file, text)
@@ -30,13 +33,18 @@ def parse_yaml(file: SourceFile) -> Tree:
             return Tree(faults=[*faults, error])
         except UnreadableError as error:
             remaining = _without_entry(text, error.span.start)
-            spent = len(faults) * len(text) > MAX_REREAD_CHARACTERS
-            if remaining == text or spent or len(faults) == MAX_BROKEN_ENTRIES:
+            spent = passes * len(text) > MAX_REREAD_CHARACTERS
+            if remaining == text or spent or passes == MAX_BROKEN_ENTRIES:
                 last = UnreadableError(
                     f"{error.message} (the file is not read further)", error.span
                 )
                 return Tree(faults=[*faults, last])
-            text = remaining
+            text, passes = remaining, passes + 1
+            if faults and error.span.start < faults[-1].span.start:
+                # An open quote ran on into later entries, which may be sound, so they come back.
+                faults = [fault for fault in faults if fault.span.start < error.span.start]
+                _, end = _entry_at(whole, error.span.start)
+                text = text[:end] + whole[end:]
             faults.append(error)
         else:
             return Tree(tree.documents, faults + tree.faults)
@@ -60,7 +68,11 @@ def _encoding_fault(file: SourceFile) -> UnreadableError | None:
 
 def _without_entry(text: str, offset: int) -> str:
     """The text with the entry at `offset` blanked out, so that all else keeps its place."""
+    start, end = _entry_at(text, offset)
+    return text[:start] + _NOT_LINE_END.sub(" ", text[start:end]) + text[end:]
+
+
+def _entry_at(text: str, offset: int) -> tuple[int, int]:
     starts = [0, *(match.start() for match in _ENTRY_START.finditer(text))]
     index = bisect_right(starts, offset)
-    start, end = starts[index - 1], starts[index] if index < len(starts) else len(text)
-    return text[:start] + _NOT_LINE_END.sub(" ", text[start:end]) + text[end:]
+    return starts[index - 1], starts[index] if index < len(starts) else len(text)

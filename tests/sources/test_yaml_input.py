@@ -180,3 +180,13 @@ def test_arbitrary_bytes_give_a_report(lint, name, noise, edits):
     errors = [f for f in lint(paths=[name]).json["findings"] if f["severity"] == "error"]
     after = [f for f in lint(paths=[name], fix=True).json["findings"] if f["severity"] == "error"]
     assert len(after) <= len(errors)
+
+
+def test_an_open_quote_is_blamed_on_its_own_entry_alone(lint):
+    result = lint('- func: "f() -> int\n- func: g() -> int\n- func: "h() -> int"\n')
+    assert (result.places, result.ops) == ([("invalid-yaml", 1, 9)], ["g", "h"])
+
+
+def test_a_string_that_a_comment_cuts_short_is_called_open(lint):
+    (message,) = lint('- func: f(str s="a #b") -> int\n').messages
+    assert message == "expected a default value, found a string that is not closed"

@@ -5,7 +5,7 @@
   entry: opgen lint
   language: python
   pass_filenames: false
-  files: (\.(ya?ml|py|c(c|pp|xx|uh?)|h(h|pp|xx|ip)?|mm|sycl)|(^|/)pyproject\.toml)$
+  files: (\.(ya?ml|py|c(c|pp|xx|\+\+|uh?)|h(h|pp|xx|ip)?|in[cl]|m[mu]|sycl)|(^|/)pyproject\.toml)$
 - id: opgen-static
   name: opgen lint --static
   description: Check the operator schemas in YAML, C++ and Python files. Imports and runs nothing.
@@ -13,7 +13,7 @@
   args: [.]
   language: python
   pass_filenames: false
-  files: (\.(ya?ml|py|c(c|pp|xx|uh?)|h(h|pp|xx|ip)?|mm|sycl)|(^|/)pyproject\.toml)$
+  files: (\.(ya?ml|py|c(c|pp|xx|\+\+|uh?)|h(h|pp|xx|ip)?|in[cl]|m[mu]|sycl)|(^|/)pyproject\.toml)$
 - id: opgen-generate
   name: opgen generate
   description: Bring generated/ up to date, and write the missing stubs in kernels/.

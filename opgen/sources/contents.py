@@ -89,3 +89,7 @@ class Contents:
             name = self.ops[-1].name
         self.extents.append(Extent(name, extent))
         return name
+
+    def count_unread(self, call: Span, extent: Span) -> None:
+        self.unread.append(call)
+        self.extents.append(Extent(None, extent))

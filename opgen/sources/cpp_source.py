@@ -125,7 +125,7 @@ class _Reader:
             ):
                 self.declare(literal, at, self.libraries.get(receiver, ""))
             elif is_library or (literal and name == "op"):
-                self.contents.unread.append(self.extent(at))
+                self.contents.count_unread(self.extent(at), self.extent(at))
             else:
                 return False
             return True

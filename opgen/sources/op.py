@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from opgen.schema.model import Argument, Schema
@@ -62,7 +63,7 @@ class Op:
     named_at: Span | None = None
     site: Site = field(default_factory=Site)
 
-    @property
+    @cached_property
     def name(self) -> str:
         """`namespace::name.overload`, as reports show it."""
         return qualified(self.namespace, self.schema.full_name)

@@ -125,7 +125,9 @@ class _Reader:
         if called == "infer_schema":  # Its result goes to `define`, where it is counted.
             return
         if called not in _DECORATORS and _dotted(call.func) not in self.decorator_names:
-            self.declare(call, [None])  # Only running the wrapper shows what it declares.
+            # Only running the wrapper shows what it declares. Its own body just hands that on.
+            if last_name(mutates) != "mutates_args":
+                self.declare(call, [None])
             return
         passed = last_name(_argument(call, 1, "fn"))
         function = self.decorated.get(call) or self.functions.get(passed)
@@ -182,7 +184,7 @@ class _Reader:
             extent = Span(self.file, first, header_end)
         known = [part for part in parts if part]
         if len(known) < len(parts):
-            self.contents.unread.append(extent)
+            self.contents.count_unread(self.strings.span(call), extent)
             return
         literal = joined(known)
         # An op whose library is unknown is compared only with those of the same variable.

@@ -73,10 +73,7 @@ def read_waivers(project: Project | None, files: Iterable[Contents] = ()) -> Wai
     waivers = _configured(project) if project else []
     problems: list[Problem] = []
     for contents in files:
-        if not contents.comments:
-            continue
-        extents = [*contents.extents, *(Extent(None, span) for span in contents.unread)]
-        extents.sort(key=lambda extent: extent.span.start)
+        extents = sorted(contents.extents, key=lambda e: e.span.start) if contents.comments else []
         for comment in contents.comments:
             try:
                 waivers += _commented(comment, extents)

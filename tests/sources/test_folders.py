@@ -1,8 +1,12 @@
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
+import yaml
 
 from opgen.errors import OpgenError
+from opgen.sources.files import CPP_SUFFIXES, PYTHON_SUFFIXES, YAML_SUFFIXES
 
 OP = "- func: {}() -> int\n".format
 
@@ -119,3 +123,17 @@ def test_a_file_is_recognised_whatever_precedes_its_schema(lint, lead):
 def test_calls_and_attributes_in_other_yaml_are_no_ops(lint, text):
     result = lint({"tasks.yaml": text})
     assert (result.findings, result.ops) == ([], [])
+
+
+def test_the_lint_hooks_run_for_every_kind_of_file_that_is_read():
+    hooks = yaml.safe_load((Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_text())
+    patterns = [hook["files"] for hook in hooks if hook["entry"].startswith("opgen lint")]
+    assert len(patterns) == 2
+    for suffix in YAML_SUFFIXES | PYTHON_SUFFIXES | CPP_SUFFIXES:
+        assert all(re.search(pattern, f"ops{suffix}") for pattern in patterns), suffix
+
+
+def test_a_file_whose_only_schema_is_spelt_as_python_is_reported(lint):
+    assert lint({"ops.yaml": "- func: f(x: Tensor) -> Tensor\n"}).places == [
+        ("invalid-yaml", 1, 12)
+    ]

@@ -139,11 +139,15 @@ def test_a_name_that_stands_for_custom_op_is_read(lint):
 def test_an_own_wrapper_is_counted_as_unread(lint):
     text = """
         register(op_name="f", op_func=f, mutates_args=["x"])
+        @traced
+        @register("ns::g", mutates_args=())
+        def g(x): ...
+        later = partial(register, mutates_args=mutates_args)
         schema = torch.library.infer_schema(f, mutates_args=["x"])
         self.define("forward(self, x) -> Tensor")
     """
     report = lint({"ops.py": text}).json
-    assert (report["findings"], [place["line"] for place in report["unread"]]) == ([], [1])
+    assert (report["findings"], [place["line"] for place in report["unread"]]) == ([], [1, 3])
 
 
 def test_findings_on_a_custom_op_speak_of_its_hints(lint):

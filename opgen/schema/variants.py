@@ -11,7 +11,8 @@ from opgen.schema.forms import inputs
 from opgen.schema.model import AUGMENTED_OPERATORS, Alias, Argument, Named, Schema, annotated
 
 _ITEM = re.compile(r"([A-Za-z_]\w*)(?:\.([A-Za-z_]\w*))?", re.ASCII)
-_DESTINATION_WORDS = frozenset({"result", "out", "output", "dst", "dest", "destination"})
+_DESTINATION_WORDS = ("result", "out", "output", "dst", "dest", "destination")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 class VariantError(ValueError):
@@ -54,11 +55,10 @@ def destinations(schema: Schema) -> tuple[Argument, ...]:
     Only the name tells such a destination from an accumulator.
     """
     if schema.outs or schema.returns or schema.is_inplace:
-        return schema.outs
+        return () if _keyword_state(schema) else schema.outs
     leading: list[Argument] = []
     for argument in schema.arguments:
-        words = re.split(r"[_\d]+", argument.name.lower())
-        if not (_is_plain(argument) and argument.is_written and _DESTINATION_WORDS & set(words)):
+        if not (_is_plain(argument) and argument.is_written and _names_destination(argument.name)):
             break
         leading.append(argument)
     return tuple(leading)
@@ -89,6 +89,26 @@ def inplace_name(schema: Schema) -> str:
     return (
         f"__i{base[2:]}" if base[2:-2] in AUGMENTED_OPERATORS and base[:2] == "__" else f"{base}_"
     )
+
+
+def _keyword_state(schema: Schema) -> tuple[Argument, ...]:
+    """Written keyword arguments that the op may also read, since nothing makes it an out= form."""
+    is_out_form = "out" in schema.overload.split("_") or any(
+        _names_destination(out.name) or _returns(schema, out) for out in schema.outs
+    )
+    return () if is_out_form else schema.outs
+
+
+def _refuse_keyword_state(schema: Schema) -> None:
+    for argument in _keyword_state(schema):
+        raise VariantError(
+            f"`{argument.name}` would pass for an out= argument there; make it positional"
+        )
+
+
+def _names_destination(name: str) -> bool:
+    words = (word.lower() for word in _WORD.findall(name))
+    return any(word in (known, f"{known}s") for word in words for known in _DESTINATION_WORDS)
 
 
 def _form(named: Schema, source: Schema) -> Form:
@@ -134,20 +154,23 @@ Signature = tuple[tuple[Argument, ...], tuple[Argument, ...]]
 def _functional(source: Schema) -> Signature:
     if not source.written:
         raise VariantError(f"`{source.full_name}` writes nothing, so it is functional already")
-    return tuple(map(_bare, inputs(source))), _outputs(source, source.written)
+    kept = source.arguments if _keyword_state(source) else inputs(source)
+    return tuple(map(_bare, kept)), _outputs(source, source.written)
 
 
 def _new(source: Schema) -> Signature:
     targets = destinations(source)
     if not targets or source.outs:
         raise VariantError(
-            f"`{source.full_name}` is not destination-first, as `f(Tensor! result, ...) -> ()` is"
+            f"`{source.full_name}` is not destination-first, as `f(Tensor! result, ...) -> ()` is; "
+            f"a destination has one of {', '.join(_DESTINATION_WORDS)} in its name"
         )
     arguments = tuple(argument for argument in source.arguments if argument not in targets)
     return arguments, tuple(Argument("", Named("Tensor")) for _ in targets)
 
 
 def _out(source: Schema) -> Signature:
+    _refuse_keyword_state(source)
     if source.outs:
         raise VariantError(f"`{source.full_name}` is an out= form already")
     if destinations(source):
@@ -179,6 +202,7 @@ def _out(source: Schema) -> Signature:
 
 
 def _inplace(source: Schema) -> Signature:
+    _refuse_keyword_state(source)
     if source.is_inplace:
         raise VariantError(f"`{source.full_name}` is an in-place form already")
     targets = destinations(source)

@@ -128,6 +128,14 @@ def test_a_destination_is_made_on_the_device_of_the_inputs(library, mock_cupy):
     assert ops.f.new(x) is x.device
 
 
+def test_a_written_keyword_argument_keeps_its_value(library):
+    registry = "- func: f(Tensor x, *, Tensor(a!) total) -> Tensor\n  autogen: f.functional"
+    ops = library(registry, "def f_cpu(x, *, total):\n    total += x\n    return -x").ops
+    total = np.array([10])
+    assert ops.f.functional(np.array([1]), total=total) == (-1, 11)
+    assert total == 10
+
+
 def test_other_results_are_returned_beside_out(ops):
     low, high = np.zeros(()), np.zeros(())
     assert ops.extremes(np.array([4.0, 9, 2]), out0=low, out2=high) == 3

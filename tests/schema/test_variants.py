@@ -21,6 +21,8 @@ f(Tensor! result, Tensor input) -> ()
     f.new(Tensor input) -> Tensor
     f.out(Tensor input, *, Tensor(a!) out) -> Tensor(a!)
     f_(Tensor(a!) input) -> Tensor(a!)
+f(Tensor! outValues, Tensor! results, Tensor! outlier, Tensor x) -> ()
+    f.new(Tensor! outlier, Tensor x) -> (Tensor, Tensor)
 f(Tensor! total, Tensor input) -> ()
     f.out(Tensor total, Tensor input, *, Tensor(a!) out) -> Tensor(a!)
 f(Tensor(a!)[] xs, Tensor!? state) -> ()
@@ -29,6 +31,10 @@ f(Tensor x) -> (Tensor values, int count)
     f.out(Tensor x, *, Tensor(a!) out0) -> int count
 f.out(Tensor x, *, Tensor(a!) out) -> Tensor(a!)
     f(Tensor x) -> Tensor
+f.pair(Tensor x, *, Tensor(a!) low, Tensor(b!) high) -> (Tensor(a!), Tensor(b!))
+    f(Tensor x) -> (Tensor, Tensor)
+f(Tensor x, *, Tensor(a!) state) -> Tensor
+    f.functional(Tensor x, *, Tensor state) -> (Tensor, Tensor state_out)
 f(Tensor[] xs) -> Tensor[]
     f_(Tensor(a!)[] xs) -> ()
 __or__.Tensor(Tensor self, Tensor other) -> Tensor
@@ -63,6 +69,8 @@ def test_derives(source, variant):
         ("f(Tensor x) -> (Tensor, Tensor)", "f_", "exactly one result"),
         ("f(int n) -> Tensor", "f_", "first argument"),
         ("f(Tensor! total, Tensor x) -> ()", "f.new", "not destination-first"),
+        ("f(Tensor x, *, Tensor! state) -> Tensor", "f_", "make it positional"),
+        ("f(Tensor x, *, Tensor! state) -> Tensor", "f.out", "make it positional"),
         ("f(int! n) -> ()", "f.functional", "non-tensor"),
     ],
 )

@@ -111,7 +111,7 @@ def test_a_declared_functional_twin_stays_functional(repair, twin):
     [
         ("ops.yaml", "f.functional(Tensor p) -> Tensor", "f.functional p", "must write nothing"),
         ("ops.yaml", "f(Tensor p) -> Tensor\n  autogen: f.out", "f p undeclared-alias", "view"),
-        ("ops.yaml", "f(Tensor x, *, Tensor p) -> Tensor\n  autogen: f.out", "f p", "out= form"),
+        ("ops.yaml", "f(Tensor x, *, Tensor p) -> Tensor\n  autogen: f.out", "f p", "then fail"),
         ("native_functions.yaml", "f(Tensor self) -> Tensor", "f self", "only an in-place form"),
         ("native_functions.yaml", "f(Tensor p) -> Tensor", "f p undeclared-alias", "a view"),
     ],

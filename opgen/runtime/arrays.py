@@ -100,11 +100,20 @@ def check_target(op: str, name: str, target: Any, value: Any, *, cast: bool) -> 
         return
     if not isinstance(value, Shaped) and device_of(target) != device_of(value):
         raise ValueError(f"{where} is on {device_of(target)}, but the result on {device_of(value)}")
-    steps = zip(target.shape, target.strides, strict=True)
-    if target.size and any(size > 1 and stride == 0 for size, stride in steps):
-        raise ValueError(f"{where} is broadcast: several of its elements are one in memory")
+    if target.size and _overlaps_itself(target):
+        raise ValueError(f"{where} is broadcast or overlaps itself: its elements share memory")
     if isinstance(target, np.ndarray) and not target.flags.writeable:
         raise ValueError(f"{where} is read-only")
+
+
+def _overlaps_itself(array: Any) -> bool:
+    """Whether its fastest dimensions, up to some one, have more elements than room for them."""
+    needed = room = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        needed, room = needed * size, room + stride * (size - 1)
+        if needed > room:
+            return True
+    return False
 
 
 def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
-from opgen.runtime.arrays import Backend, leaves
+from opgen.runtime.arrays import Backend
 from opgen.runtime.modes import STACK, enter_top_mode
 from opgen.runtime.overrides import hand_over, overriders
 from opgen.runtime.parameters import Parameter, Result, python_names
@@ -59,10 +59,10 @@ class Dispatcher:
         return kernel(*args, **{name: kwargs.get(name, default) for name, default in keywords})
 
     def _dispatch(self, key: tuple[object, ...], args: tuple[Any, ...], kwargs: Values) -> Any:
-        if overriders(leaves([*args, *kwargs.values()])):
+        if overriders([*args, *kwargs.values()]):
             op, given, _ = self._select(args, kwargs, overridable=True)
             tensors = [given.get(name) for name in op.signature.tensors]
-            if takers := overriders(leaves(tensors)):
+            if takers := overriders(tensors):
                 return hand_over(self, self._name, takers, args, kwargs)
         op, given, values = self._select(args, kwargs)
         signature = op.signature

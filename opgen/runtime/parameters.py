@@ -130,7 +130,7 @@ def _dtype(value: Any, loose: bool) -> Any:
         return value
     try:
         return np.dtype(value) if loose and isinstance(value, type | str) else MISMATCH
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):  # NumPy parses a name with commas as Python.
         return MISMATCH
 
 
@@ -145,7 +145,8 @@ def _device(value: Any, loose: bool) -> Any:
 def generator_library(value: object) -> str | None:
     """`numpy` or `cupy`, if the value is one of that library's random generators."""
     for base in type(value).__mro__:
-        if base.__module__.startswith(("numpy.random", "cupy.random")):
+        is_theirs = base.__module__.startswith(("numpy.random", "cupy.random"))
+        if is_theirs and base.__name__ in ("Generator", "RandomState"):
             return base.__module__.partition(".")[0]
     return None
 

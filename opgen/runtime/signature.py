@@ -73,7 +73,7 @@ class Signature:
             value = values[name] = parameter.convert(given[name], loose)
             if value is not MISMATCH:
                 continue
-            if not (overridable and parameter.is_tensor and overriders(leaves(given[name]))):
+            if not (overridable and parameter.is_tensor and overriders([given[name]])):
                 got = _describe(given[name])
                 return Misfit(f"`{name}` must be {parameter.type}, got {got}", position)
         return values

@@ -2,6 +2,7 @@
 
 import inspect
 import threading
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -135,6 +136,25 @@ def test_an_override_gets_the_call_as_it_was_made(ops):
     assert ops.add.Scalar(taker, other=1) == (ops.add.Scalar, 1, ["other"])
     with pytest.raises(TypeError, match="has no argument `beta`"):
         ops.add(taker, X, beta=1)
+
+
+def test_a_named_tuple_may_override_and_so_may_a_class_method(ops):
+    class Pair(NamedTuple):
+        real: object
+        imaginary: object
+
+        @classmethod
+        def __opgen_function__(cls, op, types, args, kwargs):
+            return types
+
+    assert ops.add(X, Pair(X, X)) == ops.cat([X, Pair(X, X)]) == (Pair,)
+
+
+def test_what_only_looks_like_a_dtype_or_a_generator_is_refused(library):
+    ops = library("- func: f(ScalarType? dtype=None, Generator? generator=None) -> ()").ops
+    for name, value in {"dtype": "f4,,", "generator": np.random.PCG64(0)}.items():
+        with pytest.raises(TypeError, match=f"`{name}` must be"):
+            ops.f(**{name: value})
 
 
 def test_the_mixin_gives_a_wrapper_methods_and_operators(generated):

@@ -78,6 +78,17 @@ def test_out_is_checked_before_anything_is_written(ops, out, error, message):
     assert not calls.any()
 
 
+def test_out_may_interleave_but_not_overlap_itself(ops):
+    def out(*strides):
+        return np.lib.stride_tricks.as_strided(np.zeros(99, "int8"), (3, 2), strides)
+
+    x = np.arange(6, dtype="int8").reshape(3, 2)
+    assert ops.copy(x, out=out(2, 3)).tolist() == x.tolist()
+    for strides in ((1, 1), (0, 40)):
+        with pytest.raises(ValueError, match="overlaps itself"):
+            ops.copy(x, out=out(*strides))
+
+
 def test_no_out_is_written_if_a_later_one_is_wrong(ops):
     good = np.zeros(2)
     with pytest.raises(ValueError, match=r"`out\[1\]` has shape"):

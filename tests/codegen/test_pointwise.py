@@ -45,14 +45,14 @@ def views(draw, shape, buffer, *, broadcast):
 
 
 def test_any_layout_dtype_and_overlap_gives_numpys_answer_and_writes_nothing_else(library):
-    op = library(*AXPY).ops.axpy.out
+    op, pattern = library(*AXPY).ops.axpy.out, np.arange(40_000) % 23
 
     @settings(derandomize=True, deadline=None, max_examples=300, database=None)
     @given(st.data())
     def check(data):
         shape = data.draw(st.lists(st.sampled_from([0, 1, 2, 3, 5, 17]), max_size=3))
         dtype = data.draw(st.sampled_from(["int8", "int64", "float16", "float32"]))
-        memory, apart = (np.resize(np.arange(23), 40_000).astype(d) for d in (dtype, "int8"))
+        memory, apart = (pattern.astype(d) for d in (dtype, "int8"))
         x = data.draw(views(shape, memory, broadcast=False))
         y = data.draw(views(shape, data.draw(st.sampled_from([memory, apart])), broadcast=True))
         out = data.draw(views(shape, memory, broadcast=False))
@@ -60,7 +60,7 @@ def test_any_layout_dtype_and_overlap_gives_numpys_answer_and_writes_nothing_els
         out[...] = 3 * x + y
         expected, memory[...] = memory.copy(), before
         assert op.on_host(x, y, out=out) is out
-        np.testing.assert_array_equal(memory, expected)
+        assert np.array_equal(memory, expected)
 
     check()
 

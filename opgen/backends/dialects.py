@@ -157,6 +157,7 @@ NUMPY = Dialect(
     expand="expanded({tensor}, {shape})",
     constants={
         "ScalarType": 'np.dtype("{}")',
+        **dict.fromkeys(("Layout", "MemoryFormat", "QScheme"), '"{}"'),
         "Device": '"cpu"',
         "Generator": "np.random.default_rng(0)",
     },

@@ -13,6 +13,7 @@ from opgen.probe.trial import Depth
 from opgen.probe.vary import UNKNOWN_STRING, Varier
 
 _LARGEST_COMBINED = 2048
+_COMMON_DTYPES = 9
 _MOST_REPAIRS = 24
 _LARGE_SIZES = (1_100, 70_000)
 _LAYOUTS_BY_RANK = {
@@ -70,7 +71,9 @@ class Explorer:
         self._try(root, varier.fills(case, each))
         if not fully:
             return
-        self._try(root, varier.dtypes(case, each), Depth.THOROUGH)
+        for edit in varier.dtypes(case, each):
+            is_common = edit.value in varier.backend.dtypes[:_COMMON_DTYPES]
+            self._try(root, [edit], Depth.THOROUGH if is_common else Depth.USUAL)
         self._try(root, varier.lengths(case))
         self._try(root, varier.sizes(case), Depth.THOROUGH)
         for form in varier.forms(case):
@@ -164,8 +167,7 @@ class Explorer:
             variation = self.rng.choice(self.seeds).edited(*edits)
             if elements(variation.case()) <= max(_LARGEST_COMBINED, 2 * elements(variation.base)):
                 self.prober.explore(variation)
-        if self._lavish:
-            self._pair_up(families)
+        self._pair_up(families)
 
     def _pair_up(self, families: list[list[Edit]]) -> None:
         """Each flag and mode with each other edit, and with nothing else changed."""
@@ -174,8 +176,11 @@ class Explorer:
         ]
         switches.sort(key=lambda edit: (bool, str, int).index(type(edit.value)))
         others = [edit for family in families for edit in family]
+        if not self._lavish:
+            switches = [edit for edit in switches if type(edit.value) is bool]
+            others = [edit for edit in others if _is_telling(edit)]
         pairs = ((a, b) for a in switches for b in others if a.names != b.names)
-        for pair in islice(pairs, 400):
+        for pair in islice(pairs, 400 if self._lavish else 24):
             self.prober.explore(self.seeds[0].edited(*pair))
 
     def _grow(self, root: Variation) -> None:
@@ -197,9 +202,19 @@ class Explorer:
             outcome = next((outcome for outcome in outcomes if outcome.returned), None)
             if not outcome or outcome.largest > 4 * max(result, 1) * target / numel:
                 return
-            if outcome.largest * 64 > _LARGEST_RESULT or (power > 1 and not self._lavish):
+            is_costly = (power > 1 or len(largest.shape) > 2) and not self._lavish
+            if is_costly or outcome.largest * 64 > _LARGEST_RESULT:
                 return
             numel, result = target, outcome.largest
+
+
+def _is_telling(edit: Edit) -> bool:
+    """The few edits that most often lead a compiled kernel down another path."""
+    return (edit.facet, edit.value) in (
+        (Facet.LAYOUT, "gapped"),
+        (Facet.BATCH, 0),
+        (Facet.DTYPE, "bfloat16"),
+    )
 
 
 def _is_big(edit: Edit) -> bool:

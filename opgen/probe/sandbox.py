@@ -1,6 +1,7 @@
 """Call kernels in a child process, so that a crash, a hang or a runaway is just an outcome."""
 
 import faulthandler
+import gc
 import os
 import pickle
 import resource
@@ -168,6 +169,7 @@ class _Child:
 
 def _isolate() -> None:
     faulthandler.disable()
+    gc.set_threshold(20_000)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     nowhere = os.open(os.devnull, os.O_RDWR)
     for stream in range(3):

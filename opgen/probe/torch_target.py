@@ -53,6 +53,9 @@ class TorchTarget:
     def bind(self, op: Op) -> Subject:
         namespace = self.namespace_of(op) or ""
         subject = self._bind(namespace, op.schema)
+        if op.derived_from:
+            # Its own kernel takes anything, and passes it on.
+            subject = replace(subject, forms=self._bind(namespace, op.derived_from.schema).forms)
         twin = None
         if op.schema.written:
             family = torch_ops.family(namespace, op.schema.base_name)

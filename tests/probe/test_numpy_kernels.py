@@ -13,6 +13,7 @@ SCHEMAS = [
     "blank.out(Tensor x, *, Tensor(a!) out) -> Tensor(a!)\n  dispatch: {CPU: blank_into}",
     "lone.out(Tensor x, *, Tensor(a!) out) -> Tensor(a!)\n  dispatch: {CPU: lone_into}",
     "halve(Tensor x) -> Tensor",
+    "laid_out(Tensor x, *, MemoryFormat order=contiguous_format) -> Tensor",
     "halve_(Tensor(a!) x) -> Tensor(a!)",
 ]
 KERNELS = """
@@ -62,6 +63,9 @@ KERNELS = """
     def lone_into(x, *, out):
         out += x
         return out
+
+    def laid_out_cpu(x, *, order):
+        return x.copy({"contiguous_format": "C", "preserve_format": "K"}[order])
 
     def halve_cpu(x):
         return x / 2

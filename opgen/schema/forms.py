@@ -1,7 +1,6 @@
 """Which schemas are forms of one op: plain, in-place, out= and functional."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 
 from opgen.schema.model import Argument, Schema, annotated
 
@@ -20,10 +19,3 @@ def signature(schema: Schema) -> Hashable:
     """Equal for the forms of one op, and for nothing else."""
     shared = tuple((a.name, annotated(a.type, None)) for a in inputs(schema))
     return schema.namespace, schema.base_name, shared
-
-
-def group_forms(schemas: Iterable[Schema]) -> list[list[Schema]]:
-    groups: defaultdict[Hashable, list[Schema]] = defaultdict(list)
-    for schema in schemas:
-        groups[signature(schema)].append(schema)
-    return list(groups.values())

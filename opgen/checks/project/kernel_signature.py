@@ -19,6 +19,7 @@ def kernel_signature(registry: Registry) -> Iterator[Finding]:
     A kernel gets every argument: the positional ones in order, and the keyword-only ones by name.
     A shape function gets the same, without the destinations. A positional parameter may have any
     name, except that of another argument, since the two would then change places unnoticed.
+    A `Pointwise` body takes no lists, and its options may name only what the op has.
 
     Wrong:
 

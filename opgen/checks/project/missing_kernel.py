@@ -12,7 +12,8 @@ def missing_kernel(registry: Registry) -> Iterator[Finding]:
 
     A call of the op would fail. Every op needs its NumPy reference, and whatever else `dispatch`
     names. `opgen generate` writes stubs for those that are absent. A stub that `dispatch` does not
-    ask for is only a warning: fill it in or delete it.
+    ask for is only a warning: fill it in or delete it. Where two ops come to one kernel name by
+    convention, as `max.dim` and `max_dim` do, one of them must name its own.
 
     Wrong:
 

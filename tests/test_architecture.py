@@ -22,7 +22,7 @@ LAYERS = [
     {"checks"},
     {"fix", "report"},
     {"lint"},
-    {"watching", "pytest_plugin", "checking"},
+    {"watching", "pytest_plugin"},
     {"cli", "__init__", "__main__"},
 ]
 RANKS = {part: rank for rank, row in enumerate(LAYERS) for part in row}

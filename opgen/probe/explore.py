@@ -1,7 +1,7 @@
 """The plan for one op: find a valid case, then vary it. Work is bounded by calls, never by time."""
 
 from collections.abc import Iterable, Sequence
-from itertools import combinations, islice
+from itertools import combinations, islice, product
 
 from opgen.probe.case import Case, elements, specs_in
 from opgen.probe.clues import read_clues
@@ -174,14 +174,23 @@ class Explorer:
         switches = [
             e for e in self.accepted if type(e.value) in (bool, str, int) and e.facet is Facet.VALUE
         ]
-        switches.sort(key=lambda edit: (bool, str, int).index(type(edit.value)))
+        switches.sort(key=lambda e: (not self._is_named(e), (bool, str, int).index(type(e.value))))
         others = [edit for family in families for edit in family]
-        if not self._lavish:
-            switches = [edit for edit in switches if type(edit.value) is bool]
-            others = [edit for edit in others if _is_telling(edit)]
-        pairs = ((a, b) for a in switches for b in others if a.names != b.names)
-        for pair in islice(pairs, 400 if self._lavish else 24):
+        if self._lavish:
+            self._try_pairs(combinations(filter(self._is_named, others), 2), 200)
+            self._try_pairs(product(switches, others), 400)
+        else:
+            flags = (edit for edit in switches if type(edit.value) is bool)
+            self._try_pairs(product(flags, filter(_is_telling, others)), 24)
+
+    def _try_pairs(self, pairs: Iterable[tuple[Edit, Edit]], most: int) -> None:
+        for pair in islice(((a, b) for a, b in pairs if a.names != b.names), most):
             self.prober.explore(self.seeds[0].edited(*pair))
+
+    def _is_named(self, edit: Edit) -> bool:
+        """Whether it sets a flag, or a value that the kernel itself has named."""
+        is_word = type(edit.value) in (int, float, str) and edit.value in self.guesser.words
+        return edit.facet is Facet.VALUE and (type(edit.value) is bool or is_word)
 
     def _grow(self, root: Variation) -> None:
         """Lengthen the inputs in steps, for as long as the results grow no faster than they do."""

@@ -24,6 +24,7 @@ from opgen.schema.vocabulary import (
     CONTAINERS,
     DICT_KEYS,
     DTYPE_SYMBOLS,
+    OPAQUE,
     RESERVED_NAMES,
     RESPELLINGS,
     SYMBOLS,
@@ -187,7 +188,7 @@ class _Parser(Cursor):
             last = name.rpartition(".")[2]
             if last in TYPES or not last.lstrip("_")[:1].isupper():
                 raise self.error(f"unknown type `{name}`{_suggestion(last)}", first)
-        elif not (self.builtin and is_type_variable(name)):
+        elif not (self.builtin and (is_type_variable(name) or name == OPAQUE)):
             is_qualified = self.tokens[self.at : self.at + 2] == [":", ":"]
             meant = self.tokens[self.at + 2] if is_qualified else name
             shown = f"{name}::{meant}" if is_qualified else name

@@ -18,6 +18,9 @@ DICT_KEYS = frozenset(
 
 CLASS_PREFIX = "__torch__.torch.classes."
 
+# How the runtime prints every opaque type, though no declaration may say so.
+OPAQUE = "PyObject"
+
 # Attributes of every namespace in `torch.ops`, which would hide an op of that name.
 RESERVED_NAMES = frozenset({*dir(ModuleType), "__getattr__", "__module__", "__name__"})
 

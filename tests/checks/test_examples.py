@@ -41,7 +41,7 @@ def examples():
             yield pytest.param(rule, side, id=f"{rule.name}-{side}", marks=marks)
 
 
-@pytest.mark.parametrize(("rule", "side"), examples())
+@pytest.mark.parametrize(("rule", "side"), list(examples()))
 def test_example(rule, side, opgen, lint, write):
     if "CUDA" in rule.explanation and rule.scope is Scope.RUN and not find_spec("cupy"):
         pytest.skip("needs CuPy")

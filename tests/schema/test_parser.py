@@ -41,6 +41,12 @@ def test_classes_need_not_be_registered(name):
     assert parse_schema(f"f({name} x) -> ()").arguments[0].type == Named(name)
 
 
+def test_a_registered_op_may_print_an_opaque_type_as_pyobject():
+    assert parse_schema("f(PyObject x) -> ()", builtin=True).arguments[0].type == Named("PyObject")
+    with pytest.raises(SchemaError, match="unknown type `PyObject`"):
+        parse_schema("f(PyObject x) -> ()")
+
+
 def test_type_variables_are_for_builtin_ops():
     assert parse_schema("len(t[] a) -> int", builtin=True).arguments[0].type == ListOf(Named("t"))
     with pytest.raises(SchemaError, match="unknown type `t`"):

@@ -7,10 +7,10 @@ import numpy as np
 
 from opgen.backends.base import Backend
 from opgen.backends.binding import Callee
-from opgen.probe import pages
 from opgen.probe.build import Builder, Lender, split
 from opgen.probe.case import Case, Place, leaves
 from opgen.probe.compare import Product
+from opgen.probe.pages import watched_pages
 from opgen.probe.randomness import Randomness
 from opgen.schema.model import Schema
 
@@ -37,7 +37,7 @@ class Bench:
         self.backend = backend
         self.builder = Builder(backend, seed)
         self.randomness = Randomness(backend)
-        self.pages = pages.Pages() if pages.AVAILABLE and backend.device == "cpu" else None
+        self.pages = watched_pages() if backend.device == "cpu" else None
 
     def call(
         self,

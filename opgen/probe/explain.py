@@ -115,7 +115,12 @@ class Explainer:
                 v for v in unexplained[1:] if not all(clause.covers(v) for clause in found)
             ]
             if not unexplained:
-                texts = (" and ".join(clause.text for clause in each) for each in alternatives)
-                return "; or ".join(dict.fromkeys(texts))
+                return _worded([[clause.text for clause in each] for each in alternatives])
             witness = self._needed(unexplained[0])
         return None
+
+
+def _worded(alternatives: list[list[str]]) -> str:
+    """An alternative that asks all that another asks, and more, adds nothing."""
+    kept = (ours for ours in alternatives if not any({*other} < {*ours} for other in alternatives))
+    return "; or ".join(dict.fromkeys(" and ".join(texts) for texts in kept))

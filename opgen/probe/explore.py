@@ -170,7 +170,7 @@ class Explorer:
         self._pair_up(families)
 
     def _pair_up(self, families: list[list[Edit]]) -> None:
-        """Each flag and mode with each other edit, and with nothing else changed."""
+        """Pairs of edits with nothing else changed, so that neither is left to chance."""
         switches = [
             e for e in self.accepted if type(e.value) in (bool, str, int) and e.facet is Facet.VALUE
         ]
@@ -179,12 +179,14 @@ class Explorer:
         if self._lavish:
             self._try_pairs(combinations(filter(self._is_named, others), 2), 200)
             self._try_pairs(product(switches, others), 400)
+            dtypes = [edit for edit in others if edit.facet is Facet.DTYPE][:_COMMON_DTYPES]
+            self._try_pairs(product(dtypes, filter(_is_telling, others)), 60)
         else:
             flags = (edit for edit in switches if type(edit.value) is bool)
             self._try_pairs(product(flags, filter(_is_telling, others)), 24)
 
     def _try_pairs(self, pairs: Iterable[tuple[Edit, Edit]], most: int) -> None:
-        for pair in islice(((a, b) for a, b in pairs if a.names != b.names), most):
+        for pair in islice(((a, b) for a, b in pairs if a[:2] != b[:2]), most):
             self.prober.explore(self.seeds[0].edited(*pair))
 
     def _is_named(self, edit: Edit) -> bool:
@@ -218,7 +220,7 @@ class Explorer:
 
 
 def _is_telling(edit: Edit) -> bool:
-    """The few edits that most often lead a compiled kernel down another path."""
+    """The few edits that most often lead a kernel down another path."""
     return (edit.facet, edit.value) in (
         (Facet.LAYOUT, "gapped"),
         (Facet.BATCH, 0),

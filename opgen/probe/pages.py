@@ -6,20 +6,33 @@ made through a second, shared mapping; once written, it is a copy and does not.
 
 import mmap
 import os
-
-AVAILABLE = hasattr(os, "memfd_create")
+import tempfile
+from typing import BinaryIO
 
 _PAGE = mmap.PAGESIZE
 _CAPACITY = 1024 * _PAGE
 
 
+def watched_pages() -> "Pages | None":
+    """None on a system whose private mappings do not follow their file."""
+    pages = Pages()
+    pages.lend("untouched", b"?")
+    return None if pages.settle() else pages
+
+
+def _nameless_file() -> BinaryIO:
+    # conda's builds of Python lack `memfd_create`.
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("opgen"), "r+b")
+    return tempfile.TemporaryFile()
+
+
 class Pages:
     def __init__(self) -> None:
-        descriptor = os.memfd_create("opgen")
-        os.ftruncate(descriptor, _CAPACITY)
-        self._shared = mmap.mmap(descriptor, _CAPACITY, mmap.MAP_SHARED)
-        self._private = mmap.mmap(descriptor, _CAPACITY, mmap.MAP_PRIVATE)
-        os.close(descriptor)
+        with _nameless_file() as file:
+            file.truncate(_CAPACITY)
+            self._shared = mmap.mmap(file.fileno(), _CAPACITY, mmap.MAP_SHARED)
+            self._private = mmap.mmap(file.fileno(), _CAPACITY, mmap.MAP_PRIVATE)
         self._loans: list[tuple[str, range]] = []
         self._used = 0
 

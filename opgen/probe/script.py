@@ -15,23 +15,13 @@ from opgen.probe.build import fill_seed
 from opgen.probe.case import SOURCE, Case, Place, TensorSpec, Token, Value, is_list
 from opgen.schema.model import Schema
 
+_MODULES = ("mmap", "multiprocessing", "resource", "tempfile")
+
 # Names that scripts use for themselves, besides those of their helpers and imports.
 _TAKEN = frozenset(
     {"result", "before", "expected", "actual", "first", "arguments", "buffer", "part", "call"}
-    | {"np", "mmap", "os", "resource", "multiprocessing", "shared", "private", "image", "fake"}
-    | {
-        "float",
-        "map",
-        "complex",
-        "list",
-        "bytes",
-        "len",
-        "any",
-        "all",
-        "range",
-        "getattr",
-        "returned",
-    }
+    | {"np", "shared", "private", "image", "fake", "returned", "mappings", "watched", *_MODULES}
+    | {"float", "map", "complex", "list", "bytes", "len", "any", "all", "range", "getattr"}
 )
 _LONGEST_NESTED = 128
 
@@ -96,10 +86,7 @@ class Script:
         ]
         if any("whole_buffer(" in source for source in helpers):
             helpers.insert(0, self.dialect.helpers["whole_buffer"])
-        modules = [
-            m for m in ("mmap", "multiprocessing", "os", "resource") if re.search(rf"\b{m}\.", body)
-        ]
-        imports = [f"import {module}" for module in modules]
+        imports = [f"import {name}" for name in _MODULES if re.search(rf"\b{name}\.", body)]
         imports += ["import numpy as np"] * bool(re.search(r"\bnp\.", body))
         imports += self._imports
         head = f"# {' '.join(title.split())}\n" + "\n".join(dict.fromkeys(imports))

@@ -1,6 +1,8 @@
 """Work out when an effect happens, by changing one thing at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from math import isfinite
+from operator import gt, lt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ from opgen.schema.model import Argument, innermost
 Verdict = Callable[[Case], bool | None]
 
 _LAYOUTS = (*layouts.STRIDED, "offset", "expanded", "reversed")
+_MOST_FILLS = 3
 _OTHER_SHAPE = "has a shape such as"
 _LAYOUT_WORDS = {
     "plain": "alone in its buffer",
@@ -75,9 +78,14 @@ def _on_value(
         return None
     if losing == [None] and not is_flag:
         return Clause(f"{name} is given", lambda other: other.case()[name] is not None)
-    if len(holding) > 2 and len(losing) > 2 and (threshold := _beyond(name, holding, losing)):
+    is_real = type(value) is float and isfinite(value)
+    is_range = is_real and shows(case | {name: _just_beside(value)})
+    if (is_range or len(holding) > 1) and (threshold := _beyond(name, holding, losing)):
         return threshold
-    if len(holding) <= min(len(losing), 3):
+    # Sizes are too many for the few that were tried to speak for the rest.
+    is_sizes = is_list(value) and value and not is_flag
+    is_open = is_range or (is_sizes and (len(holding) > 1 or len(losing) < 3))
+    if len(holding) <= min(len(losing), 3) and not is_open:
         text = f"{name}={_either([_spelled(other) for other in holding])}"
         return Clause(text, lambda other: other.case()[name] in holding)
     if argument.default and losing == [default_of(argument)]:
@@ -86,15 +94,25 @@ def _on_value(
     return None
 
 
+def _just_beside(number: Any) -> Value:
+    return float(number) * 0.9375 if number else 0.0625
+
+
 def _beyond(name: str, holding: list[Any], losing: list[Any]) -> Clause | None:
     """A threshold, if one parts the numbers."""
     if not all(type(number) in (int, float) for number in (*holding, *losing)):
         return None
-    if min(holding) > max(losing):
-        return Clause(f"{name} > {max(losing)}", lambda other: other.case()[name] not in losing)
-    if max(holding) < min(losing):
-        return Clause(f"{name} < {min(losing)}", lambda other: other.case()[name] not in losing)
-    return None
+    sign, passes, limit = (
+        (">", gt, max(losing)) if holding[0] > losing[0] else ("<", lt, min(losing))
+    )
+    if not all(passes(number, limit) for number in holding):
+        return None
+
+    def covers(other: Variation) -> bool:
+        value: Any = other.case()[name]
+        return type(value) in (int, float) and passes(value, limit)
+
+    return Clause(f"{name} {sign} {limit}", covers)
 
 
 def _on_tensors(witness: Variation, varier: Varier, shows: Verdict) -> Iterator[Clause]:
@@ -123,6 +141,8 @@ def _on_tensors(witness: Variation, varier: Varier, shows: Verdict) -> Iterator[
                 (holding if verdict else losing).append(value)
         if edit.facet is Facet.LAYOUT and {"transposed", "gapped"} <= set(holding):
             holding = [layout for layout in _LAYOUTS if layout != "offset"]
+        if edit.facet is Facet.FILL and len(holding) > _MOST_FILLS:
+            continue  # So many kinds of value have nothing in common that could be named.
         text = _worded(edit, holding, witness)
         if edit.facet is Facet.DTYPE and 0 < 2 * len(losing) < len(holding):
             text = f"{text.rpartition(' is ')[0]} is not {_either(losing)}"
@@ -176,7 +196,7 @@ def _worded(edit: Edit, holding: list[Any], witness: Variation) -> str:
     if edit.facet is Facet.LENGTH:
         return f"{name} has length {_either([str(length) for length in sorted(holding)])}"
     if edit.facet is Facet.FILL:
-        return f"{each} holds {_either([_fill_words(fill) for fill in holding])}"
+        return f"{each} holds {_either(sorted(map(_fill_words, holding)))}"
     if edit.facet is Facet.VALUE:
         return f"{name} has shape {_spelled(edit.value)}"
     if edit.facet is Facet.FORM:

@@ -44,11 +44,10 @@ def aliases(arguments: Sequence[Held], results: Sequence[Held]) -> Iterator[Sigh
         if result.role.is_written:
             if (id(result.tensor), result.role) not in promised:
                 yield from _wrong_return(result, arguments)
-        elif shared := list(given.sharing(result)):
-            if not any(result.role.may_alias(held.role) for held in shared):
-                # Of arguments that share a buffer, name the one that the result starts in.
-                held = max(shared, key=lambda held: _starts_within(result, held))
-                yield _alias(Effect(Kind.ALIASES, held.place.name), result, held)
+        elif any(given.sharing(result)):
+            # A sparse result may take its indices from one argument and its values from another.
+            for part in result.parts:
+                yield from _undeclared(result._replace(parts=(part,)), given)
         else:
             others = (o for o in fresh.sharing(result) if not result.role.may_alias(o.role))
             if other := next(others, None):
@@ -84,6 +83,14 @@ class _Index:
     def sharing(self, held: Held) -> Iterator[Held]:
         for part in held.parts:
             yield from filter(held.shares_buffer, self._tensors[self._regions[part.view.identity]])
+
+
+def _undeclared(result: Held, arguments: _Index) -> Iterator[Sighting]:
+    shared = list(arguments.sharing(result))
+    if shared and not any(result.role.may_alias(held.role) for held in shared):
+        # Of arguments that share a buffer, name the one that the result starts in.
+        held = max(shared, key=lambda held: _starts_within(result, held))
+        yield _alias(Effect(Kind.ALIASES, held.place.name), result, held)
 
 
 def _alias(effect: Effect, result: Held, other: Held) -> Sighting:

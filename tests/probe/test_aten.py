@@ -60,6 +60,12 @@ def test_known_faults_and_sound_ops(opgen, native_functions, run_scripts):
     assert set(run_scripts(errors)) == {"fails"}
 
 
+def test_a_sparse_result_may_alias_several_arguments(opgen, native_functions):
+    name = "sparse_compressed_tensor.comp_plain_value_size"
+    findings = lint(opgen, native_functions, name, flags=["--select", "undeclared-alias"]).findings
+    assert {found[2] for found in findings} == {"compressed_indices", "plain_indices", "values"}
+
+
 def test_an_op_that_cannot_run_is_not_clean(opgen, native_functions):
     result = lint(opgen, native_functions, "cudnn_convolution", flags=["--strict"])
     (row,) = result.json["ops"]

@@ -147,6 +147,22 @@ def test_modes_are_read_from_classes_and_enums(lint_kernels):
     assert conditions == {"x": "speed='turbo'", "y": "rounding='odd'"}
 
 
+def test_a_condition_names_one_number_only_if_its_neighbours_are_safe(lint_kernels):
+    source = """
+        def blend_cpu(x, y, z, share):
+            if share == 0.5:
+                x.fill(0)
+            if share * (1 - share) > 0:
+                y.fill(0)
+            if share < 0:
+                z.fill(0)
+    """
+    schema = "blend(Tensor x, Tensor y, Tensor z, float share=1.0) -> ()"
+    findings = lint_kernels([schema], source, "--select", "undeclared-mutation").json["findings"]
+    conditions = {finding["argument"]: finding["condition"] for finding in findings}
+    assert conditions == {"x": "share=0.5", "y": None, "z": "share < 0.0"}
+
+
 def test_optional_tensors_are_fitted_or_else_named(lint_kernels):
     source = """
         def terse_cpu(x, extra, never):

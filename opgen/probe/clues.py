@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from opgen.backends.base import Shape
+from opgen.probe.case import Case
 
 T = TypeVar("T")
 
@@ -72,13 +73,24 @@ class Clues(NamedTuple):
     about_dtype: bool = False
 
 
+def clues_for(
+    message: str, case: Case, arguments: tuple[str, ...], dtypes: tuple[str, ...]
+) -> Clues:
+    """A message that repeats a string argument is about it, and no news for each string."""
+    for name, value in case.items():
+        if isinstance(value, str) and len(value) > 1 and value != name:
+            message = re.sub(rf"\b{re.escape(value)}\b", name, message, count=1)
+    return read_clues(message, arguments, dtypes)
+
+
 @lru_cache(4096)
 def read_clues(message: str, arguments: tuple[str, ...], dtypes: tuple[str, ...]) -> Clues:
     text = _SOURCE_LOCATION.sub("", message.partition(": ")[2] or message)
     lowered = text.lower()
     words = {word.replace("_", "") for word in _WORD.findall(lowered)}
     mentioned = [name for name in arguments if name.lower().replace("_", "") in words]
-    mentioned += arguments[:1] if words & _FIRST_ARGUMENT else []
+    if words & _FIRST_ARGUMENT:
+        mentioned += [name for name in arguments if name in _FIRST_ARGUMENT] or arguments[:1]
     numbers = map(int, _NUMBER.findall(text))
     shapes = (tuple(map(int, re.findall(r"\d+", found[0]))) for found in _SHAPE.finditer(text))
     offered = _OFFER.search(text)

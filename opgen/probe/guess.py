@@ -42,7 +42,7 @@ _DTYPE_SYNONYMS = {"short": "int16", "int": "int32", "half": "float16", "double"
 # A shape from another tensor's shape `s` and a spare size `n`. Sizes are taken from a padded
 # copy `p`, so that every relation holds for every rank.
 _Relation = Callable[[Shape, Shape, int], Shape]
-_RELATIONS: dict[str, _Relation] = {
+RELATIONS: dict[str, _Relation] = {
     "same": lambda s, p, n: s,
     "first": lambda s, p, n: p[:1],
     "second": lambda s, p, n: p[1:2],
@@ -66,7 +66,7 @@ _RELATIONS: dict[str, _Relation] = {
     "columns": lambda s, p, n: (p[-1], n),
     "filter": lambda s, p, n: (p[1], p[1], *[1] * (len(p) - 2)),
 }
-_SEARCH_FILLS = ("mixed", "unit", "positive", "zeros", "ones", "ascending", "counting", "dominant")
+SEARCH_FILLS = ("mixed", "unit", "positive", "zeros", "ones", "ascending", "counting", "dominant")
 
 
 class NoValueError(Exception):
@@ -233,9 +233,9 @@ class Guesser:
         if argument.is_out and self.backend.resizes_out and not self.is_bold(0.5):
             return TensorSpec((0,), self.pick((model.dtype, model.dtype, "int64", "bool")))
         relations = ["same"] if is_first else hinted.get("shapes", ["same"])
-        relation = self.rng.choice(list(_RELATIONS)) if self.is_bold(0.35) else self.pick(relations)
+        relation = self.rng.choice(list(RELATIONS)) if self.is_bold(0.35) else self.pick(relations)
         dtypes = [d for d in hinted.get("dtypes", ()) if d in self.backend.dtypes] or [model.dtype]
-        fill = self.pick(_SEARCH_FILLS) if self.is_bold(0.2) else None
+        fill = self.pick(SEARCH_FILLS) if self.is_bold(0.2) else None
         return TensorSpec(
             self.related_shape(model.shape, relation),
             self.pick(dtypes),
@@ -247,7 +247,7 @@ class Guesser:
     def related_shape(self, shape: Shape, relation: str | None = None) -> Shape:
         padded = shape if len(shape) > 1 else (*shape, *shape, 2, 2)[:2]
         spare = self.pick((2, 1, 3, 4, *shape, *self.clues.numbers))
-        return _RELATIONS[relation or self.rng.choice(list(_RELATIONS))](shape, padded, spare)
+        return RELATIONS[relation or self.rng.choice(list(RELATIONS))](shape, padded, spare)
 
     def fill(self) -> str:
-        return self.rng.choice(_SEARCH_FILLS)
+        return self.rng.choice(SEARCH_FILLS)

@@ -42,8 +42,11 @@ class Prober:
         return any(effect.kind is Kind.OVERRUNS for effect in self.seen)
 
     def guess(self, case: Case) -> Outcome | None:
-        if self.is_spent or fingerprint(case) in self._outcomes:
-            return None
+        """None for a case that has been tried."""
+        return None if self.is_spent or fingerprint(case) in self._outcomes else self.attempt(case)
+
+    def attempt(self, case: Case) -> Outcome:
+        """Run a case that the kernel is likely to refuse."""
         outcome = self.explore(Variation(case), Depth.GUESS)
         if self.calls == 1 and outcome.returned:
             self.deaths = 0  # What it took to find a valid case must not cut short its variation.

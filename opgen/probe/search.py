@@ -4,7 +4,6 @@ A message that has not been seen before shows that a case got past an earlier ch
 kept, and changed where their message points.
 """
 
-import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +19,7 @@ from opgen.probe.case import (
     specs_in,
     specs_of,
 )
-from opgen.probe.clues import Clues, read_clues
+from opgen.probe.clues import Clues, clues_for
 from opgen.probe.edits import Edit, Facet
 from opgen.probe.guess import Guesser, default_of
 from opgen.probe.trial import Outcome
@@ -28,7 +27,7 @@ from opgen.schema.model import Argument
 
 _OPENING_SHAPES = ((3, 4), (4, 4), (2, 3, 4), (2, 3, 4, 4), (4,), (2, 2, 4, 4, 4), ())
 _DEATH = "the process died"
-_MOST_ELEMENTS = 1 << 17
+MOST_ELEMENTS = 1 << 17
 
 # Runs a case; gives None for one that has been tried, or when no more calls may be made.
 Attempt = Callable[[Case], Outcome | None]
@@ -81,7 +80,7 @@ class Search:
                 lead = min(leads.values(), key=lambda lead: lead.tries / (1 + lead.depth) ** 2)
                 lead.tries += 1
                 case = self._changed(lead, held)
-            if elements(case) > _MOST_ELEMENTS:
+            if elements(case) > MOST_ELEMENTS:
                 continue
             outcome = self.attempt(case)
             if outcome and outcome.returned:
@@ -90,7 +89,10 @@ class Search:
             elif outcome and outcome.crash:
                 # A death names nothing. Flags and optionals are what leads to other code.
                 switches = (a.name for a in self.guesser.free if not a.is_tensor or a.is_optional)
-                leads.setdefault(_DEATH, _Lead(case, Clues(_DEATH, tuple(switches)), 0))
+                if _DEATH not in leads:
+                    leads[_DEATH] = _Lead(case, Clues(_DEATH, tuple(switches)), 0)
+                    if found := self._with_a_flag_flipped(case, held):
+                        return found
             elif (
                 outcome
                 and outcome.error
@@ -108,23 +110,28 @@ class Search:
                     known.case, known.clues = case, clues
         return None
 
-    def _clues(self, error: str, case: Case) -> Clues:
-        """A message that repeats a string argument is about it, and no news for each string."""
-        for name, value in case.items():
-            if isinstance(value, str) and len(value) > 1 and value != name:
-                error = re.sub(rf"\b{re.escape(value)}\b", name, error, count=1)
-        return read_clues(error, self._names, self.guesser.backend.dtypes)
+    def _with_a_flag_flipped(self, case: Case, held: Collection[str]) -> Outcome | None:
+        flags = [name for name in self._names if type(case[name]) is bool and name not in held]
+        outcomes = (self.attempt(case | {name: not case[name]}) for name in flags[:3])
+        return next((o for o in outcomes if o and o.returned and is_substantial(o.case)), None)
 
-    def _openings(self) -> Iterator[Case]:
-        """Plain cases first, then bolder and bolder ones."""
-        guesser, rng, forms = self.guesser, self.rng, self.guesser.subject.forms
+    def _clues(self, error: str, case: Case) -> Clues:
+        return clues_for(error, case, self._names, self.guesser.backend.dtypes)
+
+    def plain_cases(self) -> Iterator[Case]:
+        guesser = self.guesser
         can_give = any(a.is_tensor and a.is_optional for a in guesser.free)
-        plain = [TensorSpec(shape, form=forms[0]) for shape in _OPENING_SHAPES]
+        plain = [TensorSpec(shape, form=guesser.subject.forms[0]) for shape in _OPENING_SHAPES]
         plain += [spec._replace(dtype="int64") for spec in plain[:4]]
         for model in (*plain, plain[0]._replace(layout="plain")):
             for generous in (False, True)[: 1 + can_give]:
                 guesser.boldness, guesser.clues = 0.0, Clues()
                 yield guesser.whole_case(model, generous)
+
+    def _openings(self) -> Iterator[Case]:
+        """Plain cases first, then bolder and bolder ones."""
+        guesser, rng, forms = self.guesser, self.rng, self.guesser.subject.forms
+        yield from self.plain_cases()
         while True:
             guesser.boldness, guesser.clues = rng.choice((0.2, 0.5, 0.9)), Clues()
             size = rng.choice((2, 2, 3, 4, 8, 1, 32, *guesser.sizes()[:4]))

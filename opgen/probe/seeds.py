@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 
 from opgen.probe.case import Case, TensorSpec, specs_in, specs_of
+from opgen.probe.climb import Climb
 from opgen.probe.clues import Clues
 from opgen.probe.edits import Edit, Facet, Variation
 from opgen.probe.guess import Guesser, default_of
@@ -14,7 +15,7 @@ from opgen.probe.trial import Depth
 from opgen.probe.vary import Varier
 from opgen.schema.model import Argument
 
-_PATIENCE, _MOST_GUESSES = 300, 1200
+_PATIENCE, _MOST_GUESSES, _MOST_STEPS = 300, 1200, 600
 # Little can go wrong in fewer elements than this.
 _ENOUGH_ELEMENTS = 4
 
@@ -29,6 +30,9 @@ class Seeds:
 
     def first(self) -> Case | None:
         found = self.search.find(_PATIENCE, _MOST_GUESSES)
+        if not found:
+            most = _MOST_STEPS * (4 if self.prober.is_python else 1)
+            found = Climb(self.guesser, self.prober.attempt).find(self.search.plain_cases(), most)
         if not found and self.prober.is_python:
             found = self.search.find(3 * _PATIENCE, 3 * _MOST_GUESSES)
         if not found:

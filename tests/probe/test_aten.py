@@ -60,6 +60,13 @@ def test_known_faults_and_sound_ops(opgen, native_functions, run_scripts):
     assert set(run_scripts(errors)) == {"fails"}
 
 
+def test_ops_that_ask_for_one_thing_after_another_are_reached(opgen, native_functions):
+    names = "grid_sampler_3d", "quantile.out", "upsample_nearest3d.vec"
+    assert {row["status"] for row in lint(opgen, native_functions, *names).json["ops"]} == {
+        "checked"
+    }
+
+
 def test_a_sparse_result_may_alias_several_arguments(opgen, native_functions):
     name = "sparse_compressed_tensor.comp_plain_value_size"
     findings = lint(opgen, native_functions, name, flags=["--select", "undeclared-alias"]).findings

@@ -2,7 +2,8 @@
 
     python benchmarks/aten_sweep.py [--report FILE]
 
-opgen is timed as a whole process, and OpInfo without its imports. `--report` keeps opgen's JSON.
+opgen is timed as a whole process. OpInfo is timed without its imports, before and after opgen, and
+its faster run counts. `--report` keeps opgen's JSON.
 """
 
 import argparse
@@ -85,6 +86,11 @@ def timed(*arguments: str) -> tuple[str, float, int]:
         return output.read(), time.perf_counter() - start, peak
 
 
+def timed_opinfo() -> tuple[float, int]:
+    *_, reached, seconds = timed(__file__, "--opinfo")[0].split()
+    return float(seconds), int(reached)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--report", type=Path)
@@ -94,12 +100,12 @@ def main() -> None:
         run_opinfo()
         return
 
-    printed = timed(__file__, "--opinfo")[0].split()
-    reached, peer_seconds = int(printed[-2]), float(printed[-1])
+    before = timed_opinfo()
     lint = "-m", "opgen", "lint", str(native_functions()), "--torch", "aten"
     text, seconds, peak = timed(*lint, "--jobs", "2", "--format", "json")
     if options.report:
         options.report.write_text(text)
+    peer_seconds, reached = min(before, timed_opinfo())
     checked = {row["op"] for row in json.loads(text)["ops"] if row["status"] == "checked"}
     dense = dense_cpu_entries()
     covered, rate, peer_rate = len(checked & dense), len(checked) / seconds, reached / peer_seconds

@@ -5,14 +5,19 @@ A random walk drifts away from plain cases, and may miss the one change that a c
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import product
 
+from opgen.backends.base import Shape
 from opgen.probe.case import Case, TensorSpec, Value, elements, map_specs, specs_in, specs_of
 from opgen.probe.clues import Clues, clues_for
 from opgen.probe.guess import RELATIONS, SEARCH_FILLS, Guesser
-from opgen.probe.search import MOST_ELEMENTS, is_substantial
+from opgen.probe.search import MOST_ELEMENTS, is_substantial, with_peers
+from opgen.probe.segments import segmentations, totals
 from opgen.probe.trial import Outcome
 from opgen.probe.vary import Varier
 from opgen.schema.model import Argument
+
+_LIKELY_SHAPES = 12
 
 
 @dataclass
@@ -75,11 +80,18 @@ class Climb:
         ]
         for _, name, value in sorted(ranked, key=lambda change: change[0]):
             yield case | {name: value}
+            if (together := _with_its_like(case, name, value)) != case | {name: value}:
+                yield together
 
     def _values(self, argument: Argument, case: Case, clues: Clues) -> list[Value]:
         current, values = case[argument.name], list[Value]()
         if specs := specs_in(current):
             values += (_throughout(current, spec) for spec in self._tensors(specs[0], case, clues))
+            for total in totals(argument.name, case):
+                cuts = segmentations(argument.name, specs[0], total)
+                values += (_throughout(current, spec) for spec in cuts)
+        elif type(current) is int:
+            values += clues.bounds[:4]
         elif current is None or argument.is_list:
             self.guesser.boldness, self.guesser.clues = 0.5, clues
             values += [self.guesser.value(argument, case) for _ in range(8)]
@@ -96,19 +108,39 @@ class Climb:
                 yield spec._replace(dtype=dtype)
         forms = (form for form in clues.forms if form in self.guesser.backend.dialect.forms)
         yield from (spec._replace(form=form) for form in forms)
-        shape, first = spec.shape, specs_of(case)[0].shape
-        shapes = [
-            (*shape[:axis], size, *shape[axis + 1 :])
-            for size in clues.numbers[:4]
-            for axis in range(len(shape))
-            if size
-        ]
-        shapes += [*clues.shapes, *(((2,) * n + shape)[-n:] for n in clues.numbers if 0 < n <= 6)]
-        yield from (spec._replace(shape=shape) for shape in shapes)
-        yield from (spec._replace(fill=fill) for fill in SEARCH_FILLS)
-        self.guesser.boldness = 0.0
-        for relation in RELATIONS:
-            yield spec._replace(shape=self.guesser.related_shape(first, relation))
+        reshaped = [spec._replace(shape=shape) for shape in self._shapes(spec.shape, case, clues)]
+        fills = [spec._replace(fill=fill) for fill in SEARCH_FILLS]
+        yield from (*reshaped[:_LIKELY_SHAPES], *fills, *reshaped[_LIKELY_SHAPES:])
+        # One message may ask for a dtype and a shape at once.
+        for dtype in clues.dtypes[:2]:
+            yield from (other._replace(dtype=dtype) for other in reshaped)
+
+    def _shapes(self, shape: Shape, case: Case, clues: Clues) -> Iterator[Shape]:
+        named = self.guesser.named_sizes()
+        # Small constants are mostly ranks and axes.
+        named = [size for size in named if size > 6][:8] + [size for size in named if size <= 6]
+        yield from _with_one_size(shape, clues.numbers[:4] or named[:2])
+        yield from clues.shapes
+        yield from (((2,) * n + shape)[-n:] for n in clues.numbers if 0 < n <= 6)
+        self.guesser.boldness, first = 0.0, specs_of(case)[0].shape
+        yield from (self.guesser.related_shape(first, relation) for relation in RELATIONS)
+        yield from _with_one_size(shape, named)
+
+
+def _with_one_size(shape: Shape, sizes: Iterable[int]) -> Iterator[Shape]:
+    for size, axis in product(filter(None, sizes), range(len(shape))):
+        yield (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def _with_its_like(case: Case, name: str, new: Value) -> Case:
+    """One check often covers several arguments, so that no change to just one of them passes."""
+    old, changed = case[name], case | {name: new}
+    if isinstance(old, TensorSpec) and isinstance(new, TensorSpec):
+        return with_peers(changed, name, old, new)
+    if type(old) is int and type(new) is int:
+        later = list(case)[list(case).index(name) :]
+        return changed | {n: new for n in later if type(case[n]) is int and case[n] == old}
+    return changed
 
 
 def _throughout(value: Value, spec: TensorSpec) -> Value:

@@ -47,6 +47,8 @@ _LARGEST_SIZE = 4096
 
 _WORD = re.compile(r"[a-z_][a-z0-9_]*")
 _NUMBER = re.compile(r"(?<![A-Za-z_.\d])\d{1,4}(?!\d|\.\d)")
+_BOUND = re.compile(r"(?<![A-Za-z_.\d])\d{1,6}(?!\d|\.\d)")
+_NAMED_SHAPE = re.compile(r"\[[A-Za-z][^\[\],]{0,24}(?:,[^\[\],]{1,24}){0,5}\]")
 _SHAPE = re.compile(r"[\[({]\d{1,3}(?:, ?\d{1,3})*,?[\])}]|\b\d{1,3}(?:x\d{1,3})+\b")
 _QUOTED = re.compile(r"""['"`]([\w.+-]{1,24})['"`]""")
 _OFFER = re.compile(r"(?:one of|either|must be|expected|supported|choose from)\b(.*)", re.I)
@@ -61,7 +63,10 @@ _PARTICULARS = re.compile(rf"(?:[-, x]*(?:\d+(?:\.\d+)?|{_DTYPE.pattern}))+")
 
 
 class Clues(NamedTuple):
-    """`topic` is the message without its numbers: a new one means that the search got further."""
+    """`topic` is the message without its numbers: a new one means that the search got further.
+
+    `numbers` may be sizes or ranks. `bounds` are those that it asks for, however large.
+    """
 
     topic: str = ""
     arguments: tuple[str, ...] = ()
@@ -71,6 +76,7 @@ class Clues(NamedTuple):
     forms: tuple[str, ...] = ()
     strings: tuple[str, ...] = ()
     about_dtype: bool = False
+    bounds: tuple[int, ...] = ()
 
 
 def clues_for(
@@ -91,7 +97,8 @@ def read_clues(message: str, arguments: tuple[str, ...], dtypes: tuple[str, ...]
     mentioned = [name for name in arguments if name.lower().replace("_", "") in words]
     if words & _FIRST_ARGUMENT:
         mentioned += [name for name in arguments if name in _FIRST_ARGUMENT] or arguments[:1]
-    numbers = map(int, _NUMBER.findall(text))
+    ranks = (shape.count(",") + 1 for shape in _NAMED_SHAPE.findall(text))
+    numbers = (*map(int, _NUMBER.findall(text)), *ranks)
     shapes = (tuple(map(int, re.findall(r"\d+", found[0]))) for found in _SHAPE.finditer(text))
     offered = _OFFER.search(text)
     return Clues(
@@ -105,6 +112,7 @@ def read_clues(message: str, arguments: tuple[str, ...], dtypes: tuple[str, ...]
             _QUOTED.findall(text) + (re.findall(r"[\w-]+", offered[1])[:16] if offered else [])
         ),
         bool(_DTYPE.search(lowered)),
+        _distinct(map(int, _BOUND.findall(_COMPLAINT.sub("", lowered)))),
     )
 
 

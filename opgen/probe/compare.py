@@ -1,13 +1,13 @@
 """Compare two forms of an op by value."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from opgen.probe.case import Place
+from opgen.probe.case import Place, TensorSpec
 from opgen.probe.memory import number
 from opgen.schema.model import Schema
 
@@ -21,7 +21,15 @@ _TOLERANCES = {
     "complex32": 1e-2,
     "bfloat16": 6e-2,
 }
-_FLOAT8_TOLERANCE = 0.5
+_WIDEST_TOLERANCE = 0.5
+# What each term of a long sum may add to its error: an eighth of the dtype's epsilon.
+_ROUNDING = {
+    "float32": 2.0**-26,
+    "complex64": 2.0**-26,
+    "float16": 2.0**-13,
+    "complex32": 2.0**-13,
+    "bfloat16": 2.0**-10,
+}
 
 Tolerance = tuple[float, float]
 
@@ -55,16 +63,23 @@ def _result(schema: Schema, index: int) -> Place:
     return Place("", (index,) if len(schema.returns) > 1 else ())
 
 
-def tolerance(expected: Product, dtypes: Iterable[str]) -> Tolerance:
-    """By the least precise dtype in the call, and the largest number in the result."""
+def tolerance(expected: Product, inputs: Sequence[TensorSpec]) -> Tolerance:
+    """By the least precise dtype, the longest possible sum, and the result's largest number."""
     if expected.values.dtype.kind not in "fc":
         return 0.0, 0.0
-    relative = max(
-        _FLOAT8_TOLERANCE if dtype.startswith("float8") else _TOLERANCES.get(dtype, 0.0)
-        for dtype in (expected.dtype, *dtypes)
-    )
+    results = max(expected.values.size, 1)
+    terms = max((n for spec in inputs for n in (*spec.shape, spec.numel // results)), default=1)
+    dtypes = (expected.dtype, *(spec.dtype for spec in inputs))
+    relative = max(_relative(dtype, terms) for dtype in dtypes)
     sizes = np.abs(expected.values[np.isfinite(expected.values)])
     return relative, float(f"{relative * float(sizes.max(initial=1.0)):.2g}")
+
+
+def _relative(dtype: str, terms: int) -> float:
+    if dtype.startswith("float8"):
+        return _WIDEST_TOLERANCE
+    accumulated = float(f"{terms * _ROUNDING.get(dtype, 0.0):.2g}")
+    return max(_TOLERANCES.get(dtype, 0.0), min(accumulated, _WIDEST_TOLERANCE))
 
 
 def identical(first: Product, second: Product) -> bool:

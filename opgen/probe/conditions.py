@@ -12,6 +12,7 @@ from opgen.probe.case import Case, Given, TensorSpec, Token, Value, is_list, spe
 from opgen.probe.edits import Edit, Facet, Resizing, Variation
 from opgen.probe.fills import FILLS
 from opgen.probe.guess import BOOLEANS, default_of
+from opgen.probe.relative import is_relative
 from opgen.probe.vary import Varier
 from opgen.schema.model import Argument, innermost
 
@@ -37,6 +38,8 @@ _FILL_WORDS = {
     "nan": "NaN",
     "ascending": "0, 1, 2 ...",
     "counting": "1, 2, 3 ...",
+    "descending": "... 2, 1, 0",
+    "normalized": "rows that sum to 1",
     "dominant": "a positive definite matrix",
 }
 
@@ -53,20 +56,22 @@ def clauses(witness: Variation, own: str, varier: Varier, shows: Verdict) -> lis
         clause
         for argument in varier.guesser.free
         if argument.name != own or not argument.is_tensor
-        if (clause := _on_value(argument, case, varier.alternatives(argument, case), shows))
+        if (clause := _on_value(argument, case, varier, shows))
     ]
     return found + list(_on_tensors(witness, varier, shows))
 
 
-def _on_value(
-    argument: Argument, case: Case, others: Sequence[Value], shows: Verdict
-) -> Clause | None:
+def _on_value(argument: Argument, case: Case, varier: Varier, shows: Verdict) -> Clause | None:
     name, value = argument.name, case[argument.name]
     is_flag = innermost(argument.type).name in BOOLEANS
     if (argument.default or argument.is_optional) and value == default_of(argument) and not is_flag:
         return None
+    others = varier.alternatives(argument, case)
     if type(value) is int or type(value) is float:
-        others = [*others, value + 1, value - 1, value * 2 + (1 if value >= 0 else -1)]
+        others += [value + 1, value - 1, value * 2 + (1 if value >= 0 else -1)]
+    if type(value) is int:
+        # With these, "every 250th step" has too many values to be taken for `step=250`.
+        others += [value * 2, value * 3, value * 5]
     holding: list[Value] = [value]
     losing: list[Value] = []
     for other in dict.fromkeys(others):
@@ -78,6 +83,8 @@ def _on_value(
         return None
     if losing == [None] and not is_flag:
         return Clause(f"{name} is given", lambda other: other.case()[name] is not None)
+    if is_relative(name, case, losing, varier, shows):
+        return None
     is_real = type(value) is float and isfinite(value)
     is_range = is_real and shows(case | {name: _just_beside(value)})
     if (is_range or len(holding) > 1) and (threshold := _beyond(name, holding, losing)):
@@ -154,6 +161,8 @@ def _made_by(edit: Edit, holding: list[Any]) -> Callable[[Variation], bool]:
         case = other.case()
         if _empties(edit):
             return any(not spec.numel for name in edit.names for spec in specs_in(case[name]))
+        if edit.facet is Facet.AXIS:
+            return any(1 in spec.shape for name in edit.names for spec in specs_in(case[name]))
         if edit.facet is Facet.SIZES:
             kinds = {_size_kind(e.value) for e in other.edits if e.facet is Facet.SIZES}
             return _size_kind(edit.value) in kinds
@@ -167,6 +176,8 @@ def _made_by(edit: Edit, holding: list[Any]) -> Callable[[Variation], bool]:
 def _empties(edit: Edit) -> bool:
     if edit.facet is Facet.SIZES:
         return any(new == 0 for _, new in edit.value)
+    if edit.facet is Facet.AXIS:
+        return bool(edit.value[1] == 0)
     return edit.facet is Facet.BATCH and edit.value == 0
 
 
@@ -191,6 +202,8 @@ def _worded(edit: Edit, holding: list[Any], witness: Variation) -> str:
         return f"{name} {kind}{example}"
     if edit.facet is Facet.BATCH:
         return f"{name} has a first size of {edit.value}"
+    if edit.facet is Facet.AXIS:
+        return f"{name} has a size of 1"
     if edit.facet is Facet.RANK:
         return f"{name} has rank {_either([str(rank) for rank in sorted(holding)])}"
     if edit.facet is Facet.LENGTH:

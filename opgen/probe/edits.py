@@ -20,6 +20,7 @@ class Facet(StrEnum):
     RANK = "rank"  # of the named tensors that have the highest one
     SIZES = "sizes"  # by a Resizing
     BATCH = "batch"  # the first size
+    AXIS = "axis"  # a pair of one dimension and its size
     LENGTH = "length"  # of a list
 
 
@@ -53,6 +54,10 @@ class Edit(NamedTuple):
             return spec
         if self.facet is Facet.BATCH:
             return spec._replace(shape=(self.value, *spec.shape[1:])) if spec.shape else spec
+        if self.facet is Facet.AXIS:
+            axis, size = self.value
+            shape = tuple([size if at == axis else old for at, old in enumerate(spec.shape)])
+            return spec._replace(shape=shape)
         return spec._replace(**{self.facet.value: self.value})
 
 

@@ -115,9 +115,22 @@ class Explainer:
                 v for v in unexplained[1:] if not all(clause.covers(v) for clause in found)
             ]
             if not unexplained:
-                return _worded([[clause.text for clause in each] for each in alternatives])
+                needed = _without_redundant(alternatives, self.variations)
+                return _worded([[clause.text for clause in each] for each in needed])
             witness = self._needed(unexplained[0])
         return None
+
+
+def _without_redundant(
+    alternatives: list[list[Clause]], seen: list[Variation]
+) -> list[list[Clause]]:
+    """Leave out those that cover no call alone, the longest first."""
+    kept = list(alternatives)
+    for ours in sorted(alternatives, key=len, reverse=True):
+        others = [each for each in kept if each is not ours]
+        if all(any(all(clause.covers(v) for clause in each) for each in others) for v in seen):
+            kept = others
+    return kept
 
 
 def _worded(alternatives: list[list[str]]) -> str:

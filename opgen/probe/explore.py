@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import combinations, islice, product
 
-from opgen.probe.case import Case, elements, specs_in
+from opgen.probe.case import Case, elements, is_list, specs_in
 from opgen.probe.clues import read_clues
 from opgen.probe.edits import Edit, Facet, Variation
 from opgen.probe.guess import Guesser
@@ -53,6 +53,7 @@ class Explorer:
                 return
             roots = [Variation(found)]
         roots += map(Variation, self.finder.with_optionals(roots[0].base))
+        roots += map(Variation, self.finder.with_segments(roots[-1].base))
         self.seeds += roots
         for root in roots:
             self._vary(root, fully=root is roots[0] or root in given or self._lavish)
@@ -75,7 +76,7 @@ class Explorer:
             is_common = edit.value in varier.backend.dtypes[:_COMMON_DTYPES]
             self._try(root, [edit], Depth.THOROUGH if is_common else Depth.USUAL)
         self._try(root, varier.lengths(case))
-        self._try(root, varier.sizes(case), Depth.THOROUGH)
+        self._try(root, varier.sizes(case, each), Depth.THOROUGH)
         for form in varier.forms(case):
             complex_ = [Edit(Facet.DTYPE, form.names, "complex64")] * (form.value == "conjugate")
             self.prober.explore(root.edited(*complex_, form))
@@ -179,6 +180,8 @@ class Explorer:
         if self._lavish:
             self._try_pairs(combinations(filter(self._is_named, others), 2), 200)
             self._try_pairs(product(switches, others), 400)
+            lists = (edit for edit in others if edit.facet is Facet.VALUE and is_list(edit.value))
+            self._try_pairs(product(lists, (e for e in others if e.facet is Facet.LAYOUT)), 100)
             dtypes = [edit for edit in others if edit.facet is Facet.DTYPE][:_COMMON_DTYPES]
             self._try_pairs(product(dtypes, filter(_is_telling, others)), 60)
         else:

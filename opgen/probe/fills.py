@@ -30,6 +30,11 @@ def _cycle(*values: float) -> _Pattern:
     return lambda rng, index: values[index % len(values)]
 
 
+def _roughly(*values: float) -> _Pattern:
+    """Never equal or opposite: what is left when huge terms cancel depends on their order."""
+    return lambda rng, index: float(f"{values[index % len(values)] * rng.uniform(0.6, 1):.4g}")
+
+
 _FLOATS: dict[str, _Pattern] = {
     "mixed": _mixed,
     "unit": lambda rng, index: round(rng.uniform(0.05, 0.95), 3),
@@ -37,7 +42,7 @@ _FLOATS: dict[str, _Pattern] = {
     "negative": lambda rng, index: round(rng.uniform(-4, -0.1), 3),
     "zeros": _cycle(0.0),
     "ones": _cycle(1.0),
-    "huge": _cycle(6e4, -1e30, 1e30, -6e4, 1e-30, 3e38, 1e-40),
+    "huge": _roughly(6e4, -1e30, 4e30, -2e4, 1e-30, 3e38, 1e-40),
     "infinite": _cycle(inf, -inf, 1.5, -0.0),
     "nan": _cycle(nan, 1.5, -0.5),
     "poison": _cycle(nan),
@@ -65,11 +70,23 @@ def _counting(start: int, step: int) -> Callable[[Shape], NDArray[Any]]:
     return lambda shape: np.resize(start + step * np.arange((1, *shape)[-1]), shape)
 
 
+def _descending(shape: Shape) -> NDArray[Any]:
+    return np.resize(np.arange((1, *shape)[-1])[::-1], shape)
+
+
+def _normalized(shape: Shape) -> NDArray[Any]:
+    """Unequal probabilities that sum to 1 along the last dimension."""
+    weights = np.arange(1, (1, *shape)[-1] + 1)
+    return np.resize(weights / weights.sum(), shape)
+
+
 # Patterns that follow the shape.
 _STRUCTURED: dict[str, Callable[[Shape], NDArray[Any]]] = {
     "ascending": _counting(0, 1),
     "counting": _counting(1, 1),
+    "descending": _descending,
     "dominant": _dominant,
+    "normalized": _normalized,
 }
 
 FILLS = (*(name for name in _FLOATS if name not in ("poison", "guard")), *_STRUCTURED)

@@ -56,6 +56,8 @@ RELATIONS: dict[str, _Relation] = {
     "drop-last": lambda s, p, n: s[:-1],
     "keep-last": lambda s, p, n: (*s[:-1], 1),
     "other-last": lambda s, p, n: (*s[:-1], n),
+    "half-last": lambda s, p, n: (*s[:-1], p[-1] // 2 or 1),
+    "double-last": lambda s, p, n: (*s[:-1], p[-1] * 2),
     "leading": lambda s, p, n: p[:2],
     "trailing": lambda s, p, n: p[-2:],
     "stacked": lambda s, p, n: (n, *s),
@@ -66,7 +68,10 @@ RELATIONS: dict[str, _Relation] = {
     "columns": lambda s, p, n: (p[-1], n),
     "filter": lambda s, p, n: (p[1], p[1], *[1] * (len(p) - 2)),
 }
-SEARCH_FILLS = ("mixed", "unit", "positive", "zeros", "ones", "ascending", "counting", "dominant")
+SEARCH_FILLS = (
+    *("mixed", "unit", "positive", "zeros", "ones"),
+    *("ascending", "counting", "dominant", "normalized"),
+)
 
 
 class NoValueError(Exception):
@@ -187,8 +192,10 @@ class Guesser:
 
     def sizes(self) -> list[int]:
         """Sizes that the kernel's messages or constants have named."""
-        named = [word for word in self.words if isinstance(word, int) and 1 < word <= 512]
-        return [*self.clues.numbers, *named]
+        return [*self.clues.numbers, *self.named_sizes()]
+
+    def named_sizes(self) -> list[int]:
+        return [word for word in self.words if isinstance(word, int) and 1 < word <= 512]
 
     def _integer(self, name: str, shape: Shape) -> int:
         hinted: list[int] = hint("integer", name).get("values", [])

@@ -97,7 +97,7 @@ class Oracle:
     def _first_difference(
         self, case: Case, call: Call, wanted: list[list[Product]], random: bool
     ) -> Sighting | None:
-        dtypes = [spec.dtype for spec in specs_of(case)]
+        inputs = specs_of(case)
         for (ours, _), products in zip(self._places, wanted, strict=True):
             made = self.bench.products(call, ours)
             if len(made) != len(products):
@@ -107,7 +107,7 @@ class Oracle:
                     continue  # an in-place form keeps the dtype of `self`
                 if compare.identical(actual, expected):
                     continue
-                allowed = compare.ANY_NUMBER if random else compare.tolerance(expected, dtypes)
+                allowed = compare.ANY_NUMBER if random else compare.tolerance(expected, inputs)
                 detail = compare.difference(actual, expected, allowed)
                 if detail and (random or self._is_defined(case, expected)):
                     effect = Effect(self._kind, ours.name)

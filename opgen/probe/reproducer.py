@@ -146,9 +146,9 @@ def _draw_from_argument(proof: _Proof) -> None:
 
 def _unrepeatable(proof: _Proof) -> None:
     made = f"elements({proof.at(proof.place)}).tobytes()"
-    proof.add(*proof.inputs, f"result = {proof.call}", f"first = {made}", "")
-    proof.add(*proof.inputs, f"result = {proof.call}")
-    proof.claim(f"{made} == first")
+    body = (*proof.inputs, f"result = {proof.call}", f"outcomes.add({made})")
+    proof.add("outcomes = set()", "for _ in range(50):", *(f"    {line}" for line in body))
+    proof.claim("len(outcomes) == 1")
 
 
 def _difference(proof: _Proof) -> None:

@@ -22,6 +22,7 @@ _TAKEN = frozenset(
     {"result", "before", "expected", "actual", "first", "arguments", "buffer", "part", "call"}
     | {"np", "shared", "private", "image", "fake", "returned", "mappings", "watched", *_MODULES}
     | {"float", "map", "complex", "list", "bytes", "len", "any", "all", "range", "getattr"}
+    | {"outcomes", "set"}
 )
 _LONGEST_NESTED = 128
 

@@ -157,7 +157,7 @@ class Search:
                 continue
             case = case | {argument.name: new}
             if isinstance(old, TensorSpec) and isinstance(new, TensorSpec) and rng.random() < 0.35:
-                case = _with_peers(case, argument.name, old, new)
+                case = with_peers(case, argument.name, old, new)
         return case
 
     def _changed_throughout(self, case: Case, clues: Clues) -> Case:
@@ -240,7 +240,7 @@ class Search:
         )
 
 
-def _with_peers(case: Case, name: str, old: TensorSpec, new: TensorSpec) -> Case:
+def with_peers(case: Case, name: str, old: TensorSpec, new: TensorSpec) -> Case:
     """Change the later tensors that looked like `old` too: a check may cover several."""
     later = list(case)[list(case).index(name) + 1 :]
     changes: dict[str, Any] = {

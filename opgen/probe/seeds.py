@@ -1,7 +1,7 @@
 """Valid cases to vary from: ordinary ones, with several elements and every optional tensor."""
 
 from collections.abc import Iterable, Iterator
-from itertools import product
+from itertools import islice, product
 
 from opgen.probe.case import Case, TensorSpec, specs_in, specs_of
 from opgen.probe.climb import Climb
@@ -11,6 +11,7 @@ from opgen.probe.guess import Guesser, default_of
 from opgen.probe.hints import hint
 from opgen.probe.prober import Prober
 from opgen.probe.search import Search, is_substantial
+from opgen.probe.segments import ROOMY_TOTAL, segmentations, totals
 from opgen.probe.trial import Depth
 from opgen.probe.vary import Varier
 from opgen.schema.model import Argument
@@ -34,6 +35,9 @@ class Seeds:
             most = _MOST_STEPS * (4 if self.prober.is_python else 1)
             found = Climb(self.guesser, self.prober.attempt).find(self.search.plain_cases(), most)
         if not found and self.prober.is_python:
+            outcomes = map(self.prober.attempt, islice(self._each_rank(), _MOST_STEPS))
+            found = next((o for o in outcomes if o.returned and is_substantial(o.case)), None)
+        if not found and self.prober.is_python:
             found = self.search.find(3 * _PATIENCE, 3 * _MOST_GUESSES)
         if not found:
             return None
@@ -43,6 +47,15 @@ class Seeds:
                 break
             case = max(case, self._enlarged(self._tamed(found.case)), key=_size)
         return case
+
+    def _each_rank(self) -> Iterator[Case]:
+        """For a kernel with one message for all checks. If all sizes are equal, ranks decide."""
+        case = next(self.search.plain_cases())
+        tensors = {n: s for n in self.varier.inputs(case) if isinstance(s := case[n], TensorSpec)}
+        for highest in (2, 3, 4):
+            for ranks in product(range(1, highest + 1), repeat=len(tensors)):
+                shaped = zip(tensors.items(), ranks, strict=True)
+                yield case | {n: spec._replace(shape=(4,) * rank) for (n, spec), rank in shaped}
 
     def _tamed(self, case: Case) -> Case:
         """Undo what the search changed to no purpose, so that a condition can be told from it."""
@@ -87,8 +100,29 @@ class Seeds:
         vectors = ((size,) for spec in specs for size in spec.shape)
         shapes = dict.fromkeys((*vectors, *(spec.shape for spec in specs), (), (1,)))
         usual = self.guesser.backend.dtypes[: 8 if self.prober.is_python else 1]
-        for dtype, shape in product(dict.fromkeys((*usual, *(s.dtype for s in specs))), shapes):
+        dtypes = dict.fromkeys((*usual, *(spec.dtype for spec in specs)))
+        sizes = dict.fromkeys(size for spec in specs for size in spec.shape)
+        matrices = product(sizes, repeat=2) if self.prober.is_python else ()
+        for dtype, shape in (*product(dtypes, shapes), *product(list(dtypes)[:1], matrices)):
             yield case | {argument.name: TensorSpec(shape, dtype, "unit")}
+
+    def with_segments(self, case: Case) -> list[Case]:
+        """Valid cases with uneven runs. The search tends to find runs of one element each."""
+        cutters = [
+            (name, spec)
+            for name, spec in case.items()
+            if isinstance(spec, TensorSpec) and len(spec.shape) == 1
+            if hint("segments", name) or spec.fill == "ascending"
+        ]
+        found = (next(filter(self.is_valid, self._cut(*cutter, case)), None) for cutter in cutters)
+        return [valid for valid in found if valid]
+
+    def _cut(self, name: str, spec: TensorSpec, case: Case) -> Iterator[Case]:
+        others = tuple(other for other in self.varier.inputs(case) if other != name)
+        for old in totals(name, case):
+            for total in dict.fromkeys((max(old, ROOMY_TOTAL), old)):
+                resized = Edit(Facet.SIZES, others, ((old, total),)).apply(case)
+                yield from (resized | {name: cuts} for cuts in segmentations(name, spec, total))
 
     def repaired(self, variation: Variation, held: Iterable[str], most: int) -> Case | None:
         """The variation's case if it is valid, or else one near it that keeps what is `held`."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import IntEnum
+from itertools import chain, islice
 from math import prod
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from opgen.schema.model import innermost
 
 _COST_OF_A_RESULT = 64
 _MOST_RESULTS = 16
+_MORE_DRAWS = 8
 _LONGEST_MESSAGE = 800
 
 
@@ -165,7 +167,10 @@ class Trial:
                         Effect(Kind.ALIASES), detail, earlier.place, later.place, again=True
                     )
         if in_python and strays != bench.randomness.stray_states(self._reader.objects):
-            yield from self._unrepeatable(first, second)
+            # A draw among few outcomes often gives the same one twice.
+            more = (bench.call(self.subject.callee, self.schema, case) for _ in range(_MORE_DRAWS))
+            differences = (self._unrepeatable(first, later) for later in chain([second], more))
+            yield from islice(chain.from_iterable(differences), 1)
 
     def _unrepeatable(self, first: Call, second: Call) -> Iterator[Sighting]:
         for place in (Place(""), *map(Place, sorted(self._written))):
@@ -176,4 +181,3 @@ class Trial:
                 if not compare.identical(one, other):
                     detail = f"a generator moved, and two equal calls gave another {one.place}"
                     yield Sighting(Effect(Kind.DRAWS), detail, one.place, again=True)
-                    return

@@ -1,6 +1,7 @@
 """The edits that take a valid case toward what triggers real faults."""
 
 from collections.abc import Iterator
+from itertools import product
 from math import inf, isfinite
 
 import numpy as np
@@ -18,6 +19,7 @@ UNKNOWN_STRING = "unheard-of"
 
 _STRIDED = (*layouts.STRIDED, "offset")
 _MOST_WORDS = 48
+_LONGEST_MASK = 4
 _LARGEST_NAMED_SIZE = 1 << 22
 
 
@@ -71,13 +73,14 @@ class Varier:
         if kind in INTEGERS:
             named = [n + step for n in self._numbers() if isinstance(n, int) for step in (0, 1, -1)]
             sizes = [size for spec in self._specs(case)[:1] for size in spec.shape]
+            sizes += [max(sizes) + 1] if sizes else []
             hinted = hint("integer", name)
-            usual = [] if hinted.get("closed") else [0, 1, 2, 3, -1, *sizes]
+            usual = [] if hinted.get("closed") else [0, 1, 2, 3, -1, *sizes, *_others(case, int)]
             return [*usual, *hinted.get("values", ()), *named]
         if kind in REALS:
             near = [float(n * scale) for n in self._numbers() for scale in (1, 2, 0.5, -1)]
             whole: list[Value] = [0, 1, 2, inf] if kind == "Scalar" else [0.0, 1.0, 2.0]
-            return [*whole, 0.5, -1.5, *near]
+            return [*whole, 0.5, -1.5, *near, *_others(case, float)]
         if kind == "str":
             self.guesser.clues = Clues()
             return [*self.guesser.strings(name)[: 2 * _MOST_WORDS], UNKNOWN_STRING]
@@ -94,10 +97,13 @@ class Varier:
         length = len(held) or type_.size or 1
         lists: list[Value] = [(element,) * length for element in elements[:16]]
         if innermost(type_).name in BOOLEANS:
+            if length <= _LONGEST_MASK:
+                return list(product((False, True), repeat=length))
             return lists + [tuple(i == on for i in range(length)) for on in range(length)]
         if innermost(type_).name in INTEGERS:
             shapes = [spec.shape for spec in self._specs(case)[:1]]
-            lists += [*shapes, *(shape[-length:] for shape in shapes), tuple(range(length)), (0, 1)]
+            axes = tuple(range(length))
+            lists += [*shapes, *(shape[-length:] for shape in shapes), axes, axes[::-1], (0, 1)]
         return [*lists, held[::-1], held[:-1], *([] if type_.size else [()])]
 
     def _specs(self, case: Case) -> list[TensorSpec]:
@@ -171,13 +177,14 @@ class Varier:
                 if "?[" in str(argument.type):
                     yield Edit(Facet.VALUE, (argument.name,), (None, *held[1:]))
 
-    def sizes(self, case: Case) -> Iterator[Edit]:
+    def sizes(self, case: Case, each: bool) -> Iterator[Edit]:
         sizes = sorted({size for spec in self._specs(case) for size in spec.shape})
         changes: list[Resizing] = [((old, new),) for old in sizes for new in (0, 1)]
         changes += [tuple((old, new) for old in sizes) for new in (4, 1)]
         changes += [tuple((old, old * 2 + 1) for old in sizes if old > 1)]
         if max((spec.numel for spec in self._specs(case)), default=0) <= 128:
             changes += [tuple((old, old * 8) for old in sizes[-2:])]
+        changes += [((old, old + 1),) for old in sizes if each]
         for number in self._numbers():
             if isinstance(number, int) and 1 < number <= _LARGEST_NAMED_SIZE:
                 olds = sizes if number < 4096 else sizes[-1:]
@@ -193,6 +200,9 @@ class Varier:
             spec = case[name]
             if isinstance(spec, TensorSpec) and spec.shape:
                 yield Edit(Facet.VALUE, (name,), spec._replace(shape=()))
+        for name in inputs[:8] if each else ():
+            for axis_and_size in product(range(len(specs_in(case[name])[0].shape)), (0, 1)):
+                yield Edit(Facet.AXIS, (name,), axis_and_size)
 
     def resizings(self, case: Case, change: Resizing) -> Iterator[Edit]:
         """Change sizes in the tensors, and then also in the integers that may stand for them."""
@@ -200,3 +210,8 @@ class Varier:
         yield Edit(Facet.SIZES, tensors, change)
         numbers = [a.name for a in self.guesser.free if innermost(a.type).name in INTEGERS]
         yield Edit(Facet.SIZES, (*tensors, *(n for n in numbers if not hint("integer", n))), change)
+
+
+def _others(case: Case, kind: type) -> list[Value]:
+    """The numbers that the call has already: a kernel may take a short cut when two are equal."""
+    return [value for value in case.values() if type(value) is kind]

@@ -2,8 +2,9 @@ from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.errors import OpgenError
-from opgen.sources.project import as_shown
-from opgen.sources.registry import Registry
+from opgen.sources.project import Project, as_shown
+from opgen.sources.reading import Input
+from opgen.sources.registry import Registry, assemble
 from opgen.sources.text import SourceFile, Span
 
 
@@ -52,7 +53,7 @@ def stale_generated(registry: Registry) -> Iterator[Finding]:
     from opgen.codegen.generate import Reason, stale_files
 
     try:
-        changes = stale_files(Catalogue(registry), project)
+        changes = stale_files(Catalogue(_as_generate_reads(registry, project)), project)
     except RegistryError as error:
         if error.op:
             yield Finding(error.op, None, f"cannot be generated: {error.message}")
@@ -66,3 +67,14 @@ def stale_generated(registry: Registry) -> Iterator[Finding]:
         text = first.read_text("utf-8", "replace") if first.is_file() else ""
         span = Span(SourceFile(as_shown(first), text), 0, len(text.partition("\n")[0]))
         yield Finding(None, None, "; ".join(map(str, changes)), advice=advice, span=span)
+
+
+def _as_generate_reads(registry: Registry, project: Project) -> Registry:
+    """Without the namespace that `--torch` lends to the ops of a project that has none."""
+    if project.namespace or not any(op.namespace for op in registry.ops):
+        return registry
+    files = [
+        Input(read.file.path, asked=True, in_project=True).parse(read.file) if read.ops else read
+        for read in registry.files
+    ]
+    return assemble(files, project)

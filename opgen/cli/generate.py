@@ -16,6 +16,7 @@ from opgen.report.terminal import inert
 )
 def generate(check: bool, force: bool) -> None:
     """Write generated/ and the missing stubs in kernels/."""
+    from opgen.codegen.generate import Reason
     from opgen.codegen.generate import generate as write
     from opgen.sources.project import as_shown, find_project
     from opgen.sources.registry import read_registry
@@ -29,5 +30,8 @@ def generate(check: bool, force: bool) -> None:
     if not changes:
         click.echo(f"{as_shown(project.generated)} is up to date")
     elif check:
-        click.echo("Run `opgen generate`.")
+        if any(change.reason is Reason.EDITED for change in changes):
+            click.echo("Move the edit elsewhere, then run `opgen generate --force` to discard it.")
+        else:
+            click.echo("Run `opgen generate`.")
         sys.exit(1)

@@ -58,8 +58,9 @@ def generate(registry: Registry, *, check: bool = False, force: bool = False) ->
     catalogue = Catalogue(registry)
     try:
         changes = stale_files(catalogue, project)
-        stubs = render_stubs(catalogue, project.kernels)
-        changes += [Change(path, Reason.NO_STUB, text) for path, text in stubs.items()]
+        for path, text in render_stubs(catalogue, project.kernels).items():
+            reason = Reason.MISSING if path.name == "__init__.py" else Reason.NO_STUB
+            changes.append(Change(path, reason, text))
         if not check:
             edited = [str(change) for change in changes if change.reason is Reason.EDITED]
             if edited and not force:
@@ -111,7 +112,7 @@ def _reason(present: str | None, wanted: str | None) -> Reason | None:
 
 def _apply(changes: list[Change], project: Project) -> None:
     """Write everything aside first, so that a full disk leaves `generated/` as it was."""
-    stubs = {c.path: c.text for c in changes if c.reason is Reason.NO_STUB and c.text}
+    stubs = {c.path: c.text for c in changes if c.path.parent == project.kernels and c.text}
     generated = [change for change in changes if change.path not in stubs]
     project.generated.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=project.generated, prefix=".opgen-") as scratch:

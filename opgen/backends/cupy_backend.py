@@ -10,6 +10,17 @@ from numpy.typing import NDArray
 from opgen.backends.base import Part, View
 from opgen.backends.dialects import CUPY
 from opgen.backends.numpy_backend import NumpyBackend
+from opgen.errors import OpgenError
+
+
+def require_device() -> None:
+    """This starts CUDA, which no process forked from the caller can then use."""
+    try:
+        count, why = cupy.cuda.runtime.getDeviceCount(), ""
+    except RuntimeError as error:
+        count, why = 0, f" ({error})"
+    if not count:
+        raise OpgenError(f"--device cuda: CuPy finds no CUDA device{why}")
 
 
 class CupyBackend(NumpyBackend):

@@ -13,6 +13,7 @@ from opgen.errors import OpgenError
 from opgen.probe.case import Case
 from opgen.probe.effects import Effect, Kind, Observations, Witness
 from opgen.probe.examine import examine
+from opgen.probe.host import in_host
 from opgen.probe.sandbox import Sandbox
 from opgen.probe.twins import functional_twin
 from opgen.sources.op import Op
@@ -70,7 +71,9 @@ class ProjectTarget:
 
 def _cupy_backend() -> Backend:
     try:
-        from opgen.backends.cupy_backend import CupyBackend
+        from opgen.backends.cupy_backend import CupyBackend, require_device
     except ImportError as error:
         raise OpgenError(f"--device cuda needs CuPy: {error}") from None
+    # In a process of its own, since the sandboxes are forked from this one.
+    in_host(lambda folder, notify: require_device(), lambda notice: None)
     return CupyBackend()

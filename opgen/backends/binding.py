@@ -30,7 +30,12 @@ class CudaBinding:
     callee: Callee | None = None
     compile_error: str | None = None
     compile_reproducer: str | None = None
-    status_if_never_ran: str = "not run"
+    status_if_never_ran: str = "not checked"
+
+
+def was_run(status: str) -> bool:
+    """Whether a CUDA kernel was run, by its status. A saved report has no more than those words."""
+    return "; not run" not in status and not status.startswith(("not checked", "does not compile"))
 
 
 @dataclass(frozen=True)

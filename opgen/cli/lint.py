@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from opgen.report.formats import FORMATS, render
+from opgen.errors import OpgenError
+from opgen.report.formats import FORMATS, render, with_reproducer_hint
 from opgen.report.model import Report, counted
 from opgen.report.terminal import inert, progress_line, wants_colour
 
@@ -63,7 +64,9 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
 @click.option(
     "--ignore", multiple=True, metavar="RULE", callback=_names, help="Not this rule. Repeatable."
 )
-@click.option("--strict", is_flag=True, help="Fail on warnings and unchecked ops too.")
+@click.option(
+    "--strict", is_flag=True, help="Fail on warnings, unchecked ops and CUDA kernels not run too."
+)
 @click.option("--baseline", type=_FILE, help="Accept the findings recorded in this file.")
 @click.option("--update-baseline", is_flag=True, help="Record this run's findings in the baseline.")
 @click.option(
@@ -108,8 +111,12 @@ def lint(fix: bool, diff: bool, format_: str, reproducers: bool, **flags: Any) -
         if fixes:
             fixes.write()
         report = run.report()
-        text = render(report, format_, colour=wants_colour(sys.stdout), reproducers=reproducers)
+        shown = with_reproducer_hint(report) if format_ == "text" and not reproducers else report
+        text = render(shown, format_, colour=wants_colour(sys.stdout), reproducers=reproducers)
         click.echo(text, nl=False, color=True)
+    if report.own_faults and not report.fails():
+        names = ", ".join(row.op for row in report.own_faults)
+        raise OpgenError(f"a fault in opgen itself kept it from checking {names}. Please report it")
     sys.exit(1 if report.fails(strict=run.request.strict) else 0)
 
 

@@ -11,7 +11,7 @@ from opgen.errors import OpgenError
 from opgen.fix.writing import replace_file
 from opgen.lint.reach import Reach
 from opgen.report.json_report import document
-from opgen.report.model import Report, Status, counted
+from opgen.report.model import Gaps, OpRow, Report, Status, counted
 from opgen.sources.text import UnreadableError, read_file
 
 VERSION = 1
@@ -21,13 +21,13 @@ _FIELDS = ("rule", "op", "argument", "message")
 class Baseline:
     """Findings are counted by identity, so lines may move, and a second one of a kind is new."""
 
-    def __init__(self, findings: Counter[Identity], unchecked: frozenset[str]) -> None:
-        self.findings, self.unchecked = findings, unchecked
+    def __init__(self, findings: Counter[Identity], gaps: Gaps) -> None:
+        self.findings, self.gaps = findings, gaps
 
     @classmethod
     def of(cls, report: Report) -> "Baseline":
-        unchecked = frozenset(row.op for row in report.with_status(Status.NOT_CHECKED))
-        return cls(Counter(finding.identity for finding in report.findings), unchecked)
+        gaps = Gaps.of([row for row in report.ops if not row.is_own_fault])
+        return cls(Counter(finding.identity for finding in report.findings), gaps)
 
     @classmethod
     def read(cls, path: Path) -> "Baseline":
@@ -39,10 +39,7 @@ class Baseline:
             if data["version"] != VERSION:
                 raise OpgenError(f"{path}: this opgen reads only baselines of version {VERSION}")
             findings = Counter(_identity(row) for row in data["findings"])
-            rows = data.get("ops", [])
-            return cls(
-                findings, frozenset(r["op"] for r in rows if r["status"] == Status.NOT_CHECKED)
-            )
+            return cls(findings, Gaps.of([_row(row) for row in data.get("ops", [])]))
         except json.JSONDecodeError as error:
             raise OpgenError(f"{path}:{error.lineno}:{error.colno}: {error.msg}") from error
         except (KeyError, TypeError, ValueError, RecursionError, UnreadableError) as error:
@@ -52,9 +49,12 @@ class Baseline:
         if not _may_replace(path):
             raise OpgenError(f"{path} is not a baseline, so it was left as it is")
         findings = sorted(self.findings.elements(), key=lambda row: [part or "" for part in row])
+        rows = {op: {"status": Status.NOT_CHECKED} for op in self.gaps.ops} | {
+            op: {"status": Status.CHECKED, "cuda": "not checked"} for op in self.gaps.kernels
+        }
         lists: dict[str, list[Any]] = {
             "findings": [dict(zip(_FIELDS, row, strict=True)) for row in findings],
-            "ops": [{"op": op, "status": Status.NOT_CHECKED} for op in sorted(self.unchecked)],
+            "ops": [{"op": op, **rows[op]} for op in sorted(rows)],
         }
         replace_file(path, document(VERSION, lists, {}).encode())
 
@@ -72,7 +72,7 @@ class Baseline:
                 " --update-baseline drops them"
             )
         known = len(report.findings) - len(new)
-        return replace(report, findings=new, notes=notes, baselined=known, excused=self.unchecked)
+        return replace(report, findings=new, notes=notes, baselined=known, excused=self.gaps)
 
 
 def _may_replace(path: Path) -> bool:
@@ -81,6 +81,11 @@ def _may_replace(path: Path) -> bool:
         return True
     data = path.read_bytes().replace(b"\0", b"")  # Some shells redirect a report as UTF-16.
     return not data.strip() or (b'"version"' in data and b'"findings"' in data)
+
+
+def _row(row: Any) -> OpRow:
+    op, status = row["op"], Status(row["status"])
+    return OpRow(op, status, cuda=str(row["cuda"]) if row.get("cuda") else None)
 
 
 def _identity(row: Any) -> Identity:

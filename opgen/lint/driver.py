@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,12 +11,13 @@ from opgen.checks.rule import Finding, Scope
 from opgen.errors import OpgenError
 from opgen.fix.plan import Plan, plan_repairs
 from opgen.lint.inspection import Inspection, Progress
+from opgen.lint.no_match import why_no_match
 from opgen.lint.reach import Reach
 from opgen.lint.request import Request
 from opgen.report.model import OpRow, Report, counted
-from opgen.sources.registry import Registry
-from opgen.sources.waivers import Waivers, read_waivers
-from opgen.sources.workspace import Unit, default_paths, governing_project, read_units
+from opgen.sources.registry import Registry, read_registry
+from opgen.sources.waivers import Waiver, Waivers, read_waivers
+from opgen.sources.workspace import Unit, default_paths, governing_project, paths_for, read_units
 
 if TYPE_CHECKING:
     from opgen.fix.fixes import Fixes
@@ -39,39 +40,56 @@ class Lint:
             raise OpgenError(
                 "--update-baseline needs --baseline FILE, or `baseline` in the settings"
             )
-        self.waivers()  # A fault in the settings should not wait for the kernels to run.
-        self.inspections = [
-            Inspection(unit, self.request, self.settings, progress, live=not unit.inputs)
-            for unit in self._units(request)
-        ]
+        read_waivers(self.settings)  # A fault in them should not wait for the kernels to run.
+        self._lent: list[Waiver] = []
+        if request.namespaces and not request.paths and not request.static:
+            self.inspections = self._of_namespaces(progress)
+        else:
+            self.inspections = self._of_files(progress)
         for inspection in self.inspections:
             inspection.judge()
         self._require_matches()
 
-    def _units(self, asked: Request) -> list[Unit]:
+    def _of_files(self, progress: Progress | None) -> list[Inspection]:
         request = self.request
-        paths = request.paths or (() if asked.namespaces else default_paths(self.settings))
+        paths = request.paths or default_paths(self.settings)
         if not paths and request.namespaces:
             if request.static:
                 raise OpgenError("--static imports nothing, so it needs files to read")
-            return [Unit(Registry())]
-        if not paths and request.imports:
+            return self._of_namespaces(progress)
+        if not paths and (request.imports or request.configured_imports):
             raise OpgenError("--import needs --torch NAMESPACE, to say which ops to check")
-        namespace = request.namespaces[0] if len(request.namespaces) == 1 else ""
-        return read_units(paths, self.settings, namespace)
+        return [Inspection(unit, request, self.settings, progress) for unit in self._read(paths)]
+
+    def _of_namespaces(self, progress: Progress | None) -> list[Inspection]:
+        """Every op of the namespaces: with its file if the settings have one, and else live."""
+        settings, namespaces = self.settings, self.request.namespaces
+        self.request = request = replace(self.request, within=namespaces)
+        paths = paths_for(settings, namespaces)
+        units = self._read(paths) if paths else []
+        if settings and settings.namespace in namespaces:
+            # The registry's ops are checked as they are registered, but its waivers still hold.
+            rest = [p for p in default_paths(settings) if p not in paths and p.exists()]
+            self._lent = read_waivers(None, read_registry(rest, settings).files).waivers
+        declared = frozenset(op.name for unit in units for op in unit.ops)
+        live = Inspection(Unit(Registry()), request, settings, progress, True, declared)
+        return [*(Inspection(unit, request, settings, progress) for unit in units), live]
+
+    def _read(self, paths: Sequence[Path]) -> list[Unit]:
+        namespaces = self.request.namespaces
+        return read_units(paths, self.settings, namespaces[0] if len(namespaces) == 1 else "")
 
     def _require_matches(self) -> None:
         """A mistyped glob must not pass for a clean run."""
         found = any(inspection.rows or inspection.findings for inspection in self.inspections)
         if self.request.ops and not found:
-            raise OpgenError(
-                f"no op matches --op {', '.join(self.request.ops)}."
-                " A glob is matched against the whole of name.overload, as in 'add.*'"
-            )
+            names = [op.name for inspection in self.inspections for op in inspection.unit.ops]
+            raise OpgenError(why_no_match(self.request.ops, names))
 
     def waivers(self, units: Iterable[Unit] = ()) -> Waivers:
         files = (c for u in units for c in u.registry.files if c.file.path not in u.unasked)
-        return read_waivers(self.settings, files)
+        own = read_waivers(self.settings, files)
+        return replace(own, waivers=[*own.waivers, *self._lent])
 
     def fix(self) -> Fixes:
         """Repair what can be repaired, in memory. `report` then shows what remains."""
@@ -104,9 +122,8 @@ class Lint:
         waived = sum(len(inspection.findings) for inspection in self.inspections) - len(findings)
         rows = _merged(row for inspection in self.inspections for row in inspection.rows)
         reach = Reach(self.request, rows)
-        waivers.idle = [
-            w for w in waivers.waivers if w not in waivers.used and reach.would_have_used(w)
-        ]
+        spared = waivers.used.union(self._lent)
+        waivers.idle = [w for w in waivers.waivers if w not in spared and reach.would_have_used(w)]
         for rule in self.request.rules:
             if rule.scope is Scope.WAIVERS:
                 findings += rule.findings(waivers)
@@ -117,6 +134,7 @@ class Lint:
             unread=[
                 span for u in units for contents in u.registry.files for span in contents.unread
             ],
+            unresolved=len(self._unresolved()),
             waived=waived,
             fixed=self.fixes.count if self.fixes else 0,
         )
@@ -139,15 +157,21 @@ class Lint:
         ]
         return plan_repairs(inspection.unit.registry, findings)
 
+    def _unresolved(self) -> list[str]:
+        names = (bare.name for each in self.inspections for bare in each.unit.registry.unresolved)
+        return list(filter(self.request.selects, names))
+
     def _notes(self) -> Iterator[str]:
-        unresolved = []
+        request, unresolved = self.request, self._unresolved()
+        running = [rule.name for rule in request.rules if rule.scope is Scope.RUN]
+        if request.static and request.select and running:
+            yield f"--static runs no kernel, so it cannot check for {', '.join(running)}"
         for inspection in self.inspections:
             yield from inspection.notes
-            unresolved += inspection.unit.registry.unresolved
             for contents in inspection.unit.registry.files:
                 if contents.skipped:
                     yield f"{contents.file.path} was not read: {contents.skipped}"
-        if in_aten := sum(bare.name.startswith("aten::") for bare in unresolved):
+        if in_aten := sum(name.startswith("aten::") for name in unresolved):
             yield f"{counted(in_aten, 'bare name')} not resolved, since torch is not installed"
         if elsewhere := len(unresolved) - in_aten:
             yield f"{counted(elsewhere, 'bare name')} outside aten not resolved"

@@ -20,13 +20,17 @@ Progress = Callable[[int, int], None]
 
 @dataclass
 class Inspection:
-    """With `live`, no file was read, and the ops are those of the namespaces asked for."""
+    """With `live`, no file was read, and the ops are those of the namespaces asked for.
+
+    It then leaves out the ops named in `declared`, which are checked with their files.
+    """
 
     unit: Unit
     request: Request
     settings: Project | None
     progress: Progress | None = None
     live: bool = False
+    declared: frozenset[str] = frozenset()
     findings: list[Finding] = field(default_factory=list)
     rows: list[OpRow] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -38,9 +42,10 @@ class Inspection:
         rules = self.request.rules
         runs = not self.request.static and any(rule.scope is Scope.RUN for rule in rules)
         if self.live:
-            observed = self._run(lambda op: self.request.selects(op.name))
+            observed = self._run(self._is_left_to_it)
             ops = [op for op, _ in observed]
-            self.unit = Unit(Registry(ops=ops, is_partial=bool(self.request.ops)))
+            is_partial = bool(self.request.ops or self.declared)
+            self.unit = Unit(Registry(ops=ops, is_partial=is_partial))
         else:
             observed = self._observe(ops) if runs else []
         found = [*reading_findings(self.unit.registry, rules), *running_findings(observed, rules)]
@@ -54,6 +59,10 @@ class Inspection:
             for bare in self.unit.registry.unresolved
             if self.request.selects(bare.name)
         )
+
+    def _is_left_to_it(self, op: Op) -> bool:
+        is_declared = op.name in self.declared or op.schema.full_name in self.declared
+        return self.request.selects(op.name) and not is_declared
 
     def _observe(self, ops: list[Op]) -> list[tuple[Op, Observations]]:
         keys = {op: _declaration(op) for op in ops}

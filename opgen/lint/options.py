@@ -2,13 +2,21 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Import(NamedTuple):
+    """A module or a file to load, and the folder from which it was named."""
+
+    target: str
+    folder: Path
 
 
 @dataclass(frozen=True)
 class RunOptions:
     """How kernels are reached and run."""
 
-    imports: tuple[str, ...] = ()
+    imports: tuple[Import, ...] = ()
     namespaces: tuple[str, ...] = ()
     samples: tuple[Path, ...] = ()
     jobs: int = 1

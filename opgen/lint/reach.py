@@ -30,7 +30,8 @@ class Reach:
         if waiver.covers:
             if waiver.op in self.rows:
                 return self.applied(waiver.rule, waiver.op)
-            return not self.request.ops and self.scopes[waiver.rule] is not Scope.RUN
+            is_asked_for = not self.request.ops and self.request.selects(waiver.op or "")
+            return is_asked_for and self.scopes[waiver.rule] is not Scope.RUN
         if self.request.paths or self.request.ops or not waiver.op:
             return False  # It may be for an op that this run left out.
         if matching := [name for name in self.rows if name_matches(name, waiver.op)]:

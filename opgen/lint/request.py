@@ -8,14 +8,17 @@ from functools import cached_property
 from pathlib import Path
 
 from opgen.checks.rule import Rule, all_rules, find_rule
-from opgen.lint.options import RunOptions
+from opgen.lint.options import Import, RunOptions
 from opgen.sources.op import name_matches
 from opgen.sources.project import Project, absolute, as_shown
 
 
 @dataclass(frozen=True)
 class Request:
-    """Each field is the flag of that name. None and an empty tuple leave it to the settings."""
+    """Each field is the flag of that name. None and an empty tuple leave it to the settings.
+
+    The last two are no flags. `within` are the namespaces to which a run is narrowed, if any.
+    """
 
     paths: tuple[Path, ...] = ()
     static: bool = False
@@ -32,13 +35,16 @@ class Request:
     seed: int = 0
     timeout: float | None = None
     device: str = "cpu"
+    configured_imports: tuple[Import, ...] = ()
+    within: tuple[str, ...] = ()
 
     def with_settings(self, project: Project | None) -> Request:
         if not project:
             return self
         return replace(
             self,
-            imports=tuple(dict.fromkeys(project.imports + self.imports)),
+            configured_imports=tuple(Import(name, project.root) for name in project.imports),
+            imports=tuple(name for name in self.imports if name not in project.imports),
             namespaces=self.namespaces or project.torch,
             select=self.select or project.select,
             ignore=self.ignore + tuple(n for n in project.ignore if n not in self.select),
@@ -53,12 +59,15 @@ class Request:
         return [rule for rule in dict.fromkeys(selected) if rule not in ignored]
 
     def selects(self, name: str) -> bool:
+        if self.within and name.rpartition("::")[0] not in ("", *self.within):
+            return False
         return not self.ops or any(name_matches(name, pattern) for pattern in self.ops)
 
     def run_options(self, project: Project | None) -> RunOptions:
         samples = (*(project.samples if project else ()), *map(absolute, self.samples))
+        imports = (*self.configured_imports, *(Import(name, Path.cwd()) for name in self.imports))
         return RunOptions(
-            imports=tuple(os.path.abspath(t) if os.path.isfile(t) else t for t in self.imports),
+            imports=tuple(dict.fromkeys(imports)),
             namespaces=self.namespaces,
             samples=tuple(dict.fromkeys(samples)),
             jobs=self.jobs or _usable_cores(),

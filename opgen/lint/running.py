@@ -85,7 +85,7 @@ def _in_host(
     from opgen.probe.loading import load
     from opgen.probe.sweep import Sweep
 
-    imports = tuple(statement for target in options.imports for statement in load(target))
+    imports = tuple(statement for named in options.imports for statement in load(*named))
     live: list[Op] = []
     targets: dict[Op, Target] = {}
     if root := _project_root(registry):

@@ -11,9 +11,12 @@ from opgen.errors import OpgenError
 _SHARED_SUFFIXES = {".so", ".dylib", ".dll", ".pyd"}
 
 
-def load(target: str) -> tuple[str, ...]:
-    """Load a module, a Python file or a shared library, and return the statements that did."""
-    statements = _statements(target)
+def load(target: str, folder: Path) -> tuple[str, ...]:
+    """Load a module, a Python file or a shared library, and return the statements that did.
+
+    It is looked for in `folder` first.
+    """
+    statements = _statements(target, folder)
     try:
         exec("\n".join(statements), {})
     except (Exception, SystemExit) as error:
@@ -26,8 +29,8 @@ def load(target: str) -> tuple[str, ...]:
     return statements
 
 
-def _statements(target: str) -> tuple[str, ...]:
-    path = Path(target).resolve()
+def _statements(target: str, folder: Path) -> tuple[str, ...]:
+    path = (folder / target).resolve()
     is_shared = not _SHARED_SUFFIXES.isdisjoint(path.suffixes)
     if path.is_file() and is_shared:
         return "import torch", f"torch.ops.load_library({str(path)!r})"
@@ -35,8 +38,8 @@ def _statements(target: str) -> tuple[str, ...]:
         return _file_statements(path)
     if path.suffix == ".py" or is_shared or not _is_module_name(target):
         raise OpgenError(f"cannot import {target}: there is no such file")
-    is_local = PathFinder.find_spec(target.partition(".")[0], [str(Path.cwd())])
-    return *(_search_in(Path.cwd()) if is_local else ()), f"import {target}"
+    is_local = PathFinder.find_spec(target.partition(".")[0], [str(folder)])
+    return *(_search_in(folder) if is_local else ()), f"import {target}"
 
 
 def _file_statements(path: Path) -> tuple[str, ...]:

@@ -2,15 +2,19 @@
 
 import gc
 import multiprocessing
+import re
+import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
+from pathlib import Path
+from textwrap import shorten
 from typing import NamedTuple, Protocol
 
 from opgen.backends.base import Backend
 from opgen.backends.binding import UnboundError
-from opgen.errors import OpgenError
+from opgen.errors import OWN_FAULT, OpgenError
 from opgen.probe.case import Case
 from opgen.probe.effects import Observations
 from opgen.probe.sandbox import Sandbox
@@ -20,6 +24,9 @@ from opgen.sources.op import Op
 # so that the report is the same for any number of jobs.
 _LARGEST_BATCH = 16
 _OPS_BEFORE_SHARING = 100
+
+# A traceback's frame, the lines that quote it, and the exception that follows the last frame.
+_RAISED = re.compile(r'^  File "(.*)", line (\d+).*\n(?:(?!  File) .*\n)*(\S.*)', re.MULTILINE)
 
 
 class Target(Protocol):
@@ -71,14 +78,25 @@ class Sweep:
                     target.enrol(op, sandbox)
                 except UnboundError as error:
                     found[index] = Observations(reason=str(error))
+                except Exception as error:
+                    found[index] = _own_fault(error)
             for index in (index for index in batch if index not in found):
                 op, target, samples = self.tasks[index]
                 try:
                     found[index] = target.examine(op, sandbox, samples)
                 except Exception as error:  # One op is not worth the run.
-                    found[index] = Observations(reason=f"opgen itself failed on it: {error!r}")
+                    found[index] = _own_fault(error)
                     sandbox.stop()
         return [found[index] for index in batch]
+
+
+def _own_fault(error: Exception) -> Observations:
+    """In one line. A sandbox's exception has in its message the traceback that matters."""
+    said, place = repr(error), ""
+    if raised := _RAISED.findall("".join(traceback.format_exception(error))):
+        path, line, said = raised[-1]
+        place = f" ({Path(path).name}:{line})"
+    return Observations(reason=f"{OWN_FAULT}: {shorten(said, 200, placeholder=' ...')}{place}")
 
 
 # A worker gets its sweep through the fork, since live kernels cannot be pickled.

@@ -1,5 +1,6 @@
 """Choose a format by name."""
 
+from dataclasses import replace
 from importlib import import_module
 
 from opgen.report.model import Report
@@ -11,6 +12,14 @@ _MODULES = {
     "sarif": "opgen.report.sarif",
 }
 FORMATS = tuple(_MODULES)
+
+
+def with_reproducer_hint(report: Report) -> Report:
+    """For a command that has `--reproducers`, as pytest and the Python API do not."""
+    if not any(finding.witness for finding in report.findings):
+        return report
+    hint = "--reproducers prints a script for each finding that came from running a kernel"
+    return replace(report, notes=[*report.notes, hint])
 
 
 def render(report: Report, name: str, *, colour: bool = False, reproducers: bool = False) -> str:

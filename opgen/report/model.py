@@ -1,10 +1,13 @@
 """The result of a run, as every format receives it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
+from opgen.backends.binding import was_run
 from opgen.checks.rule import Finding, Severity
+from opgen.errors import OWN_FAULT
 from opgen.probe.effects import Observations
 from opgen.sources.text import Span
 
@@ -32,23 +35,48 @@ class OpRow:
         status = Status.CHECKED if seen.reason is None else Status.NOT_CHECKED
         return cls(op, status, seen.calls, seen.reason, seen.cuda)
 
+    @property
+    def is_own_fault(self) -> bool:
+        return (self.reason or "").startswith(OWN_FAULT)
+
+    @property
+    def cuda_not_run(self) -> bool:
+        return self.cuda is not None and not was_run(self.cuda)
+
+
+class Gaps(NamedTuple):
+    """The names of the ops that were not checked, and of those checked but for a CUDA kernel."""
+
+    ops: frozenset[str] = frozenset()
+    kernels: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, rows: Sequence[OpRow]) -> "Gaps":
+        ops = frozenset(row.op for row in rows if row.status is Status.NOT_CHECKED)
+        return cls(ops, frozenset(row.op for row in rows if row.cuda_not_run) - ops)
+
+    def exceeds(self, accepted: "Gaps") -> bool:
+        """To accept that an op is not checked is to accept that of its kernel too."""
+        return bool(self.ops - accepted.ops or self.kernels - accepted.kernels - accepted.ops)
+
 
 @dataclass(frozen=True)
 class Report:
     """The counts are of the findings that are left out.
 
     `unread` are the declarations whose schema could not be read without running the code.
-    `excused` are the unchecked ops that the baseline accepts.
+    `unresolved` counts the bare names that have no schema. `excused` is what the baseline accepts.
     """
 
     findings: Sequence[Finding] = ()
     ops: Sequence[OpRow] = ()
     notes: Sequence[str] = ()
     unread: Sequence[Span] = ()
+    unresolved: int = 0
     waived: int = 0
     baselined: int = 0
     fixed: int = 0
-    excused: frozenset[str] = frozenset()
+    excused: Gaps = field(default_factory=Gaps)
 
     def count(self, severity: Severity) -> int:
         return sum(finding.severity is severity for finding in self.findings)
@@ -59,8 +87,11 @@ class Report:
     def fails(self, *, strict: bool = False) -> bool:
         if not strict:
             return self.count(Severity.ERROR) > 0
-        unchecked = {row.op for row in self.with_status(Status.NOT_CHECKED)}
-        return bool(self.findings or unchecked - self.excused)
+        return bool(self.findings) or Gaps.of(self.ops).exceeds(self.excused)
+
+    @property
+    def own_faults(self) -> list[OpRow]:
+        return [row for row in self.ops if row.is_own_fault]
 
 
 def details(finding: Finding) -> list[str]:

@@ -28,7 +28,7 @@ def render(report: Report) -> str:
         f"{r.op} was not checked: {r.reason}" for r in report.with_status(Status.NOT_CHECKED)
     )
     invocation = {
-        "executionSuccessful": True,
+        "executionSuccessful": not report.own_faults,
         "toolExecutionNotifications": [
             {"level": "note", "message": _message(notice)} for notice in notices
         ],

@@ -109,6 +109,7 @@ def _columns(text: str) -> int:
 
 def _coverage(report: Report) -> str:
     checked, unchecked, static = map(report.with_status, Status)
+    static = [row for row in static if not row.reason]  # The others are the unresolved names.
     parts = [f"{counted(len(checked), 'op')} checked"] if checked or unchecked else []
     if unchecked:
         reason = (
@@ -119,6 +120,12 @@ def _coverage(report: Report) -> str:
         parts.append(f"{len(static):,} only read")
     elif static:
         parts.append(f"{counted(len(static), 'op')} read, none run")
+    gaps = [
+        (sum(row.cuda_not_run for row in report.ops), "CUDA kernel", "not run"),
+        (len(report.unread), "declaration", "not readable"),
+        (report.unresolved, "bare name", "not resolved"),
+    ]
+    parts += (f"{counted(number, noun)} {what}" for number, noun, what in gaps if number)
     return ", ".join(parts) or "No ops found"
 
 

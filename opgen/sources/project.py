@@ -24,7 +24,10 @@ _KEYS = frozenset(
 
 @dataclass(frozen=True)
 class Project:
-    """Every path is absolute. `paths` are what lint reads by default, beside `registry`."""
+    """Every path is absolute, but those in `imports` start at `root`.
+
+    `paths` are what lint reads by default, beside `registry`.
+    """
 
     root: Path
     registry: tuple[Path, ...]
@@ -144,7 +147,7 @@ class _Settings:
             namespace=namespace,
             paths=self.paths("paths"),
             exclude=self.strings("exclude"),
-            imports=tuple(map(self.import_target, self.strings("import"))),
+            imports=self.strings("import"),
             torch=self.strings("torch"),
             samples=self.paths("samples"),
             timeout=timeout,
@@ -179,10 +182,6 @@ class _Settings:
         if self.root not in folder.parents:
             raise self.error(key, "must be a folder inside the project")
         return folder
-
-    def import_target(self, target: str) -> str:
-        """A file is named from the project's root, wherever opgen is started."""
-        return str(self.root / target) if os.path.isfile(self.root / target) else target
 
     def error(self, key: str, complaint: str) -> OpgenError:
         return OpgenError(

@@ -60,6 +60,18 @@ def default_paths(project: Project | None) -> list[Path]:
     return [as_shown(path) for path in (*registry, *project.paths)]
 
 
+def paths_for(project: Project | None, namespaces: Sequence[str]) -> list[Path]:
+    """The files that the settings give as the declarations of any of these torch namespaces.
+
+    A registry counts only by `torch`: without that, its kernels are those in `kernels/`.
+    """
+    if project and not set(namespaces).isdisjoint(project.torch):
+        return default_paths(project)
+    if project and project.namespace in namespaces:
+        return list(map(as_shown, project.paths))
+    return []
+
+
 def read_units(paths: Sequence[Path], settings: Project | None, namespace: str = "") -> list[Unit]:
     """`namespace` is for ops whose file and project give them none."""
     if not paths:

@@ -74,7 +74,7 @@ def test_init_generate_lint_without_torch(repository, scripts, tmp_path, source)
     assert run(scripts / "python", "-c", "import torch", cwd=project, check=False).returncode
     for command in ("init", "generate"):
         run(scripts / "opgen", command, cwd=project)
-    assert run(scripts / "opgen", "lint", "--strict", cwd=project).stdout.count("No errors") == 1
+    assert run(scripts / "opgen", "lint", cwd=project).stdout.count("No errors") == 1
 
 
 def test_the_hooks_under_real_pre_commit(repository, opgen, write, tmp_path):

@@ -35,6 +35,7 @@ def snapshot(root):
     return {str(path.relative_to(root)): path.read_bytes() for path in files}
 
 
+@pytest.mark.usefixtures("compiler")
 def test_init_generate_and_lint_need_neither_torch_nor_cupy(opgen, write, tmp_path):
     absent = write({f"absent/{name}.py": "raise ImportError" for name in ("torch", "cupy", "cuda")})
     project = tmp_path / "project"

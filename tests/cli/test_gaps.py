@@ -1,0 +1,151 @@
+"""What a run did not check must not pass for clean."""
+
+import json
+
+import pytest
+
+TWICE = {
+    "registry/ops.yaml": "- func: twice(Tensor x) -> Tensor\n  tags: pointwise\n",
+    "kernels/ops.py": """
+        import numpy as np
+        from opgen.runtime import Pointwise
+
+        def twice_cpu(x):
+            if x.dtype != np.float32:
+                raise TypeError("x must be float32")
+            return np.asarray(x + x)
+
+        twice_cuda = Pointwise("result = x + x;", dtypes=["float32"])
+    """,
+}
+NO_COMPILER = {"CXX": "no-such-compiler"}
+# A kernel's module is loaded in opgen's own worker, where it can plant a fault.
+FAULTY_OPGEN = """
+    import numpy as np
+    from {module} import {owner} as owner
+
+    def planted(self, *arguments, original=owner.{method}):
+        if "unlucky" in {name}:
+            raise ZeroDivisionError("planted\\nin two lines")
+        return original(self, *arguments)
+
+    owner.{method} = planted
+
+    def flat_cpu(x):
+        return {result}
+
+    def unlucky_cpu(x):
+        return np.array(x)
+"""
+PLACES = {
+    "worker": ("opgen.probe.project_target", "ProjectTarget", "examine", "arguments[0].name"),
+    "binding": ("opgen.probe.project_target", "ProjectTarget", "_twin", "arguments[0].name"),
+    "sandbox": ("opgen.probe.sandbox", "_Child", "_answer", "repr(self.subjects)"),
+}
+
+
+def faulty_opgen(place, result="np.array(x)"):
+    fields = dict(zip(("module", "owner", "method", "name"), PLACES[place], strict=True))
+    return {
+        "registry/ops.yaml": """
+            - func: flat(Tensor x) -> Tensor
+            - func: unlucky(Tensor x) -> Tensor
+        """,
+        "kernels/ops.py": FAULTY_OPGEN.format(result=result, **fields),
+    }
+
+
+def test_device_cuda_with_no_device_is_one_error(opgen, write):
+    pytest.importorskip("cupy")
+    write(TWICE)
+    result = opgen("lint", "--device", "cuda", env={"CUDA_VISIBLE_DEVICES": "-1"})
+    assert (result.status, result.out) == (2, "")
+    (line,) = result.err.splitlines()
+    assert line.startswith("opgen: error: --device cuda: CuPy finds no CUDA device")
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_fault_in_opgen_is_one_line_and_status_2(opgen, write, place):
+    write(faulty_opgen(place))
+    result = opgen("lint")
+    assert result.status == 2 and "checking unlucky" in result.err
+    assert result.out == (
+        "No errors. 1 op checked, 1 not checked (unlucky: opgen itself failed on it:"
+        " ZeroDivisionError: planted (ops.py:6)).\n"
+    )
+
+
+def test_a_fault_in_opgen_yields_to_errors_and_to_nothing_else(opgen, write, tmp_path):
+    write(faulty_opgen("worker"))
+    assert opgen("lint", "--strict", "--baseline", "b.json", "--update-baseline").status == 2
+    assert json.loads((tmp_path / "b.json").read_text())["ops"] == []
+    (run,) = json.loads(opgen("lint", "--format", "sarif").out)["runs"]
+    assert run["invocations"][0]["executionSuccessful"] is False
+    write(faulty_opgen("worker", result="x.reshape(-1)"))
+    assert opgen("lint").status == 1
+
+
+def test_a_cuda_kernel_that_was_not_run_is_counted_and_fails_strict(opgen, write):
+    write(TWICE)
+    result = opgen("lint", env=NO_COMPILER)
+    assert result.status == 0
+    assert result.out.endswith("No errors. 1 op checked, 1 CUDA kernel not run.\n")
+    strict = opgen("lint", "--strict", "--format", "json", env=NO_COMPILER)
+    assert (strict.status, strict.findings) == (1, [])
+    assert strict.json["ops"][0]["status"] == "checked"
+
+
+@pytest.mark.usefixtures("compiler")
+def test_without_nvrtc_only_a_kernel_that_the_host_rejects_fails_strict(opgen, write):
+    env = {"PYTHONPATH": str(write(TWICE | {"absent/cuda.py": "raise ImportError"}) / "absent")}
+    sound = opgen("lint", "--strict", env=env)
+    assert sound.status == 0 and sound.out.endswith("No errors. 1 op checked.\n")
+    write({"kernels/ops.py": TWICE["kernels/ops.py"].replace("x + x;", "x + zero;")})
+    broken = opgen("lint", "--strict", env=env)
+    assert broken.status == 1 and broken.out.endswith("1 CUDA kernel not run.\n")
+
+
+def test_a_baseline_accepts_a_kernel_that_was_not_run_and_no_more(opgen, write):
+    write(TWICE)
+    write({"report.json": opgen("lint", "--format", "json", env=NO_COMPILER).out})
+
+    def status(*flags):
+        return opgen("lint", "--strict", "--baseline", *flags, env=NO_COMPILER).status
+
+    assert [status("b.json", "--update-baseline"), status("b.json")] == [0, 0]
+    assert status("report.json") == 0
+    write({"registry/ops.yaml": TWICE["registry/ops.yaml"] + "  autogen: twice.out"})
+    assert status("b.json") == 1
+    write(TWICE | {"kernels/ops.py": "def twice_cpu(x):\n    raise ValueError"})
+    assert status("b.json") == 1
+
+
+def test_a_new_project_passes_with_no_extra_and_no_compiler(opgen, write, tmp_path):
+    write({f"absent/{name}.py": "raise ImportError" for name in ("torch", "cupy", "cuda")})
+    env = NO_COMPILER | {"PYTHONPATH": str(tmp_path / "absent")}
+    results = [opgen(command, env=env) for command in ("init", "generate", "lint")]
+    assert [result.status for result in results] == [0, 0, 0]
+    assert results[-1].out.endswith("5 ops checked, 3 CUDA kernels not run.\n")
+
+
+def test_static_says_which_selected_rules_it_cannot_apply(opgen, write):
+    write(TWICE)
+    assert opgen("lint", "--static", "--select", "undeclared-mutation,no-effect").out == (
+        "note: --static runs no kernel, so it cannot check for undeclared-mutation\n\n"
+        "No errors. 1 op read, none run.\n"
+    )
+    assert opgen("lint", "--static").out == "No errors. 1 op read, none run.\n"
+
+
+def test_what_has_no_schema_is_counted_and_does_not_fail_strict(opgen, write):
+    write(
+        {
+            "ops.cpp": 'TORCH_LIBRARY(ns, m) { m.def("f(int n) -> int"); m.def("g", &g); }',
+            "names.yaml": "- op: other::h.out\n- op: other::k.out",
+        }
+    )
+    result = opgen("lint", "--static", "--strict", "ops.cpp", "names.yaml")
+    assert (result.status, result.out.splitlines()[-1]) == (
+        0,
+        "No errors. 1 op read, none run, 1 declaration not readable, 2 bare names not resolved.",
+    )

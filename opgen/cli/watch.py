@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from opgen.report.formats import FORMATS, render
+from opgen.report.formats import FORMATS, render, with_reproducer_hint
 from opgen.report.terminal import wants_colour
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -26,7 +26,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--format", "format_", type=click.Choice(FORMATS), default="text", show_default=True)
 @click.option("--output", type=_FILE, help="Write the report here, and not to standard error.")
 @click.option("--reproducers", is_flag=True, help="Print each finding's script in the text report.")
-@click.option("--strict", is_flag=True, help="Fail on warnings and unchecked ops too.")
+@click.option(
+    "--strict", is_flag=True, help="Fail on warnings, unchecked ops and an idle watch too."
+)
 def watch(
     script: str,
     arguments: tuple[str, ...],
@@ -55,6 +57,8 @@ def watch(
         watcher.finish()
     finally:
         report = watcher.judge.report(watcher.ledger, shows_reproducers(format_, reproducers))
+        if format_ == "text" and not reproducers:
+            report = with_reproducer_hint(report)
         colour = not output and wants_colour(stderr)
         text = render(report, format_, colour=colour, reproducers=reproducers)
         if output:
@@ -63,4 +67,8 @@ def watch(
             if not sys.stdout.closed:
                 sys.stdout.flush()
             click.echo(text, stderr, nl=False, color=True)
-    sys.exit(1 if report.fails(strict=strict) else 0 if succeeded else 2)
+    # A program that failed may never have reached its ops.
+    saw_nothing = succeeded and bool(watcher.idle_namespaces or not report.ops)
+    sys.exit(
+        1 if report.fails(strict=strict) or (strict and saw_nothing) else 0 if succeeded else 2
+    )

@@ -47,10 +47,16 @@ class Watcher:
     def stop(self) -> None:
         self._modes.close()
 
+    @property
+    def idle_namespaces(self) -> list[str]:
+        """Those that were asked for, and of which no call has returned."""
+        called = {tally.op.namespace for tally in self.ledger.tallies.values() if tally.calls}
+        return sorted(self.namespaces - called)
+
     def finish(self) -> None:
         """Write the recording, and note what the report would otherwise leave unsaid."""
         tallies, notes = self.ledger.tallies.values(), self.ledger.notes
-        for namespace in sorted(self.namespaces - {tally.op.namespace for tally in tallies}):
+        for namespace in self.idle_namespaces:
             notes.append(f"no op of the namespace `{namespace}` was called")
         if self.record:
             write_recording(self.record, self.ledger.recorded())

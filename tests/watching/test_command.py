@@ -105,3 +105,18 @@ def test_a_bad_request_is_refused_before_the_program_runs(write, opgen, argument
     result = opgen("watch", *arguments)
     assert (result.status, result.out) == (2, "")
     assert said in result.err
+
+
+def test_a_strict_watch_that_saw_nothing_fails(numpy_project, write, opgen):
+    write({"main.py": STATS.partition("print")[0], "idle.py": "", "broken.py": "1 / 0"})
+    assert opgen("watch", "--strict", "--namespace", "stats", "main.py").status == 0
+    mistyped = "--namespace", "stats", "--namespace", "stast", "main.py"
+    result = opgen("watch", "--strict", *mistyped)
+    assert result.status == 1 and "no op of the namespace `stast` was called" in result.err
+    assert opgen("watch", *mistyped).status == 0
+    assert [opgen("watch", "--strict", name).status for name in ("idle.py", "broken.py")] == [1, 2]
+
+
+def test_the_text_report_points_to_reproducers(numpy_project, write, opgen):
+    write({"main.py": STATS})
+    assert "note: --reproducers prints" in opgen("watch", "main.py").err

@@ -12,6 +12,7 @@ from opgen.probe.case import Case, Given, TensorSpec, Token, Value, is_list, spe
 from opgen.probe.edits import Edit, Facet, Resizing, Variation
 from opgen.probe.fills import FILLS
 from opgen.probe.guess import BOOLEANS, default_of
+from opgen.probe.hints import hint
 from opgen.probe.relative import is_relative
 from opgen.probe.vary import Varier
 from opgen.schema.model import Argument, innermost
@@ -38,7 +39,7 @@ _FILL_WORDS = {
     "nan": "NaN",
     "ascending": "0, 1, 2 ...",
     "counting": "1, 2, 3 ...",
-    "descending": "... 2, 1, 0",
+    "descending": "a countdown to 0",
     "normalized": "rows that sum to 1",
     "dominant": "a positive definite matrix",
 }
@@ -91,7 +92,9 @@ def _on_value(argument: Argument, case: Case, varier: Varier, shows: Verdict) ->
         return threshold
     # Sizes are too many for the few that were tried to speak for the rest.
     is_sizes = is_list(value) and value and not is_flag
-    is_open = is_range or (is_sizes and (len(holding) > 1 or len(losing) < 3))
+    is_open = is_range or (
+        is_sizes and (len(holding) > 1 or len(losing) < 3 or hint("sizes", name))
+    )
     if len(holding) <= min(len(losing), 3) and not is_open:
         text = f"{name}={_either([_spelled(other) for other in holding])}"
         return Clause(text, lambda other: other.case()[name] in holding)

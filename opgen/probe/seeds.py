@@ -16,7 +16,7 @@ from opgen.probe.trial import Depth
 from opgen.probe.vary import Varier
 from opgen.schema.model import Argument
 
-_PATIENCE, _MOST_GUESSES, _MOST_STEPS = 300, 1200, 600
+_PATIENCE, _MOST_GUESSES, _MOST_STEPS = 300, 1200, 900
 # Little can go wrong in fewer elements than this.
 _ENOUGH_ELEMENTS = 4
 
@@ -32,7 +32,7 @@ class Seeds:
     def first(self) -> Case | None:
         found = self.search.find(_PATIENCE, _MOST_GUESSES)
         if not found:
-            most = _MOST_STEPS * (4 if self.prober.is_python else 1)
+            most = _MOST_STEPS * (3 if self.prober.is_python else 1)
             found = Climb(self.guesser, self.prober.attempt).find(self.search.plain_cases(), most)
         if not found and self.prober.is_python:
             outcomes = map(self.prober.attempt, islice(self._each_rank(), _MOST_STEPS))

@@ -86,22 +86,26 @@ def identical(first: Product, second: Product) -> bool:
     return first[1:3] == second[1:3] and first.values.tobytes() == second.values.tobytes()
 
 
-def difference(actual: Product, expected: Product, allowed: Tolerance) -> str | None:
-    """`out[1] is 3.0, not 2.0`, or None if they agree."""
+def misfit(actual: Product, expected: Product) -> str | None:
+    """`out has shape [2], not [3]`, or None if shape and dtype agree."""
     if actual.shape != expected.shape:
         return f"{actual.place} has shape {list(actual.shape)}, not {list(expected.shape)}"
     if actual.dtype != expected.dtype:
         return f"{actual.place} is {actual.dtype}, not {expected.dtype}"
-    if actual.values.shape != expected.values.shape:
-        return None
+    return None
+
+
+def differing(actual: Product, expected: Product, allowed: Tolerance) -> NDArray[np.bool_]:
+    """True for each element that differs by more than is allowed."""
     if allowed == (0.0, 0.0) and expected.values.dtype.kind not in "fc":
-        agree = np.asarray(actual.values == expected.values)
-    elif allowed == ANY_NUMBER:
-        agree = np.asarray(~np.isnan(actual.values) | np.isnan(expected.values).any())
-    else:
-        agree = np.asarray(np.isclose(actual.values, expected.values, *allowed, equal_nan=True))
-    if agree.all():
-        return None
-    index = tuple(map(int, np.unravel_index(agree.argmin(), agree.shape)))
+        return np.asarray(actual.values != expected.values)
+    if allowed == ANY_NUMBER:
+        return np.asarray(np.isnan(actual.values) & ~np.isnan(expected.values).any())
+    return np.asarray(~np.isclose(actual.values, expected.values, *allowed, equal_nan=True))
+
+
+def first_of(wrong: NDArray[np.bool_], actual: Product, expected: Product) -> str:
+    """`out[1] is 3.0, not 2.0`."""
+    index = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
     got, wanted = (number(product.values[index].item()) for product in (actual, expected))
     return f"{actual.place}{list(index) or ''} is {got}, not {wanted}"

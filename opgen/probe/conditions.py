@@ -34,6 +34,7 @@ _FILL_WORDS = {
     "unit": "numbers from 0 to 1",
     "positive": "positive numbers",
     "negative": "negative numbers",
+    "large": "numbers around 100",
     "huge": "huge numbers",
     "infinite": "infinities",
     "nan": "NaN",
@@ -164,6 +165,8 @@ def _made_by(edit: Edit, holding: list[Any]) -> Callable[[Variation], bool]:
         case = other.case()
         if _empties(edit):
             return any(not spec.numel for name in edit.names for spec in specs_in(case[name]))
+        if edit.facet is Facet.AXIS and edit.value[1] > 1:
+            return any(e.facet in (Facet.AXIS, Facet.SIZES, Facet.BATCH) for e in other.edits)
         if edit.facet is Facet.AXIS:
             return any(1 in spec.shape for name in edit.names for spec in specs_in(case[name]))
         if edit.facet is Facet.SIZES:
@@ -206,7 +209,8 @@ def _worded(edit: Edit, holding: list[Any], witness: Variation) -> str:
     if edit.facet is Facet.BATCH:
         return f"{name} has a first size of {edit.value}"
     if edit.facet is Facet.AXIS:
-        return f"{name} has a size of 1"
+        shape = list(specs_in(case[name])[0].shape)
+        return f"{name} has a size of 1" if edit.value[1] == 1 else f"{name} {_OTHER_SHAPE} {shape}"
     if edit.facet is Facet.RANK:
         return f"{name} has rank {_either([str(rank) for rank in sorted(holding)])}"
     if edit.facet is Facet.LENGTH:
@@ -226,7 +230,7 @@ def _worded(edit: Edit, holding: list[Any], witness: Variation) -> str:
 
 def _fill_words(fill: str | Given) -> str:
     if isinstance(fill, Given):
-        return f"{np.frombuffer(fill.raw, fill.dtype)[0]:g}"
+        return f"numbers such as {np.frombuffer(fill.raw, fill.dtype)[0]:g}"
     return _FILL_WORDS.get(fill, fill)
 
 

@@ -26,10 +26,14 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True, order=True, slots=True)
 class Effect:
-    """Something that a call does, to `argument` if it names one."""
+    """Something that a call does, to `argument` if it names one.
+
+    A `marginal` difference is one on an input where two right algorithms may differ.
+    """
 
     kind: Kind
     argument: str = ""
+    marginal: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,3 +74,8 @@ class Observations:
         for effect, witness in sorted(self.witnesses.items(), key=lambda item: item[0]):
             if effect.kind is kind:
                 yield effect.argument, witness
+
+    def firmest(self, kind: Kind) -> tuple[Effect, Witness] | None:
+        """The first effect of that kind, and a marginal one only if there is no other."""
+        found = sorted((e.marginal, e) for e in self.witnesses if e.kind is kind)
+        return (found[0][1], self.witnesses[found[0][1]]) if found else None

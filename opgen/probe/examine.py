@@ -36,6 +36,8 @@ def examine(sandbox: Sandbox, key: Any, samples: Sequence[Case] = ()) -> Observa
     writer = Reproducer(backend, subject, sandbox.seed, sandbox.timeout)
     witnesses: dict[Effect, Witness] = {}
     for effect in _undeclared(subject, prober):
+        if effect.marginal and any(proven.kind is effect.kind for proven in witnesses):
+            continue
         if witness := Explainer(prober, explorer.varier, writer, effect).witness():
             witnesses[effect] = witness
     reason = reason or _why_in_doubt(subject, prober, witnesses)
@@ -61,7 +63,7 @@ def _undeclared(subject: Subject, prober: Prober) -> list[Effect]:
     # A write that shows needs no page trick to tell of it.
     shown = (e for e in prober.seen if e.kind in (Kind.WRITES, Kind.OVERRUNS))
     declared |= {Effect(Kind.TOUCHES, effect.argument) for effect in shown}
-    return sorted(prober.seen.keys() - declared)
+    return sorted(prober.seen.keys() - declared, key=lambda effect: (effect.marginal, effect))
 
 
 def _why_in_doubt(subject: Subject, prober: Prober, proven: Collection[Effect]) -> str | None:
@@ -69,7 +71,7 @@ def _why_in_doubt(subject: Subject, prober: Prober, proven: Collection[Effect]) 
     if any(effect.kind in (Kind.CRASHES, Kind.OVERRUNS) for effect in proven):
         return None  # That accounts for anything.
     for effect in _undeclared(subject, prober):
-        if effect not in proven and effect.kind not in _ONLY_WARNINGS:
+        if effect not in proven and effect.kind not in _ONLY_WARNINGS and not effect.marginal:
             seen = sighting_of(prober.outcome(prober.seen[effect][0].case(), effect), effect)
             what = seen.detail if seen else f"it {effect.kind} {effect.argument}"
             return f"in one call {what}, which a direct call in a fresh process did not repeat"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from opgen.probe.case import Case, elements, specs_in
 from opgen.probe.conditions import Clause, clauses
 from opgen.probe.edits import Edit, Facet, Variation
-from opgen.probe.effects import Effect, Witness
+from opgen.probe.effects import Effect, Kind, Witness
 from opgen.probe.guess import default_of
 from opgen.probe.observe import Sighting
 from opgen.probe.prober import CRASH, Prober, is_stall, sighting_of
@@ -104,6 +104,10 @@ class Explainer:
 
     def _condition(self, first: Variation) -> str | None:
         """None unless a few alternatives cover every call that showed the effect."""
+        if self.effect.kind is Kind.BREAKS_ON_OVERLAP and any(
+            effect.kind is Kind.DIFFERS for effect in self.prober.seen
+        ):
+            return None  # Overlap is tried only in the calls that do not differ anyway.
         alternatives: list[list[Clause]] = []
         unexplained, witness = self.variations, first
         while len(alternatives) < _MOST_ALTERNATIVES:

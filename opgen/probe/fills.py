@@ -42,6 +42,7 @@ _FLOATS: dict[str, _Pattern] = {
     "negative": lambda rng, index: round(rng.uniform(-4, -0.1), 3),
     "zeros": _cycle(0.0),
     "ones": _cycle(1.0),
+    "large": _roughly(190, -200, 30, -1.5),  # `exp` overflows in float32, and a square does not
     "huge": _roughly(6e4, -1e30, 4e30, -2e4, 1e-30, 3e38, 1e-40),
     "infinite": _cycle(inf, -inf, 1.5, -0.0),
     "nan": _cycle(nan, 1.5, -0.5),
@@ -53,6 +54,7 @@ _INTEGERS: dict[str, _Pattern] = _FLOATS | {
     "unit": lambda rng, index: rng.randrange(2) if index > 1 else 1 - index,
     "positive": lambda rng, index: rng.randint(1, 3),
     "negative": _cycle(-1, 0, -2, 1),
+    "large": _cycle(100, -90, 30, -2),
     "huge": _cycle(100_003, -70_001, 300, 127),
     "infinite": _cycle(127, -128, 1),
     "nan": _cycle(2, 1, 0),

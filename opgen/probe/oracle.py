@@ -1,12 +1,13 @@
 """Hold a call against what should agree with it: its twin, its reference, its fake kernel."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from math import isfinite
 from typing import Any
 
 from opgen.backends.base import Subject
 from opgen.backends.numpy_backend import NumpyBackend
-from opgen.probe import compare, heap
+from opgen.probe import compare, heap, margins
 from opgen.probe.bench import Bench, Call
 from opgen.probe.build import split
 from opgen.probe.case import Case, Place, TensorSpec, Value, specs_in, specs_of
@@ -14,6 +15,7 @@ from opgen.probe.compare import Product
 from opgen.probe.effects import Effect, Kind
 from opgen.probe.fills import EXTREME_FILLS
 from opgen.probe.layouts import CONTIGUOUS, UNSIZED
+from opgen.probe.margins import Mask
 from opgen.probe.observe import Sighting
 from opgen.probe.reader import KernelReader
 from opgen.probe.standard import Standard, standard_of, twin_standard
@@ -97,7 +99,8 @@ class Oracle:
     def _first_difference(
         self, case: Case, call: Call, wanted: list[list[Product]], random: bool
     ) -> Sighting | None:
-        inputs = specs_of(case)
+        """A marginal one only if there is no other."""
+        marginal = None
         for (ours, _), products in zip(self._places, wanted, strict=True):
             made = self.bench.products(call, ours)
             if len(made) != len(products):
@@ -107,12 +110,45 @@ class Oracle:
                     continue  # an in-place form keeps the dtype of `self`
                 if compare.identical(actual, expected):
                     continue
-                allowed = compare.ANY_NUMBER if random else compare.tolerance(expected, inputs)
-                detail = compare.difference(actual, expected, allowed)
-                if detail and (random or self._is_defined(case, expected)):
-                    effect = Effect(self._kind, ours.name)
-                    return Sighting(effect, detail, actual.place, expected.place, allowed)
-        return None
+                found = self._difference(case, actual, expected, random)
+                if found and not found.effect.marginal:
+                    return found
+                marginal = marginal or found
+        return marginal
+
+    def _difference(
+        self, case: Case, actual: Product, expected: Product, random: bool
+    ) -> Sighting | None:
+        inputs = specs_of(case)
+        allowed = compare.ANY_NUMBER if random else compare.tolerance(expected, inputs)
+        has_own_algorithm = bool(self.subject.twin or self.subject.reference) and not random
+        detail, marginal = compare.misfit(actual, expected), False
+        if not detail and actual.values.shape == expected.values.shape:
+            wrong = compare.differing(actual, expected, allowed)
+            if has_own_algorithm:
+                wrong = wrong & ~margins.overflowed(actual, expected, inputs)
+            if wrong.any():
+                detail = compare.first_of(wrong, actual, expected)
+                marginal = has_own_algorithm and self._is_marginal(case, actual, expected, wrong)
+        if not detail or not (random or self._is_defined(case, expected)):
+            return None
+        effect = Effect(self._kind, actual.place.name, marginal)
+        return Sighting(effect, detail, actual.place, expected.place, allowed)
+
+    def _is_marginal(self, case: Case, actual: Product, expected: Product, at: Mask) -> bool:
+        assert self._standard
+        home, given = self._home, self._standard.arguments(case)
+        if margins.is_extreme(actual, expected, specs_of(case), at):
+            return True
+        inputs = Call(home.builder.build(given), None)
+        tensors = (product for name in given for product in home.products(inputs, Place(name)))
+        if margins.is_tie(actual, expected, tensors):
+            return True
+        beside: list[Product] = []
+        for other in margins.nudged(given, home.builder.seed):
+            with suppress(Exception):
+                beside += home.products(self._call(self._standard, other), expected.place)
+        return margins.is_unstable(actual, expected, beside, at)
 
     def _is_defined(self, case: Case, product: Product) -> bool:
         """Whether a result stays the same when all memory but the arguments holds other bytes."""

@@ -1,7 +1,7 @@
 """Valid cases to vary from: ordinary ones, with several elements and every optional tensor."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice, product
+from itertools import chain, islice, product
 
 from opgen.probe.case import Case, TensorSpec, specs_in, specs_of
 from opgen.probe.climb import Climb
@@ -35,7 +35,8 @@ class Seeds:
             most = _MOST_STEPS * (3 if self.prober.is_python else 1)
             found = Climb(self.guesser, self.prober.attempt).find(self.search.plain_cases(), most)
         if not found and self.prober.is_python:
-            outcomes = map(self.prober.attempt, islice(self._each_rank(), _MOST_STEPS))
+            cases = chain(islice(self._each_rank(), _MOST_STEPS), self._each_named_width())
+            outcomes = map(self.prober.attempt, cases)
             found = next((o for o in outcomes if o.returned and is_substantial(o.case)), None)
         if not found and self.prober.is_python:
             found = self.search.find(3 * _PATIENCE, 3 * _MOST_GUESSES)
@@ -56,6 +57,14 @@ class Seeds:
             for ranks in product(range(1, highest + 1), repeat=len(tensors)):
                 shaped = zip(tensors.items(), ranks, strict=True)
                 yield case | {n: spec._replace(shape=(4,) * rank) for (n, spec), rank in shaped}
+
+    def _each_named_width(self) -> Iterator[Case]:
+        """For the same kernel: one of its constants as the last size, in each rank and dtype."""
+        guesser = self.guesser
+        widths = sorted(guesser.named_sizes(), reverse=True)[:6]
+        for dtype, rank, width in product(guesser.backend.dtypes[:9], range(4), widths):
+            guesser.boldness, guesser.clues = 0.0, Clues()
+            yield guesser.whole_case(TensorSpec((*[2] * rank, width), dtype))
 
     def _tamed(self, case: Case) -> Case:
         """Undo what the search changed to no purpose, so that a condition can be told from it."""

@@ -201,8 +201,8 @@ class Varier:
             if isinstance(spec, TensorSpec) and spec.shape:
                 yield Edit(Facet.VALUE, (name,), spec._replace(shape=()))
         for name in inputs[:8] if each else ():
-            for axis_and_size in product(range(len(specs_in(case[name])[0].shape)), (0, 1)):
-                yield Edit(Facet.AXIS, (name,), axis_and_size)
+            for axis, old in enumerate(specs_in(case[name])[0].shape):
+                yield from (Edit(Facet.AXIS, (name,), (axis, size)) for size in (old + 1, 0, 1))
 
     def resizings(self, case: Case, change: Resizing) -> Iterator[Edit]:
         """Change sizes in the tensors, and then also in the integers that may stand for them."""

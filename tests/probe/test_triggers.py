@@ -1,4 +1,4 @@
-"""Faults behind inputs whose parts must fit one another, and sound ops that round differently."""
+"""Faults behind inputs whose parts must fit one another, and the conditions given for them."""
 
 import pytest
 
@@ -98,6 +98,16 @@ FAULTS = {
         """,
         ("undeclared-mutation", "f", "b"),
     ),
+    "a width and a dtype that no message names": (
+        "f(Tensor x) -> Tensor",
+        """
+    def f_cpu(x):
+        assert x.ndim == 3 and x.shape[-1] in (96, 160) and x.dtype == np.float16
+        x += 1
+        return x.copy()
+        """,
+        ("undeclared-mutation", "f", "x"),
+    ),
     "a draw that mostly gives the same result": (
         "f(Tensor x) -> Tensor",
         """
@@ -116,32 +126,6 @@ def test_found_and_proved(lint_kernels, run_scripts, schema, source, finding):
     result = lint_kernels([schema], PRELUDE + source)
     assert result.findings == [finding]
     assert run_scripts([result.json["findings"][0]["reproducer"]]) == ["fails"]
-
-
-@pytest.mark.parametrize(
-    ("total", "findings"),
-    [
-        ("x.ravel()[::-1].sum()", []),
-        ("np.cumsum(x.ravel())[-1]", []),
-        ("x.ravel()[:-1].sum()", [("variant-mismatch", "total.out", "out")]),
-    ],
-)
-def test_the_order_of_a_sum_is_no_mismatch(lint_kernels, total, findings):
-    schemas = [
-        "total(Tensor x) -> Tensor",
-        "total.out(Tensor x, *, Tensor(a!) out) -> Tensor(a!)\n  dispatch: {CPU: total_into}",
-    ]
-    source = f"""
-    def total_cpu(x):
-        need(x.dtype.kind == "f" and 0 < x.size <= 100_000 and x.size != 4096, "unsupported")
-        return np.array(x.sum())
-
-    def total_into(x, *, out):
-        total_cpu(x)
-        out[...] = {total}
-        return out
-    """
-    assert lint_kernels(schemas, PRELUDE + source).findings == findings
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.checks.running.mismatches import mismatch
 from opgen.probe.effects import Kind, Observations
 from opgen.sources.op import Op
 
@@ -11,7 +12,8 @@ def backend_mismatch(op: Op, seen: Observations) -> Iterator[Finding]:
 
     The reference says what the op means. Without a GPU the CUDA source runs on the host, so this
     holds in any CI. Values are compared within a tolerance for the dtype, which allows for fused
-    multiply-adds and flushed subnormals.
+    multiply-adds and flushed subnormals. As with `variant-mismatch`, a difference only at a tie,
+    a rounding boundary, an infinity or a NaN is a warning.
 
     Wrong:
 
@@ -42,5 +44,5 @@ def backend_mismatch(op: Op, seen: Observations) -> Iterator[Finding]:
         return cupy.asarray(self * 2)
     ```
     """
-    for name, witness in list(seen.of(Kind.BACKEND_DIFFERS))[:1]:
-        yield Finding(op, name or None, "disagrees with its NumPy reference", witness)
+    if found := seen.firmest(Kind.BACKEND_DIFFERS):
+        yield mismatch(op, *found, "disagrees with its NumPy reference")

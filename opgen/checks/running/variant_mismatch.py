@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.checks.running.mismatches import mismatch
 from opgen.probe.effects import Kind, Observations
 from opgen.sources.op import Op
 
@@ -12,7 +13,8 @@ def variant_mismatch(op: Op, seen: Observations) -> Iterator[Finding]:
     Compilers turn one form into another freely. The result of an out= form must also be the same
     whatever the strides and the old content of `out`. Values are compared within a tolerance for
     the dtype, on arguments that do not overlap. Of a random result only the shape is compared, and
-    that it was filled.
+    that it was filled. This is a warning if the forms differ only where two right algorithms may:
+    at a tie, at a rounding boundary, or in how far an infinity or a NaN spreads.
 
     Wrong:
 
@@ -38,10 +40,11 @@ def variant_mismatch(op: Op, seen: Observations) -> Iterator[Finding]:
       autogen: twice.out
     ```
     """
-    for name, witness in list(seen.of(Kind.DIFFERS))[:1]:
+    if found := seen.firmest(Kind.DIFFERS):
+        effect, witness = found
         message = (
             "disagrees with its functional form"
             if seen.has_twin
-            else f"depends on the old content or the layout of `{name}`"
+            else f"depends on the old content or the layout of `{effect.argument}`"
         )
-        yield Finding(op, name or None, message, witness)
+        yield mismatch(op, effect, witness, message)

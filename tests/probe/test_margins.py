@@ -1,0 +1,49 @@
+"""An out= form with another algorithm is an error only where that algorithm is wrong."""
+
+import pytest
+
+SCHEMAS = [
+    "f(Tensor x) -> Tensor",
+    "f.out(Tensor x, *, Tensor(a!) out) -> Tensor(a!)\n  dispatch: {CPU: f_into}",
+]
+QUANTIZED = "np.rint(x / (top(x) / 127)).astype(np.int8)"
+SOFTMAX = "np.exp(x - x.max()) / np.exp(x - x.max()).sum()"
+
+PAIRS = {
+    "a sum in reverse": ("x.sum()", "x[::-1].sum()", None),
+    "a long sum, term by term": ("x.sum()", "np.cumsum(x)[-1]", None),
+    "a sum without its last term": ("x.sum()", "x[:-1].sum()", "error"),
+    "a norm that cannot overflow": ("np.sqrt((x * x).sum())", "np.hypot.reduce(abs(x))", None),
+    "a softmax that overflows": (SOFTMAX, "np.exp(x) / np.exp(x).sum()", "error"),
+    "a clamp of huge numbers": ("x", "np.clip(x, -np.exp(20), np.exp(20))", "error"),
+    "the last of equal maxima": ("x.argmax()", "len(x) - 1 - x[::-1].argmax()", "warning"),
+    "the wrong index": ("x.argmax()", "x.argmin()", "error"),
+    "a scale by its reciprocal": (QUANTIZED, "np.rint(x * (127 / top(x)))", "warning"),
+    "a truncation for a rounding": (QUANTIZED, "np.trunc(x / (top(x) / 127))", "error"),
+    "a NaN that is dropped": ("np.maximum(x, 0)", "np.fmax(x, 0)", "warning"),
+    "another sign for zero": ("np.where(x > 0, 1.0, 0.0)", "np.where(x >= 0, 1.0, 0.0)", "error"),
+}
+
+
+@pytest.mark.parametrize(("functional", "out", "severity"), PAIRS.values(), ids=PAIRS)
+def test_severity(lint_kernels, run_scripts, functional, out, severity):
+    source = f"""
+        import numpy as np
+
+        def top(x):
+            return np.nan_to_num(abs(x)).max().clip(1e-3, 1e30)
+
+        def f_cpu(x):
+            if x.dtype not in (np.float32, np.float64) or x.ndim != 1 or not x.size:
+                raise ValueError("expected a 1-D array of floats")
+            return np.array({functional})
+
+        def f_into(x, *, out):
+            f_cpu(x)
+            out[...] = {out}
+            return out
+    """
+    report = lint_kernels(SCHEMAS, source, "--select", "variant-mismatch").json
+    assert {row["status"] for row in report["ops"]} == {"checked"}
+    assert [finding["severity"] for finding in report["findings"]] == [severity] * bool(severity)
+    assert set(run_scripts(finding["reproducer"] for finding in report["findings"])) <= {"fails"}

@@ -18,11 +18,22 @@ from opgen.probe.sandbox import Sandbox
 
 RANDOM_TAG = "nondeterministic_seeded"
 _ONLY_WARNINGS = (Kind.CRASHES, Kind.TOUCHES, Kind.BREAKS_ON_OVERLAP)
+_NOT_REPEATED = "which a direct call in a fresh process did not repeat"
 _GIVE_A_SAMPLE = "give it a sample with --samples"
 
 
 def examine(sandbox: Sandbox, key: Any, samples: Sequence[Case] = ()) -> Observations:
     """Search, vary and explain the sandbox's subject `key`, starting from any valid samples."""
+    is_used = sandbox.is_running
+    seen = _examine(sandbox, key, samples)
+    if is_used and seen.reason and seen.reason.endswith(_NOT_REPEATED):
+        # An earlier op may have corrupted the process that they shared.
+        sandbox.stop()
+        return _examine(sandbox, key, samples)
+    return seen
+
+
+def _examine(sandbox: Sandbox, key: Any, samples: Sequence[Case]) -> Observations:
     backend, subject = sandbox.subjects[key]
     guesser = Guesser(backend, subject, Random(f"{sandbox.seed} {subject.schema.full_name}"))
     prober = Prober(sandbox, key, guesser.words)
@@ -74,7 +85,7 @@ def _why_in_doubt(subject: Subject, prober: Prober, proven: Collection[Effect]) 
         if effect not in proven and effect.kind not in _ONLY_WARNINGS and not effect.marginal:
             seen = sighting_of(prober.outcome(prober.seen[effect][0].case(), effect), effect)
             what = seen.detail if seen else f"it {effect.kind} {effect.argument}"
-            return f"in one call {what}, which a direct call in a fresh process did not repeat"
+            return f"in one call {what}, {_NOT_REPEATED}"
     return "its process died too often, and not repeatably" if prober.is_spent else None
 
 

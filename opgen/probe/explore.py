@@ -6,6 +6,7 @@ from itertools import combinations, islice, product
 from opgen.probe.case import Case, elements, is_list, specs_in
 from opgen.probe.clues import read_clues
 from opgen.probe.edits import Edit, Facet, Variation
+from opgen.probe.effects import Kind
 from opgen.probe.guess import Guesser
 from opgen.probe.prober import Prober
 from opgen.probe.seeds import Seeds
@@ -43,6 +44,12 @@ class Explorer:
         """A Python kernel's constants give more to try, and a library has few such kernels."""
         return self.prober.is_python
 
+    @property
+    def _is_idle(self) -> bool:
+        """Whether an op that declares writes has made none so far."""
+        wrote = any(effect.kind is Kind.WRITES for effect in self.prober.seen)
+        return bool(self.guesser.subject.schema.written) and not wrote
+
     def run(self, samples: Sequence[Case]) -> None:
         given = [Variation(case) for case in samples]
         roots = [root for root in given if self.finder.is_valid(root.base)]
@@ -57,8 +64,13 @@ class Explorer:
         self.seeds += roots
         for root in roots:
             self._vary(root, fully=root is roots[0] or root in given or self._lavish)
+        if self._is_idle and (busy := self.finder.writing()):
+            roots.insert(0, Variation(busy))
+            self.seeds.insert(0, roots[0])
+            self._vary(roots[0], fully=True)
         self._combine()
         self._grow(roots[0])
+        self._look_past_margins()
         # Last, since a kernel that overruns a tensor without guard bands corrupts the heap.
         if not self.prober.overruns:
             for root in roots:
@@ -196,6 +208,14 @@ class Explorer:
         """Whether it sets a flag, or a value that the kernel itself has named."""
         is_word = type(edit.value) in (int, float, str) and edit.value in self.guesser.words
         return edit.facet is Facet.VALUE and (type(edit.value) is bool or is_word)
+
+    def _look_past_margins(self) -> None:
+        """A difference that is marginal with NaN in every tensor may be plain with NaN in one."""
+        seen = self.prober.seen
+        for variation in [v for effect in seen if effect.marginal for v in seen[effect][:3]]:
+            for edit in (edit for edit in variation.edits if edit.facet is Facet.FILL):
+                rest = Variation(variation.base, tuple(e for e in variation.edits if e is not edit))
+                self._try(rest, (edit._replace(names=(name,)) for name in edit.names[:4]))
 
     def _grow(self, root: Variation) -> None:
         """Lengthen the inputs in steps, for as long as the results grow no faster than they do."""

@@ -50,6 +50,10 @@ class Sandbox:
     def __exit__(self, *exception: object) -> None:
         self.stop()
 
+    @property
+    def is_running(self) -> bool:
+        return bool(self._pid)
+
     def run(self, key: Any, case: Case, depth: Depth) -> Outcome:
         try:
             outcome: Outcome = self._ask("run", key, case, depth)

@@ -7,12 +7,13 @@ from opgen.probe.case import Case, TensorSpec, specs_in, specs_of
 from opgen.probe.climb import Climb
 from opgen.probe.clues import Clues
 from opgen.probe.edits import Edit, Facet, Variation
+from opgen.probe.effects import Kind
 from opgen.probe.guess import Guesser, default_of
 from opgen.probe.hints import hint
 from opgen.probe.prober import Prober
 from opgen.probe.search import Search, is_substantial
 from opgen.probe.segments import ROOMY_TOTAL, segmentations, totals
-from opgen.probe.trial import Depth
+from opgen.probe.trial import Depth, Outcome
 from opgen.probe.vary import Varier
 from opgen.schema.model import Argument
 
@@ -48,6 +49,20 @@ class Seeds:
                 break
             case = max(case, self._enlarged(self._tamed(found.case)), key=_size)
         return case
+
+    def writing(self) -> Case | None:
+        """A valid case in which the kernel writes. One that returns early checks little."""
+
+        def demanding(outcome: Outcome) -> Outcome:
+            wrote = any(sighting.effect.kind is Kind.WRITES for sighting in outcome.sightings)
+            return outcome._replace(error="idle") if outcome.returned and not wrote else outcome
+
+        search = Search(self.guesser, lambda case: (o := self.prober.guess(case)) and demanding(o))
+        climb = Climb(self.guesser, lambda case: demanding(self.prober.attempt(case)))
+        found = search.find(_PATIENCE, _MOST_GUESSES) or climb.find(
+            search.plain_cases(), _MOST_STEPS
+        )
+        return found.case if found else None
 
     def _each_rank(self) -> Iterator[Case]:
         """For a kernel with one message for all checks. If all sizes are equal, ranks decide."""

@@ -25,6 +25,25 @@ PAIRS = {
 }
 
 
+def test_a_flag_that_misses_a_nan_is_an_error(lint_kernels):
+    schemas = [
+        "g(Tensor flag, Tensor x) -> Tensor",
+        "g_(Tensor(a!) flag, Tensor x) -> Tensor(a!)",
+    ]
+    source = """
+        import numpy as np
+
+        def g_cpu(flag, x):
+            return flag.copy() if np.isfinite(x).all() else np.ones_like(flag)
+
+        def g__cpu(flag, x):
+            np.isfinite(x)
+            return flag
+    """
+    report = lint_kernels(schemas, source, "--select", "variant-mismatch").json
+    assert [finding["severity"] for finding in report["findings"]] == ["error"]
+
+
 @pytest.mark.parametrize(("functional", "out", "severity"), PAIRS.values(), ids=PAIRS)
 def test_severity(lint_kernels, run_scripts, functional, out, severity):
     source = f"""

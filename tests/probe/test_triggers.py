@@ -108,6 +108,17 @@ FAULTS = {
         """,
         ("undeclared-mutation", "f", "x"),
     ),
+    "an early return that most inputs take": (
+        "f(Tensor(a!) x, Tensor grad, Tensor table) -> ()",
+        """
+    def f_cpu(x, grad, table):
+        if table.ndim != 1 or grad.ndim != 2:
+            return
+        x += 1
+        grad += 1
+        """,
+        ("undeclared-mutation", "f", "grad"),
+    ),
     "a draw that mostly gives the same result": (
         "f(Tensor x) -> Tensor",
         """

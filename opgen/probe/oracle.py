@@ -5,6 +5,8 @@ from contextlib import suppress
 from math import isfinite
 from typing import Any
 
+import numpy as np
+
 from opgen.backends.base import Subject
 from opgen.backends.numpy_backend import NumpyBackend
 from opgen.probe import compare, heap, margins
@@ -132,6 +134,9 @@ class Oracle:
                 marginal = has_own_algorithm and self._is_marginal(case, actual, expected, wrong)
         if not detail or not (random or self._is_defined(case, expected)):
             return None
+        # A NaN stays one whatever garbage went into it, so there the other form has to tell.
+        if not random and np.isnan(expected.values).any() and not self._repeats(case, actual):
+            return None
         effect = Effect(self._kind, actual.place.name, marginal)
         return Sighting(effect, detail, actual.place, expected.place, allowed)
 
@@ -160,6 +165,14 @@ class Oracle:
                 self._home.builder.build({"junk": (junk,) * 8})
                 again = self._home.products(self._call(self._standard, case, fill), product.place)
             if not compare.identical(again[0], product):
+                return False
+        return True
+
+    def _repeats(self, case: Case, product: Product) -> bool:
+        for byte in (0x42, 0x00):
+            with heap.other_garbage(byte):
+                call = self.bench.call(self.subject.callee, self.schema, case)
+            if not compare.identical(self.bench.products(call, product.place)[0], product):
                 return False
         return True
 

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from math import prod
-from typing import Any, NamedTuple, TypeGuard
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 
 from opgen.backends.base import Shape
 from opgen.probe.layouts import Layout
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 class Given(NamedTuple):
@@ -15,6 +18,10 @@ class Given(NamedTuple):
 
     dtype: str
     raw: bytes
+
+    @classmethod
+    def of(cls, values: NDArray[Any]) -> Given:
+        return cls(values.dtype.name, values.tobytes())
 
 
 class TensorSpec(NamedTuple):
@@ -97,6 +104,11 @@ def map_specs(value: Value, change: Callable[[TensorSpec], TensorSpec]) -> Value
     if is_list(value):
         return tuple([map_specs(item, change) for item in value])
     return value
+
+
+def with_size(shape: Shape, axis: int, size: int) -> Shape:
+    """The shape as it is, if it has no such dimension."""
+    return tuple([size if at == axis else old for at, old in enumerate(shape)])
 
 
 def fingerprint(case: Case) -> object:

@@ -8,7 +8,16 @@ from dataclasses import dataclass
 from itertools import product
 
 from opgen.backends.base import Shape
-from opgen.probe.case import Case, TensorSpec, Value, elements, map_specs, specs_in, specs_of
+from opgen.probe.case import (
+    Case,
+    TensorSpec,
+    Value,
+    elements,
+    map_specs,
+    specs_in,
+    specs_of,
+    with_size,
+)
 from opgen.probe.clues import Clues, clues_for
 from opgen.probe.guess import RELATIONS, SEARCH_FILLS, Guesser
 from opgen.probe.search import MOST_ELEMENTS, is_substantial, with_peers
@@ -129,7 +138,7 @@ class Climb:
 
 def _with_one_size(shape: Shape, sizes: Iterable[int]) -> Iterator[Shape]:
     for size, axis in product(filter(None, sizes), range(len(shape))):
-        yield (*shape[:axis], size, *shape[axis + 1 :])
+        yield with_size(shape, axis, size)
 
 
 def _with_its_like(case: Case, name: str, new: Value) -> Case:

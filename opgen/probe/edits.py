@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from opgen.backends.base import Shape
 from opgen.probe import layouts
-from opgen.probe.case import Case, TensorSpec, Value, is_list, map_specs, specs_in
+from opgen.probe.case import Case, TensorSpec, Value, is_list, map_specs, specs_in, with_size
 
 # Pairs of an old size and a new one.
 Resizing = tuple[tuple[int, int], ...]
@@ -37,6 +37,10 @@ class Edit(NamedTuple):
             }
         return case | {name: self._changed(case[name]) for name in self.names}
 
+    def parts(self) -> list["Edit"]:
+        """The same change, to each of its arguments alone."""
+        return [self._replace(names=(name,)) for name in self.names]
+
     def _changed(self, value: Value) -> Value:
         if self.facet is Facet.VALUE:
             replacement: Value = self.value
@@ -53,11 +57,9 @@ class Edit(NamedTuple):
         if self.facet is Facet.LAYOUT and is_sized and not layouts.fits(self.value, spec.shape):
             return spec
         if self.facet is Facet.BATCH:
-            return spec._replace(shape=(self.value, *spec.shape[1:])) if spec.shape else spec
+            return spec._replace(shape=with_size(spec.shape, 0, self.value))
         if self.facet is Facet.AXIS:
-            axis, size = self.value
-            shape = tuple([size if at == axis else old for at, old in enumerate(spec.shape)])
-            return spec._replace(shape=shape)
+            return spec._replace(shape=with_size(spec.shape, *self.value))
         return spec._replace(**{self.facet.value: self.value})
 
 

@@ -36,6 +36,10 @@ class Effect:
     marginal: bool = False
 
 
+def firm_first(effect: Effect) -> tuple[bool, Effect]:
+    return effect.marginal, effect
+
+
 @dataclass(frozen=True, slots=True)
 class Witness:
     """The proof of an effect.
@@ -77,5 +81,6 @@ class Observations:
 
     def firmest(self, kind: Kind) -> tuple[Effect, Witness] | None:
         """The first effect of that kind, and a marginal one only if there is no other."""
-        found = sorted((e.marginal, e) for e in self.witnesses if e.kind is kind)
-        return (found[0][1], self.witnesses[found[0][1]]) if found else None
+        found = (effect for effect in self.witnesses if effect.kind is kind)
+        effect = min(found, key=firm_first, default=None)
+        return (effect, self.witnesses[effect]) if effect else None

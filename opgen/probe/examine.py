@@ -7,7 +7,7 @@ from typing import Any
 
 from opgen.backends.base import Subject
 from opgen.probe.case import Case, Place
-from opgen.probe.effects import Effect, Kind, Observations, Witness
+from opgen.probe.effects import Effect, Kind, Observations, Witness, firm_first
 from opgen.probe.explain import Explainer
 from opgen.probe.explore import Explorer
 from opgen.probe.guess import Guesser, NoValueError
@@ -74,7 +74,7 @@ def _undeclared(subject: Subject, prober: Prober) -> list[Effect]:
     # A write that shows needs no page trick to tell of it.
     shown = (e for e in prober.seen if e.kind in (Kind.WRITES, Kind.OVERRUNS))
     declared |= {Effect(Kind.TOUCHES, effect.argument) for effect in shown}
-    return sorted(prober.seen.keys() - declared, key=lambda effect: (effect.marginal, effect))
+    return sorted(prober.seen.keys() - declared, key=firm_first)
 
 
 def _why_in_doubt(subject: Subject, prober: Prober, proven: Collection[Effect]) -> str | None:

@@ -70,7 +70,7 @@ class Explainer:
         for index in reversed(range(len(edits))):
             edit = edits[index]
             divisible = edit.facet in (Facet.DTYPE, Facet.FILL, Facet.LAYOUT, Facet.FORM)
-            parts = [[edit._replace(names=(n,))] for n in edit.names if divisible]
+            parts = [[part] for part in edit.parts() if divisible]
             for replacement in ([], *parts):
                 shorter = [*edits[:index], *replacement, *edits[index + 1 :]]
                 if self._shows(Variation(base, tuple(shorter)).case()):
@@ -92,8 +92,7 @@ class Explainer:
     def _simplifications(self, case: Case) -> Iterator[Edit]:
         inputs = self.varier.inputs(case)
         yield from (Edit(Facet.RANK, inputs, rank) for rank in (3, 2, 1))
-        sizes = {size for name in inputs for spec in specs_in(case[name]) for size in spec.shape}
-        for size in sorted(sizes, reverse=True):
+        for size in reversed(self.varier.distinct_sizes(case)):
             for smaller in (2, 3, size // 16, size // 2):
                 if 1 < smaller < size:
                     yield from self.varier.resizings(case, ((size, smaller),))
@@ -104,9 +103,7 @@ class Explainer:
 
     def _condition(self, first: Variation) -> str | None:
         """None unless a few alternatives cover every call that showed the effect."""
-        if self.effect.kind is Kind.BREAKS_ON_OVERLAP and any(
-            effect.kind is Kind.DIFFERS for effect in self.prober.seen
-        ):
+        if self.effect.kind is Kind.BREAKS_ON_OVERLAP and self.prober.has_seen(Kind.DIFFERS):
             return None  # Overlap is tried only in the calls that do not differ anyway.
         alternatives: list[list[Clause]] = []
         unexplained, witness = self.variations, first

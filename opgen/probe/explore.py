@@ -16,6 +16,7 @@ from opgen.probe.vary import UNKNOWN_STRING, Varier
 _LARGEST_COMBINED = 2048
 _COMMON_DTYPES = 9
 _MOST_REPAIRS = 24
+_MOST_PARTS = 4
 _LARGE_SIZES = (1_100, 70_000)
 _LAYOUTS_BY_RANK = {
     1: ("gapped",),
@@ -47,8 +48,7 @@ class Explorer:
     @property
     def _is_idle(self) -> bool:
         """Whether an op that declares writes has made none so far."""
-        wrote = any(effect.kind is Kind.WRITES for effect in self.prober.seen)
-        return bool(self.guesser.subject.schema.written) and not wrote
+        return bool(self.guesser.subject.schema.written) and not self.prober.has_seen(Kind.WRITES)
 
     def run(self, samples: Sequence[Case]) -> None:
         given = [Variation(case) for case in samples]
@@ -153,8 +153,7 @@ class Explorer:
             if self.prober.explore(seed.edited(edit), depth).returned:
                 valid.append(edit)
             elif edit.facet in (Facet.FILL, Facet.LAYOUT) and len(edit.names) > 1:
-                parts = (edit._replace(names=(name,)) for name in edit.names[:4])
-                valid += self._try(seed, parts, depth)
+                valid += self._try(seed, edit.parts()[:_MOST_PARTS], depth)
         self.accepted.update(dict.fromkeys(valid))
         return valid
 
@@ -215,7 +214,7 @@ class Explorer:
         for variation in [v for effect in seen if effect.marginal for v in seen[effect][:3]]:
             for edit in (edit for edit in variation.edits if edit.facet is Facet.FILL):
                 rest = Variation(variation.base, tuple(e for e in variation.edits if e is not edit))
-                self._try(rest, (edit._replace(names=(name,)) for name in edit.names[:4]))
+                self._try(rest, edit.parts()[:_MOST_PARTS])
 
     def _grow(self, root: Variation) -> None:
         """Lengthen the inputs in steps, for as long as the results grow no faster than they do."""

@@ -78,7 +78,7 @@ def _nudged(spec: TensorSpec, seed: int, sign: int) -> TensorSpec:
     index = np.arange(values.size)
     shares = (-1.0) ** index * (0.5 + (seed % 97 + index) * 0.618 % 0.5)
     moved = values * (1 + sign * shares * _NUDGES.get(spec.dtype, _FLOAT8_NUDGE))
-    return spec._replace(fill=Given("float64", moved.tobytes()))
+    return spec._replace(fill=Given.of(moved))
 
 
 def is_unstable(actual: Product, expected: Product, beside: Iterable[Product], at: Mask) -> bool:

@@ -39,7 +39,10 @@ class Prober:
 
     @property
     def overruns(self) -> bool:
-        return any(effect.kind is Kind.OVERRUNS for effect in self.seen)
+        return self.has_seen(Kind.OVERRUNS)
+
+    def has_seen(self, kind: Kind) -> bool:
+        return any(effect.kind is kind for effect in self.seen)
 
     def guess(self, case: Case) -> Outcome | None:
         """None for a case that has been tried."""

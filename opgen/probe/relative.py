@@ -9,7 +9,7 @@ from math import isfinite
 
 import numpy as np
 
-from opgen.probe.case import Case, Given, Value, specs_in
+from opgen.probe.case import Case, Given, Value
 from opgen.probe.edits import Edit, Facet
 from opgen.probe.vary import Varier
 
@@ -43,7 +43,7 @@ def _matching(name: str, number: float, case: Case, varier: Varier) -> Iterator[
     """The call with other numbers, elements or sizes made to follow this one."""
     old = case[name]
     yield case | {n: number for n, v in case.items() if type(v) is type(old) and v == old}
-    fill = Given("float64", np.array([number], np.float64).tobytes())
+    fill = Given.of(np.array([number], np.float64))
     yield from (Edit(Facet.FILL, group, fill).apply(case) for group in varier.alike(case))
     if type(old) is int and type(number) is int and 1 < number <= _LARGEST_SIZE:
         yield Edit(Facet.SIZES, varier.inputs(case), ((old, number),)).apply(case)
@@ -51,7 +51,7 @@ def _matching(name: str, number: float, case: Case, varier: Varier) -> Iterator[
 
 def _resized(case: Case, varier: Varier) -> Iterator[Case]:
     inputs = varier.inputs(case)
-    for old in sorted({size for n in inputs for spec in specs_in(case[n]) for size in spec.shape}):
+    for old in varier.distinct_sizes(case):
         for new in (old + 1, old - 1, 2 * old + 1):
             if 1 < new <= _LARGEST_SIZE:
                 yield Edit(Facet.SIZES, inputs, ((old, new),)).apply(case)

@@ -114,5 +114,5 @@ def _as_spec(backend: Backend, tensor: Any) -> Iterator[TensorSpec]:
         stored = layouts.place(shape, layout).stored
         corner: Any = (*map(slice, stored), ...)
         values = backend.values(tensor)[corner]
-        fill = Given(values.dtype.name, values.tobytes()) if values.size else "mixed"
+        fill = Given.of(values) if values.size else "mixed"
         yield TensorSpec(shape, dtype, fill, layout)

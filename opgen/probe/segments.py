@@ -32,4 +32,4 @@ def segmentations(name: str, spec: TensorSpec, total: int) -> Iterator[TensorSpe
             if 1 < runs <= total:
                 offsets = np.array([*range(runs), total], np.int64)
                 values = offsets if kind == "offsets" else np.diff(offsets)
-                yield spec._replace(shape=values.shape, fill=Given("int64", values.tobytes()))
+                yield spec._replace(shape=values.shape, fill=Given.of(values))

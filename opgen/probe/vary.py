@@ -109,6 +109,9 @@ class Varier:
     def _specs(self, case: Case) -> list[TensorSpec]:
         return [spec for name in self.inputs(case) for spec in specs_in(case[name])]
 
+    def distinct_sizes(self, case: Case) -> list[int]:
+        return sorted({size for spec in self._specs(case) for size in spec.shape})
+
     def dtypes(self, case: Case, each: bool) -> Iterator[Edit]:
         groups = self.alike(case)
         for index, group in enumerate(groups):
@@ -122,9 +125,7 @@ class Varier:
         named = [
             n * s + step for n in self._numbers() if isfinite(n) for s in (1, -1) for step in (0, 1)
         ]
-        learnt = [
-            Given("float64", np.array([n], np.float64).tobytes()) for n in named[:_MOST_WORDS]
-        ]
+        learnt = [Given.of(np.array([n], np.float64)) for n in named[:_MOST_WORDS]]
         for group in self.alike(case):
             singles = [(name,) for name in group] if each and len(group) > 1 else []
             for names in (group, *singles):
@@ -178,7 +179,7 @@ class Varier:
                     yield Edit(Facet.VALUE, (argument.name,), (None, *held[1:]))
 
     def sizes(self, case: Case, each: bool) -> Iterator[Edit]:
-        sizes = sorted({size for spec in self._specs(case) for size in spec.shape})
+        sizes = self.distinct_sizes(case)
         changes: list[Resizing] = [((old, new),) for old in sizes for new in (0, 1)]
         changes += [tuple((old, new) for old in sizes) for new in (4, 1)]
         changes += [tuple((old, old * 2 + 1) for old in sizes if old > 1)]

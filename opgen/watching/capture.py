@@ -63,4 +63,4 @@ def _compact(spec: TensorSpec) -> TensorSpec:
         values = values[:_FIRST_FLOATS]
     if spec.dtype not in ("float64", "complex128"):
         values = values.astype(np.complex64 if np.iscomplexobj(values) else np.float32)
-    return spec._replace(fill=Given(values.dtype.name, values.tobytes()))
+    return spec._replace(fill=Given.of(values))

@@ -75,6 +75,9 @@ def test_init_generate_lint_without_torch(repository, scripts, tmp_path, source)
     for command in ("init", "generate"):
         run(scripts / "opgen", command, cwd=project)
     assert run(scripts / "opgen", "lint", cwd=project).stdout.count("No errors") == 1
+    if shutil.which("c++"):  # Without one, the CUDA kernels are not run, which --strict refuses.
+        strict = run(scripts / "opgen", "lint", "--strict", cwd=project)
+        assert strict.stdout.count("No errors") == 1
 
 
 def test_the_hooks_under_real_pre_commit(repository, opgen, write, tmp_path):

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from opgen.backends.binding import Callee
 from opgen.schema.model import Schema
+from opgen.targets.binding import Callee
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

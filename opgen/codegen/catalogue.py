@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
 
-from opgen.backends import declaration
-from opgen.backends.recipe import Recipe, recipe
+from opgen.codegen import declaration
+from opgen.codegen.recipe import Recipe, recipe
 from opgen.errors import OpgenError
 from opgen.runtime.operator import is_reserved, is_selectable
 from opgen.runtime.parameters import Parameter, Result, python_names, unused_name

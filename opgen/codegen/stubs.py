@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
 
-from opgen.backends.declaration import KernelName, plain_name
 from opgen.codegen.catalogue import Catalogue, Overload
+from opgen.codegen.declaration import KernelName, plain_name
 from opgen.codegen.python import Module
 from opgen.codegen.rendering import render
 from opgen.errors import OpgenError

@@ -9,9 +9,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from opgen.sources.entry import Entry
 from opgen.sources.text import LINE_END, SourceFile, Span
-from opgen.sources.yaml_tree import Items, Scalar
+from opgen.sources.yaml.entry import Entry
+from opgen.sources.yaml.tree import Items, Scalar
 
 
 def with_items(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]:

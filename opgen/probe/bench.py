@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opgen.backends.base import Backend
-from opgen.backends.binding import Callee
 from opgen.probe.build import Builder, Lender, split
 from opgen.probe.case import Case, Place, leaves
 from opgen.probe.compare import Product
 from opgen.probe.pages import watched_pages
 from opgen.probe.randomness import Randomness
 from opgen.schema.model import Schema
+from opgen.targets.binding import Callee
 
 
 class Call(NamedTuple):

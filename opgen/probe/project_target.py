@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from opgen.backends.base import Backend, Subject
-from opgen.backends.binding import CudaBinding, UnboundError
-from opgen.backends.library import Library
 from opgen.backends.numpy_backend import NumpyBackend
 from opgen.errors import OpgenError
 from opgen.probe.case import Case
@@ -18,6 +16,8 @@ from opgen.probe.sandbox import Sandbox
 from opgen.probe.twins import functional_twin
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
+from opgen.targets.binding import CudaBinding, UnboundError
+from opgen.targets.library import Library
 
 
 class ProjectTarget:

@@ -9,11 +9,11 @@ from textwrap import indent
 import numpy as np
 
 from opgen.backends.base import Dialect
-from opgen.backends.binding import Callee
 from opgen.probe import fills, layouts
 from opgen.probe.build import fill_seed
 from opgen.probe.case import SOURCE, Case, Place, TensorSpec, Token, Value, is_list
 from opgen.schema.model import Schema
+from opgen.targets.binding import Callee
 
 _MODULES = ("mmap", "multiprocessing", "resource", "tempfile")
 

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from opgen.backends.base import Subject
-from opgen.backends.binding import Callee
 from opgen.probe.case import Case, Place, map_specs
 from opgen.probe.compare import paired_places
 from opgen.schema.model import Schema
+from opgen.targets.binding import Callee
 
 
 class Standard(NamedTuple):

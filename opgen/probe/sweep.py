@@ -13,12 +13,12 @@ from textwrap import shorten
 from typing import NamedTuple, Protocol
 
 from opgen.backends.base import Backend
-from opgen.backends.binding import UnboundError
 from opgen.errors import OWN_FAULT, OpgenError
 from opgen.probe.case import Case
 from opgen.probe.effects import Observations
 from opgen.probe.sandbox import Sandbox
 from opgen.sources.op import Op
+from opgen.targets.binding import UnboundError
 
 # Ops share a process in batches, to save forks. The batches depend on nothing but the list of ops,
 # so that the report is the same for any number of jobs.

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from opgen.backends import torch_ops
 from opgen.backends.base import Subject
-from opgen.backends.binding import UnboundError
 from opgen.backends.torch_backend import TorchBackend
 from opgen.errors import OpgenError
 from opgen.probe.case import Case
@@ -16,6 +14,8 @@ from opgen.probe.sandbox import Sandbox
 from opgen.probe.twins import functional_twin
 from opgen.schema.model import Schema
 from opgen.sources.op import Op
+from opgen.targets import torch_ops
+from opgen.targets.binding import UnboundError
 
 
 class TorchTarget:

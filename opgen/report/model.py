@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from opgen.backends.binding import was_run
 from opgen.checks.rule import Finding, Severity
 from opgen.errors import OWN_FAULT
 from opgen.probe.effects import Observations
 from opgen.sources.text import Span
+from opgen.targets.binding import was_run
 
 _LISTED_TESTS = 3
 

@@ -11,7 +11,7 @@ from opgen.sources.op import Op, Site, qualified
 from opgen.sources.text import Literal, SourceFile, Span
 
 if TYPE_CHECKING:
-    from opgen.sources.entry import Entry
+    from opgen.sources.yaml.entry import Entry
 
 _LEADING_NAME = re.compile(r"\s*(?:(\w+)::)?(\w+(?:\.\w+)?)\s*(?:\(|$)", re.ASCII)
 # A tensor argument anywhere, or a first argument with a type and a name, and then an arrow.

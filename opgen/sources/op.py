@@ -12,7 +12,7 @@ from opgen.schema.model import Argument, Schema
 from opgen.sources.text import Literal, Span
 
 if TYPE_CHECKING:
-    from opgen.sources.entry import Entry
+    from opgen.sources.yaml.entry import Entry
 
 
 @dataclass(frozen=True, slots=True)

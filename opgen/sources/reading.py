@@ -10,7 +10,7 @@ from opgen.sources.contents import Contents, Problem
 from opgen.sources.files import CPP_SUFFIXES, PYTHON_SUFFIXES, source_files
 from opgen.sources.project import Project, as_shown, is_registry_file
 from opgen.sources.text import SourceFile, UnreadableError, read_file
-from opgen.sources.yaml_source import declares_ops, read_yaml
+from opgen.sources.yaml.reader import declares_ops, read_yaml
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,11 @@ class Input:
 
     def parse(self, file: SourceFile) -> Contents:
         if self.path.suffix in CPP_SUFFIXES:
-            from opgen.sources.cpp_source import read_cpp
+            from opgen.sources.cpp.reader import read_cpp
 
             return read_cpp(file, self.namespace)
         if self.path.suffix in PYTHON_SUFFIXES:
-            from opgen.sources.python_source import read_python
+            from opgen.sources.python.reader import read_python
 
             return read_python(file, self.namespace)
         if not (self.asked or declares_ops(file)):

@@ -11,10 +11,10 @@ from pathlib import Path
 from opgen.schema.forms import signature
 from opgen.schema.variants import VariantError, derive
 from opgen.sources.contents import BareName, Contents, Problem
-from opgen.sources.entry import Entry
 from opgen.sources.op import Op
 from opgen.sources.project import Project
 from opgen.sources.reading import list_inputs
+from opgen.sources.yaml.entry import Entry
 
 
 @dataclass(eq=False)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from opgen.backends.base import Arguments, Backend, Keywords
-from opgen.backends.binding import Callee
 from opgen.probe.case import Case
 from opgen.probe.effects import Witness
 from opgen.probe.observe import Held, Observer, Sighting, Snapshot
 from opgen.probe.screen import Screen
 from opgen.probe.search import is_substantial
+from opgen.targets.binding import Callee
 from opgen.watching.callers import calling_site
 from opgen.watching.capture import by_name, capture, with_originals
 from opgen.watching.ledger import Fault, Tally

@@ -7,10 +7,8 @@ from functools import cache, partial
 from typing import Any
 
 from opgen.backends.base import Backend
-from opgen.backends.binding import Callee
-from opgen.backends.declaration import schema_text
-from opgen.backends.library_script import Scripts
 from opgen.backends.numpy_backend import NumpyBackend
+from opgen.codegen.declaration import schema_text
 from opgen.probe.case import leaves
 from opgen.runtime.folder import KernelFolder
 from opgen.runtime.kernels import Kernels
@@ -21,6 +19,8 @@ from opgen.schema.parser import parse_schema
 from opgen.sources.op import Op
 from opgen.sources.project import Project, find_project
 from opgen.sources.registry import Registry, read_registry
+from opgen.targets.binding import Callee
+from opgen.targets.library_script import Scripts
 from opgen.watching.checker import Call, Checker, Context, unchecked
 from opgen.watching.ledger import Ledger
 

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from opgen.backends.base import Backend, Subject
-from opgen.backends.binding import Callee, UnboundError
 from opgen.errors import OpgenError
 from opgen.lint.options import RunOptions
 from opgen.probe.case import Case, leaves
@@ -29,6 +28,7 @@ from opgen.runtime.modes import STACK
 from opgen.runtime.operator import Dispatcher, Operator
 from opgen.sources.op import Op
 from opgen.sources.project import find_project
+from opgen.targets.binding import Callee, UnboundError
 from opgen.watching import generated_ops
 from opgen.watching.capture import by_name
 from opgen.watching.judge import Judge

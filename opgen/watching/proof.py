@@ -12,7 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from opgen.backends.base import Backend, Subject, dtype_kind
-from opgen.backends.binding import Callee
 from opgen.lint.options import RunOptions
 from opgen.probe.case import Case, Given, TensorSpec, map_specs, specs_of
 from opgen.probe.effects import Kind
@@ -21,6 +20,7 @@ from opgen.probe.observe import Sighting
 from opgen.probe.reproducer import Reproducer
 from opgen.probe.sandbox import Sandbox
 from opgen.schema.model import Schema
+from opgen.targets.binding import Callee
 
 _FEW_VALUES, _MOST_VALUES = 16, 20_000
 _SECONDS_TO_LOAD = 120

@@ -8,10 +8,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opgen.backends.base import Arguments, Keywords
-from opgen.backends.binding import UnboundError
 from opgen.backends.torch_backend import TorchBackend
 from opgen.schema.model import Schema
 from opgen.sources.op import Op
+from opgen.targets.binding import UnboundError
 from opgen.watching import torch_origin
 from opgen.watching.checker import Call, Checker, Context, unchecked
 from opgen.watching.ledger import Ledger, Tally

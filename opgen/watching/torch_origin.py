@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
-from opgen.backends import torch_ops
-from opgen.backends.binding import Callee
 from opgen.sources.op import Op
+from opgen.targets import torch_ops
+from opgen.targets.binding import Callee
 
 _MAIN_GUARD = re.compile(r"""if __name__ == ["']__main__["']""")
 

@@ -72,7 +72,7 @@ def _drift(use: KernelUse) -> Drift | None:
 
 def _body_misfit(schema: Schema, call: ast.Call) -> str | None:
     """Why a `Pointwise` cannot be bound to the op, as far as its literal arguments show."""
-    from opgen.backends.declaration import parameters, results
+    from opgen.codegen.declaration import parameters, results
     from opgen.runtime.cuda.frame import frame_of
     from opgen.runtime.folder import without_comments
 

@@ -44,7 +44,7 @@ def kernel_uses(registry: Registry) -> list[KernelUse]:
 
 def _uses(registry: Registry) -> Iterator[KernelUse]:
     # These bring in NumPy, which a run that only reads other people's files does without.
-    from opgen.backends.declaration import kernel_names
+    from opgen.codegen.declaration import kernel_names
     from opgen.runtime.folder import KernelFolder, MissingKernelError
 
     assert registry.project

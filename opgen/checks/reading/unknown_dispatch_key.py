@@ -2,10 +2,10 @@ from collections.abc import Iterator
 from functools import cache
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.sources.entry import comma_separated
 from opgen.sources.registry import Registry
 from opgen.sources.spelling import did_you_mean
-from opgen.sources.yaml_tree import Table
+from opgen.sources.yaml.entry import comma_separated
+from opgen.sources.yaml.tree import Table
 
 _BACKENDS = (
     *("CPU", "CUDA", "HIP", "XLA", "MTIA", "MPS", "IPU", "XPU", "HPU", "VE", "Lazy", "Meta"),

@@ -2,10 +2,10 @@ from collections.abc import Iterator
 from functools import cache
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.sources.entry import Dialect, Entry
 from opgen.sources.registry import Registry
 from opgen.sources.spelling import near_miss
-from opgen.sources.yaml_tree import Items, Table
+from opgen.sources.yaml.entry import Dialect, Entry
+from opgen.sources.yaml.tree import Items, Table
 
 _KERNEL_KEYS = frozenset({"arg_meta", "kernel_name"})
 

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from opgen.backends.base import Subject
-from opgen.backends.binding import Callee, UnboundError
 from opgen.errors import OpgenError
 from opgen.schema.model import Schema, innermost
 from opgen.schema.parser import SchemaError, parse_schema
+from opgen.targets.binding import Callee, UnboundError
 
 # The dispatch key of each form of tensor, without its device.
 _FORM_KEYS = {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from opgen.schema.parser import MAX_SCHEMA_LENGTH
 from opgen.sources.contents import Contents, is_surely_schema
-from opgen.sources.cpp_lexer import lex
+from opgen.sources.cpp.lexer import lex
 from opgen.sources.op import Site
 from opgen.sources.text import Literal, SourceFile, Span, joined
 

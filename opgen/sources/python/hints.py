@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection
 
 from opgen.schema.vocabulary import DTYPE_SYMBOLS
-from opgen.sources.python_strings import Strings
+from opgen.sources.python.strings import Strings
 from opgen.sources.text import Literal, joined
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef

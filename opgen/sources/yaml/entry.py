@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from opgen.sources.text import SourceFile, Span
-from opgen.sources.yaml_tree import Items, Node, Scalar, Table
+from opgen.sources.yaml.tree import Items, Node, Scalar, Table
 
 # The keys that only matter to PyTorch's own build, and so show that a file is written for it.
 TORCHGEN_KEYS = frozenset(

@@ -4,11 +4,11 @@ import inspect
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 
-from opgen.backends.binding import Callee, CudaBinding
 from opgen.runtime.cuda.pointwise import PointwiseKernel
 from opgen.runtime.cuda.program import Program, RawKernel
 from opgen.runtime.cuda.toolchain import CompileError, UnavailableError, first_error
 from opgen.runtime.operator import Operator
+from opgen.targets.binding import Callee, CudaBinding
 
 _COMPILE_SCRIPT = """\
 from cuda.bindings import nvrtc

@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from opgen.backends import declaration
-from opgen.backends.binding import Callee
-from opgen.backends.recipe import recipe, variant_source
+from opgen.codegen import declaration
+from opgen.codegen.recipe import recipe, variant_source
 from opgen.runtime.folder import Definition, KernelFolder
 from opgen.sources.op import Op
 from opgen.sources.project import Project
+from opgen.targets.binding import Callee
 
 # All that a variant's body asks of its source, short of allocating.
 _SOURCE_STAND_IN = """\

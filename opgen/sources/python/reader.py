@@ -11,14 +11,14 @@ from typing import Any
 
 from opgen.sources.contents import Contents, Problem, is_surely_schema
 from opgen.sources.op import Decorator, Site
-from opgen.sources.python_hints import (
+from opgen.sources.python.hints import (
     Function,
     UnknownHintError,
     inferred_schema,
     last_name,
     why_not_written,
 )
-from opgen.sources.python_strings import Strings
+from opgen.sources.python.strings import Strings
 from opgen.sources.text import Literal, SourceFile, Span, joined
 
 _DECORATORS = ("custom_op", "triton_op")

@@ -5,12 +5,12 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from opgen.sources.contents import BareName, Contents, Extent, Problem
-from opgen.sources.entry import TORCHGEN_KEYS, Dialect, Entry, comma_separated
 from opgen.sources.op import Site
 from opgen.sources.spelling import near_miss
 from opgen.sources.text import SourceFile, Span
-from opgen.sources.yaml_syntax import parse_yaml
-from opgen.sources.yaml_tree import Items, Node, Scalar, Table
+from opgen.sources.yaml.entry import TORCHGEN_KEYS, Dialect, Entry, comma_separated
+from opgen.sources.yaml.syntax import parse_yaml
+from opgen.sources.yaml.tree import Items, Node, Scalar, Table
 
 # The lists of bare names in a backend's file, as torchgen's gen_backend_stubs reads it.
 _NAME_SECTIONS = frozenset({"supported", "autograd", "full_codegen", "ir_gen", "symint"})

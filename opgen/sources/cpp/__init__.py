@@ -1,0 +1,1 @@
+"""Declarations in C++ and CUDA files."""

@@ -1,0 +1,1 @@
+"""An op bound to its kernels."""

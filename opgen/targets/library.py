@@ -1,0 +1,131 @@
+"""A project's ops, bound to the kernels in its `kernels/` folder. It needs no `generated/`."""
+
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from opgen.codegen import declaration
+from opgen.codegen.recipe import variant_source
+from opgen.runtime.arrays import Backend
+from opgen.runtime.folder import Definition, KernelFolder, MissingKernelError
+from opgen.runtime.kernels import Kernels
+from opgen.runtime.operator import Implementation, Operator
+from opgen.runtime.variants import Variant
+from opgen.schema.variants import destinations
+from opgen.sources.op import Op
+from opgen.sources.project import load_project
+from opgen.sources.registry import read_registry
+from opgen.targets.binding import Binding, Callee, CudaBinding, UnboundError
+from opgen.targets.cuda import inspect_cuda
+from opgen.targets.library_script import Scripts
+
+
+class Library:
+    """The project in `root`. It binds any op of that project's registry, declared or derived."""
+
+    def __init__(self, root: Path) -> None:
+        project = load_project(root)
+        self.folder = KernelFolder(project.kernels)
+        self._scripts = Scripts(project, self.folder)
+        self._operators: dict[str, Operator] = {}
+        for path in (project.root, self.folder.import_root):
+            sys.path.insert(0, str(path))
+
+    def operator(self, op: Op) -> Operator:
+        text, schema = declaration.schema_text(op), op.schema
+        if text not in self._operators:
+            arguments = declaration.parameters(schema), declaration.results(schema)
+            self._operators[text] = Operator(text, *arguments, self._implementation(op), op.tags)
+        return self._operators[text]
+
+    def bind(self, op: Op, device: str = "cpu") -> Binding:
+        operator, declared = self.operator(op), op.derived_from or op
+        names = declaration.kernel_names(declared)
+        try:
+            definition = self._find(names.cpu.name)
+            operator.kernel("cpu")
+            reference = self._callee(op, operator, definition, "cpu")
+            fake = self._fake(op, declared)
+        except UnboundError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise UnboundError(_why_unloadable(error)) from error
+        return Binding(reference, fake, self._cuda(op, names.cuda, device))
+
+    def _implementation(self, op: Op) -> Implementation:
+        if op.derived_from is None:
+            names = declaration.kernel_names(op)
+            cpu, cuda, shape = names.cpu.name, names.cuda.name, names.shape.name
+            return Kernels(self.folder, cpu=cpu, cuda=cuda, shape=shape)
+        scope: dict[str, Any] = {}
+        exec(
+            compile(variant_source(op.derived_from.schema, op.schema), f"<{op.name}>", "exec"),
+            scope,
+        )
+        return Variant(self.operator(op.derived_from), scope["variant"])
+
+    def _find(self, name: str) -> Definition:
+        definition = self.folder.find(name)
+        if definition is None:
+            raise UnboundError(self.folder.why_absent(name))
+        if definition.is_stub:
+            raise UnboundError(f"`{name}` is still a stub")
+        return definition
+
+    def _fake(self, op: Op, declared: Op) -> Callee | None:
+        """The shape function, for the form whose arguments and results it describes."""
+        source, schema = self.operator(declared), op.schema
+        assert isinstance(source.implementation, Kernels)
+        described = [p.name for p in source.parameters if not p.destination]
+        produced = len(destinations(declared.schema) or declared.schema.returns)
+        definition = source.implementation.shape_definition()
+        if (
+            not definition
+            or [argument.name for argument in schema.arguments] != described
+            or len(schema.returns) != produced
+            or any(result.is_written for result in schema.returns)
+        ):
+            return None
+        function = source.implementation.shape_function(source)
+        assert function
+        return self._scripts.direct(function, definition)
+
+    def _cuda(self, op: Op, name: declaration.KernelName, device: str) -> CudaBinding | None:
+        try:
+            definition = self._find(name.name)
+        except (UnboundError, MissingKernelError) as error:
+            return CudaBinding(f"not checked: {error}") if name.key == "CUDA" else None
+        if device == "cpu" and name.key not in (None, "CUDA"):
+            return None  # The same array code as the reference.
+        operator = self.operator(op)
+        backend: Backend = "host" if device == "cpu" else "cuda"
+        try:
+            function = operator.kernel(backend)
+        except (Exception, SystemExit) as error:
+            return CudaBinding(f"not checked: {_why_unloadable(error)}")
+        callee = self._callee(op, function, definition, backend)
+        return inspect_cuda(self.operator(op.derived_from or op), callee, on_device=device != "cpu")
+
+    def _callee(self, op: Op, function: Any, definition: Definition, backend: Backend) -> Callee:
+        kernel = self.operator(op.derived_from or op).kernel(backend)
+        if backend == "host" or kernel is not self.folder.load(definition):
+            return self._scripts.through_runtime(function, op, "on_host" * (backend == "host"))
+        if op.derived_from:
+            return self._scripts.around(function, op, definition)
+        return self._scripts.direct(function, definition)
+
+
+@cache
+def load_operator(root: str, name: str) -> Operator:
+    """An op of the project in `root`, for a reproducer where nothing is generated yet."""
+    project = load_project(Path(root))
+    registry = read_registry(project.registry, project)
+    ops = {op.name: op for op in (*registry.ops, *registry.derived)}
+    return Library(project.root).operator(ops[name])
+
+
+def _why_unloadable(error: BaseException) -> str:
+    if isinstance(error, NotImplementedError):
+        return str(error)
+    return f"its kernel does not load: {type(error).__name__}: {error}"

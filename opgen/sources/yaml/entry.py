@@ -18,7 +18,7 @@ TORCHGEN_KEYS = frozenset(
     | {"manual_kernel_registration", "use_const_ref_for_mutable_tensors"}
 )
 _COMMON_KEYS = TORCHGEN_KEYS | {"func", "dispatch", "tags", "autogen", "variants"}
-_COMMON_KEYS |= {"device_check", "device_guard"}
+_COMMON_KEYS |= {"device_check", "device_guard", "derivatives", "autocast"}
 
 _WORD = re.compile(r"[^,\s](?:[^,]*[^,\s])?")
 

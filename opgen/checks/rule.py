@@ -15,6 +15,7 @@ from opgen.probe.effects import Witness
 from opgen.sources.op import Op
 from opgen.sources.spelling import did_you_mean
 from opgen.sources.text import Span
+from opgen.sources.trace import Step
 
 
 class Severity(StrEnum):
@@ -46,7 +47,8 @@ class Finding:
     `fix` is the corrected schema, and `advice` says the repair in a few words. With an `op`, the
     message is a predicate, and reports put the op's name in front. `about` is the name of an op
     for which there is no `Op`, since its schema could not be read. A watch adds the `tests` that
-    showed the fault, and `notes` on where else it did.
+    showed the fault, and `notes` on where else it did. `trace` is the path to a write that was
+    found by reading, and `replaces` a finding of the same fault on weaker evidence.
     """
 
     op: Op | None
@@ -61,6 +63,8 @@ class Finding:
     about: str | None = None
     tests: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    trace: tuple[Step, ...] = ()
+    replaces: "Finding | None" = None
 
     @property
     def op_name(self) -> str | None:

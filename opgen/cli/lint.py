@@ -56,6 +56,11 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
 )
 @click.option("--fix", is_flag=True, help="Rewrite the declarations, and report what remains.")
 @click.option("--diff", is_flag=True, help="Show that rewrite, and write nothing.")
+@click.option(
+    "--unsafe-fixes",
+    is_flag=True,
+    help="With --fix or --diff, also repair what was traced and not proved.",
+)
 @click.option("--format", "format_", type=click.Choice(FORMATS), default="text", show_default=True)
 @click.option("--reproducers", is_flag=True, help="Print each finding's script in the text report.")
 @click.option(
@@ -100,6 +105,8 @@ def lint(fix: bool, diff: bool, format_: str, reproducers: bool, **flags: Any) -
 
     if diff and flags["update_baseline"]:
         raise click.UsageError("--diff writes nothing, so it cannot go with --update-baseline")
+    if flags["unsafe_fixes"] and not (fix or diff):
+        raise click.UsageError("--unsafe-fixes needs --fix or --diff")
     with progress_line() as progress:
         run = Lint(Request(**flags), progress)
         unfixed = run.report() if diff else None

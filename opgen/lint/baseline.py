@@ -2,11 +2,13 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from opgen.checks.rule import Identity, identity
+from opgen.checks.precedence import SUSPECTED, TRACED, accepted_as, replaced_by
+from opgen.checks.rule import Finding, Identity, identity
 from opgen.errors import OpgenError
 from opgen.fix.writing import replace_file
 from opgen.lint.reach import Reach
@@ -60,9 +62,14 @@ class Baseline:
 
     def apply(self, report: Report, reach: Reach) -> Report:
         left, new = self.findings.copy(), []
+        traced = {op for rule, op, *_ in self.findings if rule == TRACED}
         for finding in report.findings:
             left[finding.identity] -= 1
-            if left[finding.identity] < 0:
+            # A run that is not given the kernel's file can only suspect what another has traced.
+            is_known = finding.rule == SUSPECTED and finding.op_name in traced
+            is_known |= any(self.findings[key] for key in _named(finding, accepted_as(finding)[1:]))
+            left.subtract(_named(finding, replaced_by(finding)))
+            if left[finding.identity] < 0 and not is_known:
                 new.append(finding)
         notes = list(report.notes)
         gone = sum(n for (rule, op, *_), n in (+left).items() if op and reach.applied(rule, op))
@@ -73,6 +80,10 @@ class Baseline:
             )
         known = len(report.findings) - len(new)
         return replace(report, findings=new, notes=notes, baselined=known, excused=self.gaps)
+
+
+def _named(finding: Finding, names: Iterable[tuple[str, str | None]]) -> list[Identity]:
+    return [identity(rule, finding.op_name, argument, None) for rule, argument in names]
 
 
 def _may_replace(path: Path) -> bool:

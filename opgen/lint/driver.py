@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from opgen.checks.precedence import accepted_as, replaced_by
 from opgen.checks.rule import Finding, Scope
 from opgen.errors import OpgenError
-from opgen.fix.plan import Plan, plan_repairs
+from opgen.fix.plan import plan_repairs
 from opgen.lint.inspection import Inspection, Progress
 from opgen.lint.no_match import why_no_match
 from opgen.lint.reach import Reach
@@ -100,7 +101,9 @@ class Lint:
         for inspection in self.inspections:
             before = [contents.file for contents in inspection.unit.registry.files]
             for _ in range(MAX_FIX_ROUNDS):
-                plan = self._plan(inspection, self.waivers([inspection.unit]))
+                found = _unwaived(inspection.findings, self.waivers([inspection.unit]))
+                found = [each for each in found if self.request.unsafe_fixes or not each.trace]
+                plan = plan_repairs(inspection.unit.registry, found)
                 applied = apply_repairs(inspection.unit, plan.repairs)
                 fixes.refusals += (line for line in applied.refusals if line not in fixes.refusals)
                 if not applied.count:
@@ -117,7 +120,10 @@ class Lint:
     def report(self) -> Report:
         units = [inspection.unit for inspection in self.inspections]
         waivers = self.waivers(units)
-        plans = [self._plan(inspection, waivers) for inspection in self.inspections]
+        plans = [
+            plan_repairs(inspection.unit.registry, _unwaived(inspection.findings, waivers))
+            for inspection in self.inspections
+        ]
         findings = [finding for plan in plans for finding in plan.findings]
         waived = sum(len(inspection.findings) for inspection in self.inspections) - len(findings)
         rows = _merged(row for inspection in self.inspections for row in inspection.rows)
@@ -149,14 +155,6 @@ class Lint:
             report = replace(report, notes=[*report.notes, f"wrote {self.request.baseline}"])
         return self.baseline.apply(report, reach) if self.baseline else report
 
-    def _plan(self, inspection: Inspection, waivers: Waivers) -> Plan:
-        findings = [
-            found
-            for found in inspection.findings
-            if not waivers.waives(found.rule, found.op_name, found.argument, found.span)
-        ]
-        return plan_repairs(inspection.unit.registry, findings)
-
     def _unresolved(self) -> list[str]:
         names = (bare.name for each in self.inspections for bare in each.unit.registry.unresolved)
         return list(filter(self.request.selects, names))
@@ -176,6 +174,20 @@ class Lint:
         if elsewhere := len(unresolved) - in_aten:
             yield f"{counted(elsewhere, 'bare name')} outside aten not resolved"
         yield from self.fixes.refusals if self.fixes else ()
+
+
+def _unwaived(findings: Iterable[Finding], waivers: Waivers) -> list[Finding]:
+    """The waiver of a finding that was replaced is still in use: another run may need it."""
+    kept = []
+    for found in findings:
+        waived = {
+            (rule, argument)
+            for rule, argument in (*accepted_as(found), *replaced_by(found))
+            if waivers.waives(rule, found.op_name, argument, found.span)
+        }
+        if waived.isdisjoint(accepted_as(found)):
+            kept.append(found)
+    return kept
 
 
 def _merged(rows: Iterable[OpRow]) -> list[OpRow]:

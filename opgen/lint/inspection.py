@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from opgen.checks.apply import reading_findings, running_findings
+from opgen.checks.precedence import strongest
 from opgen.checks.rule import Finding, Scope
 from opgen.lint.request import Request
 from opgen.probe.effects import Observations
@@ -49,7 +50,7 @@ class Inspection:
         else:
             observed = self._observe(ops) if runs else []
         found = [*reading_findings(self.unit.registry, rules), *running_findings(observed, rules)]
-        self.findings = list(filter(self._is_asked_for, found))
+        self.findings = strongest(list(filter(self._is_asked_for, found)))
         seen = dict(observed)
         self.rows = [
             OpRow.observed(op.name, seen[op]) if op in seen else OpRow(op.name) for op in ops

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from opgen.checks.precedence import TRACED
 from opgen.checks.rule import Scope
 from opgen.lint.request import Request
 from opgen.report.model import OpRow, Status
@@ -20,6 +21,8 @@ class Reach:
         row = self.rows.get(op)
         if rule not in self.scopes or row is None:
             return False
+        if rule == TRACED and not all(path.is_dir() for path in self.request.paths):
+            return False  # The kernel may be in a file that was not named.
         if self.scopes[rule] is Scope.RUN:
             return row.status is Status.CHECKED
         return row.status is not Status.STATIC or row.reason is None

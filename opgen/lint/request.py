@@ -35,6 +35,7 @@ class Request:
     seed: int = 0
     timeout: float | None = None
     device: str = "cpu"
+    unsafe_fixes: bool = False
     configured_imports: tuple[Import, ...] = ()
     within: tuple[str, ...] = ()
 

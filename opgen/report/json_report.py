@@ -13,7 +13,7 @@ VERSION = 1
 def render(report: Report) -> str:
     """One finding or op to a line, so that the output also suits grep and diff."""
     sections: dict[str, list[Any]] = {
-        "findings": [finding_fields(finding) for finding in report.findings],
+        "findings": [finding_fields(found) | _trace(found) for found in report.findings],
         "ops": [_op(row) for row in report.ops],
         "unread": [_place(span) for span in report.unread],
         "notes": list(report.notes),
@@ -47,6 +47,11 @@ def finding_fields(finding: Finding) -> dict[str, Any]:
         "reproducer": witness.reproducer if witness else None,
         "tests": list(finding.tests) or None,
     }
+
+
+def _trace(finding: Finding) -> dict[str, Any]:
+    steps = [{**_place(step.span), "message": step.message} for step in finding.trace]
+    return {"trace": steps or None}
 
 
 def _op(row: OpRow) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The rules' own docstrings, as `opgen rule` prints them and as a page of the manual."""
 
+from opgen.checks.precedence import TRACED
 from opgen.checks.rule import Rule, Scope, all_rules
 from opgen.fix.plan import REPAIRS
 
@@ -30,7 +31,7 @@ def page() -> str:
     rules = all_rules().values()
     rows = [
         f"| [{rule.name}](#{rule.name}) | {rule.severity} | {_needs(rule)} "
-        f"| {'yes' if rule.name in REPAIRS else ''} | {_in_cell(rule.summary)} |"
+        f"| {_fixable(rule)} | {_in_cell(rule.summary)} |"
         for rule in rules
     ]
     sections = [f"## {rule.name}\n\n*{_traits(rule)}*\n\n{rule.explanation}" for rule in rules]
@@ -41,8 +42,15 @@ def _needs(rule: Rule) -> str:
     return "running" if rule.scope is Scope.RUN else "reading"
 
 
+def _fixable(rule: Rule) -> str:
+    if rule.name not in REPAIRS:
+        return ""
+    return "unsafe" if rule.name == TRACED else "yes"
+
+
 def _traits(rule: Rule) -> str:
     fix = ", repaired by --fix" if rule.name in REPAIRS else ""
+    fix += " --unsafe-fixes" if fix and rule.name == TRACED else ""
     return f"{rule.severity}, found by {_needs(rule)}{fix}"
 
 

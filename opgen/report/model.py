@@ -100,6 +100,7 @@ def details(finding: Finding) -> list[str]:
     if witness := finding.witness:
         condition = f"only when {witness.condition}" if witness.condition else ""
         lines.append(": ".join(filter(None, (condition, witness.detail))))
+    lines += (f"{step.span}: {step.message}" for step in finding.trace)
     lines += finding.notes
     lines += (f"in {test}" for test in finding.tests[:_LISTED_TESTS])
     if more := len(finding.tests[_LISTED_TESTS:]):

@@ -13,6 +13,7 @@ from opgen.checks.rule import Finding, Rule, all_rules
 from opgen.report.model import Report, Status, details
 from opgen.report.text import remarks
 from opgen.sources.text import Span
+from opgen.sources.trace import Step
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -71,9 +72,16 @@ def _result(finding: Finding, index: int, seen: Counter[str]) -> dict[str, Any]:
         "locations": [location] if location else [],
         "partialFingerprints": {"opgen/v1": fingerprint},
     }
+    if finding.trace:
+        result["codeFlows"] = [{"threadFlows": [{"locations": list(map(_step, finding.trace))}]}]
     if finding.witness and finding.witness.reproducer:
         result["properties"] = {"reproducer": finding.witness.reproducer}
     return result
+
+
+def _step(step: Step) -> dict[str, Any]:
+    location = {"physicalLocation": _physical(step.span), "message": _message(step.message)}
+    return {"location": location}
 
 
 def _physical(span: Span) -> dict[str, Any]:

@@ -100,6 +100,7 @@ def test_json():
             "advice": "Tensor(b!) noise, and autogen: rrelu_with_noise.functional",
             "reproducer": "import torch\nassert False\n",
             "tests": None,
+            "trace": None,
         }
     ]
     assert data["ops"][0] == {

@@ -13,7 +13,7 @@ PACKAGE = Path(opgen.__file__).parent
 
 # A part may import those in its own row and in earlier rows.
 LAYERS = [
-    {"errors", "runtime"},
+    {"errors", "runtime", "writing"},
     {"schema"},
     {"sources"},
     {"codegen", "templates"},

@@ -5,9 +5,10 @@ import io
 import os
 from dataclasses import dataclass, field
 
-from opgen.fix.writing import replace_sources
+from opgen.errors import OpgenError
 from opgen.sources.project import as_shown
 from opgen.sources.text import SourceFile
+from opgen.writing import write_files
 
 
 @dataclass
@@ -19,7 +20,11 @@ class Fixes:
     refusals: list[str] = field(default_factory=list)
 
     def write(self) -> None:
-        replace_sources(self.files)
+        """Write every file or none, since the forms of one op may be in several."""
+        for before, _ in self.files:
+            if not before.path.is_file() or before.path.read_bytes() != before.encode():
+                raise OpgenError(f"{before.path} changed while opgen ran, so nothing was fixed")
+        write_files({after.path: after.encode() for _, after in self.files}, follow_links=True)
 
     def diff(self) -> bytes:
         """A unified diff, which `git apply` and `patch -p1` take."""

@@ -10,11 +10,11 @@ from typing import Any
 from opgen.checks.precedence import SUSPECTED, TRACED, accepted_as, replaced_by
 from opgen.checks.rule import Finding, Identity, identity
 from opgen.errors import OpgenError
-from opgen.fix.writing import replace_file
 from opgen.lint.reach import Reach
 from opgen.report.json_report import document
 from opgen.report.model import Gaps, OpRow, Report, Status, counted
 from opgen.sources.text import UnreadableError, read_file
+from opgen.writing import write_file
 
 VERSION = 1
 _FIELDS = ("rule", "op", "argument", "message")
@@ -58,7 +58,7 @@ class Baseline:
             "findings": [dict(zip(_FIELDS, row, strict=True)) for row in findings],
             "ops": [{"op": op, **rows[op]} for op in sorted(rows)],
         }
-        replace_file(path, document(VERSION, lists, {}).encode())
+        write_file(path, document(VERSION, lists, {}).encode())
 
     def apply(self, report: Report, reach: Reach) -> Report:
         left, new = self.findings.copy(), []

@@ -1,0 +1,79 @@
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from opgen.errors import OpgenError
+from opgen.writing import write_files
+
+
+def tree(folder):
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() if path.is_file() else None
+        for path in folder.rglob("*")
+    }
+
+
+def run(folder, script):
+    prelude = "import os, signal\nfrom pathlib import Path\nfrom opgen.writing import write_files\n"
+    command = [sys.executable, "-B", "-c", prelude + script]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+def test_files_are_replaced_created_and_removed(write):
+    folder = write({"old": b"1", "gone": b"2"})
+    write_files({folder / "old": b"3", folder / "gone": None, folder / "a/b/new": b"4"})
+    assert tree(folder) == {"old": b"3", "a": None, "a/b": None, "a/b/new": b"4"}
+
+
+def test_a_full_disk_leaves_nothing_behind(write):
+    folder = write({"old": b"1"})
+    done = run(
+        folder,
+        "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))\n"
+        "write_files({Path('old'): b'2', Path('a/small'): b'3', Path('a/b/big'): bytes(200)})",
+    )
+    assert "cannot write a/b/big: File too large" in done.stderr
+    assert tree(folder) == {"old": b"1"}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_between_two_renames_waits_for_the_second(write, number):
+    folder = write({"a": b"1", "b": b"1"})
+    done = run(
+        folder,
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\nrename = os.replace\n"
+        f"os.replace = lambda *paths: (rename(*paths), os.kill(os.getpid(), {int(number)}))\n"
+        "write_files({Path('a'): b'2', Path('b'): b'2'})",
+    )
+    assert done.returncode == -number
+    assert tree(folder) == {"a": b"2", "b": b"2"}
+
+
+def test_a_rename_that_fails_takes_back_the_earlier_ones(write, monkeypatch):
+    folder, rename = write({"a": b"1", "gone": b"1", "locked": b"1"}), os.replace
+
+    def replace(source, target):
+        if target.name == "locked":
+            raise PermissionError(13, "Permission denied")
+        rename(source, target)
+
+    monkeypatch.setattr(os, "replace", replace)
+    before = tree(folder)
+    files = {"a": b"2", "gone": None, "sub/new": b"2", "locked": b"2"}
+    with pytest.raises(OpgenError, match="locked: Permission denied"):
+        write_files({folder / name: data for name, data in files.items()})
+    assert tree(folder) == before
+
+
+def test_a_link_is_followed_only_on_request_and_never_for_a_new_file(write):
+    folder = write({"real": b"1"})
+    link = folder / "link"
+    link.symlink_to("real")
+    with pytest.raises(OpgenError, match="exists already"):
+        write_files({link: b"2"}, new=[link])
+    write_files({link: b"3"}, follow_links=True)
+    write_files({link: b"4"})
+    assert tree(folder) == {"real": b"3", "link": b"4"}

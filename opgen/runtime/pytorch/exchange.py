@@ -1,7 +1,6 @@
 """Tensors as NumPy or CuPy arrays and back, over the same memory."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -79,7 +78,12 @@ def as_tensor(array: Any) -> Any:
         array = array.copy(order="C")
     if 1 in array.shape:  # Such a dimension may have any stride, and gets the one that torch would.
         array = array.reshape(-1).reshape(array.shape)
-    tensor = torch.from_dlpack(array) if on_device else torch.from_numpy(array)
+    if on_device:
+        from opgen.runtime.pytorch.device import as_tensor as as_cuda_tensor
+
+        tensor = as_cuda_tensor(array, torch_dtype(array.dtype))
+    else:
+        tensor = torch.from_numpy(array)
     return tensor.clone() if tensor.data_ptr() % _ALIGNMENT else tensor
 
 
@@ -94,28 +98,27 @@ def as_view(tensor: Any, base: Any, view: Any) -> Any:
     return tensor.as_strided(view.shape, strides, tensor.storage_offset() + offset)
 
 
-@contextmanager
-def on_current_stream(device: Any) -> Iterator[None]:
-    """Make torch's current stream CuPy's too, so that neither has to wait for the other."""
-    cupy, stream = import_cupy(), torch.cuda.current_stream(device)
-    with torch.cuda.device(stream.device), cupy.cuda.Device(stream.device.index):
-        if hasattr(cupy.cuda.Stream, "from_external") and hasattr(stream, "__cuda_stream__"):
-            borrowed = cupy.cuda.Stream.from_external(stream)
-        else:
-            borrowed = cupy.cuda.ExternalStream(stream.cuda_stream, stream.device.index)
-        with borrowed:
-            yield
+def on_current_stream(device: Any) -> AbstractContextManager[None]:
+    """Make torch's current stream and its allocator CuPy's too."""
+    from opgen.runtime.pytorch.device import running_on
+
+    return running_on(device)
 
 
 class Seeded:
     """A NumPy or CuPy generator, seeded from one of torch's, or with None from its default one."""
 
     def __init__(self, source: Any, backend: Backend) -> None:
+        if backend == "cuda":
+            from opgen.runtime.pytorch import device
+
+            self.generator, self._unused = device.generator(source), None
+            return
         self._source = torch.default_generator if source is None else source
         self._before = self._source.get_state()
         seed = int(torch.randint(2**62, (), generator=self._source, device=self._source.device))
-        self.generator = (np if backend == "cpu" else import_cupy()).random.default_rng(seed)
-        self._unused = self.generator.bit_generator.state if backend == "cpu" else None
+        self.generator = np.random.default_rng(seed)
+        self._unused = self.generator.bit_generator.state
 
     def rewind_if_unused(self) -> None:
         """A call that drew nothing, as in evaluation mode, leaves torch's stream where it was."""

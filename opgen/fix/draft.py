@@ -8,6 +8,12 @@ from dataclasses import dataclass, replace
 from opgen.checks.reading.missing_inplace_operator import augmented_form
 from opgen.checks.reading.missing_variant import functional_item
 from opgen.checks.rule import Finding
+from opgen.checks.running.corrections import (
+    instead_of_alias,
+    is_custom_op,
+    result_that_forbids_writes,
+    with_write,
+)
 from opgen.fix.conventions import torchgen_objection
 from opgen.schema.model import Alias, Argument, Schema, annotated, innermost
 from opgen.schema.variants import VariantError, derive, free_letters
@@ -19,6 +25,10 @@ RANDOM_TAG = "nondeterministic_seeded"
 
 class UnfixableError(Exception):
     """The repair would make the file worse. The message says why, and what to do instead."""
+
+
+class KernelChangeError(UnfixableError):
+    """No true schema would compile, so the kernel has to change. The message is the advice."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,11 @@ class Draft:
         forms = [form for form in forms if _argument(form.schema, name)]
         for form in forms:
             _check_may_write(form, name, forms)
+        if self._is_custom(op) and (result := result_that_forbids_writes(op.schema)):
+            raise KernelChangeError(
+                f"write to a clone of `{name}`, or mark it and return only plain tensors;"
+                f" torch.compile refuses an op that writes and returns `{result.type}`"
+            )
         letter = self._letter(name, forms)
         changed = {form: self._written(form, name, letter) for form in forms}
         self._accept(changed)
@@ -64,19 +79,18 @@ class Draft:
             positions = (0,)
         if not argument or not positions or max(positions) >= len(schema.returns):
             raise UnfixableError
-        if op.decorator:
-            raise UnfixableError("a custom_op cannot return an alias, so return a clone")
+        if self._is_custom(op):
+            raise KernelChangeError(instead_of_alias(schema, argument.name))
         if op.entry and op.entry.torchgen:
             raise UnfixableError("torchgen would take the op for a view; return a clone instead")
         if _is_functional_by_name(schema):
             raise UnfixableError("a functional form must return a copy")
         letter = min(argument.alias_sets - {"*"}, default=None) or self._free_letter()
-        is_itself = schema.is_inplace and argument.is_written and argument is schema.arguments[0]
         returns = list(schema.returns)
         for at in positions:
             old = innermost(returns[at].type).alias or Alias()
             sets = tuple(dict.fromkeys((*old.sets, letter)))
-            returns[at] = _with_alias(returns[at], Alias(sets, old.writes or is_itself))
+            returns[at] = _with_alias(returns[at], Alias(sets, old.writes or argument.is_written))
         if not argument.alias_sets - {"*"}:
             spreads = any(returns[at].is_list for at in positions) and not argument.is_list
             alias = Alias((letter,), argument.is_written, ("*",) if spreads else ())
@@ -122,8 +136,15 @@ class Draft:
             return schema
         if form.decorator and form.decorator.inferred:  # As torch will name it.
             letter = f"a{schema.arguments.index(argument)}"
-        alias = innermost(argument.type).alias or Alias((letter,))
-        return _with_argument(schema, _with_alias(argument, replace(alias, writes=True)))
+        return with_write(schema, name, letter)
+
+    def _is_custom(self, op: Op) -> bool:
+        """YAML declares custom ops too, unless opgen or torchgen generates their registration."""
+        if not op.entry:
+            return is_custom_op(op)
+        project = self.registry.project
+        is_generated = op.entry.torchgen or (project and op.namespace not in project.torch)
+        return not is_generated and op.namespace not in ("", "aten")
 
     def _is_twin(self, form: Op) -> bool:
         """A declared form whose purpose is to return what the others write."""
@@ -183,6 +204,8 @@ def _check_may_write(op: Op, name: str, forms: list[Op]) -> None:
         raise UnfixableError
     if op.decorator and op.decorator.has_autograd:
         raise UnfixableError("torch refuses register_autograd on an op that writes its arguments")
+    if not op.entry and (tags := op.tags & {"inplace", "out"}):
+        raise UnfixableError(f"an op with `Tag.{min(tags)}` may write only what it returns")
     if op.entry and op.entry.torchgen and (objection := torchgen_objection(op, argument, forms)):
         raise UnfixableError(f"torchgen {objection}")
 

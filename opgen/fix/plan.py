@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from opgen.checks.rule import Finding
-from opgen.fix.draft import Change, Draft, UnfixableError
+from opgen.fix.draft import Change, Draft, KernelChangeError, UnfixableError
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 
@@ -13,6 +13,7 @@ from opgen.sources.registry import Registry
 REPAIRS = {
     "non-tensor-write": Draft.drop_scalar_write,
     "undeclared-mutation": Draft.declare_write,
+    "likely-mutation": Draft.declare_write,
     "undeclared-alias": Draft.declare_alias,
     "undeclared-randomness": Draft.declare_randomness,
     "missing-variant": Draft.add_functional,
@@ -54,6 +55,8 @@ def _plan_group(draft: Draft, indices: list[int], plan: Plan) -> None:
         assert finding.op
         try:
             repaired.append((index, finding.op, REPAIRS[finding.rule](draft, finding.op, finding)))
+        except KernelChangeError as error:
+            plan.findings[index] = replace(finding, fix=None, advice=str(error))
         except UnfixableError as error:
             if str(error):
                 plan.findings[index] = replace(finding, advice=f"by hand, since {error}")

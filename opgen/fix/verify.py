@@ -77,5 +77,6 @@ def _reads_as_meant(before: Unit, after: Unit, repairs: Sequence[Repair]) -> boo
 def _errors(registry: Registry) -> Counter[Identity]:
     """Without the project, since any repair leaves generated/ to be written again."""
     declarations = Registry(registry.files, None, registry.ops, registry.derived, registry.problems)
-    findings = reading_findings(declarations, all_rules().values())
+    rules = (rule for rule in all_rules().values() if rule.severity is Severity.ERROR)
+    findings = reading_findings(declarations, rules)
     return Counter(found.identity for found in findings if found.severity is Severity.ERROR)

@@ -44,7 +44,7 @@ _LIST_DEFAULT_ELEMENTS = {"int", "SymInt", "float", "complex", "bool"}
 
 
 def parse_schema(text: str, *, builtin: bool = False) -> Schema:
-    """Read a declaration. `builtin` admits what only PyTorch's own ops may have, such as `t[]`."""
+    """Parse a declaration. `builtin` admits what only the runtime prints, such as `t[]`."""
     if len(text) > MAX_SCHEMA_LENGTH:
         message = f"the schema is longer than the limit of {MAX_SCHEMA_LENGTH:,} characters"
         raise SchemaError(message, MAX_SCHEMA_LENGTH, MAX_SCHEMA_LENGTH + 1)
@@ -154,8 +154,10 @@ class _Parser(Cursor):
                     raise self.error("`None` cannot be made optional", self.at - 1)
                 if self.tokens[self.at] in ("!", "("):
                     at = self.at
-                    meant = f"{annotated(type_, self.alias())}?"
-                    raise self.error(f"the annotation goes before `?`; write `{meant}`", at)
+                    type_ = annotated(type_, self.alias())
+                    # The runtime prints `Tensor(a!)?[]` as `Tensor?(a!)[]`, but does not read that.
+                    if not (self.builtin and self.tokens[self.at] == "["):
+                        raise self.error(f"the annotation goes before `?`; write `{type_}?`", at)
                 type_ = OptionalOf(type_)
             else:
                 return type_

@@ -1,5 +1,7 @@
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -132,8 +134,62 @@ def test_a_repair_that_would_do_harm_is_left_to_people(repair, name, source, fau
     ],
 )
 def test_aliases(repair, before, after):
-    repair({"a.cpp": f'm.def("{before}");'}, f"{before.partition('(')[0]} p undeclared-alias")
-    assert text("a.cpp") == f'm.def("{after}");'
+    repair({"ops.yaml": f"- func: {before}"}, f"{before.partition('(')[0]} p undeclared-alias")
+    assert text() == f"- func: {after}"
+
+
+@pytest.mark.parametrize(
+    ("before", "faults"),
+    [
+        ("f(Tensor p) -> Tensor", ["f p", "f p undeclared-alias"]),
+        ("f(Tensor(a) p) -> Tensor(a)", ["f p"]),
+    ],
+)
+def test_a_result_that_is_a_written_argument_is_marked_written(repair, before, faults):
+    repair({"a.cpp": f'm.def("aten::{before}");'}, *faults)
+    assert text("a.cpp") == 'm.def("aten::f(Tensor(a!) p) -> Tensor(a!)");'
+
+
+@pytest.mark.parametrize(
+    ("name", "source"), [("a.cpp", 'm.def("ns::{}");'), ("ops.yaml", "- func: ns::{}")]
+)
+def test_outside_aten_a_result_gets_no_alias_annotation(repair, name, source):
+    files = {name: source.format("f(Tensor p) -> Tensor")}
+    _, advice = repair(files, "f p", "f p undeclared-alias")
+    assert text(name).startswith(source.format("f(Tensor(a!) p) -> Tensor"))
+    assert "-> Tensor(" not in text(name) and advice.startswith("stop returning `p`")
+
+
+@pytest.mark.torch
+def test_what_compiled_before_a_repair_compiles_after_it(opgen, write):
+    source = """
+        import torch
+
+        lib = torch.library.Library("ns", "DEF")
+        lib.define("fill_out(Tensor output) -> Tensor")
+        lib.impl("fill_out", lambda output: output.fill_(3), "CPU")
+        lib.impl("fill_out", torch.empty_like, "Meta")
+        lib.define("parts(Tensor x) -> Tensor[]")
+        lib.impl("parts", lambda x: [x.fill_(3).clone()], "CPU")
+        lib.impl("parts", lambda x: [torch.empty_like(x)], "Meta")
+
+        def model(x):
+            buffer = x + 1
+            torch.ops.ns.fill_out(buffer)
+            return buffer + torch.ops.ns.parts(x.clone())[0]
+
+        if __name__ == "__main__":
+            print(torch.compile(model, fullgraph=True)(torch.zeros(2)).tolist())
+    """
+    folder = write({"ops.py": source})
+    rules = "--select", "undeclared-mutation,undeclared-alias"
+    command = "lint", "ops.py", "--import", "ops.py", "--torch", "ns", "--format", "json"
+    left = opgen(*command, *rules, "--fix", "--jobs", "1").json["findings"]
+    assert '"fill_out(Tensor(a!) output) -> Tensor"' in text(folder / "ops.py")
+    assert [found["fix"] for found in left if found["rule"] == "undeclared-alias"] == [None]
+    assert "writes and returns `Tensor[]`" in left[-1]["advice"]
+    done = subprocess.run([sys.executable, "ops.py"], cwd=folder, capture_output=True, text=True)
+    assert done.stdout == "[6.0, 6.0]\n", done.stderr
 
 
 def test_a_literal_split_after_the_type(repair):

@@ -202,3 +202,12 @@ def test_agrees_with_torch_on_every_registered_schema():
         ours = parse_schema(text, builtin=True)
         assert meaning(ours) == torch_meaning(theirs), text
         assert parse_schema(str(ours), builtin=True) == ours
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("type_", ["Tensor(a!)?[]", "Tensor(a!)?[]?", "Tensor(a)?[](b!)"])
+def test_the_runtimes_spelling_of_a_list_of_optionals_is_read(type_):
+    import torch
+
+    text = f"f({type_} x) -> ()"
+    assert parse_schema(str(torch._C.parse_schema(text)), builtin=True) == parse_schema(text)

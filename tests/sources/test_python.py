@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from opgen.schema.parser import parse_schema
@@ -171,3 +173,26 @@ def test_a_waiver_may_stand_above_an_outer_decorator(lint):
     """
     report = lint({"ops.py": text}).json
     assert (report["findings"], report["waived"]) == ([], 1)
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize(
+    ("tags", "mutates", "signature"),
+    [
+        ("torch.Tag.inplace", '{"x"}', "(x: Tensor, n: int) -> Tensor"),
+        ("[torch.Tag.out]", '["out"]', "(x: Tensor, *, out: Tensor) -> Tensor"),
+        ("OUT", '["b", "a"]', "(x: Tensor, *, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]"),
+    ],
+)
+def test_an_op_tagged_in_place_or_out_returns_what_it_writes(write, tags, mutates, signature):
+    import torch
+
+    if not hasattr(torch.Tag, "inplace"):
+        pytest.skip("this torch has no such tags")
+    source = f"OUT = (torch.Tag.out,)\n@custom_op('ns::f', mutates_args={mutates}, tags={tags})\n"
+    source += f"def f{signature}: ..."
+    names = {"torch": torch, "Tensor": torch.Tensor}
+    names["custom_op"] = lambda name, **given: partial(torch.library.infer_schema, **given)
+    exec(source, names)
+    (op,) = read_registry([write({"ops.py": source})]).ops
+    assert op.schema == parse_schema("ns::f" + names["f"])

@@ -1,15 +1,58 @@
-"""The schema that would be true of what a kernel did."""
+"""The schema that would be true of what a kernel did, or else the change to the kernel."""
 
 from dataclasses import replace
 
-from opgen.schema.model import Alias, Schema, annotated
+from opgen.schema.model import Alias, Argument, Named, Schema, annotated, innermost
 from opgen.schema.variants import free_letters
+from opgen.sources.op import Op
 
 
-def with_write(schema: Schema, name: str) -> Schema:
-    """An argument that is already in an alias set stays in it."""
-    sets = tuple(sorted(schema.argument(name).alias_sets - {"*"})) or (_free_set(schema),)
-    return _annotate(schema, name, Alias(sets, writes=True))
+def is_custom_op(op: Op) -> bool:
+    """Whether C++ or Python registers the op outside aten, where `torch.compile` takes less."""
+    return op.namespace != "aten" and not op.entry and bool(op.namespace or op.literal)
+
+
+def alias_correction(op: Op, name: str, position: int) -> tuple[str | None, str]:
+    """The corrected schema, if one would do no harm, and the advice for an undeclared alias."""
+    if is_custom_op(op):
+        return None, instead_of_alias(op.schema, name)
+    fixed = with_alias(op.schema, name, position)
+    advice = f"return a copy, or declare {fixed.argument(name)} and annotate the result alike"
+    return str(fixed), advice
+
+
+def instead_of_alias(schema: Schema, name: str) -> str:
+    """What to change in the kernel of a custom op that returns an alias of this argument."""
+    is_written = any(argument.name == name for argument in schema.written)
+    change = f"stop returning `{name}`, or return a clone" if is_written else "return a clone"
+    return f"{change}; outside aten, torch.compile refuses a result with an alias annotation"
+
+
+def result_that_forbids_writes(schema: Schema) -> Argument | None:
+    """The result for which `torch.compile` takes this custom op only while it writes nothing.
+
+    It functionalizes a write only if every result is a plain tensor. An op that returns no
+    tensor, or an alias, does not compile either way.
+    """
+    returns = schema.returns
+    if schema.written or any(r.aliases for r in returns) or not any(r.is_tensor for r in returns):
+        return None
+    return next((result for result in returns if result.type != Named("Tensor")), None)
+
+
+def with_write(schema: Schema, name: str, letter: str = "") -> Schema:
+    """Mark an argument as written, in its own alias set or else in `letter` or a free one.
+
+    A result in that set is the written memory, so it gets the `!` too.
+    """
+    alias = innermost(schema.argument(name).type).alias or Alias((letter or _free_set(schema),))
+    returns = []
+    for result in schema.returns:
+        own = innermost(result.type).alias
+        if own and set(own.sets) & set(alias.sets) - {"*"}:
+            result = replace(result, type=annotated(result.type, replace(own, writes=True)))
+        returns.append(result)
+    return replace(_annotate(schema, name, replace(alias, writes=True)), returns=tuple(returns))
 
 
 def without_write(schema: Schema, name: str) -> Schema | None:

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from opgen.checks.excuses import excuse
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.checks.running.corrections import with_alias
+from opgen.checks.running.corrections import alias_correction
 from opgen.probe.effects import Kind, Observations
 from opgen.sources.op import Op
 
@@ -14,6 +14,9 @@ def undeclared_alias(op: Op, seen: Observations) -> Iterator[Finding]:
     The schema promises a fresh tensor, so callers write to it, and compilers reuse its buffer.
     Either changes the other tensor too. On a CompositeImplicit op this is a warning: compilers see
     its parts instead, whose schemas hold.
+
+    In aten and in a project's registry, the repair is the annotation. `torch.compile` refuses any
+    other op whose result has one, so there the kernel must return a clone.
 
     Wrong:
 
@@ -38,8 +41,7 @@ def undeclared_alias(op: Op, seen: Observations) -> Iterator[Finding]:
             message = "returns a tensor that is declared fresh, and shares memory with a result"
             yield Finding(op, None, message, witness, advice="return a copy", severity=severity)
             continue
-        fixed = with_alias(op.schema, name, witness.results[0])
+        fixed, advice = alias_correction(op, name, witness.results[0])
         message = f"returns an alias of `{name}`, which its schema does not declare"
         message += excuse("undeclared-alias", op, seen)
-        advice = f"return a copy, or declare {fixed.argument(name)} and annotate the result alike"
-        yield Finding(op, name, message, witness, str(fixed), advice, severity=severity)
+        yield Finding(op, name, message, witness, fixed, advice, severity=severity)

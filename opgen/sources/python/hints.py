@@ -25,9 +25,17 @@ class UnknownHintError(Exception):
 
 
 def inferred_schema(
-    name: Literal, function: Function, written: Collection[str] | None, strings: Strings
+    name: Literal,
+    function: Function,
+    written: Collection[str] | None,
+    tags: Collection[str],
+    strings: Strings,
 ) -> Literal:
-    """Each part is placed on what it comes from. With `written` None, every tensor is."""
+    """Infer the schema, with each part placed on the source that it comes from.
+
+    With `written` None, every tensor is written. An op tagged in-place or out returns what it
+    writes.
+    """
 
     def placed(text: str, node: ast.expr | ast.arg | None = None) -> Literal:
         span = strings.span(node) if node else name.span(len(name.value) - 1)
@@ -37,18 +45,21 @@ def inferred_schema(
     if spec.vararg or spec.kwarg or spec.posonlyargs:
         raise UnknownHintError
     defaults = [*[None] * (len(spec.args) - len(spec.defaults)), *spec.defaults, *spec.kw_defaults]
-    parts = [name, placed("(")]
+    parts, written_types = [name, placed("(")], []
     for index, (parameter, default) in enumerate(
         zip(spec.args + spec.kwonlyargs, defaults, strict=True)
     ):
         type_ = _type(parameter.annotation)
         if written is None or parameter.arg in written:
             type_ = type_.replace("Tensor", f"Tensor(a{index}!)")
+            written_types.append(type_)
         lead = (", " if index else "") + ("*, " if index == len(spec.args) else "")
         parts += [placed(lead)] if lead else []
         parts.append(placed(f"{type_} {parameter.arg}{_default(default, strings)}", parameter))
+    returns_written = "inplace" in tags or "out" in tags
+    results = f"({', '.join(written_types)})" if returns_written else _results(function.returns)
     # The whole schema ends where it began, so that a finding about it marks the name alone.
-    return joined([*parts, placed(f") -> {_results(function.returns)}")])
+    return joined([*parts, placed(f") -> {results}")])
 
 
 def why_not_written(name: str, function: Function) -> str | None:

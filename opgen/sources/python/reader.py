@@ -136,7 +136,7 @@ class _Reader:
         if inferred and name and function:
             with suppress(UnknownHintError):
                 written = self.written(mutates, function, name)
-                parts = [inferred_schema(name, function, written, self.strings)]
+                parts = [inferred_schema(name, function, written, self.tags(call), self.strings)]
         has_autograd = self.has_autograd(function.name if function else "", name)
         decorator = Decorator(self.strings.span(mutates), inferred, has_autograd)
         self.declare(call, parts, decorator=decorator)
@@ -190,14 +190,19 @@ class _Reader:
         # An op whose library is unknown is compared only with those of the same variable.
         is_placed = namespace or "::" in literal.value.partition("(")[0]
         site = Site("" if is_placed else f"{self.file.path}:{library}", self.scope)
-        given = _argument(call, None, "tags")
-        found = ast.walk(given) if given else ()
-        tags = frozenset(
-            n.attr for n in found if isinstance(n, ast.Attribute) and last_name(n.value) == "Tag"
-        )
         self.contents.declare(
-            literal, namespace or self.namespace, extent, tags=tags, site=site, **details
+            literal, namespace or self.namespace, extent, tags=self.tags(call), site=site, **details
         )
+
+    def tags(self, call: ast.Call) -> frozenset[str]:
+        """The tags that the call gives, itself or through constants."""
+        given = _argument(call, None, "tags")
+        names = (n.id for n in (ast.walk(given) if given else ()) if isinstance(n, ast.Name))
+        values = filter(None, [given, *map(self.strings.constants.get, names)])
+        attributes = (
+            n for value in values for n in ast.walk(value) if isinstance(n, ast.Attribute)
+        )
+        return frozenset(n.attr for n in attributes if last_name(n.value) == "Tag")
 
 
 def _walk(tree: ast.Module, path: str) -> Iterator[tuple[ast.AST, str]]:

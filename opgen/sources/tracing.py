@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 
+from opgen.sources.cpp import has_cpp_kernels
 from opgen.sources.registry import Registry
 from opgen.sources.trace import TracedWrite
 
 
 def traced_writes(registry: Registry) -> Iterator[TracedWrite]:
     """An argument may come more than once. That it does not come proves nothing."""
-    yield from ()
+    if has_cpp_kernels(registry):
+        from opgen.sources.cpp.writes import cpp_writes
+
+        yield from cpp_writes(registry)

@@ -1,1 +1,21 @@
-"""Declarations in C++ and CUDA files."""
+"""Declarations in C++ and CUDA files, and what the kernels there do with their arguments."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from opgen.sources.files import CPP_SUFFIXES
+
+if TYPE_CHECKING:
+    from opgen.sources.registry import Registry
+    from opgen.sources.text import SourceFile
+
+
+def cpp_files(registry: Registry) -> list[SourceFile]:
+    files = (contents.file for contents in registry.files)
+    return [file for file in files if file.path.suffix.lower() in CPP_SUFFIXES]
+
+
+def has_cpp_kernels(registry: Registry) -> bool:
+    """Whether any file may register a kernel. If none does, the analysis need not be loaded."""
+    return any("LIBRARY" in file.text or "Library" in file.text for file in cpp_files(registry))

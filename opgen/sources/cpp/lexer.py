@@ -7,20 +7,33 @@ from typing import NamedTuple
 from opgen.sources.escapes import string_literal
 from opgen.sources.text import Literal, SourceFile, Span
 
+REST_OF_LINE = r"(?:[^\\\r\n]++|\\\r?\n|\\)*+"
+COMMENT = rf"//{REST_OF_LINE}|/\*.*?(?:\*/|\Z)"
+RAW_STRING = r'"(?P<fence>[^\s()\\]{0,16})\(.*?(?:\)(?P=fence)"|\Z)'  # After its `R`.
+STRING = r'"(?:[^"\\\r\n]++|\\\r\n|\\.)*+"?'
+CHARACTER = r"'(?:\\.|[^'\\\r\n]){1,10}+'"
+NUMBER = r"\.?\d(?:[eEpP][-+]|[\w'.])*+"
+
+# A long list of numbers, or of rows of them, is one token, so that a table costs little.
+_CELL = rf"[-+]?{NUMBER}"
+_ROW = rf"\{{(?:{_CELL}|[\s,]++|\{{(?:{_CELL}|[\s,]++)*+\}})*+\}}"
+TABLE = rf",(?:\s*+(?:{_CELL}|{_ROW})\s*+,){{32,}}+"
+
 _TOKEN = re.compile(
-    r"""
-      (?P<comment>    //(?:\\\r?\n|[^\r\n])*+ | /\*.*?(?:\*/|\Z) )
-    | (?P<raw>        (?:u8|[uUL])?R"(?P<fence>[^\s()\\]{0,16})\(.*?(?:\)(?P=fence)"|\Z) )
-    | (?P<string>     (?:u8|[uUL])?"(?:\\\r\n|\\.|[^"\\\r\n])*+"? )
-    | (?P<character>  '(?:\\.|[^'\\\r\n]){1,10}+' )
+    rf"""
+      (?P<comment>    {COMMENT} )
+    | (?P<raw>        (?:u8|[uUL])?R{RAW_STRING} )
+    | (?P<string>     (?:u8|[uUL])?{STRING} )
+    | (?P<character>  {CHARACTER} )
     | (?P<directive>  (?<![^\r\n])[ \t]*+\#[ \t]*+\w* )
     | (?P<word>       \d[\w'.]* | \w+ )
     | (?P<joint>      \\\r?\n )
+    | (?P<table>      {TABLE} )
     | (?P<mark>       :: | -> | \S )
     """,
     re.VERBOSE | re.DOTALL,
 )
-_REST_OF_LINE = re.compile(r"(?:\\\r?\n|[^\r\n])*+")
+_REST_OF_LINE = re.compile(REST_OF_LINE)
 _CLOSERS = {")": "(", "]": "[", "}": "{"}
 # It may follow another tool's comment, or be one line of a block comment.
 _WAIVER = re.compile(r"(?:(?://|/\*)[/*!]{0,2}|(?<=[\r\n])[ \t]*+\*?)[ \t]*+opgen:[^\r\n]*")
@@ -111,6 +124,10 @@ def lex(file: SourceFile) -> Lexed:
     return lexed
 
 
+def is_never(condition: str) -> bool:
+    return re.match(r"\s*(?:0|false)\s*(?:$|/[/*])", condition) is not None
+
+
 class _Branches:
     """Conditions are not evaluated, so every branch is read, except that of `#if 0`."""
 
@@ -122,6 +139,6 @@ class _Branches:
         if directive.startswith(("el", "endif")) and self.open:
             self.open.pop()
         if directive.startswith(("if", "el")):
-            never = re.match(r"\s*(?:0|false)\s*(?:$|/[/*])", condition) is not None
-            self.open.append((offset, never or bool(self.open and self.open[-1][1])))
+            is_dead = is_never(condition) or bool(self.open and self.open[-1][1])
+            self.open.append((offset, is_dead))
         self.current, self.is_dead = self.open[-1] if self.open else (0, False)

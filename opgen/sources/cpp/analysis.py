@@ -1,0 +1,43 @@
+"""The C++ side of a registry, prepared once for the rules and the search that ask about it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from weakref import WeakKeyDictionary
+
+from opgen.sources.cpp import cpp_files
+from opgen.sources.cpp.bindings import Binding, Bindings
+from opgen.sources.cpp.lookup import Lookup
+from opgen.sources.cpp.program import Program
+from opgen.sources.cpp.routines import Routine
+from opgen.sources.cpp.summaries import Summaries
+from opgen.sources.op import Op
+from opgen.sources.registry import Registry
+from opgen.sources.text import SourceFile
+
+_ANALYSES: WeakKeyDictionary[Registry, Analysis] = WeakKeyDictionary()
+
+
+class Analysis:
+    def __init__(self, files: list[SourceFile], ops: list[Op]) -> None:
+        self.program = Program(files)
+        self.lookup = Lookup(self.program)
+        self.bindings = Bindings(self.lookup)
+        self.summaries = Summaries(self.bindings)
+        self._declared: dict[str, dict[SourceFile, Op]] = defaultdict(dict)
+        for op in ops:
+            if op.literal:
+                self._declared[op.name][op.literal.file] = op
+
+    @staticmethod
+    def of(registry: Registry) -> Analysis:
+        if registry not in _ANALYSES:
+            _ANALYSES[registry] = Analysis(cpp_files(registry), registry.ops)
+        return _ANALYSES[registry]
+
+    def registered(self, op: Op) -> list[Binding]:
+        rivals = list(self._declared.get(op.name, {}).values()) if op.literal else []
+        return self.bindings.of(op, rivals)
+
+    def kernels(self, op: Op, device: str = "") -> list[Routine]:
+        return self.bindings.running(self.registered(op), device)

@@ -1,0 +1,155 @@
+"""Parses an expression by precedence. What it does not understand, it passes over."""
+
+from opgen.sources.cpp import nodes
+from opgen.sources.cpp.declarations import ARITHMETIC, parse_parameters, parse_type
+from opgen.sources.cpp.nodes import Expression
+from opgen.sources.cpp.tokens import Fragment, is_name
+
+_LEVELS = (
+    *("= += -= *= /= %= &= |= ^= <<= >>=", "?", "|| or", "&& and", "|", "^", "&"),
+    *("== !=", "< > <= >=", "<< >>", "+ -", "* / %"),
+)
+_PRECEDENCE = {operator: level for level, row in enumerate(_LEVELS) for operator in row.split()}
+_SPELLED = {"or": "||", "and": "&&", "not": "!"}
+_PREFIXES = frozenset({"*", "&", "!", "-", "+", "~", "++", "--", "not", "new", "throw"})
+_CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast", "dynamic_cast", "bit_cast"})
+_MAX_DEPTH = 30
+
+
+def expression(node: Expression) -> Expression:
+    """The node itself, or what a fragment parses into, without the brackets round it."""
+    while isinstance(node, Fragment):
+        if node.parsed is None:
+            node.parsed = _Parser(node).series()
+        node = node.parsed
+    return node
+
+
+class _Parser:
+    def __init__(self, fragment: Fragment) -> None:
+        self.tokens, self.texts = fragment.tokens, fragment.tokens.texts
+        self.at, self.stop = fragment.start, fragment.stop
+
+    def peek(self) -> str:
+        return self.texts[self.at] if self.at < self.stop else ""
+
+    def group(self) -> Fragment:
+        inside = self.tokens.inside(self.at)
+        self.at = inside.stop + 1
+        return inside
+
+    def series(self) -> Expression:
+        items = []
+        while self.at < self.stop:
+            items.append(self.binary(0, 0))
+            self.at += self.peek() in (",", ";", "...")
+        return items[0] if len(items) == 1 else nodes.Series(items)
+
+    def binary(self, lowest: int, depth: int) -> Expression:
+        left = self.unary(depth)
+        while depth < _MAX_DEPTH:
+            operator = self.peek()
+            is_shift = operator == ">" and self.texts[self.at + 1] == ">"
+            level = _PRECEDENCE.get(">>" if is_shift else operator, -1)
+            if level < lowest:
+                break
+            place = self.tokens.places[self.at]
+            self.at += 1 + is_shift
+            if operator == "?":
+                chosen = self.binary(0, depth + 1)
+                self.at += self.peek() == ":"
+                left = nodes.Conditional(left, chosen, self.binary(0, depth + 1))
+            elif level == 0:
+                left = nodes.Assignment(operator, left, self.binary(0, depth + 1), place)
+            else:
+                operator = ">>" if is_shift else _SPELLED.get(operator, operator)
+                left = nodes.Binary(operator, left, self.binary(level + 1, depth + 1))
+        return left
+
+    def unary(self, depth: int) -> Expression:
+        text = self.peek()
+        if not text:
+            return nodes.Literal("")
+        place = self.tokens.places[self.at]
+        if text in _PREFIXES and depth < _MAX_DEPTH:
+            self.at += 1
+            return nodes.Unary(_SPELLED.get(text, text), self.unary(depth + 1), place)
+        if text == "(" and depth < _MAX_DEPTH and self.is_cast():
+            return nodes.Cast(parse_type(self.group()), self.unary(depth + 1))
+        return self.postfix(self.primary(text), place)
+
+    def is_cast(self) -> bool:
+        inside = self.tokens.inside(self.at)
+        following = self.texts[inside.stop + 1] if inside.stop + 1 < self.stop else ""
+        if not following or not is_name(inside.first):
+            return False
+        if inside.last in ("*", "&", "__restrict__") or inside.last in ARITHMETIC:
+            return True
+        is_operand = is_name(following) or following[0].isdigit()
+        return (is_operand and following not in _SPELLED) or inside.last.endswith("_t")
+
+    def primary(self, text: str) -> Expression:
+        if is_name(text) or text == "::":
+            name = self.name()
+            if name.name in _CASTS and name.arguments and self.peek() == "(":
+                return nodes.Cast(parse_type(name.arguments), self.group())
+            return name
+        if text == "(":
+            return self.group()
+        if text == "{":
+            return nodes.Braces(self.group().split())
+        if text == "[":
+            return self.lambda_()
+        self.at += 1
+        while text[0] == '"' and self.peek().startswith('"'):
+            text, self.at = text[:-1][:1000] + self.peek()[1:], self.at + 1
+        return nodes.Literal(text)
+
+    def name(self) -> nodes.Name:
+        parts, arguments, start = [], None, self.at
+        while True:
+            self.at += self.peek() == "::"
+            self.at += self.peek() in ("template", "typename")
+            if not is_name(self.peek()):
+                break
+            parts.append(self.peek())
+            self.at, arguments = self.at + 1, None
+            if self.peek() == "<" and (end := self.tokens.template_end(self.at, self.stop)):
+                arguments, self.at = Fragment(self.tokens, self.at + 1, end), end + 1
+            if self.peek() != "::":
+                break
+        *scope, name = parts or [""]
+        return nodes.Name(name, tuple(scope), arguments, self.tokens.places[start], start)
+
+    def lambda_(self) -> Expression:
+        self.group()
+        parameters = None
+        while (text := self.peek()) not in ("{", ";", ""):
+            if text == "(" and parameters is None:
+                parameters = parse_parameters(self.tokens.inside(self.at))
+            self.at = self.tokens.ends.get(self.at, self.at) + 1
+        if text != "{":
+            return nodes.Literal("")
+        opening = self.at
+        self.group()
+        return nodes.Lambda(parameters or [], Fragment(self.tokens, opening, self.at))
+
+    def postfix(self, node: Expression, place: int) -> Expression:
+        while True:
+            text = self.peek()
+            if text == "(" or (text == "{" and isinstance(node, nodes.Name)):
+                at = node.name.place if isinstance(node, nodes.Member) else place
+                node = nodes.Call(node, self.group().split(), at)
+            elif text in (".", "->"):
+                self.at += 1
+                node = nodes.Member(node, self.name(), text == "->")
+            elif text == "[":
+                node = nodes.Index(node, self.group())
+            elif text in ("++", "--"):
+                self.at += 1
+                node = nodes.Unary(text, node, place)
+            elif text == "<<<":
+                while self.peek() and self.texts[self.at - 3 : self.at + 1] != [">", ">", ">", "("]:
+                    self.at = self.tokens.ends.get(self.at, self.at) + 1
+            else:
+                return node

@@ -1,0 +1,1 @@
+"""What a kernel's source says about the inputs that it accepts, and those that change its path."""

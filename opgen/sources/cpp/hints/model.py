@@ -1,0 +1,160 @@
+"""Hints as plain data. They favour recall, so any of them may be wrong."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+
+class Aspect(StrEnum):
+    VALUE = "value"  # Of a number, a flag or a string.
+    PRESENT = "present"  # Whether an optional is given.
+    LENGTH = "length"  # Of a list.
+    ELEMENT = "element"  # Of a tensor or a list: the one `at` an index, or else any.
+    SIZE = "size"  # `at` one dimension.
+    STRIDE = "stride"  # `at` one dimension.
+    SHAPE = "shape"
+    NUMEL = "numel"
+    RANK = "rank"
+    DTYPE = "dtype"
+
+
+@dataclass(frozen=True, slots=True)
+class Quantity:
+    """One aspect of a schema's argument. A negative `at` counts from the end."""
+
+    argument: str
+    aspect: Aspect = Aspect.VALUE
+    at: int | None = None
+
+    def __str__(self) -> str:
+        suffix = "" if self.aspect is Aspect.VALUE else f".{self.aspect}"
+        return self.argument + suffix + ("" if self.at is None else f"({self.at})")
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """An operator of C++, `min`, `max`, `?` for a conditional, or `{}` for a shape."""
+
+    operator: str
+    operands: tuple[Term, ...]
+
+    def __str__(self) -> str:
+        parts = [repr(term) if isinstance(term, str) else str(term) for term in self.operands]
+        if len(parts) == 2 and not self.operator.isalpha() and self.operator != "{}":
+            return f"({parts[0]} {self.operator} {parts[1]})"
+        return f"{self.operator}({', '.join(parts)})"
+
+
+# A dtype is a string, spelled as in `torch.float32`. None is a part that was not understood.
+Constant = bool | int | float | str
+Term = Quantity | Operation | Constant | None
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """A condition that the kernel demands, of every call or only of those on some path."""
+
+    condition: Term
+    is_conditional: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Indexing:
+    """The values of one tensor are positions in another.
+
+    With `is_bound` they are offsets, where a loop over the target starts or ends. `dimension` is
+    None if the target is indexed through a flat pointer.
+    """
+
+    source: str
+    target: str
+    dimension: int | None
+    is_bound: bool = False
+
+
+@dataclass(frozen=True)
+class KernelHints:
+    """Everything is in the order in which the source has it, without repeats.
+
+    `compared` has the constants that each quantity is compared with, in a check, a branch, a
+    `switch` or a dispatch macro. `dtypes` and `ranks` are those that a tensor is read with or
+    checked for, and `least_ranks` follow from the dimensions that are asked for. `branches` are the
+    conditions that choose a path, and `constants` all other numbers and words in the code.
+    """
+
+    compared: Mapping[Quantity, tuple[Constant, ...]] = field(default_factory=dict)
+    dtypes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    ranks: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    least_ranks: Mapping[str, int] = field(default_factory=dict)
+    checks: tuple[Check, ...] = ()
+    branches: tuple[Term, ...] = ()
+    indexings: tuple[Indexing, ...] = ()
+    constants: tuple[Constant, ...] = ()
+    written: tuple[str, ...] = ()
+
+
+def quantities(term: object) -> Iterator[Quantity]:
+    if isinstance(term, Quantity):
+        yield term
+    elif isinstance(term, Operation):
+        for operand in term.operands:
+            yield from quantities(operand)
+
+
+def _divide(left: Any, right: Any) -> Any:
+    """As C++ does it: towards zero, for integers."""
+    if isinstance(left, int) and isinstance(right, int):
+        return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
+    return left / right
+
+
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": _divide,
+    "%": lambda a, b: a - b * _divide(a, b),
+    "&": operator.and_,
+    "|": operator.or_,
+    "<<": lambda a, b: a << min(b, 64),
+    ">>": operator.rshift,
+    "!": operator.not_,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "min": min,
+    "max": max,
+    "{}": lambda *sizes: sizes,
+}
+
+
+def evaluate(term: Term, value_of: Callable[[Quantity], Any]) -> Any:
+    """The term's value in one call, or None if that is not known. A shape is a tuple."""
+    if not isinstance(term, Operation):
+        return value_of(term) if isinstance(term, Quantity) else term
+    values = [evaluate(operand, value_of) for operand in term.operands]
+    if term.operator in ("&&", "||"):
+        deciding = term.operator == "||"
+        if any(value is not None and bool(value) == deciding for value in values):
+            return deciding
+        return None if None in values else not deciding
+    if term.operator == "?":
+        return None if values[0] is None else values[1 if values[0] else 2]
+    is_text = any(isinstance(value, str | tuple) for value in values)
+    if (
+        None in values
+        or term.operator not in _OPERATORS
+        or (is_text and term.operator not in ("==", "!="))
+    ):
+        return None
+    try:
+        return _OPERATORS[term.operator](*values)
+    except (ArithmeticError, TypeError, ValueError):  # A division by zero, or a shift of a float.
+        return None

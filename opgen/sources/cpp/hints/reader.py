@@ -1,0 +1,36 @@
+"""Reads the hints for an op from its C++ kernels."""
+
+from opgen.sources.cpp import has_cpp_kernels
+from opgen.sources.cpp.analysis import Analysis
+from opgen.sources.cpp.hints.literals import Globals
+from opgen.sources.cpp.hints.model import KernelHints
+from opgen.sources.cpp.hints.notes import Notes
+from opgen.sources.cpp.hints.symbols import symbol_for
+from opgen.sources.cpp.hints.walk import Shared, Walk
+from opgen.sources.cpp.writes import trace
+from opgen.sources.op import Op
+from opgen.sources.registry import Registry
+
+
+def kernel_hints(registry: Registry, ops: list[Op], device: str = "cpu") -> dict[Op, KernelHints]:
+    """The hints for each op that has a kernel for the device among the registry's files.
+
+    An op need not be declared in those files: that of a live library is matched by its name.
+    """
+    if not has_cpp_kernels(registry):
+        return {}
+    analysis, found = Analysis.of(registry), {}
+    known = Globals(analysis.program)
+    for op in ops:
+        if not (kernels := analysis.kernels(op, device.upper())):
+            continue
+        shared = Shared(analysis, known, Notes(), {})
+        for kernel in kernels:
+            positions = ((kernel.position_of(op.schema, a), a) for a in op.schema.arguments)
+            variables = {
+                kernel.parameters[at].name: symbol_for(a) for at, a in positions if at is not None
+            }
+            Walk(shared, kernel, variables).run(kernel.body)
+        written = (a.name for a in op.schema.arguments if trace(analysis, op, a, kernels))
+        found[op] = shared.notes.hints(written)
+    return found

@@ -1,0 +1,111 @@
+"""Follows the traced argument through calls of aten, CUDA and the standard library."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from opgen.sources.cpp import nodes
+from opgen.sources.cpp.outside import is_a, written
+from opgen.sources.cpp.values import (
+    ITEMS,
+    Kind,
+    Value,
+    accessor_rank,
+    join,
+    numbered,
+    record,
+    with_field,
+)
+
+if TYPE_CHECKING:
+    from opgen.sources.cpp.frame import Frame
+
+Values = Sequence[Value | None]
+
+
+def function(frame: Frame, callee: nodes.Name, values: Values, place: int) -> Value | None:
+    name, first = callee.name, values[0] if values else None
+    frame.write(written("pointer_writers", name, values), place, Kind.POINTER)
+    frame.write(written("element_writers", name, values), place, Kind.ELEMENT)
+    hand_over(frame, name, values, place)
+    _write_tensors(frame, name, written("tensor_writers", name, values), place)
+    if is_a("functions", "tuple", name):
+        is_copy = len(values) == 1 and first and first.kind is Kind.RECORD
+        return first if is_copy else numbered(list(values))
+    if first is None:
+        return None
+    if name == "from_blob" and first.kind is Kind.POINTER:
+        return first.becomes(Kind.VIEW)
+    if name == "get" and callee.arguments:
+        return first.item(callee.arguments.first if callee.arguments.first.isdigit() else "")
+    if is_a("functions", "same", name):
+        return first
+    if first.is_tensor and is_a("functions", "pointer", name):
+        return first.becomes(Kind.POINTER)
+    if first.kind is Kind.POINTER and "Accessor" in name:
+        return first.becomes(Kind.POINTER, accessor_rank(callee.arguments))
+    return _of_tensor(first, callee) if first.is_tensor and callee.scope else None
+
+
+def hand_over(frame: Frame, struct: str, values: Values, place: int) -> None:
+    """A pointer that becomes the destination in CUTLASS's arguments counts as written there."""
+    for destination in filter(None, written("destinations", struct, values)):
+        frame.write(destination.leaves(), place, Kind.POINTER)
+    for epilogue in filter(None, written("epilogues", struct, values)):
+        items = [epilogue.get(str(at)) for at in range(epilogue.rank)]
+        hand_over(frame, "EpilogueArguments", items, place)
+
+
+def method(
+    frame: Frame, callee: nodes.Member, this: Value | None, values: Values, place: int
+) -> Value | None:
+    name = callee.name.name
+    frame.write(written("method_writers", name, values), place, Kind.POINTER)
+    if name.endswith("output"):
+        _write_tensors(frame, name, written("tensor_writers", name, values), place)
+    if (
+        is_a("methods", "append", name)
+        and (added := join(values))
+        and added.kind is not Kind.ELEMENT
+    ):
+        added = join([this and this.get(ITEMS), added.noting(place, "it is put in a container")])
+        frame.store(callee.owner, with_field(this, ITEMS, added))
+        return None
+    if name == "value_or" or is_a("methods", "tile", name):
+        return join([this, *values[:1]])
+    if this is None:
+        return None
+    if this.is_tensor:
+        if name.endswith("_") and not name.startswith("__"):
+            _write_tensors(frame, name, [this], place)
+            return this
+        return _of_tensor(this, callee.name)
+    if this.kind is Kind.RECORD:
+        if is_a("methods", "item", name):
+            return this.item() or this
+        return this if is_a("methods", "whole", name) else None
+    if is_a("methods", "atomic", name) and not any(values):
+        frame.write([this], place, Kind.POINTER if callee.is_arrow else Kind.ELEMENT)
+    return this.becomes(Kind.POINTER) if name in ("data", "get", "begin", "end") else None
+
+
+def _write_tensors(frame: Frame, name: str, targets: Values, place: int) -> None:
+    if not is_a("methods", "harmless", name):
+        kinds = [Kind.TENSOR] if is_a("methods", "reshaping", name) else [Kind.TENSOR, Kind.VIEW]
+        frame.write(
+            (leaf for target in targets if target for leaf in target.leaves()), place, *kinds
+        )
+
+
+def _of_tensor(tensor: Value, method: nodes.Name) -> Value | None:
+    name = method.name
+    if is_a("methods", "same", name):
+        return tensor
+    if is_a("methods", "pointer", name) and (name != "data" or method.arguments):
+        return tensor.becomes(Kind.POINTER)
+    if is_a("methods", "accessor", name):
+        return tensor.becomes(Kind.POINTER, accessor_rank(method.arguments))
+    if is_a("methods", "view", name):
+        return tensor.becomes(Kind.VIEW)
+    return record({ITEMS: tensor.becomes(Kind.VIEW)}) if is_a("methods", "views", name) else None

@@ -1,0 +1,207 @@
+"""The syntax of a function's body, as far as following its data needs it.
+
+A `Fragment` inside a node is a statement or an expression that has not been parsed yet.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from opgen.sources.cpp.tokens import Fragment
+
+
+@dataclass(frozen=True, slots=True)
+class Type:
+    """A declared type. `name` is its last word outside template arguments, as in `optional`."""
+
+    name: str
+    arguments: Fragment | None = None
+    is_const: bool = False
+    is_pointer: bool = False
+    is_reference: bool = False
+
+
+@dataclass(slots=True)
+class Variable:
+    """A parameter or a local. `value` is what follows its `=`, or is in its brackets."""
+
+    name: str
+    type: Type
+    place: int
+    value: Fragment | None = None
+    is_constructed: bool = False
+    is_pack: bool = False
+
+
+@dataclass(slots=True)
+class Name:
+    """`scope::name<arguments>`. `scope` is empty, or names the namespaces and classes.
+
+    `index` is that of its first token.
+    """
+
+    name: str
+    scope: tuple[str, ...]
+    arguments: Fragment | None
+    place: int
+    index: int = 0
+
+
+@dataclass(slots=True)
+class Literal:
+    text: str
+
+
+@dataclass(slots=True)
+class Member:
+    owner: Expression
+    name: Name
+    is_arrow: bool
+
+
+@dataclass(slots=True)
+class Index:
+    owner: Expression
+    index: Fragment
+
+
+@dataclass(slots=True)
+class Call:
+    """A call, a kernel launch, or a construction with either kind of bracket."""
+
+    callee: Expression
+    arguments: list[Fragment]
+    place: int
+
+
+@dataclass(slots=True)
+class Unary:
+    operator: str
+    operand: Expression
+    place: int
+
+
+@dataclass(slots=True)
+class Binary:
+    operator: str
+    left: Expression
+    right: Expression
+
+
+@dataclass(slots=True)
+class Assignment:
+    operator: str
+    target: Expression
+    value: Expression
+    place: int
+
+
+@dataclass(slots=True)
+class Conditional:
+    condition: Expression
+    chosen: Expression
+    otherwise: Expression
+
+
+@dataclass(slots=True)
+class Cast:
+    type: Type
+    operand: Expression
+
+
+@dataclass(slots=True, eq=False)
+class Lambda:
+    parameters: list[Variable]
+    body: Fragment
+
+
+@dataclass(slots=True)
+class Braces:
+    items: list[Fragment]
+
+
+@dataclass(slots=True)
+class Series:
+    """Expressions that are joined by commas, or by something that was not understood."""
+
+    items: list[Expression]
+
+
+Expression = (
+    Name
+    | Literal
+    | Member
+    | Index
+    | Call
+    | Unary
+    | Binary
+    | Assignment
+    | Conditional
+    | Cast
+    | Lambda
+    | Braces
+    | Series
+    | Fragment
+)
+
+
+@dataclass(slots=True)
+class Block:
+    statements: list[Fragment]
+
+
+@dataclass(slots=True)
+class If:
+    """A chain of `if` and `else`. Each arm is a head, which a last `else` lacks, and a body."""
+
+    arms: list[tuple[Fragment | None, Fragment]]
+
+
+@dataclass(slots=True)
+class Loop:
+    """`head` has the clauses of a `for`, or the condition of a `while`."""
+
+    head: list[Fragment]
+    body: Fragment
+
+
+@dataclass(slots=True)
+class RangeLoop:
+    variables: list[Variable]
+    range: Fragment
+    body: Fragment
+
+
+@dataclass(slots=True)
+class Switch:
+    subject: Fragment
+    statements: list[Fragment]
+
+
+@dataclass(slots=True)
+class Case:
+    value: Fragment
+
+
+@dataclass(slots=True)
+class Return:
+    value: Fragment
+
+
+@dataclass(slots=True)
+class Declaration:
+    """With `unpacks`, the variables are a structured binding, and all have the same `value`."""
+
+    variables: list[Variable]
+    unpacks: bool = False
+
+
+@dataclass(slots=True)
+class Assembly:
+    text: str
+    operands: list[Fragment]
+    place: int
+
+
+Statement = Block | If | Loop | RangeLoop | Switch | Case | Return | Declaration | Assembly
+Node = Expression | Statement

@@ -1,0 +1,39 @@
+"""What is known of functions from outside the project. The knowledge is in `outside.toml`."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from fnmatch import translate
+from functools import cache
+from importlib.resources import files
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_TABLES = tomllib.loads(files(__package__).joinpath("outside.toml").read_text("utf-8"))
+
+NAMESPACES = frozenset(_TABLES["namespaces"].split())
+FUNCTION_WRAPPERS = frozenset(_TABLES["function_wrappers"].split())
+
+
+@cache
+def _pattern(globs: str) -> re.Pattern[str]:
+    return re.compile("|".join(translate(glob.strip()) for glob in globs.split("|")))
+
+
+@cache
+def is_a(table: str, kind: str, name: str) -> bool:
+    """Whether the name is among those of one kind, in the table `functions` or `methods`."""
+    return _pattern(_TABLES[table][kind]).match(name) is not None
+
+
+@cache
+def _positions(table: str, name: str) -> list[int]:
+    rows = _TABLES[table].items()
+    return next((positions for globs, positions in rows if _pattern(globs).match(name)), [])
+
+
+def written(table: str, name: str, arguments: Sequence[T]) -> list[T]:
+    """The arguments that a table of writers gives for this function."""
+    count = len(arguments)
+    return [arguments[at] for at in _positions(table, name) if -count <= at < count]

@@ -1,0 +1,191 @@
+"""The C++ files that were read, as one program: who includes whom, and what each defines."""
+
+from __future__ import annotations
+
+import os
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from functools import cache, cached_property, partial
+from typing import TypeVar
+
+from opgen.sources.cpp.macros import Expander, Run, body_of
+from opgen.sources.cpp.outline import Class, Function, Outline, outline
+from opgen.sources.cpp.preprocessor import Macro, Source, preprocess
+from opgen.sources.cpp.tokens import Tokens, tokenize
+from opgen.sources.text import SourceFile, Span
+
+T = TypeVar("T")
+
+# How many tokens macros may add to one definition. All together they may add a fixed number, and
+# one for each character of source.
+MAX_EXPANSION = 30_000
+_MAX_TOTAL_EXPANSION = 1_000_000
+
+
+class Program:
+    """Only an outline of each file is made at once. A body is read when a trace comes to it."""
+
+    def __init__(self, files: Sequence[SourceFile]) -> None:
+        self.sources: list[Source] = []
+        self.functions: dict[str, list[Function]] = defaultdict(list)
+        self.classes: dict[str, list[Class]] = defaultdict(list)
+        self.macros: dict[str, list[Macro]] = defaultdict(list)
+        self._by_name: dict[str, list[Source]] = defaultdict(list)
+        # Cached for each program, so that nothing outlives it.
+        self.visible = cache(self._visible)
+        self._included = cache(self._find_included)
+        self._macro_elsewhere = cache(self._find_macro_elsewhere)
+        self._includers = cache(self._find_includers)
+        self._body_of = cache(body_of)
+        self._defines = cache(self._may_define)
+        base = 0
+        for file in files:
+            source = preprocess(file, base)
+            base += len(file.text) + 1
+            self.sources.append(source)
+            self._by_name[file.path.name].append(source)
+            for macro in source.macros:
+                self.macros[macro.name].append(macro)
+        self._budget = _MAX_TOTAL_EXPANSION + base
+        for source in self.sources:
+            self._add(source, outline(source))
+        self._templated = [name for name in self.functions if name.find("$") > 3]
+
+    def _add(self, source: Source, found: Outline) -> None:
+        for function in found.functions:
+            self.functions[function.name].append(function)
+        for class_ in found.classes:
+            self.classes[class_.name].append(class_)
+        for start, end, scope in found.macro_uses if not source.expanded_in else ():
+            name = source.code[start : source.code.index("(", start)].strip()
+            if self._defines(name, 3):
+                texts = self.tokens(source, start, end).texts
+                code = (f'"{" " * (len(t) - 2)}"' if t[1:] and t[0] in "\"'" else t for t in texts)
+                made = Source(source.file, source.base + start, " ".join(texts), " ".join(code))
+                made.expanded_in = source
+                self._add(made, outline(made, scope))
+
+    def _may_define(self, name: str, depth: int) -> bool:
+        """Whether a macro has braces, itself or through a few others."""
+        bodies = map(self._body_of, self.macros.get(name, [])[:4] if depth else ())
+        words = {word for body in bodies for word in body}
+        return "{" in words or any(
+            self._defines(word, depth - 1) for word in words & self.macros.keys()
+        )
+
+    def tokens(self, source: Source, start: int, end: int, *, expand: bool = True) -> Tokens:
+        texts, offsets = tokenize(source.code, source.text, start, end)
+        if source.expanded_in:
+            return Tokens(texts, [source.base] * len(texts))
+        run = Run(texts, list(map(source.base.__add__, offsets)))
+        if expand:
+            budget = min(MAX_EXPANSION + len(texts), self._budget)
+            expander = Expander(self.macros, partial(self._macro, source), budget)
+            run = expander.expand(run)
+            self._budget -= budget - expander.budget
+        return Tokens(*run)
+
+    def span(self, place: int) -> Span:
+        """The token at a place."""
+        source = self.sources[bisect_right(self.sources, place, key=lambda s: s.base) - 1]
+        start = place - source.base
+        texts, _ = tokenize(source.code, source.code, start, start + 200)
+        return Span(source.file, start, start + len("".join(texts[:1])))
+
+    def nearest(self, items: Sequence[T], source_of: Callable[[T], Source], to: Source) -> list[T]:
+        """Those whose folder has most in common with that of `to`."""
+        if len(items) < 2:
+            return list(items)
+        here = to.file.path.parent.parts
+        shared = [shared_length(here, source_of(item).file.path.parts) for item in items]
+        most = max(shared)
+        return [item for item, count in zip(items, shared, strict=True) if count == most]
+
+    def functions_named(self, name: str) -> list[Function]:
+        """A name from a Jinja template matches any text in place of its expressions."""
+        return self.functions.get(name) or [
+            function
+            for pattern in self._templated
+            if fits_template(name, pattern)
+            for function in self.functions[pattern]
+        ]
+
+    def links(self, function: Function, caller: Function) -> bool:
+        """Whether a definition that the caller's file does not include is within its reach."""
+        if not function.source.is_header:
+            return not function.is_internal
+        own, theirs = self._includers(caller.source.home), self._includers(function.source.home)
+        return not own.isdisjoint(theirs) or not (function.is_internal or len(theirs) > 1)
+
+    @cached_property
+    def _included_by(self) -> dict[Source, list[Source]]:
+        found = defaultdict(list)
+        for source in self.sources:
+            for header in self._included(source):
+                found[header].append(source)
+        return found
+
+    def _find_includers(self, source: Source) -> frozenset[Source]:
+        return _closure(source, self._included_by.__getitem__)
+
+    def _visible(self, source: Source) -> frozenset[Source]:
+        """The source and all that it includes, directly or not."""
+        return _closure(source.home, self._included)
+
+    def _find_included(self, source: Source) -> list[Source]:
+        """The include path is not known, so a file counts if its path ends as the name does."""
+        found = []
+        for name in source.includes:
+            if not (named := self._by_name.get(name.rpartition("/")[2])):
+                continue
+            parts = tuple(part for part in name.split("/") if part not in (".", ".."))
+            beside = os.path.normpath(os.path.join(source.file.path.parent, name))
+            fitting = [other for other in named if os.path.normpath(other.file.path) == beside]
+            fitting = fitting or [o for o in named if _ends_alike(o.file.path.parts, parts)]
+            found += self.nearest(fitting, lambda other: other, source)
+        return found
+
+    def _macro(self, source: Source, name: str, place: int) -> tuple[Macro, list[str]] | None:
+        if name not in self.macros:
+            return None
+        own, other = self._macro_elsewhere(source, name)
+        before = bisect_right(own, place - source.base, key=lambda macro: macro.start)
+        macro = own[before - 1] if before else other
+        return (macro, self._body_of(macro)) if macro else None
+
+    def _find_macro_elsewhere(self, source: Source, name: str) -> tuple[list[Macro], Macro | None]:
+        """The source's own definitions, and the one that holds before those."""
+        every, visible = self.macros[name], self.visible(source)
+        others = [m for m in every if m.source in visible and m.source is not source]
+        if not others and name.isupper() and len(name) > 4:  # An includer may provide it.
+            others = [m for m in every if m.source.is_header and m.source is not source]
+            others = self.nearest(others, lambda macro: macro.source, source)
+        # Of the variants under `#if`, an empty one would show nothing.
+        fullest = max(others, key=lambda macro: macro.end - macro.start, default=None)
+        return [macro for macro in every if macro.source is source], fullest
+
+
+def shared_length(path: tuple[str, ...], other: tuple[str, ...]) -> int:
+    pairs = enumerate(zip(path, other, strict=False))
+    return next((at for at, (left, right) in pairs if left != right), min(len(path), len(other)))
+
+
+def fits_template(name: str, pattern: str) -> bool:
+    return fnmatchcase(name, re.sub(r"\$\w*\$", "*", pattern))
+
+
+def _closure(start: Source, neighbours: Callable[[Source], list[Source]]) -> frozenset[Source]:
+    seen, waiting = {start}, [start]
+    while waiting:
+        new = [other for other in neighbours(waiting.pop()) if other not in seen]
+        seen.update(new)
+        waiting += new
+    return frozenset(seen)
+
+
+def _ends_alike(path: tuple[str, ...], name: tuple[str, ...]) -> bool:
+    """The path may be the shorter, if opgen runs in a folder that the name mentions."""
+    return path[-len(name) :] == name or name[-len(path) :] == path

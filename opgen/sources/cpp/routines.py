@@ -1,0 +1,173 @@
+"""A function or a lambda, parsed as far as is asked."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from functools import cache, cached_property
+
+from opgen.schema.model import Argument, Schema
+from opgen.sources.cpp import nodes
+from opgen.sources.cpp.declarations import parse_declaration, parse_parameters
+from opgen.sources.cpp.nodes import Variable
+from opgen.sources.cpp.outline import Function, closing
+from opgen.sources.cpp.program import Program
+from opgen.sources.cpp.tokens import Fragment, is_name
+
+_PARENTHESIS = re.compile(r"[()]")
+_MAX_DEFINITIONS = 8
+_MAX_USES = 64
+_MAX_TYPE_TOKENS = 200
+
+
+class Routine:
+    """`function` is its own definition, or that which a lambda stands in."""
+
+    def __init__(self, program: Program, function: Function) -> None:
+        self.program, self.function, self.name = program, function, function.name
+        self.outer: Routine | None = None
+        self.local = cache(self._local)
+        self.assigned = cache(self._assigned)
+
+    def inner(self, node: nodes.Lambda, name: str) -> Routine:
+        routine = Routine(self.program, self.function)
+        routine.name, routine.outer = name, self
+        routine.parameters, routine.body = node.parameters, node.body
+        routine.initializers, routine.template_parameters = [], []
+        routine.returns_reference = False
+        return routine
+
+    @cached_property
+    def parameters(self) -> list[Variable]:
+        listed = parse_parameters(self.parameter_list)
+        # A macro from outside, at the end, adds parameters that another macro fills in.
+        is_added = listed and not listed[-1].name and len(listed[-1].type.name) > 8
+        return listed[:-1] if is_added and listed[-1].type.name.isupper() else listed
+
+    @cached_property
+    def parameter_list(self) -> Fragment:
+        function = self.function
+        return self.program.tokens(function.source, function.opening + 1, self._listed - 1).whole
+
+    @cached_property
+    def template_parameters(self) -> list[Variable]:
+        tokens = self.head.tokens
+        for at in reversed(tokens.occurrences.get("template", [])):
+            if end := tokens.template_end(at + 1, self.head.stop, is_type=True):
+                return parse_parameters(Fragment(tokens, at + 2, end))
+        return []
+
+    @cached_property
+    def head(self) -> Fragment:
+        """What stands before the parameters."""
+        function = self.function
+        return self.program.tokens(
+            function.source, function.start, function.opening, expand=False
+        ).whole
+
+    @cached_property
+    def returns_reference(self) -> bool:
+        return "&" in self.head.texts[-6:]
+
+    @cached_property
+    def body(self) -> Fragment:
+        rest = self._rest
+        openings = [at for at in rest.outermost() if rest.tokens.texts[at] == "{"]
+        return rest.after(openings[-1] - 1 if openings else rest.stop)
+
+    @cached_property
+    def initializers(self) -> list[Fragment]:
+        """A constructor's `member(value)` items."""
+        between = self._rest.before(self.body.start)
+        colon = between.find(":")
+        return [] if colon is None else between.after(colon).split()
+
+    @cached_property
+    def _listed(self) -> int:
+        function = self.function
+        return closing(function.source.code, function.opening, _PARENTHESIS, function.end)
+
+    @cached_property
+    def _rest(self) -> Fragment:
+        return self.program.tokens(self.function.source, self._listed, self.function.end).whole
+
+    @cached_property
+    def is_variadic(self) -> bool:
+        return any(parameter.is_pack for parameter in self.parameters)
+
+    @cached_property
+    def _required(self) -> int:
+        return sum(not (p.value or p.is_pack) for p in self.parameters)
+
+    def takes(self, count: int) -> bool:
+        return self._required <= count and (count <= len(self.parameters) or self.is_variadic)
+
+    @cached_property
+    def op_parameters(self) -> list[Variable]:
+        """Those that a schema describes. The dispatcher may pass its key set before them."""
+        has_keys = bool(self.parameters) and self.parameters[0].type.name == "DispatchKeySet"
+        return self.parameters[has_keys:]
+
+    def position_of(self, schema: Schema, argument: Argument) -> int | None:
+        """Which parameter receives the argument, if this is a kernel of that schema."""
+        names = [parameter.name for parameter in self.parameters]
+        if any("$" in p.name + p.type.name for p in self.parameters):  # A template adds more.
+            return names.index(argument.name) if argument.name in names else None
+        if len(self.op_parameters) != len(schema.arguments):
+            return None
+        return schema.arguments.index(argument) + len(names) - len(self.op_parameters)
+
+    def calls(self, name: str) -> bool:
+        tokens = self.body.tokens
+        uses = tokens.occurrences.get(name, ())
+        return any(tokens.texts[at + 1] in ("(", "<<<") for at in uses)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Variable]:
+        return {parameter.name: parameter for parameter in self.parameters}
+
+    def _local(self, name: str) -> Variable | None:
+        """The parameter with this name, or else the first local."""
+        if name in self._by_name:
+            return self._by_name[name]
+        if self.outer:
+            return self.outer.local(name)
+        tokens = self.body.tokens
+        for at in tokens.occurrences.get(name, [])[:_MAX_DEFINITIONS]:
+            if is_name(before := tokens.texts[at - 1]) or before in (">", "*", "&", "&&"):
+                start, lowest = at, max(0, at - _MAX_TYPE_TOKENS)
+                while start > lowest and tokens.texts[start - 1] not in (";", "{", "}", "(", ")"):
+                    start -= 1
+                declared = parse_declaration(Fragment(tokens, start, self.statement_end(at)))
+                if declared and declared.variables and declared.variables[0].name == name:
+                    return declared.variables[0]
+        return None
+
+    def _assigned(self, name: str) -> list[Fragment]:
+        """The first few things that `name = ...` gives it, in a declaration or after."""
+        tokens = self.body.tokens
+        uses = [
+            at
+            for at in tokens.occurrences.get(name, ())
+            if tokens.texts[at + 1] == "=" and tokens.texts[at - 1] not in (".", "->")
+        ]
+        return [Fragment(tokens, at + 2, self.statement_end(at)) for at in uses[:_MAX_DEFINITIONS]]
+
+    def reaching(self, use: nodes.Name) -> list[Fragment]:
+        """What a local was last given before this use, back to its declaration."""
+        tokens, values = self.body.tokens, []
+        earlier = tokens.occurrences.get(use.name, [])
+        stop = bisect_left(earlier, use.index)
+        for at in reversed(earlier[max(0, stop - _MAX_USES) : stop]):
+            before = tokens.texts[at - 1]
+            if tokens.texts[at + 1] == "=" and before not in (".", "->"):
+                values.append(Fragment(tokens, at + 2, self.statement_end(at)))
+                if before in ("&", "*", ">") or (is_name(before) and before != "else"):
+                    break
+        return values
+
+    def statement_end(self, at: int) -> int:
+        tokens = self.body.tokens
+        while tokens.texts[at] not in (";", ")", "]", "}", ""):
+            at = tokens.ends.get(at, at) + 1
+        return at

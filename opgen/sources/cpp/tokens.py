@@ -1,0 +1,147 @@
+"""The tokens of one definition, and ranges of them that are parsed only when they matter."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+from opgen.sources.cpp import lexer
+
+# `>>` stays two tokens, since it may close two lists of template arguments.
+_TOKEN = re.compile(
+    rf"([A-Za-z_$][\w$]*+|[()\[\]{{}};]|{lexer.TABLE}|{lexer.NUMBER}|{lexer.STRING}|{lexer.CHARACTER}"
+    r"|::|->|<<<|<<=?|>>=|\+\+|--|&&|\|\||\#\#|\.\.\.|[-+*/%&|^<>=!]=|[^\s\\])",
+    re.DOTALL,
+)
+OPENERS = frozenset("([{")
+_BRACKETS = frozenset("()[]{}")
+_OPENER_OF = {")": "(", "]": "[", "}": "{"}
+_AFTER_TEMPLATE = frozenset({"(", "::", "{", "<<<", ",", ")", ";", ":", "}", "...", ""})
+_NOT_IN_TEMPLATE = frozenset({";", "=", "+=", "-=", "<<<"})
+_SELDOM_IN_TEMPLATE = frozenset({"&&", "||", "?"})
+_MAX_TEMPLATE_TOKENS = 400
+
+
+def tokenize(code: str, text: str, start: int, end: int) -> tuple[list[str], list[int]]:
+    """The tokens in a range of `code`, with strings as `text` has them, and their offsets."""
+    parts = _TOKEN.split(code[start:end])
+    texts, offsets = parts[1::2], list(accumulate(map(len, parts), initial=start))[1:-1:2]
+    if code is not text and code.find('"', start, end) >= 0:
+        for index in [index for index, token in enumerate(texts) if token[0] == '"']:
+            texts[index] = text[offsets[index] : offsets[index] + len(texts[index])]
+    return texts, offsets
+
+
+def is_name(text: str) -> bool:
+    return text[:1].isalpha() or text[:1] in ("_", "$")
+
+
+class Tokens:
+    """Tokens with their places. `ends` leads from an opening bracket to its other half."""
+
+    def __init__(self, texts: list[str], places: list[int]) -> None:
+        # The empty tokens at the end let a parser look ahead, or back from the start.
+        self.texts, self.places = [*texts, "", "", ""], [*places, *places[-1:] * 3]
+        self.ends: dict[int, int] = {}
+        opened: list[int] = []
+        for at in [at for at, text in enumerate(texts) if text in _BRACKETS]:
+            if texts[at] in OPENERS:
+                opened.append(at)
+            elif opened and texts[opened[-1]] == _OPENER_OF[texts[at]]:
+                self.ends[opened.pop()] = at
+        for at in opened:
+            self.texts[at] = ";"
+        self.whole = Fragment(self, 0, len(texts))
+
+    def inside(self, opening: int) -> Fragment:
+        return Fragment(self, opening + 1, self.ends[opening])
+
+    def template_end(self, opening: int, stop: int, *, is_type: bool = False) -> int | None:
+        """The `>` that closes the `<` at `opening`, unless that looks like a comparison."""
+        texts, depth, at, is_doubtful = self.texts, 0, opening, False
+        for _ in range(_MAX_TEMPLATE_TOKENS):
+            text = texts[at]
+            if at >= stop or text in _NOT_IN_TEMPLATE:
+                break
+            is_doubtful |= text in _SELDOM_IN_TEMPLATE
+            depth += (text == "<" and is_name(texts[at - 1])) - (text == ">")
+            if not depth:
+                following = texts[at + 1] if at + 1 < stop else ""
+                likely = ("::", "<<<", "") if is_doubtful else _AFTER_TEMPLATE
+                return at if is_type or following in likely else None
+            at = self.ends.get(at, at) + 1
+        return None
+
+    @cached_property
+    def occurrences(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for at, text in enumerate(self.whole.texts):
+            found.setdefault(text, []).append(at)
+        return found
+
+
+class Fragment:
+    """A range of tokens, such as a statement or an argument. It keeps what it was parsed into."""
+
+    __slots__ = ("_words", "parsed", "start", "stop", "tokens")
+
+    def __init__(self, tokens: Tokens, start: int, stop: int) -> None:
+        self.tokens, self.start, self.stop = tokens, start, max(start, stop)
+        self.parsed: Any = None
+        self._words: frozenset[str] | None = None
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def texts(self) -> list[str]:
+        return self.tokens.texts[self.start : self.stop]
+
+    @property
+    def words(self) -> frozenset[str]:
+        if self._words is None:
+            self._words = frozenset(self.texts)
+        return self._words
+
+    @property
+    def first(self) -> str:
+        return self.tokens.texts[self.start] if self else ""
+
+    @property
+    def last(self) -> str:
+        return self.tokens.texts[self.stop - 1] if self else ""
+
+    @property
+    def place(self) -> int:
+        return self.tokens.places[self.start]
+
+    def before(self, at: int) -> Fragment:
+        return Fragment(self.tokens, self.start, at)
+
+    def after(self, at: int) -> Fragment:
+        return Fragment(self.tokens, at + 1, self.stop)
+
+    def outermost(self, *, is_type: bool = False) -> Iterator[int]:
+        """The tokens outside brackets and template arguments, and those that open them."""
+        tokens, at = self.tokens, self.start
+        texts, ends = tokens.texts, tokens.ends
+        while at < self.stop:
+            yield at
+            if texts[at] == "<" and is_name(texts[at - 1]):
+                at = tokens.template_end(at, self.stop, is_type=is_type) or at
+            at = ends.get(at, at) + 1
+
+    def find(self, text: str, *, is_type: bool = False) -> int | None:
+        texts = self.tokens.texts
+        return next((at for at in self.outermost(is_type=is_type) if texts[at] == text), None)
+
+    def split(self, separator: str = ",", *, is_type: bool = False) -> list[Fragment]:
+        tokens, parts, start = self.tokens, [], self.start
+        for at in self.outermost(is_type=is_type):
+            if tokens.texts[at] == separator:
+                parts.append(Fragment(tokens, start, at))
+                start = at + 1
+        return [*parts, Fragment(tokens, start, self.stop)] if start < self.stop else parts

@@ -1,0 +1,156 @@
+"""What an expression has to do with the one argument that is being traced."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from opgen.sources.cpp.declarations import ARITHMETIC
+from opgen.sources.cpp.nodes import Type
+from opgen.sources.cpp.tokens import Fragment
+
+ITEMS = "[]"  # The field of a record that stands for any of its items.
+_MAX_SIZE = 64
+_MAX_STEPS = 40
+_ADDRESSES = frozenset({"int64_t", "uint64_t", "long", "size_t"})
+
+
+class Kind(Enum):
+    TENSOR = auto()  # The argument itself.
+    VIEW = auto()  # Another tensor on its storage.
+    POINTER = auto()  # A pointer or an accessor into its storage.
+    ELEMENT = auto()  # A place in its storage, which can be assigned to.
+    RECORD = auto()  # A struct, container or closure that holds one of these.
+
+
+@dataclass(frozen=True, slots=True)
+class Trail:
+    """The steps, each a place and a message, since it came in as parameter number `origin`."""
+
+    origin: int = 0
+    steps: tuple[tuple[int, str], ...] = ()
+
+    def after(self, inputs: Sequence[Value | None]) -> Trail:
+        """The trail as the caller sees it, who passed these values."""
+        given = inputs[self.origin]
+        assert given
+        return given.trail.then(*self.steps)
+
+    def then(self, *steps: tuple[int, str]) -> Trail:
+        every = self.steps + steps
+        return Trail(
+            self.origin, every if len(every) <= _MAX_STEPS else every[:1] + every[1 - _MAX_STEPS :]
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    """An expression that has nothing to do with the argument has None for its value.
+
+    `rank` is how many indices take a pointer to an element, or the length of a record of numbered
+    items. `type` is a record's class.
+    """
+
+    kind: Kind
+    trail: Trail = field(compare=False)
+    rank: int = 1
+    fields: tuple[tuple[str, Value], ...] = ()
+    type: str = ""
+    size: int = field(default=1, compare=False)
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.kind in (Kind.TENSOR, Kind.VIEW)
+
+    def becomes(self, kind: Kind, rank: int = 1) -> Value:
+        return Value(kind, self.trail, rank)
+
+    def along(self, trail: Trail) -> Value:
+        return Value(self.kind, trail, self.rank, self.fields, self.type, self.size)
+
+    def noting(self, place: int, message: str) -> Value:
+        return self.along(self.trail.then((place, message)))
+
+    def get(self, name: str) -> Value | None:
+        found = next((value for key, value in self.fields if key == name), None)
+        return found and found.along(self.trail)
+
+    def item(self, position: str = "") -> Value | None:
+        """An item of a container or a tuple. With no position, it is any of them."""
+        if self.type:
+            return None
+        keys = [
+            key
+            for key, _ in self.fields
+            if key in (ITEMS, position) or (key.isdigit() and not position)
+        ]
+        return join(map(self.get, keys))
+
+    def leaves(self) -> list[Value]:
+        if self.kind is not Kind.RECORD:
+            return [self]
+        return [leaf.along(self.trail) for _, value in self.fields for leaf in value.leaves()]
+
+
+class Written(Exception):
+    """Ends the tracing of a function at the first write."""
+
+    def __init__(self, trail: Trail) -> None:
+        self.trail = trail
+
+
+def record(fields: Mapping[str, Value | None], type_: str = "", rank: int = 1) -> Value | None:
+    held = [
+        (key, value) for key, value in fields.items() if value and value.kind is not Kind.ELEMENT
+    ]
+    size = 1 + sum(value.size for _, value in held)
+    if not held or size > _MAX_SIZE:
+        return None
+    return Value(
+        Kind.RECORD, held[0][1].trail, rank, tuple(sorted(held, key=lambda f: f[0])), type_, size
+    )
+
+
+def numbered(items: list[Value | None], type_: str = "") -> Value | None:
+    return record({str(at): item for at, item in enumerate(items) if item}, type_, len(items))
+
+
+def with_field(owner: Value | None, name: str, value: Value | None) -> Value | None:
+    if not owner or owner.kind is not Kind.RECORD:
+        return owner or record({name: value})
+    fields: dict[str, Value | None] = {key: owner.get(key) for key, _ in owner.fields}
+    return record(fields | {name: value}, owner.type, owner.rank)
+
+
+def join(values: Iterable[Value | None]) -> Value | None:
+    """What a variable may hold where paths meet."""
+    result = None
+    for value in filter(None, values):
+        if result is None:
+            result = value
+        elif result.kind is value.kind is Kind.RECORD and result != value:
+            for key, _ in value.fields:
+                result = with_field(result, key, join([result.get(key), value.get(key)])) or result
+    return result
+
+
+def converted(value: Value | None, type_: Type) -> Value | None:
+    """The value once it is given to a variable or a parameter, or cast."""
+    if value is None:
+        return None
+    if value.kind is Kind.ELEMENT:
+        return value if type_.is_reference and not type_.is_pointer else None
+    if "Accessor" in type_.name and not (value.kind is Kind.RECORD and value.item()):
+        # Whatever wraps the tensor on the way, it arrives as an accessor.
+        return value.becomes(Kind.POINTER, accessor_rank(type_.arguments))
+    if type_.name in ARITHMETIC and not type_.is_pointer:
+        return value if type_.name in _ADDRESSES and not value.is_tensor else None
+    return value
+
+
+def accessor_rank(arguments: Fragment | None) -> int:
+    """The `N` of `<T, N>`, or 1 if it is not a number."""
+    listed = arguments.split(is_type=True) if arguments else []
+    rank = listed[1].first if len(listed) > 1 else ""
+    return int(rank) if rank in tuple("123456789") else 1

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from opgen.fix.draft import Change
 from opgen.fix.yaml_field import with_items
 from opgen.schema.model import Argument, Schema, innermost
-from opgen.sources.op import Op
+from opgen.sources.op import Decorator, Op
 from opgen.sources.text import Literal, SourceFile, Span
 
 _ANNOTATION = re.compile(r"\w+((?:\s*(?:!|\([^)]*\)))?)")
@@ -29,7 +29,7 @@ def edits_for(op: Op, change: Change) -> Iterator[Edit]:
             if before.type != after.type:
                 yield _annotation(op.literal, before, after)
     if op.decorator and len(new.written) > len(old.written):
-        yield _mutates_args(op.decorator.mutates_args, old, new)
+        yield _mutates_args(op.decorator, old, new)
     if op.entry:
         for key, items in (("tags", change.tags), ("autogen", change.autogen)):
             if items:
@@ -59,23 +59,24 @@ def _annotation(literal: Literal, before: Argument, after: Argument) -> Edit:
     return Edit(Span(literal.file, first, literal.offsets[end - 1] + 1), text)
 
 
-def _mutates_args(span: Span, old: Schema, new: Schema) -> Edit:
+def _mutates_args(decorator: Decorator, old: Schema, new: Schema) -> Edit:
     """Add to the tuple, list or set, which keeps its brackets, quotes and comments.
 
     A constant is written out in its place, since other ops may share it.
     """
+    span = decorator.mutates_args
     written = span.text
-    names = [
-        a.name for a in new.written if written.isidentifier() or not old.argument(a.name).is_written
-    ]
+    is_spelt_out = written.startswith(("(", "[", "{"))
+    names = [a.name for a in new.written if not (is_spelt_out and old.argument(a.name).is_written)]
     quote = "'" if "'" in written and '"' not in written else '"'
     items = ", ".join(f"{quote}{name}{quote}" for name in names)
-    if last := list(re.finditer(r"""#.*|(["']\w+["'])""", written)):
-        ends = [span.start + found.end() for found in last if found[1]]
-        if ends:
-            return Edit(Span(span.file, ends[-1], ends[-1]), f", {items}")
+    if decorator.insertion:
+        return Edit(span, decorator.insertion.format(f"[{items}]"))
+    found = re.finditer(r"""#.*|(["']\w+["'])""", written if is_spelt_out else "")
+    if ends := [span.start + each.end() for each in found if each[1]]:
+        return Edit(Span(span.file, ends[-1], ends[-1]), f", {items}")
     if len(names) == 1 and not written.startswith(("[", "{")):
         items += ","
-    if written.startswith(("(", "[", "{")):
+    if is_spelt_out:
         return Edit(Span(span.file, span.start + 1, span.start + 1), items)
     return Edit(span, f"({items})")

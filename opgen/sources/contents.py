@@ -11,6 +11,7 @@ from opgen.sources.op import Op, Site, qualified
 from opgen.sources.text import Literal, SourceFile, Span
 
 if TYPE_CHECKING:
+    from opgen.sources.python.declarations import PythonKernel
     from opgen.sources.yaml.entry import Entry
 
 _LEADING_NAME = re.compile(r"\s*(?:(\w+)::)?(\w+(?:\.\w+)?)\s*(?:\(|$)", re.ASCII)
@@ -61,7 +62,7 @@ class Extent:
 class Contents:
     """`unread` are declarations whose schema is only known when the code is built or run.
 
-    `comments` are those addressed to opgen. `skipped` says why the file was not read at all.
+    `comments` are those addressed to opgen. `skipped` says why the file, or a part, was not read.
     """
 
     file: SourceFile
@@ -72,6 +73,7 @@ class Contents:
     unread: list[Span] = field(default_factory=list)
     extents: list[Extent] = field(default_factory=list)
     comments: list[Span] = field(default_factory=list)
+    python_kernels: list[PythonKernel] = field(default_factory=list)
     skipped: str | None = None
 
     def declare(self, literal: Literal, namespace: str, extent: Span, **details: Any) -> str | None:

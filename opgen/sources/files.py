@@ -1,9 +1,12 @@
 """The files in a folder that may declare ops."""
 
 import os
+import stat
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+
+from opgen.sources.git import git, repository_root
 
 YAML_SUFFIXES = frozenset({".yaml", ".yml"})
 PYTHON_SUFFIXES = frozenset({".py"})
@@ -13,13 +16,34 @@ CPP_SUFFIXES = frozenset(
 )
 _SUFFIXES = YAML_SUFFIXES | PYTHON_SUFFIXES | CPP_SUFFIXES
 
-# A repository's own configuration must not make git start a program.
-_GIT = ("git", "-c", "core.fsmonitor=false")
 _LIST = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
 
 
+def suffix_of(path: Path | str) -> str:
+    """The suffix in lower case, since `OPS.CPP` is C++ too."""
+    return os.path.splitext(path)[1].lower()
+
+
 def source_files(folder: Path) -> list[Path]:
-    """In a fixed order, without what git ignores, hidden folders and installed packages."""
+    """List the files in a fixed order, without what git ignores, hidden folders and packages.
+
+    A file or a folder that cannot be opened is listed too, so that reading it says why.
+    """
+    found: list[Path] = []
+    pending, seen = [folder], {os.path.realpath(folder)}
+    while pending:
+        for path, is_folder in _entries(pending.pop(0)):
+            if not is_folder:
+                found.append(path)
+            elif (real := os.path.realpath(path)) not in seen:
+                seen.add(real)
+                # A link to a folder above would bring in all that lies beside this one.
+                pending += [] if folder.resolve().is_relative_to(real) else [path]
+    return found
+
+
+def _entries(folder: Path) -> Iterator[tuple[Path, bool]]:
+    """The files, and the folders that need a listing of their own: links and repositories."""
 
     @cache
     def is_foreign(inner: str) -> bool:
@@ -28,16 +52,26 @@ def source_files(folder: Path) -> list[Path]:
         parent, name = os.path.split(inner)
         return is_foreign(parent) or _is_foreign(folder / parent, name)
 
-    names = _listed_by_git(folder)
-    found: list[Path] = []
-    for name in sorted(set(_walk(folder) if names is None else names)):
+    for name in sorted(set(_listed_by_git(folder) or _walk(folder))):
         if is_foreign(os.path.dirname(name)) or os.path.basename(name).startswith("."):
             continue
-        if name.endswith("/"):  # A repository inside this one, which has its own ignore files.
-            found += source_files(folder / name)
-        elif os.path.splitext(name)[1] in _SUFFIXES and os.path.isfile(folder / name):
-            found.append(folder / name)
-    return found
+        path = os.path.join(folder, name)
+        if name.endswith("/") or not name:
+            yield Path(path), os.access(path, os.R_OK | os.X_OK)
+        elif suffix_of(name) in _SUFFIXES and _is_file_or_closed(path):
+            yield Path(path), False
+        elif os.path.islink(path) and os.path.isdir(path) and not is_foreign(name):
+            yield Path(path), True
+
+
+def _is_file_or_closed(path: str) -> bool:
+    """git also lists a file that was deleted. Opening a pipe or a device could block."""
+    try:
+        return stat.S_ISREG(os.stat(path).st_mode)
+    except (FileNotFoundError, NotADirectoryError):
+        return os.path.islink(path)
+    except OSError:
+        return True
 
 
 def _is_foreign(parent: Path, name: str) -> bool:
@@ -47,35 +81,35 @@ def _is_foreign(parent: Path, name: str) -> bool:
 
 
 def _walk(folder: Path) -> Iterator[str]:
-    for parent, folders, files in os.walk(folder):
+    """The files and the links. A folder that cannot be listed comes with a slash at its end."""
+    errors: list[OSError] = []
+    for parent, folders, files in os.walk(folder, onerror=errors.append):
         folders[:] = [name for name in folders if not _is_foreign(Path(parent), name)]
-        yield from (os.path.relpath(os.path.join(parent, name), folder) for name in files)
+        links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
+        inner = os.path.relpath(parent, folder)
+        yield from (os.path.normpath(os.path.join(inner, name)) for name in files + links)
+    for error in errors:
+        inner = os.path.relpath(error.filename, folder)
+        yield "" if inner == os.curdir else f"{inner}/"
 
 
-def _listed_by_git(folder: Path) -> list[str] | None:
-    real = folder.resolve()
-    if any(os.path.exists(parent / ".git") for parent in (real, *real.parents)):
-        # An ignored folder lists nothing, yet the user has asked for it.
-        return _git(folder, *_LIST) or None
+def _listed_by_git(folder: Path) -> list[str]:
+    """Empty where git has no say, and for an ignored folder, which the user has asked for."""
+    if repository_root(folder):
+        return _list(folder)
     if not os.path.isfile(folder / ".gitignore"):
-        return None
+        return []
     import tempfile
 
     with tempfile.TemporaryDirectory() as empty:  # An unpacked archive still says what to ignore.
-        _git(Path(empty), "init", "--bare", "--template=")
-        return _git(folder, f"--git-dir={empty}", "--work-tree=.", *_LIST)
+        git(Path(empty), "init", "--bare", "--template=")
+        return _list(folder, f"--git-dir={empty}", "--work-tree=.")
 
 
-def _git(folder: Path, *arguments: str) -> list[str] | None:
-    import subprocess
-
-    # Inside a hook these point at the repository being committed to, which may be another.
-    located = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
-    environment = {key: value for key, value in os.environ.items() if key not in located}
-    try:
-        done = subprocess.run(
-            [*_GIT, *arguments], cwd=folder, env=environment, capture_output=True, check=True
-        )
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    return [os.fsdecode(name) for name in done.stdout.split(b"\0") if name]
+def _list(folder: Path, *options: str) -> list[str]:
+    done = git(folder, *options, *_LIST)
+    if not done or done.returncode:
+        return []
+    names = [os.fsdecode(name) for name in done.stdout.split(b"\0") if name]
+    # git only warns of a folder that it cannot open.
+    return names + [name for name in _walk(folder) if name.endswith("/")] if done.stderr else names

@@ -35,11 +35,16 @@ class Site:
 
 @dataclass(frozen=True, slots=True)
 class Decorator:
-    """A `custom_op`. `inferred` says that its schema is not written out, but follows from hints."""
+    """A `custom_op`, or a call of a project's own function that takes `mutates_args`.
+
+    `inferred` says that the schema follows from type hints. If the call gives no `mutates_args`,
+    that span is empty, and `insertion` is the text to put there, with `{}` for the list.
+    """
 
     mutates_args: Span
     inferred: bool
     has_autograd: bool
+    insertion: str = ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from opgen.errors import OpgenError
-from opgen.sources.files import YAML_SUFFIXES
+from opgen.sources.files import YAML_SUFFIXES, suffix_of
 from opgen.sources.spelling import did_you_mean
 from opgen.sources.text import SourceFile, UnreadableError, read_file
+from opgen.sources.wrappers import Wrapper, parse_wrapper
 
 SETTINGS_VERSION = 1
 
 _KEYS = frozenset(
     {"version", "namespace", "registry", "kernels", "generated", "paths", "exclude", "import"}
     | {"torch", "samples", "timeout", "select", "ignore", "strict", "baseline", "waivers"}
+    | {"wrappers"}
 )
 
 
@@ -45,6 +47,7 @@ class Project:
     strict: bool = False
     baseline: Path | None = None
     waivers: tuple[Mapping[str, Any], ...] = ()
+    wrappers: tuple[Wrapper, ...] = ()
     settings_file: SourceFile | None = None
 
     def holds(self, path: Path) -> bool:
@@ -76,7 +79,7 @@ def load_project(root: Path) -> Project:
 
 def is_registry_file(path: Path) -> bool:
     """As in PyTorch, `tags.yaml` lists tags and no ops."""
-    return path.suffix in YAML_SUFFIXES and path.name != "tags.yaml"
+    return suffix_of(path) in YAML_SUFFIXES and path.name != "tags.yaml"
 
 
 def absolute(path: Path) -> Path:
@@ -156,6 +159,7 @@ class _Settings:
             strict=self.value("strict", bool, "true or false", False),
             baseline=self.root / baseline if baseline else None,
             waivers=tuple(waivers),
+            wrappers=self.wrappers(),
             settings_file=self.file,
         )
 
@@ -176,6 +180,12 @@ class _Settings:
 
     def paths(self, key: str) -> tuple[Path, ...]:
         return tuple(absolute(self.root / item) for item in self.strings(key))
+
+    def wrappers(self) -> tuple[Wrapper, ...]:
+        try:
+            return tuple(map(parse_wrapper, self.value("wrappers", list, "a list", [])))
+        except ValueError as error:
+            raise self.error("wrappers", str(error)) from error
 
     def folder(self, key: str) -> Path:
         folder = absolute(self.root / self.value(key, str, "a path", key))

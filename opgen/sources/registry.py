@@ -13,7 +13,7 @@ from opgen.schema.variants import VariantError, derive
 from opgen.sources.contents import BareName, Contents, Problem
 from opgen.sources.op import Op
 from opgen.sources.project import Project
-from opgen.sources.reading import list_inputs
+from opgen.sources.reading import list_inputs, read_inputs
 from opgen.sources.yaml.entry import Entry
 
 
@@ -77,7 +77,7 @@ class Registry:
 
 def read_registry(paths: Iterable[Path], project: Project | None = None) -> Registry:
     """Read files and folders as one registry. With `project`, they are that project's."""
-    return assemble([found.read() for found in list_inputs(paths, project)], project)
+    return assemble(read_inputs(list_inputs(paths, project)), project)
 
 
 def assemble(files: Sequence[Contents], project: Project | None = None) -> Registry:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import codecs
+import io
 import re
+import tokenize
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -116,16 +118,40 @@ class UnreadableError(Exception):
         self.message, self.span = message, span
 
 
-def read_file(path: Path) -> SourceFile:
-    """Decode a file so that `encode` gives its bytes back. What is not Unicode is Latin-1."""
+class CannotOpenError(OpgenError):
+    """The system will not hand over a file's bytes."""
+
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"cannot read {path}: {reason}")
+        self.reason = reason
+
+
+def read_python_file(path: Path) -> SourceFile:
+    """Decode a Python file as the interpreter does, by its `# coding:` line or else as UTF-8."""
+    data = _read_bytes(path)
+    try:
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+        return SourceFile(path, data.decode(encoding), encoding)
+    except (SyntaxError, UnicodeError, LookupError) as error:
+        message = f"Python cannot decode it ({error}); save it as UTF-8"
+        raise UnreadableError(message, Span(SourceFile(path, ""), 0, 0)) from error
+
+
+def _read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as stream:
             data = stream.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise OpgenError(f"cannot read {path}: {error.strerror}") from error
+        raise CannotOpenError(path, error.strerror or str(error)) from error
     if len(data) > MAX_FILE_BYTES:
         message = f"the file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB"
         raise UnreadableError(message, Span(SourceFile(path, ""), 0, 0))
+    return data
+
+
+def read_file(path: Path) -> SourceFile:
+    """Decode a file so that `encode` gives its bytes back. What is not Unicode is Latin-1."""
+    data = _read_bytes(path)
     mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
     encoding, body = _MARKS.get(mark) or _unmarked_encoding(data), data[len(mark) :]
     try:

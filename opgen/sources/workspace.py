@@ -10,12 +10,13 @@ from functools import cache
 from pathlib import Path
 
 from opgen.errors import OpgenError
-from opgen.sources.files import YAML_SUFFIXES
+from opgen.sources.files import YAML_SUFFIXES, suffix_of
 from opgen.sources.op import Op
 from opgen.sources.project import Project, absolute, as_shown, find_project
-from opgen.sources.reading import Input, list_inputs
+from opgen.sources.reading import Input, list_inputs, read_inputs
 from opgen.sources.registry import Registry, assemble
 from opgen.sources.text import SourceFile, Span
+from opgen.sources.wrappers import Wrapper
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class Unit:
     registry: Registry
     inputs: Sequence[Input] = ()
     unasked: frozenset[Path] = frozenset()
+    wrappers: Sequence[Wrapper] = ()
 
     def covers(self, span: Span | None) -> bool:
         return span is None or span.file.path not in self.unasked
@@ -39,10 +41,14 @@ class Unit:
 
     def with_files(self, edited: Mapping[Path, SourceFile]) -> Unit:
         """The unit as it would be read if its files had these texts."""
-        files = [
-            found.parse(edited[found.path]) if found.path in edited else contents
+        # Python files are read together, so an edit to one has them all read again.
+        in_python = any(found.is_python and found.path in edited for found in self.inputs)
+        loaded = [
+            edited.get(found.path)
+            or (contents.file if in_python and found.is_python and contents.file.text else contents)
             for found, contents in zip(self.inputs, self.registry.files, strict=True)
         ]
+        files = read_inputs(self.inputs, self.wrappers, loaded)
         return replace(self, registry=assemble(files, self.registry.project))
 
 
@@ -85,7 +91,7 @@ def read_units(paths: Sequence[Path], settings: Project | None, namespace: str =
     for found in list_inputs(paths):
         if not found.asked and settings and _is_excluded(found.path, settings):
             continue
-        nearest = project_of(found.path.parent) if found.path.suffix in YAML_SUFFIXES else None
+        nearest = project_of(found.path.parent) if suffix_of(found.path) in YAML_SUFFIXES else None
         owner = next((p for p in (nearest, settings) if p and p.owns(found.path)), None)
         if owner:
             asked.setdefault(owner.root, (owner, set()))[1].add(os.path.realpath(found.path))
@@ -95,7 +101,8 @@ def read_units(paths: Sequence[Path], settings: Project | None, namespace: str =
             loose.append(replace(found, namespace=namespace or own))
     units = [_project_unit(project, files, namespace) for project, files in asked.values()]
     if loose:
-        units.append(Unit(assemble([found.read() for found in loose]), loose))
+        wrappers = settings.wrappers if settings else ()
+        units.append(Unit(assemble(read_inputs(loose, wrappers)), loose, wrappers=wrappers))
     return units
 
 
@@ -106,7 +113,7 @@ def _project_unit(project: Project, asked: set[str], namespace: str) -> Unit:
     inputs += list_inputs(map(Path, sorted(asked - listed)), project)
     inputs = [replace(found, namespace=project.namespace or namespace) for found in inputs]
     unasked = frozenset(i.path for i in inputs if os.path.realpath(i.path) not in asked)
-    return Unit(assemble([found.read() for found in inputs], project), inputs, unasked)
+    return Unit(assemble(read_inputs(inputs), project), inputs, unasked)
 
 
 def _is_excluded(path: Path, project: Project) -> bool:

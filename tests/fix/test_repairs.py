@@ -325,3 +325,22 @@ def test_mutates_args_keeps_its_comment_and_spares_a_constant(repair, tmp_path, 
     )
     repair({"ops.py": text.format(before)}, "f x")
     assert (tmp_path / "ops.py").read_text() == text.format(after)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("@register_custom_op", '@register_custom_op(mutates_args=["x"])'),
+        ("@register_custom_op()", '@register_custom_op(mutates_args=["x"])'),
+        (
+            "@register_custom_op(\n  fake=g,\n)",
+            '@register_custom_op(\n  fake=g, mutates_args=["x"],\n)',
+        ),
+        ("@register_custom_op(mutates_args=None)", '@register_custom_op(mutates_args=("x",))'),
+        ('direct_register_custom_op("f", f, [])', 'direct_register_custom_op("f", f, ["x"])'),
+    ],
+)
+def test_a_wrapper_is_given_the_mutates_args_that_it_lacks(repair, before, after):
+    function = "\ndef f(x: Tensor) -> None: ...\n"
+    repair({"ops.py": before + function}, "f x")
+    assert text("ops.py") == after + function

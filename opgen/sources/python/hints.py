@@ -1,14 +1,14 @@
-"""The schema that `custom_op` infers from a function's type hints."""
+"""The schema that torch infers from a function's type hints."""
 
 import ast
 import json
 from collections.abc import Collection
+from contextlib import suppress
 
 from opgen.schema.vocabulary import DTYPE_SYMBOLS
-from opgen.sources.python.strings import Strings
+from opgen.sources.python.modules import Definition, Scope
+from opgen.sources.python.syntax import Function, last_name, parameters, placed
 from opgen.sources.text import Literal, joined
-
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 _SIMPLE = {
     **{name: name for name in ("Tensor", "float", "bool", "str")},
@@ -18,6 +18,7 @@ _SIMPLE = {
     "device": "Device",
 }
 _LISTS = ("List", "list", "Sequence")
+_MAX_DEPTH = 8
 
 
 class UnknownHintError(Exception):
@@ -27,86 +28,96 @@ class UnknownHintError(Exception):
 def inferred_schema(
     name: Literal,
     function: Function,
+    scope: Scope,
     written: Collection[str] | None,
     tags: Collection[str],
-    strings: Strings,
 ) -> Literal:
-    """Infer the schema, with each part placed on the source that it comes from.
+    """Infer the schema, with each argument placed on its parameter if that is in `name`'s file.
 
     With `written` None, every tensor is written. An op tagged in-place or out returns what it
     writes.
     """
-
-    def placed(text: str, node: ast.expr | ast.arg | None = None) -> Literal:
-        span = strings.span(node) if node else name.span(len(name.value) - 1)
-        return Literal(span.file, text, [*[span.start] * (len(text) - 1), span.end - 1, span.end])
-
     spec = function.args
     if spec.vararg or spec.kwarg or spec.posonlyargs:
         raise UnknownHintError
-    defaults = [*[None] * (len(spec.args) - len(spec.defaults)), *spec.defaults, *spec.kw_defaults]
-    parts, written_types = [name, placed("(")], []
-    for index, (parameter, default) in enumerate(
-        zip(spec.args + spec.kwonlyargs, defaults, strict=True)
-    ):
-        type_ = _type(parameter.annotation)
+    # The whole schema ends where it began, so that a finding about it marks the name alone.
+    end = name.span(len(name.value) - 1)
+    parts, written_types = [name, placed("(", end)], []
+    for index, (parameter, default) in enumerate(parameters(function)):
+        type_ = _type(parameter.annotation, scope)
         if written is None or parameter.arg in written:
             type_ = type_.replace("Tensor", f"Tensor(a{index}!)")
             written_types.append(type_)
         lead = (", " if index else "") + ("*, " if index == len(spec.args) else "")
-        parts += [placed(lead)] if lead else []
-        parts.append(placed(f"{type_} {parameter.arg}{_default(default, strings)}", parameter))
-    returns_written = "inplace" in tags or "out" in tags
-    results = f"({', '.join(written_types)})" if returns_written else _results(function.returns)
-    # The whole schema ends where it began, so that a finding about it marks the name alone.
-    return joined([*parts, placed(f") -> {results}")])
+        span = scope.span(parameter) if scope.module.file is name.file else name.span()
+        parts += (
+            placed(lead, end),
+            placed(f"{type_} {parameter.arg}{_default(default, scope)}", span),
+        )
+    if "inplace" in tags or "out" in tags:
+        return joined([*parts, placed(f") -> ({', '.join(written_types)})", end)])
+    return joined([*parts, placed(f") -> {_results(function.returns, scope)}", end)])
 
 
-def why_not_written(name: str, function: Function) -> str | None:
+def why_not_written(name: str, function: Function, scope: Scope) -> str | None:
     """Why torch would refuse `name` in `mutates_args`."""
-    for parameter in function.args.args + function.args.kwonlyargs:
+    for parameter, _ in parameters(function):
         if parameter.arg == name:
-            return None if "Tensor" in _type(parameter.annotation) else "is not a tensor"
+            return None if "Tensor" in _type(parameter.annotation, scope) else "is not a tensor"
     return "is not a parameter"
 
 
-def last_name(node: ast.expr | None) -> str:
-    """`Tensor` for both `Tensor` and `torch.Tensor`."""
-    return node.id if isinstance(node, ast.Name) else getattr(node, "attr", "")
+def _results(hint: ast.expr | None, scope: Scope) -> str:
+    meaning = scope.resolve(_unquoted(hint))
+    if isinstance(meaning, Definition):
+        match meaning.node:
+            case ast.Constant(None):
+                return "()"
+            case ast.Subscript(base, inner) if last_name(base) in ("Tuple", "tuple"):
+                return f"({', '.join(_type(item, meaning.scope) for item in _members(inner))})"
+    return _type(hint, scope)
 
 
-def _results(hint: ast.expr | None) -> str:
-    match hint := _unquoted(hint):
-        case ast.Constant(None):
-            return "()"
-        case ast.Subscript(base) if last_name(base) in ("Tuple", "tuple"):
-            return f"({', '.join(map(_type, _members(hint.slice)))})"
-    return _type(hint)
-
-
-def _type(hint: ast.expr | None) -> str:
+def _type(hint: ast.AST | None, scope: Scope, depth: int = 0) -> str:
+    if depth > _MAX_DEPTH:
+        raise UnknownHintError
     match hint := _unquoted(hint):
         case ast.Subscript(base, inner) if last_name(base) in _LISTS:
-            return f"{_type(inner)}[]"
+            return f"{_type(inner, scope, depth + 1)}[]"
         case ast.Subscript(base, inner) if last_name(base) == "Optional":
-            return f"{_type(inner)}?"
+            return _type(inner, scope, depth + 1).removesuffix("?") + "?"
         case ast.Subscript(base, inner) if last_name(base) == "Union":
-            return _union(_members(inner))
+            return _union(_members(inner), scope, depth + 1)
         case ast.BinOp(_, ast.BitOr()):
-            return _union(_members(hint))
-    if last_name(hint) not in _SIMPLE:
-        raise UnknownHintError
-    return _SIMPLE[last_name(hint)]
+            return _union(_members(hint), scope, depth + 1)
+        case ast.IfExp(_, body, orelse):
+            return _first_known([Definition(scope, body), Definition(scope, orelse)], depth + 1)
+        case ast.Name() | ast.Attribute() if last_name(hint) in _SIMPLE:
+            return _SIMPLE[last_name(hint)]
+        case ast.Name() | ast.Attribute():
+            return _first_known(scope.meanings(hint), depth + 1)
+    raise UnknownHintError
 
 
-def _union(members: list[ast.expr]) -> str:
+def _first_known(meanings: list[Definition | str], depth: int) -> str:
+    """An alias may differ between configurations. Any of them gives a schema that is registered."""
+    for meaning in meanings:
+        if isinstance(meaning, Definition):
+            with suppress(UnknownHintError):
+                return _type(meaning.node, meaning.scope, depth)
+        elif simple := _SIMPLE.get(meaning.rpartition(".")[2]):
+            return simple
+    raise UnknownHintError
+
+
+def _union(members: list[ast.expr], scope: Scope, depth: int) -> str:
     given = [m for m in members if not (isinstance(m, ast.Constant) and m.value is None)]
-    types = set(map(_type, given))
+    types = {_type(member, scope, depth) for member in given}
     if types == {"SymInt", "float", "bool"}:
         types = {"Scalar"}
     if len(types) != 1:
         raise UnknownHintError
-    return types.pop() + ("?" if len(given) < len(members) else "")
+    return types.pop() if len(given) == len(members) else types.pop().removesuffix("?") + "?"
 
 
 def _members(node: ast.expr) -> list[ast.expr]:
@@ -115,7 +126,7 @@ def _members(node: ast.expr) -> list[ast.expr]:
     return node.elts if isinstance(node, ast.Tuple) else [node]
 
 
-def _unquoted(hint: ast.expr | None) -> ast.expr | None:
+def _unquoted(hint: ast.AST | None) -> ast.AST | None:
     if not (isinstance(hint, ast.Constant) and isinstance(hint.value, str)):
         return hint
     try:
@@ -124,18 +135,16 @@ def _unquoted(hint: ast.expr | None) -> ast.expr | None:
         raise UnknownHintError from error
 
 
-def _default(node: ast.expr | None, strings: Strings) -> str:
+def _default(node: ast.expr | None, scope: Scope) -> str:
     if node is None:
         return ""
-    node = strings.constants.get(node.id, node) if isinstance(node, ast.Name) else node
-    if (
-        isinstance(node, ast.Attribute)
-        and last_name(node.value) == "torch"
-        and node.attr in DTYPE_SYMBOLS
-    ):
-        return f"={node.attr}"
+    meaning = scope.resolve(node)
+    if isinstance(meaning, str) and meaning.removeprefix("torch.") in DTYPE_SYMBOLS:
+        return f"={meaning.removeprefix('torch.')}"
+    if not (isinstance(meaning, Definition) and isinstance(meaning.node, ast.expr)):
+        raise UnknownHintError
     try:
-        value = ast.literal_eval(node)
+        value = ast.literal_eval(meaning.node)
     except (ValueError, TypeError) as error:
         raise UnknownHintError from error
     if not isinstance(value, bool | int | float | str | None):

@@ -1,241 +1,214 @@
-"""Read the schemas that a Python file registers with `torch.library`. The file is never run."""
+"""Read the ops that Python files register with `torch.library`. No file is ever run."""
 
 import ast
-import io
 import re
-import tokenize
-import warnings
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
-from opgen.sources.contents import Contents, Problem, is_surely_schema
-from opgen.sources.op import Decorator, Site
-from opgen.sources.python.hints import (
-    Function,
-    UnknownHintError,
-    inferred_schema,
-    last_name,
-    why_not_written,
+from opgen.sources.contents import Contents
+from opgen.sources.python.declarations import Declarations, Statement
+from opgen.sources.python.interpreter import Interpreter, Wrappers, is_callable, may_register
+from opgen.sources.python.modules import Module, Modules, Scope
+from opgen.sources.python.registrations import LIBRARIES, REGISTRARS
+from opgen.sources.python.syntax import Function, callee_name, comments, dotted, last_name, touches
+from opgen.sources.python.values import (
+    UNKNOWN,
+    Arguments,
+    Closure,
+    Frame,
+    Library,
+    Value,
 )
-from opgen.sources.python.strings import Strings
-from opgen.sources.text import Literal, SourceFile, Span, joined
+from opgen.sources.text import SourceFile, Span
+from opgen.sources.wrappers import Wrapper
 
-_DECORATORS = ("custom_op", "triton_op")
-# One pattern for each word, since a pattern that begins with a fixed word is searched far faster.
-_MAY_DECLARE = [re.compile(r"define(?:\s*\(| as )"), re.compile("mutates_args")]
-_LIBRARIES = ("Library", "_scoped_library")
+# A file is parsed only if it has one of these words, in this setting, or a wrapper's name.
+_SIGNS = {
+    "define": re.compile(r"define(?:\s*\(| as )"),
+    "mutates_args": re.compile("mutates_args"),
+    "op_func": re.compile(r"op_func\s*="),
+    "register_custom_op": re.compile(r"register_custom_op\b"),
+    "impl(": re.compile(r"impl\((?<=[.@]impl\()"),
+    "register_kernel(": re.compile(r"register_kernel\((?<=\.register_kernel\()"),
+}
+_WORDS = frozenset({*REGISTRARS, *LIBRARIES, "mutates_args", "op_func"})
+_MAX_WRAPPER_DEPTH = 6
 
 
-def read_python(file: SourceFile, namespace: str = "") -> Contents:
-    if not any(pattern.search(file.text) for pattern in _MAY_DECLARE):
-        return Contents(file)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(file.text)
-        return _Reader(file, tree, namespace).read()
-    except SyntaxError as error:
-        reason = f"line {error.lineno or 1}: {error.msg}"
-    except ValueError as error:
-        reason = str(error)
-    except (RecursionError, MemoryError):
-        reason = "it nests too deeply"
-    return Contents(file, skipped=reason if re.search("torch|[Ll]ib", file.text) else None)
+def read_python(
+    files: Sequence[tuple[SourceFile, str]], configured: Iterable[Wrapper] = ()
+) -> list[Contents]:
+    """Read the files together, since one may hold the wrapper that another calls.
+
+    Each file comes with the namespace of those of its ops that have none.
+    """
+    modules = Modules(file for file, _ in files).all
+    wrappers = Wrappers({wrapper.call: wrapper for wrapper in configured})
+    wrappers.names = new = set(wrappers.configured)
+    readers: dict[Module, _Reader] = {}
+    for depth in range(_MAX_WRAPPER_DEPTH):
+        found = set()
+        for module, (file, namespace) in zip(modules, files, strict=True):
+            if _mentions(file.text, new) or (not depth and _has_sign(file.text)):
+                readers[module] = _Reader(module, namespace, wrappers)
+                found |= readers[module].read()
+        if not (new := found - wrappers.names):
+            break
+        wrappers.names = wrappers.names | new
+    return [readers[m].finish() if m in readers else Contents(m.file) for m in modules]
+
+
+def _has_sign(text: str) -> bool:
+    return any(word in text and pattern.search(text) for word, pattern in _SIGNS.items())
+
+
+def _mentions(text: str, names: Iterable[str]) -> bool:
+    return any(name in text and re.search(rf"{name}\b(?<!\w{name})", text) for name in names)
 
 
 class _Reader:
-    def __init__(self, file: SourceFile, tree: ast.Module, namespace: str) -> None:
-        self.file, self.tree, self.namespace = file, tree, namespace
-        self.contents, self.strings = Contents(file), Strings(file, tree)
-        self.libraries: dict[str, str] = {}
-        self.imported: dict[str, str] = {}
-        self.functions: dict[str, Function] = {}
-        self.decorated: dict[ast.expr, Function] = {}
-        self.decorator_names: set[str] = set()
-        self.scope = ""
+    def __init__(self, module: Module, namespace: str, wrappers: Wrappers) -> None:
+        self.module, self.wrappers = module, wrappers
+        self.declarations = Declarations(Contents(module.file), namespace)
+        text = module.file.text
+        self.names = {*REGISTRARS, *(name for name in wrappers.names if name in text)}
+        self.libraries: dict[str, Library] = {}
+        self.exported: set[str] = set()
+        self.unread: list[Statement] = []
 
-    def read(self) -> Contents:
-        for node, scope in _walk(self.tree, str(self.file.path)):
-            self.scope = scope
+    def read(self) -> set[str]:
+        """Read the file, and return the names of the wrappers that it defines."""
+        try:
+            self._note_aliases()
+            for node, scope, block in self._walk():
+                self._visit(node, scope, block)
+        except RecursionError:
+            self.declarations.contents.skipped = "it nests too deeply"
+        return self.exported
+
+    def finish(self) -> Contents:
+        """A wrapper's own registration is not counted as unread if a caller has supplied it."""
+        contents, file = self.declarations.contents, self.module.file
+        for statement in self.unread:
+            if statement.node not in self.wrappers.reached:
+                contents.count_unread(statement.span, statement.extent)
+        if re.search("torch|[Ll]ib|custom_op", file.text):
+            contents.skipped = contents.skipped or self.module.parsed[1]
+        if "opgen:" in file.text:
+            contents.comments += comments(file)
+        return contents
+
+    def _note_aliases(self) -> None:
+        """Find the other names that the file gives to a function that registers."""
+        for node, scope, _ in self._walk():
             match node:
-                case ast.ImportFrom(module, names) if (module or "").startswith("torch"):
-                    self.imported |= {alias.asname or alias.name: alias.name for alias in names}
-                case (
-                    ast.Assign([target], value)
-                    | ast.AnnAssign(target, _, value)
-                    | ast.withitem(value, target)
-                ):
-                    self.note_library(target, value)
-                    if value and self.called(value) in _DECORATORS:
-                        self.decorator_names.add(_dotted(target))
-                case ast.FunctionDef() | ast.AsyncFunctionDef():
-                    self.functions[node.name] = node
-                    self.decorated |= dict.fromkeys(node.decorator_list, node)
-                case ast.Call(function) if self.called(function) == "define":
-                    self.define(node)
-                case ast.Call() if mutates := _argument(node, None, "mutates_args"):
-                    self.custom_op(node, mutates)
-        if "opgen:" in self.file.text:
-            self.contents.comments += _comments(self.file)
-        return self.contents
+                case ast.ImportFrom(_, aliases):
+                    self.names |= {a.asname for a in aliases if a.asname and self._is_known(a.name)}
+                case ast.Assign([ast.Name(name)], value) if self._is_alias(value, scope):
+                    self.names.add(name)
+                    self.exported |= set() if scope.parent else {name}
 
-    def called(self, function: ast.expr) -> str:
-        name = last_name(function)
-        return self.imported.get(name, name) if isinstance(function, ast.Name) else name
+    def _is_known(self, name: str) -> bool:
+        return name in self.names or name in LIBRARIES or name.endswith("register_custom_op")
 
-    def library_namespace(self, node: ast.expr | None) -> str | None:
-        """None if the expression is not known to be a `Library`, and empty if its name is not."""
-        if isinstance(node, ast.Call) and self.called(node.func) in _LIBRARIES:
-            name = self.strings.literal(_argument(node, 0, "ns"))
-            return name.value if name else ""
-        return self.libraries.get(_dotted(node))
+    def _is_alias(self, value: ast.expr, scope: Scope) -> bool:
+        if isinstance(value, ast.IfExp):
+            return self._is_alias(value.body, scope) or self._is_alias(value.orelse, scope)
+        if isinstance(value, ast.Call) and last_name(value.func) == "partial" and value.args:
+            return self._is_known(last_name(value.args[0])) or may_register(value)
+        return last_name(value) != "impl" and self._is_known(last_name(value))
 
-    def note_library(self, target: ast.expr | None, value: ast.expr | None) -> None:
-        namespace = self.library_namespace(value)
-        if namespace is None:
-            self.libraries.pop(_dotted(target), None)
-        elif _dotted(target):
-            self.libraries[_dotted(target)] = namespace
-
-    def define(self, call: ast.Call) -> None:
-        receiver = call.func.value if isinstance(call.func, ast.Attribute) else None
-        namespace, owner = self.library_namespace(receiver), _dotted(receiver)
-        first, second = _argument(call, 0, "qualname"), _argument(call, 1, "schema")
-        is_function = owner.endswith("library") or last_name(call.func) in self.imported
-        if namespace is None and is_function and first and second:
-            # `define("ns::name", "(Tensor x) -> Tensor")`, or the older `define(lib, schema)`.
-            namespace = self.library_namespace(first)
-            parts = [first, second] if namespace is None else [second]
-            self.declare(call, list(map(self.strings.literal, parts)), namespace or "")
-            return
-        schema = _argument(call, 0, "schema")
-        if schema and (namespace is not None or self.passes_for_schema(schema, owner)):
-            self.declare(call, [self.strings.literal(schema)], namespace or "", owner)
-
-    def passes_for_schema(self, node: ast.expr, owner: str) -> bool:
-        """Many things have a `define`, and an imported library is not known to be one."""
-        if literal := self.strings.literal(node):
-            return is_surely_schema(literal.value)
-        return ") ->" in self.strings.span(node).text or "lib" in owner.lower()
-
-    def custom_op(self, call: ast.Call, mutates: ast.expr) -> None:
-        """torch's decorator, or a project's own wrapper, which takes `mutates_args` too."""
-        called, schema = self.called(call.func), _argument(call, None, "schema")
-        name = self.strings.literal(_argument(call, 0, "name"))
-        if called == "infer_schema":  # Its result goes to `define`, where it is counted.
-            return
-        if called not in _DECORATORS and _dotted(call.func) not in self.decorator_names:
-            # Only running the wrapper shows what it declares. Its own body just hands that on.
-            if last_name(mutates) != "mutates_args":
-                self.declare(call, [None])
-            return
-        passed = last_name(_argument(call, 1, "fn"))
-        function = self.decorated.get(call) or self.functions.get(passed)
-        inferred = schema is None or (isinstance(schema, ast.Constant) and schema.value is None)
-        parts = [name, self.strings.literal(schema)]
-        if inferred and name and function:
-            with suppress(UnknownHintError):
-                written = self.written(mutates, function, name)
-                parts = [inferred_schema(name, function, written, self.tags(call), self.strings)]
-        has_autograd = self.has_autograd(function.name if function else "", name)
-        decorator = Decorator(self.strings.span(mutates), inferred, has_autograd)
-        self.declare(call, parts, decorator=decorator)
-
-    def has_autograd(self, function: str, op: Literal | None) -> bool:
-        """`f.register_autograd(...)`, or `register_autograd` given the function or the name."""
-        either = f"(?:{re.escape(function)}|{re.escape(op.value if op else function)})"
-        pattern = rf"\b{either}\.register_autograd|register_autograd\(\s*['\"]?{either}\b"
-        return "register_autograd" in self.file.text and bool(re.search(pattern, self.file.text))
-
-    def written(self, mutates: ast.expr, function: Function, op: Literal) -> list[str] | None:
-        if isinstance(mutates, ast.Name):
-            mutates = self.strings.constants.get(mutates.id, mutates)
-        if isinstance(mutates, ast.Constant) and mutates.value == "unknown":
-            return None
-        match mutates:
-            case ast.Tuple(items) | ast.List(items) | ast.Set(items):
-                names = [self.strings.literal(item) for item in items]
-            case ast.Dict([]) | ast.Call(ast.Name("set" | "tuple" | "list"), []):
-                names = []
-            case _:
-                raise UnknownHintError
-        if None in names:
-            raise UnknownHintError
-        for name in filter(None, names):
-            if objection := why_not_written(name.value, function):
-                message = f"mutates_args names `{name.value}`, which {objection}"
-                self.contents.problems.append(
-                    Problem("invalid-schema", message, name.span(), op.value)
+    def _walk(self) -> Iterator[tuple[ast.AST, Scope, str]]:
+        """In source order, each node on a line of interest, and a name for its block."""
+        file = self.module.file
+        lines = set()
+        for word in {*_WORDS, *self.names, "register_custom_op"}:
+            starts = (found.start() for found in re.finditer(rf"{word}\b", file.text))
+            lines.update(file.position(start)[0] for start in starts)
+        wanted = sorted(lines)
+        pending: list[tuple[ast.AST, Scope, str]] = [
+            (self.module.scope.node, self.module.scope, "")
+        ]
+        while pending:
+            node, scope, block = pending.pop()
+            yield node, scope, block
+            if isinstance(node, ast.Call) and self._may_register(node):
+                continue
+            children = []
+            for name, value in ast.iter_fields(node):
+                items = value if isinstance(value, list) else [value]
+                inner = scope, block
+                if items and isinstance(items[0], ast.stmt) and not isinstance(node, ast.Module):
+                    own = scope.inner(node) if isinstance(node, Function | ast.ClassDef) else scope
+                    inner = own, f"{file.path}:{items[0].lineno}"
+                children += (
+                    (item, *inner)
+                    for item in items
+                    if isinstance(item, ast.AST)
+                    and name != "decorator_list"
+                    and (not isinstance(item, ast.expr | ast.stmt) or touches(item, wanted))
                 )
-        return [name.value for name in names if name]
+            pending += reversed(children)
 
-    def declare(
-        self,
-        call: ast.Call,
-        parts: list[Literal | None],
-        namespace: str = "",
-        library: str = "",
-        **details: Any,
-    ) -> None:
-        extent = self.strings.span(call)
-        if function := self.decorated.get(call):  # A waiver may stand anywhere in its header.
-            header_end = self.strings.span(function.returns or function.body[0]).start
-            first = self.strings.span(function.decorator_list[0]).start
-            extent = Span(self.file, first, header_end)
-        known = [part for part in parts if part]
-        if len(known) < len(parts):
-            self.contents.count_unread(self.strings.span(call), extent)
-            return
-        literal = joined(known)
-        # An op whose library is unknown is compared only with those of the same variable.
-        is_placed = namespace or "::" in literal.value.partition("(")[0]
-        site = Site("" if is_placed else f"{self.file.path}:{library}", self.scope)
-        self.contents.declare(
-            literal, namespace or self.namespace, extent, tags=self.tags(call), site=site, **details
-        )
+    def _may_register(self, node: ast.expr) -> bool:
+        name = callee_name(node)
+        if name in self.names or name.endswith("register_custom_op"):
+            return True
+        return isinstance(node, ast.Call) and name != "partial" and may_register(node)
 
-    def tags(self, call: ast.Call) -> frozenset[str]:
-        """The tags that the call gives, itself or through constants."""
-        given = _argument(call, None, "tags")
-        names = (n.id for n in (ast.walk(given) if given else ()) if isinstance(n, ast.Name))
-        values = filter(None, [given, *map(self.strings.constants.get, names)])
-        attributes = (
-            n for value in values for n in ast.walk(value) if isinstance(n, ast.Attribute)
-        )
-        return frozenset(n.attr for n in attributes if last_name(n.value) == "Tag")
+    def _visit(self, node: ast.AST, scope: Scope, block: str) -> None:
+        match node:
+            case (
+                ast.Assign([target], value)
+                | ast.AnnAssign(target, _, value)
+                | ast.withitem(value, target)
+            ) if isinstance(value, ast.Call) and dotted(target):
+                if callee_name(value) in (*LIBRARIES, *self.names - set(REGISTRARS)):
+                    library = self._interpreter(scope.span(value)).evaluate(value, Frame(scope))
+                    if isinstance(library, Library):
+                        self.libraries[dotted(target)] = library
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                for decorator in filter(self._may_register, node.decorator_list):
+                    self._read(Statement(decorator, scope, block, node))
+            case ast.Call() if self._may_register(node):
+                self._read(Statement(node, scope, block))
 
+    def _interpreter(self, anchor: Span) -> Interpreter:
+        return Interpreter(anchor, self.libraries, self.wrappers, self.names | self.wrappers.names)
 
-def _walk(tree: ast.Module, path: str) -> Iterator[tuple[ast.AST, str]]:
-    """Each node in source order, with a name for its block of statements. The module's is empty."""
-    pending: list[tuple[ast.AST, str]] = [(node, "") for node in reversed(tree.body)]
-    while pending:
-        node, scope = pending.pop()
-        yield node, scope
-        children = []
-        for _, value in ast.iter_fields(node):
-            items = value if isinstance(value, list) else [value]
-            is_block = bool(items) and isinstance(items[0], ast.stmt)
-            inner = f"{path}:{items[0].lineno}" if is_block else scope
-            children += [(item, inner) for item in items if isinstance(item, ast.AST)]
-        pending += reversed(children)
+    def _read(self, statement: Statement) -> None:
+        node, scope, _, decorated = statement
+        callee = node
+        while isinstance(callee, ast.Call):
+            callee = callee.func
+        interpreter = self._interpreter(scope.span(callee))
+        interpreter.pending.add(node)
+        result = interpreter.evaluate(node, Frame(scope))
+        function: Value = Closure(scope, decorated) if decorated else UNKNOWN
+        if decorated and node is callee:
+            interpreter.apply_named(last_name(node), result, Arguments([function]))
+        elif is_callable(result) and not interpreter.made.ops:
+            interpreter.apply(result, Arguments([function]))
+        for kernel in interpreter.made.kernels:
+            self.declarations.implement(kernel)
+        self._declare(statement, interpreter)
 
-
-def _argument(call: ast.Call, position: int | None, name: str) -> ast.expr | None:
-    if position is not None and position < len(call.args):
-        return call.args[position]
-    return next((keyword.value for keyword in call.keywords if keyword.arg == name), None)
-
-
-def _dotted(node: ast.expr | None) -> str:
-    if isinstance(node, ast.Attribute):
-        return f"{_dotted(node.value)}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else ""
-
-
-def _comments(file: SourceFile) -> Iterator[Span]:
-    lines = io.StringIO(file.text, newline=None)
-    with suppress(tokenize.TokenError, SyntaxError):
-        for token in tokenize.generate_tokens(lines.readline):
-            if token.type == tokenize.COMMENT and (found := re.search(r"#\s*opgen:", token.string)):
-                start = file.line_starts[token.start[0] - 1] + token.start[1]
-                yield Span(file, start + found.start(), start + len(token.string))
+    def _declare(self, statement: Statement, interpreter: Interpreter) -> None:
+        wrapper = self.wrappers.configured.get(callee_name(statement.node))
+        keyword = wrapper.mutates_args if wrapper else ""
+        keyword = keyword if keyword and isinstance(keyword, str) else "mutates_args"
+        # A wrapper may register an op in one of several ways, according to the release of torch.
+        ways = {found.name or id(found): found for found in reversed(interpreter.made.ops)}
+        unknown = [
+            found
+            for found in reversed(ways.values())
+            if not self.declarations.declare(found, statement, keyword)
+        ]
+        if ways and not unknown:
+            self.wrappers.settled.add(statement.node)
+        if any(found.is_sure or ") ->" in statement.span.text for found in unknown):
+            self.unread.append(statement)
+            scope = statement.scope
+            while scope.parent and scope.parent.parent:
+                scope = scope.parent
+            if interpreter.needs_caller and not isinstance(scope.node, ast.Module):
+                self.exported.add(scope.node.name)

@@ -1,0 +1,177 @@
+"""Turn what a Python statement registers into ops, each placed in the statement's file."""
+
+import ast
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from opgen.sources.contents import Contents, Extent, Problem
+from opgen.sources.op import Decorator, Op, Site, qualified
+from opgen.sources.python.evaluator import function_of
+from opgen.sources.python.hints import UnknownHintError, inferred_schema, why_not_written
+from opgen.sources.python.modules import Scope
+from opgen.sources.python.registrations import Kernel, Registration
+from opgen.sources.python.syntax import Function, name_of, placed
+from opgen.sources.python.values import UNKNOWN, External, Inferred, Items, Library, Value, sliced
+from opgen.sources.text import Literal, Span
+
+_AUTOGRAD = re.compile(r"""register_autograd(?:\(\s*['"]?([\w:.]+))?""")
+
+
+class PythonKernel(NamedTuple):
+    """A function that implements an op. The op is given itself, by name, or by another kernel."""
+
+    op: Op | str | Function
+    scope: Scope
+    function: Function
+
+
+class Statement(NamedTuple):
+    """A call or a decorator that may register ops. `block` names the statements round it."""
+
+    node: ast.expr
+    scope: Scope
+    block: str
+    decorated: Function | None = None
+
+    @property
+    def span(self) -> Span:
+        return self.scope.span(self.node)
+
+    @property
+    def extent(self) -> Span:
+        """A waiver may stand anywhere in the header of a decorated function."""
+        return _header(self.scope, self.decorated) if self.decorated else self.span
+
+
+@dataclass
+class Declarations:
+    """`namespace` is for the ops whose library has no known one."""
+
+    contents: Contents
+    namespace: str
+
+    def declare(self, found: Registration, statement: Statement, keyword: str) -> bool:
+        """Add the op, and say whether its schema is known. `keyword` names the written list."""
+        literal = found.schema
+        if isinstance(literal, Inferred):
+            found = found._replace(function=literal.function, mutates_args=literal.mutates_args)
+            literal = self._infer(literal, statement)
+        if not isinstance(literal, Literal):
+            return False
+        namespace = found.library.namespace if isinstance(found.library, Library) else ""
+        if (prefix := re.match(r"(\w+)::\w", literal.value)) and not _is_spelt(literal, prefix[0]):
+            namespace, literal = prefix[1], sliced(literal, prefix.end() - 1)
+        # An op whose library is unknown is compared only with those of the same variable.
+        is_placed = namespace or "::" in literal.value.partition("(")[0]
+        site = Site("" if is_placed else f"{literal.file.path}:{found.owner}", statement.block)
+        ops, function = self.contents.ops, function_of(found.function)
+        count = len(ops)
+        name = self.contents.declare(
+            literal,
+            namespace or self.namespace,
+            statement.extent,
+            tags=_tags(found.tags),
+            site=site,
+            decorator=self._decorator(found, literal, statement, keyword),
+        )
+        if function and len(ops) > count:
+            self.contents.python_kernels.append(PythonKernel(ops[-1], *function))
+            if function[0].module.file is literal.file and not statement.decorated:
+                self.contents.extents.append(Extent(name, _header(*function)))
+        return True
+
+    def implement(self, kernel: Kernel) -> None:
+        function, custom_op = function_of(kernel.function), function_of(kernel.op)
+        assert function
+        if custom_op:
+            self.contents.python_kernels.append(PythonKernel(custom_op[1], *function))
+        elif isinstance(kernel.op, Literal):
+            namespace = kernel.library.namespace if isinstance(kernel.library, Library) else ""
+            name = kernel.op.value
+            name = name if "::" in name else qualified(namespace or self.namespace, name)
+            self.contents.python_kernels.append(PythonKernel(name, *function))
+
+    def _infer(self, schema: Inferred, statement: Statement) -> Literal | None:
+        if not (found := function_of(schema.function)):
+            return None
+        (scope, function), name = found, schema.name
+        if name is None:
+            name = name_of(scope.module.file, function)
+            name = name if name.file is self.contents.file else placed(name.value, statement.span)
+        if isinstance(name, Literal) and name.value:
+            with suppress(UnknownHintError):
+                written = self._written(schema.mutates_args, scope, function, name)
+                return inferred_schema(name, function, scope, written, _tags(schema.tags))
+        return None
+
+    def _written(
+        self, mutates_args: Value, scope: Scope, function: Function, op: Literal
+    ) -> list[str] | None:
+        if isinstance(mutates_args, Literal) and mutates_args.value == "unknown":
+            return None
+        items = Items() if mutates_args is None else mutates_args
+        if not isinstance(items, Items):
+            raise UnknownHintError
+        names = [name for name in items.values if isinstance(name, Literal)]
+        if len(names) < len(items.values):
+            raise UnknownHintError
+        for name in names:
+            if objection := why_not_written(name.value, function, scope):
+                message = f"mutates_args names `{name.value}`, which {objection}"
+                problem = Problem("invalid-schema", message, name.span(), op.value)
+                self.contents.problems.append(problem)
+        return [name.value for name in names]
+
+    def _decorator(
+        self, found: Registration, literal: Literal, statement: Statement, keyword: str
+    ) -> Decorator | None:
+        if found.mutates_args is UNKNOWN:
+            return None
+        function = function_of(found.function)
+        names = {literal.value.partition("(")[0].rpartition("::")[2], function and function[1].name}
+        details = isinstance(found.schema, Inferred), not names.isdisjoint(self._with_autograd)
+        call = statement.node
+        while isinstance(call, ast.Call) and isinstance(call.func, ast.Call):
+            call = call.func
+        for given in call.keywords if isinstance(call, ast.Call) else ():
+            if given.arg == keyword or "mutat" in (given.arg or ""):
+                return Decorator(statement.scope.span(given.value), *details)
+        span = found.mutates_args.span if isinstance(found.mutates_args, Items) else None
+        if span and statement.span.holds(span):
+            return Decorator(span, *details)
+        last = [*call.args, *(k.value for k in call.keywords)] if isinstance(call, ast.Call) else []
+        end = max((statement.scope.span(node).end for node in last), default=None)
+        if end:
+            return Decorator(Span(literal.file, end, end), *details, f", {keyword}={{}}")
+        end = statement.scope.span(call).end
+        if isinstance(call, ast.Call):
+            return Decorator(Span(literal.file, end - 1, end - 1), *details, f"{keyword}={{}}")
+        return Decorator(Span(literal.file, end, end), *details, f"({keyword}={{}})")
+
+    @cached_property
+    def _with_autograd(self) -> set[str]:
+        """The names in `f.register_autograd(...)` and in `register_autograd("ns::f", ...)`."""
+        text, names = self.contents.file.text, set()
+        for found in _AUTOGRAD.finditer(text):
+            line = text[self.contents.file.line_start(found.start()) : found.start()]
+            names.update(re.findall(r"(\w+)\.$", line[-200:]), re.findall(r"\w+", found[1] or ""))
+        return names
+
+
+def _is_spelt(literal: Literal, prefix: str) -> bool:
+    """Whether the prefix stands in one piece in the file, and so is where a finding belongs."""
+    return literal.span(0, len(prefix)).text == prefix
+
+
+def _header(scope: Scope, function: Function) -> Span:
+    start = scope.span(next(iter(function.decorator_list), function)).start
+    return Span(scope.module.file, start, scope.span(function.returns or function.body[0]).start)
+
+
+def _tags(value: Value) -> frozenset[str]:
+    values = value.values if isinstance(value, Items) else [value]
+    names = (each.name.split(".") for each in values if isinstance(each, External))
+    return frozenset(name[-1] for name in names if name[-2:-1] == ["Tag"])

@@ -1,0 +1,214 @@
+"""Work out the value of a Python expression from the source alone."""
+
+import ast
+from collections.abc import Mapping
+
+from opgen.sources.python.modules import Definition, Meaning, Scope
+from opgen.sources.python.syntax import Function, dotted, name_of, placed, string_pieces
+from opgen.sources.python.values import (
+    UNKNOWN,
+    Arguments,
+    Closure,
+    External,
+    Frame,
+    Instance,
+    Items,
+    Library,
+    Method,
+    Partial,
+    Unknown,
+    Value,
+    added,
+    either,
+    formatted,
+    truth,
+)
+from opgen.sources.text import Literal, Span
+
+_MAX_STEPS = 20_000
+_LIBRARY_METHODS = ("define", "impl")
+
+
+class Evaluator:
+    """Evaluates the expressions that one statement leads to. A subclass says what a call does.
+
+    Every string that it gives lies in the file of `anchor`: one from a wrapper's body, or from
+    another file, stands on the anchor itself. `libraries` are the file's own, by their variables.
+    `needs_caller` is set once a value has depended on a parameter of the function round the anchor.
+    """
+
+    def __init__(self, anchor: Span, libraries: Mapping[str, Library]) -> None:
+        self.anchor, self.libraries = anchor, libraries
+        self.needs_caller = False
+        self.steps = 0
+        self.pending: set[ast.AST] = set()
+
+    def call(self, node: ast.Call, frame: Frame) -> Value:
+        raise NotImplementedError
+
+    def assigned(self, node: ast.expr, frame: Frame) -> Value:
+        """The value of an expression that was assigned to a name elsewhere."""
+        return self.evaluate(node, frame)
+
+    def evaluate(self, node: ast.expr | None, frame: Frame) -> Value:
+        self.steps += 1
+        if self.steps > _MAX_STEPS:
+            return UNKNOWN
+        match node:
+            case ast.Constant(str()) | ast.JoinedStr():
+                return self._string(node, frame)
+            case ast.Constant(bool() | int() | None as constant):
+                return constant
+            case ast.Name() | ast.Attribute():
+                return self._named(node, frame)
+            case ast.Call():
+                return self.call(node, frame)
+            case ast.Tuple(items) | ast.List(items) | ast.Set(items):
+                values = tuple(self.evaluate(item, frame) for item in items)
+                return Items(values, frame.scope.span(node))
+            case ast.Dict([]):
+                return Items((), frame.scope.span(node))
+            case ast.BinOp(left, ast.Add(), right):
+                return added(self.evaluate(left, frame), self.evaluate(right, frame))
+            case ast.IfExp(test, body, orelse):
+                holds = truth(self.evaluate(test, frame))
+                if holds is None:
+                    return either(self.evaluate(body, frame), self.evaluate(orelse, frame))
+                return self.evaluate(body if holds else orelse, frame)
+            case ast.BoolOp():
+                return self._boolean(node, frame)
+            case ast.UnaryOp(ast.Not(), operand):
+                holds = truth(self.evaluate(operand, frame))
+                return UNKNOWN if holds is None else not holds
+            case ast.Compare(left, [ast.Is() | ast.IsNot() as operator], [ast.Constant(None)]):
+                value = self.evaluate(left, frame)
+                if not isinstance(value, Unknown | External):
+                    return (value is None) == isinstance(operator, ast.Is)
+        return UNKNOWN
+
+    def arguments(self, call: ast.Call, frame: Frame) -> Arguments:
+        positional: list[Value] = []
+        keywords: dict[str, Value] = {}
+        is_complete = True
+        for node in call.args:
+            if not isinstance(node, ast.Starred):
+                positional.append(self.evaluate(node, frame))
+            elif isinstance(items := self.evaluate(node.value, frame), Items):
+                positional += items.values
+            else:
+                is_complete = False
+                break
+        for keyword in call.keywords:
+            value = self.evaluate(keyword.value, frame)
+            if keyword.arg:
+                keywords[keyword.arg] = value
+            elif isinstance(value, Arguments):
+                keywords |= value.keywords
+                is_complete &= value.is_complete
+            else:
+                is_complete = False
+        return Arguments(positional, keywords, is_complete)
+
+    def attribute(self, owner: Value, node: ast.Attribute) -> Value:
+        match owner:
+            case Closure(scope, ast.FunctionDef() as function) if node.attr == "__name__":
+                return self._local(name_of(scope.module.file, function))
+            case Closure() if node.attr == "register_kernel":  # It is a `custom_op`.
+                return Partial(External("torch.library.register_kernel"), Arguments([owner]))
+            case Instance() if node.attr in owner.attributes:
+                return owner.attributes[node.attr]
+            case Instance(Closure(scope, ast.ClassDef() as class_)):
+                method = scope.inner(class_).bindings.get(node.attr, [None])[-1]
+                if isinstance(method, ast.FunctionDef) and not method.decorator_list:
+                    return Partial(Closure(scope.inner(class_), method), Arguments([owner]))
+            case Library() if node.attr in ("ns", "name") and owner.namespace:
+                return placed(owner.namespace, self.anchor)
+        if node.attr in _LIBRARY_METHODS:
+            return Method(owner, node.attr, dotted(node.value))
+        return UNKNOWN
+
+    def _boolean(self, node: ast.BoolOp, frame: Frame) -> Value:
+        for operand in node.values[:-1]:
+            value = self.evaluate(operand, frame)
+            if truth(value) is None:
+                return UNKNOWN
+            if truth(value) == isinstance(node.op, ast.Or):
+                return value
+        return self.evaluate(node.values[-1], frame)
+
+    def _string(self, node: ast.Constant | ast.JoinedStr, frame: Frame) -> Value:
+        file, is_here = frame.scope.module.file, self._is_here(frame)
+        if isinstance(node, ast.Constant) and not is_here:
+            return placed(str(node.value), self.anchor)
+        fields = [
+            self.evaluate(part.value, frame)
+            if part.conversion < 0 and not part.format_spec
+            else UNKNOWN
+            for part in getattr(node, "values", ())
+            if isinstance(part, ast.FormattedValue)
+        ]
+        pieces = [
+            (piece if is_here else placed(piece.value, self.anchor), has_fields)
+            for piece, has_fields in string_pieces(file, node)
+        ]
+        return formatted(pieces, fields)
+
+    def _is_here(self, frame: Frame) -> bool:
+        return frame.scope.module.file is self.anchor.file and not frame.is_wrapper
+
+    def _local(self, literal: Literal) -> Literal:
+        return literal if literal.file is self.anchor.file else placed(literal.value, self.anchor)
+
+    def _named(self, node: ast.Name | ast.Attribute, frame: Frame) -> Value:
+        name = dotted(node)
+        if name in self.libraries and self._is_here(frame):
+            return self.libraries[name]
+        owner: Frame | None = frame
+        while owner and name.partition(".")[0] not in owner.variables:
+            owner = owner.parent
+        if owner and isinstance(node, ast.Name):
+            return owner.variables[name]
+        value = UNKNOWN if owner or not name else self._meant(frame.scope.meanings(node), frame)
+        if isinstance(node, ast.Attribute) and isinstance(value, Unknown | External):
+            member = self.attribute(self.evaluate(node.value, frame), node)
+            if not (member is UNKNOWN or is_torch_function(value)):
+                return member
+        return value
+
+    def _meant(self, meanings: list[Meaning], frame: Frame) -> Value:
+        """A name may be bound to a stand-in as well, for when torch is old or absent."""
+        # In `f = register(f)`, the argument is the earlier `f`.
+        others = (m for m in meanings if isinstance(m, str) or m.node not in self.pending)
+        values = [self._defined(meaning, frame) for meaning in others]
+        if real := [v for v in values if is_torch_function(v) or isinstance(v, Library)]:
+            values = real
+        result = values[0] if values else UNKNOWN
+        for value in values[1:]:
+            result = either(result, value)
+        return result
+
+    def _defined(self, meaning: Meaning, frame: Frame) -> Value:
+        match meaning:
+            case str():
+                return External(meaning)
+            case Definition(scope, ast.FunctionDef() | ast.ClassDef() as node):
+                return Closure(scope, node)
+            case Definition(scope, ast.arg()):
+                self.needs_caller |= not frame.is_wrapper
+            case Definition(scope, ast.expr() as node):
+                self.pending.add(node)
+                value = self.assigned(node, Frame(scope, is_wrapper=frame.is_wrapper))
+                self.pending.remove(node)
+                return value
+        return UNKNOWN
+
+
+def is_torch_function(value: Value) -> bool:
+    """`torch.library.define` is a function, and `library.define` may be a library's method."""
+    return isinstance(value, External) and value.name.startswith("torch.")
+
+
+def function_of(value: Value) -> tuple[Scope, Function] | None:
+    if isinstance(value, Closure) and not isinstance(value.node, ast.ClassDef):
+        return value.scope, value.node
+    return None

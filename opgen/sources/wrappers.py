@@ -1,0 +1,37 @@
+"""The `wrappers` setting: a project's own functions that register ops."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from opgen.sources.spelling import did_you_mean
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    """Which argument of `call` gives each part of an op: a keyword, or a position from 0.
+
+    A part that is left empty is looked for under its usual keywords.
+    """
+
+    call: str
+    namespace: str = ""
+    name: str | int = ""
+    function: str | int = ""
+    mutates_args: str | int = ""
+
+
+def parse_wrapper(table: Any) -> Wrapper:
+    """Raises `ValueError`, whose message continues a sentence about the setting."""
+    table = {"call": table} if isinstance(table, str) else table
+    if not isinstance(table, dict) or "call" not in table:
+        raise ValueError("must list names, or tables with the key `call`")
+    keys = [each.name for each in fields(Wrapper)]
+    for key, value in table.items():
+        if key not in keys:
+            raise ValueError(f"has the unknown key `{key}`{did_you_mean(key, keys)}")
+        may_be_position = key not in ("call", "namespace")
+        is_position = may_be_position and type(value) is int and value >= 0
+        is_name = isinstance(value, str) and all(map(str.isidentifier, value.split(".")))
+        if not (is_name or is_position):
+            raise ValueError(f"needs a name{' or a position' * may_be_position} for `{key}`")
+    return Wrapper(**table | {"call": table["call"].rpartition(".")[2]})

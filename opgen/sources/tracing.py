@@ -13,3 +13,7 @@ def traced_writes(registry: Registry) -> Iterator[TracedWrite]:
         from opgen.sources.cpp.writes import cpp_writes
 
         yield from cpp_writes(registry)
+    if any(contents.python_kernels for contents in registry.files):
+        from opgen.sources.python.tracing.kernels import python_writes
+
+        yield from python_writes(registry)

@@ -154,7 +154,7 @@ class Declarations:
     @cached_property
     def _with_autograd(self) -> set[str]:
         """The names in `f.register_autograd(...)` and in `register_autograd("ns::f", ...)`."""
-        text, names = self.contents.file.text, set()
+        text, names = self.contents.file.text, set[str]()
         for found in _AUTOGRAD.finditer(text):
             line = text[self.contents.file.line_start(found.start()) : found.start()]
             names.update(re.findall(r"(\w+)\.$", line[-200:]), re.findall(r"\w+", found[1] or ""))

@@ -120,7 +120,7 @@ class _Reader:
     def _walk(self) -> Iterator[tuple[ast.AST, Scope, str]]:
         """In source order, each node on a line of interest, and a name for its block."""
         file = self.module.file
-        lines = set()
+        lines: set[int] = set()
         for word in {*_WORDS, *self.names, "register_custom_op"}:
             starts = (found.start() for found in re.finditer(rf"{word}\b", file.text))
             lines.update(file.position(start)[0] for start in starts)
@@ -133,7 +133,7 @@ class _Reader:
             yield node, scope, block
             if isinstance(node, ast.Call) and self._may_register(node):
                 continue
-            children = []
+            children: list[tuple[ast.AST, Scope, str]] = []
             for name, value in ast.iter_fields(node):
                 items = value if isinstance(value, list) else [value]
                 inner = scope, block

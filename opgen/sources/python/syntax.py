@@ -72,7 +72,8 @@ def _without_tables(text: str) -> str:
     """Blank each long bracketed literal that calls nothing, and so declares nothing."""
     if len(text) < 4 * _MAX_TABLE_LENGTH:
         return text
-    pieces, at = [], 0
+    pieces: list[str] = []
+    at = 0
     for start, end in _structure(text):
         if end - start > _MAX_TABLE_LENGTH and not _is_code(text[start:end]):
             pieces += text[at:start], _blank(text[start:end], "_")

@@ -202,7 +202,7 @@ def formatted(pieces: Sequence[tuple[Literal, bool]], fields: Sequence[Value]) -
         return UNKNOWN
     if all(isinstance(part, Literal) for part in parts) and not fields:
         return joined([part for part in parts if isinstance(part, Literal)])
-    result = parts[0] if isinstance(parts[0], Literal | Inferred) else UNKNOWN
+    result: Value = parts[0] if isinstance(parts[0], Literal | Inferred) else UNKNOWN
     for part in parts[1:]:
         result = added(result, part)
     return result

@@ -1,0 +1,1 @@
+"""Trace the writes of Python and Triton kernels, by reading them."""

@@ -1,0 +1,49 @@
+"""What a call of torch, NumPy or Triton does to its first argument, from `effects.toml`."""
+
+import tomllib
+from dataclasses import replace
+from functools import cache
+from importlib.resources import files
+
+from opgen.sources.python.tracing.facts import Alias, Kind
+
+
+@cache
+def _names() -> dict[str, frozenset[str]]:
+    table = tomllib.loads(files(__package__).joinpath("effects.toml").read_text("utf-8"))
+    return {group: frozenset(names) for group, names in table.items()}
+
+
+def is_in_place(name: str) -> bool:
+    return name.endswith("_") and not name.endswith("__")
+
+
+def is_writer(function: str) -> bool:
+    """Whether the function with this dotted name is known to write its first argument."""
+    return function in _names()["writers"]
+
+
+def writes(name: str, alias: Alias) -> bool:
+    """Whether the method of this name writes the input that the receiver aliases."""
+    names = _names()
+    if alias.kind is Kind.POINTER:
+        return name in names["stores"] or name.startswith("atomic_")
+    if name in names["reshapes"]:
+        return not alias.is_view
+    return is_in_place(name) and name not in names["harmless"]
+
+
+def result(name: str, alias: Alias) -> Alias | None:
+    """What the method or attribute of this name gives, if it shares the receiver's memory."""
+    names = _names()
+    if alias.kind is not Kind.TENSOR:
+        return alias if alias.kind is Kind.POINTER and name in names["pointers"] else None
+    if is_in_place(name) or (name == "contiguous" and alias.is_dense):
+        return alias
+    if name == "data_ptr":
+        return replace(alias, kind=Kind.POINTER)
+    if name in names["dense_views"] or (name in names["views_if_dense"] and alias.is_dense):
+        return replace(alias, is_view=True)
+    if name in names["splits"]:
+        return replace(alias, kind=Kind.LIST, is_view=True, is_dense=False)
+    return replace(alias, is_view=True, is_dense=False) if name in names["views"] else None

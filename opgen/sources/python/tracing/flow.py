@@ -1,0 +1,301 @@
+"""Follow the inputs of one Python function through its statements and expressions."""
+
+import ast
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from opgen.sources.python.modules import Scope
+from opgen.sources.python.syntax import Placed
+from opgen.sources.python.tracing import effects
+from opgen.sources.python.tracing.facts import UNKNOWN, Alias, Fact, Kind, distinct, merged
+from opgen.sources.trace import Step
+
+_QUOTED_LENGTH = 60
+_COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+}
+
+
+class Write(NamedTuple):
+    """The path to a write. `is_guarded` says that it happens only under some condition."""
+
+    steps: tuple[Step, ...]
+    is_guarded: bool = False
+
+
+@dataclass
+class State:
+    """The variables on one path, and the inputs that are None on it."""
+
+    variables: dict[str, Fact]
+    absent: frozenset[int] = frozenset()
+
+
+@dataclass
+class Flow:
+    """One pass over a function's body. A subclass says what a call does.
+
+    A loop runs once. Both sides of a condition are taken, unless constants decide it.
+    """
+
+    scope: Scope
+    state: State
+    writes: dict[int, Write] = field(default_factory=dict)
+    result: Fact | None = None
+    depth: int = 0
+
+    def call(self, node: ast.Call) -> Fact:
+        raise NotImplementedError
+
+    def write(self, aliases: Iterable[Alias], write: Write) -> None:
+        """Record a write, unless the condition on an alias may exclude the condition on the write.
+
+        Launchers often pass any tensor at hand for a pointer that a flag then leaves unused.
+        """
+        for alias in aliases:
+            if alias.depth is not None and (write.is_guarded or self.depth > alias.depth):
+                continue
+            is_guarded = write.is_guarded or self.depth > 0 or alias.depth is not None
+            known = self.writes.get(alias.origin)
+            if not known or (known.is_guarded and not is_guarded):
+                self.writes[alias.origin] = Write(alias.then(*write.steps).steps, is_guarded)
+
+    def write_at(self, aliases: Iterable[Alias], node: Placed) -> None:
+        if aliases := tuple(aliases):
+            span = self.scope.span(node)
+            text = " ".join(span.text[: 20 * _QUOTED_LENGTH].split()).replace("( ", "(")
+            text = text if len(text) <= _QUOTED_LENGTH else f"{text[: _QUOTED_LENGTH - 3]}..."
+            self.write(aliases, Write((Step(span, f"it is written by `{text}`"),)))
+
+    def execute(self, block: Sequence[ast.stmt]) -> bool:
+        """Run the statements, and say whether control comes out at their end."""
+        return all(map(self._statement, block))
+
+    def _statement(self, node: ast.stmt) -> bool:
+        match node:
+            case ast.Return(value):
+                fact = self.evaluate(value)
+                self.result = merged(self.result or fact, fact, 0)
+                return False
+            case ast.Raise():
+                return False
+            case ast.Expr(value):
+                self.evaluate(value)
+            case ast.Assign(targets, value):
+                fact = self.evaluate(value)
+                for target in targets:
+                    self._assign(target, fact, node)
+            case ast.AnnAssign(target, _, ast.expr() as value):
+                self._assign(target, self.evaluate(value), node)
+            case ast.AugAssign():
+                self._augment(node)
+            case ast.If(test, body, orelse):
+                return self._branch(test, lambda: self.execute(body), lambda: self.execute(orelse))
+            case ast.For(target, iterable, body):
+                self._assign(target, self.evaluate(iterable).element(), node)
+                self.execute(body)
+            case ast.While(_, body):
+                self.execute(body)
+            case ast.With(items, body):
+                for item in items:
+                    self.evaluate(item.context_expr)
+                    self._assign(item.optional_vars, UNKNOWN, node)
+                return self.execute(body)
+            case ast.Try(body, _, orelse, finalbody):
+                self.execute(body + orelse)
+                return self.execute(finalbody)
+            case ast.Match(_, cases):
+                for case in cases:
+                    self._branch(None, partial(self.execute, case.body), lambda: True)
+        return True
+
+    def _branch(self, test: ast.expr | None, *sides: Callable[[], bool]) -> bool:
+        holds = self.evaluate(test).truth
+        if holds is not None:
+            return sides[not holds]()
+        before, ends = self.state, []
+        for side, outcome in zip(sides, (True, False), strict=True):
+            self.state = State(dict(before.variables), before.absent)
+            self._narrow(test, outcome)
+            self.depth += 1
+            ends += [self.state] if side() else []
+            self.depth -= 1
+        if len(ends) == 2:
+            one, other = ends
+            absent = one.absent, other.absent
+            for name, fact in one.variables.items():
+                rival = other.variables.get(name, fact)
+                other.variables[name] = merged(fact, rival, self.depth, absent)
+            other.absent &= one.absent
+        self.state = ends[-1] if ends else before
+        return bool(ends)
+
+    def _narrow(self, test: ast.expr | None, outcome: bool) -> None:
+        """Note what the outcome of a test says about a variable."""
+        variables = self.state.variables
+        match test:
+            case ast.UnaryOp(ast.Not(), operand):
+                self._narrow(operand, not outcome)
+            case ast.BoolOp(op, operands) if isinstance(op, ast.And) == outcome:
+                for operand in operands:
+                    self._narrow(operand, outcome)
+            case ast.Name(name) if variables.get(name) == UNKNOWN:
+                variables[name] = Fact(truth=outcome)
+            case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]):
+                fact = variables.get(name, UNKNOWN)
+                if isinstance(op, ast.Is) == outcome:
+                    self.state.absent |= {a.origin for a in fact.aliases if a.depth is None}
+                    variables[name] = Fact.of(None)
+                elif name in variables:
+                    variables[name] = replace(fact, may_be_none=False)
+
+    def _assign(self, target: ast.expr | None, fact: Fact, statement: Placed) -> None:
+        match target:
+            case ast.Name(name):
+                old = {alias.origin for alias in self.state.variables.get(name, UNKNOWN).aliases}
+                if fact.has_alias:
+                    step = Step(self.scope.span(target), f"`{name}` refers to its memory")
+                    fact = fact.mapped(lambda a: a if a.origin in old else a.then(step))
+                self.state.variables[name] = fact
+            case ast.Tuple(targets) | ast.List(targets):
+                is_paired = fact.items and len(fact.items) == len(targets)
+                items = fact.items if is_paired else None
+                rest = UNKNOWN if fact.items else fact.element()
+                for each, item in zip(targets, items or [rest] * len(targets), strict=True):
+                    self._assign(each, item, statement)
+            case ast.Starred(inner):
+                self._assign(inner, UNKNOWN, statement)
+            case ast.Subscript(owner):
+                self._store(owner, statement)
+
+    def _store(self, owner: ast.expr, statement: Placed) -> None:
+        fact = self.evaluate(owner)
+        self.write_at((alias for alias in fact.aliases if alias.kind is Kind.TENSOR), statement)
+        if isinstance(owner, ast.Name) and (fact.items or _any(fact, Kind.LIST)):
+            self.state.variables[owner.id] = UNKNOWN  # Some item of the list is now another.
+
+    def _augment(self, node: ast.AugAssign) -> None:
+        self.evaluate(node.value)
+        fact = self.evaluate(node.target)
+        if isinstance(node.op, ast.MatMult):  # Tensors have no in-place form of it.
+            self._assign(node.target, UNKNOWN, node)
+            return
+        self.write_at((alias for alias in fact.aliases if alias.kind is Kind.TENSOR), node)
+        if isinstance(node.target, ast.Name):
+            self.state.variables[node.target.id] = Fact(fact.aliases, is_integer=fact.is_integer)
+        elif isinstance(node.target, ast.Subscript) and not fact.aliases:
+            self._store(node.target.value, node)
+
+    def evaluate(self, node: ast.expr | None) -> Fact:
+        match node:
+            case ast.Name(name):
+                return self.state.variables.get(name) or self._global(name)
+            case ast.Constant(value):
+                return Fact.of(value)
+            case ast.Attribute(owner, name):
+                return Fact(self.evaluate(owner).mapped(lambda a: effects.result(name, a)).aliases)
+            case ast.Call():
+                return self.call(node)
+            case ast.Subscript():
+                return self._subscript(node)
+            case ast.BinOp(left, op, right):
+                one, other = self.evaluate(left), self.evaluate(right)
+                moved = (*one.aliases, *other.aliases) if isinstance(op, ast.Add | ast.Sub) else ()
+                pointers = distinct(alias for alias in moved if alias.kind is Kind.POINTER)
+                return Fact(pointers, is_integer=one.is_integer and other.is_integer)
+            case ast.Tuple(items) | ast.List(items):
+                facts = tuple(map(self.evaluate, items))
+                is_flat = not any(isinstance(item, ast.Starred) for item in items)
+                return Fact(items=tuple(map(_shallow, facts))) if is_flat else UNKNOWN
+            case ast.IfExp():
+                return self._either(node)
+            case ast.NamedExpr(target, value):
+                self._assign(target, fact := self.evaluate(value), node)
+                return fact
+            case ast.ListComp(item, [loop]) | ast.GeneratorExp(item, [loop]):
+                variables = dict(self.state.variables)
+                self._assign(loop.target, self.evaluate(loop.iter).element(), node)
+                tensors = [a for a in self.evaluate(item).aliases if a.kind is Kind.TENSOR]
+                self.state.variables = variables
+                return Fact(tuple(replace(alias, kind=Kind.LIST) for alias in tensors))
+            case ast.UnaryOp() | ast.BoolOp() | ast.Compare():
+                return self._logic(node)
+        return UNKNOWN
+
+    def _global(self, name: str) -> Fact:
+        match self.scope.module.scope.bindings.get(name):
+            case [ast.Constant(value)] if name not in self.scope.bindings:
+                return Fact.of(value)
+        return UNKNOWN
+
+    def _either(self, node: ast.IfExp) -> Fact:
+        def side(value: ast.expr) -> bool:
+            self.state.variables[""] = self.evaluate(value)
+            return True
+
+        self._branch(node.test, lambda: side(node.body), lambda: side(node.orelse))
+        return self.state.variables.pop("", UNKNOWN)
+
+    def _subscript(self, node: ast.Subscript) -> Fact:
+        """Indexing by a tensor copies, so an index that may be one gives no view."""
+        owner = self.evaluate(node.value)
+        indices = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        facts = [self.evaluate(index) for index in indices]
+        if owner.items is not None:
+            at = facts[0].constant[0] if facts and facts[0].constant else None
+            return owner.items[at] if type(at) is int and at < len(owner.items) else UNKNOWN
+        if isinstance(node.value, ast.Attribute) and node.value.attr == "shape":
+            return Fact(is_integer=not isinstance(node.slice, ast.Slice))
+        if _any(owner, Kind.POINTER):
+            return owner
+        if _any(owner, Kind.LIST):
+            return owner if isinstance(node.slice, ast.Slice) else owner.element()
+        pairs = zip(indices, facts, strict=True)
+        if not all(isinstance(i, ast.Slice) or f.is_integer or f.constant for i, f in pairs):
+            return UNKNOWN
+        is_dense = len(indices) == 1 and not getattr(node.slice, "step", None)
+        views = (replace(a, is_view=True, is_dense=a.is_dense and is_dense) for a in owner.aliases)
+        return Fact(tuple(views))
+
+    def _logic(self, node: ast.UnaryOp | ast.BoolOp | ast.Compare) -> Fact:
+        match node:
+            case ast.UnaryOp(op, operand):
+                fact = self.evaluate(operand)
+                if isinstance(op, ast.Not):
+                    return UNKNOWN if fact.truth is None else Fact.of(not fact.truth)
+                return Fact(is_integer=fact.is_integer)
+            case ast.BoolOp(op, operands):
+                is_known = True
+                for operand in operands:
+                    fact = self.evaluate(operand)
+                    if fact.truth is isinstance(op, ast.Or):
+                        return fact if is_known else Fact(truth=fact.truth)
+                    is_known &= fact.truth is not None
+                return fact if is_known else UNKNOWN
+            case ast.Compare(left, [op], [right]):
+                one, other = self.evaluate(left), self.evaluate(right)
+                if isinstance(op, ast.Is | ast.IsNot) and other.constant == (None,):
+                    if one.constant or not one.may_be_none:
+                        return Fact.of((one.constant == (None,)) == isinstance(op, ast.Is))
+                elif one.constant and other.constant and type(op) in _COMPARISONS:
+                    is_ordered = one.is_integer and other.is_integer
+                    if is_ordered or isinstance(op, ast.Eq | ast.NotEq):
+                        return Fact.of(_COMPARISONS[type(op)](one.constant, other.constant))
+        return UNKNOWN
+
+
+def _any(fact: Fact, kind: Kind) -> bool:
+    return any(alias.kind is kind for alias in fact.aliases)
+
+
+def _shallow(fact: Fact) -> Fact:
+    """Tuples are followed two deep, so that `x = (x, x)` cannot double a value at each line."""
+    return UNKNOWN if any(item.items for item in fact.items or ()) else fact

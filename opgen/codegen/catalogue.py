@@ -6,13 +6,16 @@ from functools import cached_property
 from types import ModuleType
 
 from opgen.codegen import declaration
+from opgen.codegen.derivatives import Derivative, FormulaError, derivatives
 from opgen.codegen.recipe import Recipe, recipe
 from opgen.errors import OpgenError
 from opgen.runtime.operator import is_reserved, is_selectable
 from opgen.runtime.parameters import Parameter, Result, python_names, unused_name
+from opgen.sources.contents import Problem
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 from opgen.sources.text import Span
+from opgen.sources.yaml.autocast import DEFAULT_POLICY, autocast_policy
 
 # A module gives these a meaning of its own, so `ops` cannot have an op by such a name.
 _MODULE_ATTRIBUTES = frozenset(
@@ -56,6 +59,19 @@ class Overload:
         return declaration.kernel_names(self.op)
 
     @property
+    def autocast(self) -> str | None:
+        """The policy, unless it is the default one."""
+        policy = autocast_policy(self.op)
+        return policy if isinstance(policy, str) and policy != DEFAULT_POLICY else None
+
+    @property
+    def fields(self) -> list[str]:
+        """The names of its results, if a `NamedTuple` can have them all."""
+        names = [result.name for result in self.results]
+        is_named = len(set(names)) == len(names) > 1 and all(n[:1].isalpha() for n in names)
+        return [*python_names(names).values()] if is_named and not self.op.derived_from else []
+
+    @property
     def recipe(self) -> Recipe:
         assert self.op.derived_from
         return recipe(self.op.derived_from.schema, self.op.schema)
@@ -93,6 +109,19 @@ class Catalogue:
         self.by_op = {o.op: o for family in self.families for o in family.overloads}
         self.declared = [self.by_op[op] for op in registry.ops]
         self.derived = [self.by_op[op] for op in registry.derived]
+        try:
+            self.derivatives: dict[Overload, list[Derivative]] = {
+                overload: found
+                for overload in self.declared
+                if (found := derivatives(overload.op, registry))
+            }
+        except FormulaError as error:
+            raise RegistryError(error.message, error.span) from None
+
+    @property
+    def format(self) -> int:
+        """The earliest format of generated code that can express the registry."""
+        return 2 if self.derivatives or any(o.autocast for o in self.declared) else 1
 
     def _overloads(self, ops: list[Op]) -> tuple[Overload, ...]:
         attributes = python_names(op.schema.overload or "default" for op in ops)
@@ -127,5 +156,7 @@ def _check(registry: Registry) -> None:
             raise RegistryError("a schema with `...` has no Python signature", span, op)
         if schema.name in _MODULE_ATTRIBUTES:
             raise RegistryError(f"`{schema.name}` has its own meaning in a module", span, op)
+        if isinstance(policy := autocast_policy(op), Problem):
+            raise RegistryError(policy.message, policy.span)
         if is_reserved(schema.overload):
             raise RegistryError(f"the overload name `{schema.overload}` is reserved", span, op)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from opgen.runtime.dtypes import ML_DTYPES
 from opgen.runtime.parameters import REQUIRED, Parameter, Result
 from opgen.schema.model import Alias, Argument, Schema, Symbol, annotated, innermost
 from opgen.schema.variants import aliased_argument, destinations, free_letters
@@ -122,7 +123,9 @@ def _constant(value: Any, element: str) -> Any:
         return float(value) if element == "float" and type(value) is int else value
     if element != "ScalarType":
         return value.name if element in ("Layout", "MemoryFormat") else SYMBOLS[value.name]
+    if value.name in ML_DTYPES:
+        return value.name
     try:
         return np.dtype(_DTYPE_NAMES.get(value.name, value.name))
-    except TypeError:  # NumPy has no bfloat16, say, so the kernel gets the word.
+    except TypeError:  # NumPy has no qint8, say, so the kernel gets the word.
         return value.name

@@ -1,8 +1,5 @@
 """`opgen generate`: bring `generated/` up to date, and add the stubs that `kernels/` lacks."""
 
-import os
-import tempfile
-from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -14,6 +11,7 @@ from opgen.codegen.stubs import render_stubs
 from opgen.errors import OpgenError
 from opgen.sources.project import Project, as_shown
 from opgen.sources.registry import Registry
+from opgen.writing import write_files
 
 
 class Reason(StrEnum):
@@ -90,14 +88,6 @@ def stale_files(catalogue: Catalogue, project: Project) -> list[Change]:
     return changes
 
 
-def create_files(files: Mapping[Path, str]) -> None:
-    """Write new files. It fails rather than replace one, or follow a link."""
-    for path, text in files.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8", newline="\n") as file:
-            file.write(text)
-
-
 def _reason(present: str | None, wanted: str | None) -> Reason | None:
     if present == wanted:
         return None
@@ -111,18 +101,9 @@ def _reason(present: str | None, wanted: str | None) -> Reason | None:
 
 
 def _apply(changes: list[Change], project: Project) -> None:
-    """Write everything aside first, so that a full disk leaves `generated/` as it was."""
-    stubs = {c.path: c.text for c in changes if c.path.parent == project.kernels and c.text}
-    generated = [change for change in changes if change.path not in stubs]
-    project.generated.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=project.generated, prefix=".opgen-") as scratch:
-        create_files({Path(scratch, c.path.name): c.text for c in generated if c.text})
-        create_files(stubs)
-        for change in generated:
-            if change.text is None:
-                change.path.unlink()
-            else:
-                os.replace(Path(scratch, change.path.name), change.path)
+    """Write `generated/` and the stubs together, so that a failure leaves both as they were."""
+    files = {as_shown(c.path): None if c.text is None else c.text.encode() for c in changes}
+    write_files(files, new={as_shown(c.path) for c in changes if c.path.parent == project.kernels})
 
 
 def _check_folders(project: Project) -> None:

@@ -1,18 +1,18 @@
 """The text of each file in `generated/`. It follows from the registry, and from no kernel."""
 
 import os
+from dataclasses import astuple
 from pathlib import PurePath
+from typing import Any
 
 from opgen.codegen import mixin
 from opgen.codegen.catalogue import Catalogue
 from opgen.codegen.python import Module
 from opgen.codegen.rendering import render
+from opgen.runtime.derivatives import Term
+from opgen.runtime.operator import DEFAULT_NAMESPACE
 from opgen.runtime.parameters import REQUIRED, Parameter, Result
-from opgen.runtime.support import FORMAT
 from opgen.sources.project import Project
-
-# For torch.library, where an op has no namespace.
-DEFAULT_NAMESPACE = "generated"
 
 
 def render_package(catalogue: Catalogue, project: Project) -> dict[str, str]:
@@ -20,12 +20,13 @@ def render_package(catalogue: Catalogue, project: Project) -> dict[str, str]:
     members = mixin.members(catalogue)
     common = {"catalogue": catalogue}
     files = {
-        "__init__.py": render("__init__.py", Module(), format=FORMAT),
+        "__init__.py": render("__init__.py", Module(), format=catalogue.format),
         "operators.py": render(
             "operators.py",
             Module(variables),
             kernels=PurePath(os.path.relpath(project.kernels, project.generated)).as_posix(),
             describe=_describe,
+            term=_term,
             **common,
         ),
         "ops.py": _render_ops(catalogue),
@@ -40,11 +41,14 @@ def render_package(catalogue: Catalogue, project: Project) -> dict[str, str]:
 
 def _render_ops(catalogue: Catalogue) -> str:
     names = [name for family in catalogue.families for name in (family.name, family.attribute)]
+    named = [overload for overload in catalogue.declared if overload.fields]
+    names += [field for overload in named for field in overload.fields]
     module = Module([*names, *(overload.attribute for overload in catalogue.by_op.values())])
     protocols = {
         family.name: module.fresh(_class_name(family.name)) for family in catalogue.families
     }
-    return render("ops.py", module, catalogue=catalogue, protocols=protocols)
+    tuples = {o: module.fresh(f"{_class_name(o.variable)}Results") for o in named}
+    return render("ops.py", module, catalogue=catalogue, protocols=protocols, tuples=tuples)
 
 
 def _class_name(name: str) -> str:
@@ -64,3 +68,12 @@ def _describe(module: Module, item: Parameter | Result) -> str:
         flags = ("keyword_only", "written", "destination")
         given += [f"{flag}=True" for flag in flags if getattr(item, flag)]
     return f"{module.use(type(item).__name__)}({', '.join(given)})"
+
+
+def _term(module: Module, value: Any) -> str:
+    """The expression for one argument of a formula."""
+    if isinstance(value, list):
+        return f"[{', '.join(_term(module, item) for item in value)}]"
+    if isinstance(value, Term):
+        return f"{module.use(type(value).__name__)}({module.literal(*astuple(value))})"
+    return module.literal(value)

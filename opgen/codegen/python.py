@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from opgen.runtime.dtypes import is_ml_dtype
 from opgen.runtime.parameters import REQUIRED, Parameter, Result, unused_name
 from opgen.runtime.signature import Signature
 
@@ -16,7 +17,7 @@ _MODULES = {
     "builtins": "bool complex float globals int list str tuple NotImplementedError",
     "collections.abc": "Sequence",
     "pathlib": "Path",
-    "typing": "Any Protocol overload",
+    "typing": "Any NamedTuple Protocol overload",
 }
 _BUILTIN_TYPES = {"SymInt": "int", "DeviceIndex": "int", "SymBool": "bool", "Device": "str"}
 _BUILTIN_TYPES |= {name: name for name in ("int", "float", "complex", "bool", "str")}
@@ -106,6 +107,8 @@ class Module:
             return string(value)
         if isinstance(value, list):
             return f"[{', '.join(map(self.literal, value))}]"
+        if isinstance(value, np.dtype) and is_ml_dtype(value):
+            return string(value.name)
         if isinstance(value, np.dtype):
             return f"{self.use('dtype')}({string(value.name)})"
         if isinstance(value, float | complex) and not math.isfinite(abs(value)):

@@ -4,9 +4,9 @@ import os
 from importlib.resources import files
 from pathlib import Path
 
-from opgen.codegen.generate import create_files
 from opgen.errors import OpgenError
 from opgen.sources.project import as_shown
+from opgen.writing import write_files
 
 _SETTINGS = "pyproject.toml"
 _FILES = (_SETTINGS, "registry/ops.yaml", "kernels/__init__.py", "kernels/example.py")
@@ -24,8 +24,6 @@ def init(folder: Path) -> list[Path]:
         for name in _FILES
         if name not in taken
     }
-    try:
-        create_files(texts)
-    except OSError as error:
-        raise OpgenError(f"{as_shown(Path(error.filename or folder))}: {error.strerror}") from error
+    shown = {as_shown(path): text.encode() for path, text in texts.items()}
+    write_files(shown, new=shown)
     return list(texts)

@@ -8,10 +8,12 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from opgen.runtime.dtypes import DType as DType
+from opgen.runtime.dtypes import as_dtype, can_narrow
+
 # CuPy has no type annotations, so its arrays pass for NumPy's.
 Array: TypeAlias = NDArray[Any]
 Scalar: TypeAlias = bool | int | float | complex
-DType: TypeAlias = np.dtype[Any]
 Generator: TypeAlias = np.random.Generator
 
 # "host" is the CUDA kernel, run on the CPU over NumPy arrays.
@@ -27,7 +29,7 @@ class Shaped:
 
     def __init__(self, shape: Iterable[int], dtype: DTypeLike) -> None:
         self.shape = tuple(shape)
-        self.dtype: DType = np.dtype(dtype)
+        self.dtype = as_dtype(dtype)
 
     @property
     def ndim(self) -> int:
@@ -94,7 +96,8 @@ def check_target(op: str, name: str, target: Any, value: Any, *, cast: bool) -> 
     where = f"{op}: `{name}`"
     if tuple(target.shape) != tuple(value.shape):
         raise ValueError(f"{where} has shape {target.shape}, but the result has {value.shape}")
-    if not np.can_cast(value.dtype, target.dtype, "same_kind" if cast else "equiv"):
+    is_same = np.can_cast(value.dtype, target.dtype, "equiv")
+    if not (is_same or (cast and can_narrow(value.dtype, target.dtype))):
         raise TypeError(f"{where} has dtype {target.dtype}, but the result has {value.dtype}")
     if isinstance(target, Shaped):
         return

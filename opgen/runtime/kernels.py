@@ -1,5 +1,6 @@
 """The kernels that people wrote for a declared op."""
 
+import ast
 import inspect
 from dataclasses import KW_ONLY, dataclass
 
@@ -19,6 +20,17 @@ class Kernels:
     cpu: str
     cuda: str
     shape: str
+
+    @property
+    def docstring(self) -> str | None:
+        """That of the reference, read from its source so that nothing is imported."""
+        try:
+            definition = self.folder.find(self.cpu)
+        except MissingKernelError:  # A call reports it.
+            return None
+        if definition and isinstance(definition.node, ast.FunctionDef):
+            return ast.get_docstring(definition.node)
+        return None
 
     def kernel(self, op: Operator, backend: Backend) -> Kernel:
         name, key = (self.cpu, "CPU") if backend == "cpu" else (self.cuda, "CUDA")

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib import import_module
 from typing import Any, Protocol
 
-from opgen.runtime.arrays import Backend
+from opgen.runtime.arrays import Backend, leaves
+from opgen.runtime.derivatives import Formula, outputs_of
 from opgen.runtime.modes import STACK, enter_top_mode
 from opgen.runtime.overrides import hand_over, overriders
 from opgen.runtime.parameters import Parameter, Result, python_names
+from opgen.runtime.results import with_names
 from opgen.runtime.signature import CallError, Misfit, Signature, Values
 
 Kernel = Callable[..., Any]
 # A kernel, then a name and a default for each positional and keyword-only argument yet to fill.
 Route = tuple[Kernel, tuple[tuple[str, Any], ...], tuple[tuple[str, Any], ...]]
+
+# For torch.library, where an op has no namespace.
+DEFAULT_NAMESPACE = "generated"
 
 # Routes hold on to types, and a program can make any number of those.
 _MAX_ROUTES = 256
@@ -68,7 +75,7 @@ class Dispatcher:
         signature = op.signature
         if STACK.get():
             return enter_top_mode(op, *signature.split(values))
-        kernel = op.kernel(signature.backend(op.name, values))
+        kernel = with_names(op.kernel(signature.backend(op.name, values)), op.result_names)
         if self._types_decide(given, values, kwargs):
             positional, keywords = (
                 tuple((name, None if name in given else values[name]) for name in names)
@@ -104,6 +111,9 @@ class Dispatcher:
                 if not isinstance(values, Misfit):
                     return op, given, values
                 misfits.append(values)
+        tensor = getattr(sys.modules.get("torch"), "Tensor", ())
+        if any(isinstance(value, tensor) for value in leaves([*args, *kwargs.values()])):
+            raise CallError(self._torch_advice())
         raise CallError(self._explain(misfits))
 
     def _explain(self, misfits: list[Misfit]) -> str:
@@ -111,6 +121,15 @@ class Dispatcher:
         reason = nearest.reason if nearest else "can be called only by naming an overload"
         listed = "".join(f"\n  {op.schema}" for op in self._siblings())
         return f"{self._name}: {reason}. Its overloads are:{listed}"
+
+    def _torch_advice(self) -> str:
+        op = next(iter(self._siblings()))
+        package = op._module.rpartition(".")[0] or "generated"
+        name = f"{op.namespace or DEFAULT_NAMESPACE}.{self._name.rpartition('::')[2]}"
+        return (
+            f"{self._name} takes NumPy or CuPy arrays, and got a torch.Tensor: "
+            f"import {package}.torch_ops, and call torch.ops.{name}"
+        )
 
     def _siblings(self) -> Iterable[Operator]:
         """Every overload of the op."""
@@ -124,7 +143,10 @@ class Dispatcher:
 
 
 class Operator(Dispatcher):
-    """One overload. `schema` is its text, and `name` is `namespace::name.overload`."""
+    """One overload. `schema` is its text, and `name` is `namespace::name.overload`.
+
+    `derivatives` is assigned afterwards, since a formula may call any op, this one included.
+    """
 
     def __init__(
         self,
@@ -133,9 +155,14 @@ class Operator(Dispatcher):
         results: Sequence[Result],
         implementation: Implementation,
         tags: Iterable[str] = (),
+        autocast: str = "promote",
     ) -> None:
         super().__init__(schema.partition("(")[0], [self])
-        self.schema = self.__doc__ = schema
+        self.schema, self.autocast = schema, autocast
+        self.description: str | None = getattr(implementation, "docstring", None)
+        self.__doc__ = "\n\n".join(filter(None, [schema, self.description]))
+        self.derivatives: Sequence[Formula] = ()
+        self.outputs = outputs_of(parameters, results)
         self.parameters, self.results = tuple(parameters), tuple(results)
         self.implementation = implementation
         self.tags = frozenset(tags)
@@ -144,6 +171,12 @@ class Operator(Dispatcher):
         self.overload = self.__name__.partition(".")[2]
         self.overloads: Overloads | None = None
         self._kernels: dict[Backend, Kernel] = {}
+        self._module: str = sys._getframe(1).f_globals.get("__name__", "__main__")
+        self.result_names: tuple[str, ...] = tuple(result.name for result in results)
+        # A derived out= form returns the same things as its source, with no names of its own.
+        source = getattr(implementation, "source", None)
+        if source and len(source.results) == len(results) and not any(self.result_names):
+            self.result_names = source.result_names
 
     def kernel(self, backend: Backend) -> Kernel:
         """The kernel, which takes every argument. Its module is imported on first use."""
@@ -154,10 +187,14 @@ class Operator(Dispatcher):
     def on_host(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the CUDA kernel on the CPU, over NumPy arrays. It is slow, and meant for tests."""
         args, kwargs = self.signature.split(self._select(args, kwargs)[2])
-        return self.kernel("host")(*args, **kwargs)
+        return with_names(self.kernel("host"), self.result_names)(*args, **kwargs)
 
     def _siblings(self) -> Iterable[Operator]:
         return self.overloads or [self]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An op pickles by name, as a function does."""
+        return _find_operator, (self._module, self.name)
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -171,7 +208,8 @@ class Overloads(Dispatcher):
         selectable = [op for op in operators if is_selectable(op.overload)]
         super().__init__(operators[0].name.partition(".")[0], selectable)
         self.__name__ = self.name.rpartition("::")[2]
-        self.__doc__ = "\n".join(op.schema for op in operators)
+        descriptions = dict.fromkeys(op.description for op in operators if op.description)
+        self.__doc__ = "\n\n".join(["\n".join(op.schema for op in operators), *descriptions])
         self._operators = {op.overload or "default": op for op in operators}
         for overload, spelled in python_names(self._operators).items():
             op = vars(self)[overload] = vars(self)[spelled] = self._operators[overload]
@@ -186,6 +224,9 @@ class Overloads(Dispatcher):
 
     def _siblings(self) -> Iterable[Operator]:
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (next(iter(self)), "overloads")
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -203,3 +244,10 @@ class Overloads(Dispatcher):
             for name, p in signature.items()
         }
         return inspect.Signature(list(merged.values()))
+
+
+def _find_operator(module: str, name: str) -> Operator:
+    for value in vars(import_module(module)).values():
+        if isinstance(value, Operator) and value.name == name:
+            return value
+    raise AttributeError(f"{module} has no op {name}")

@@ -11,6 +11,7 @@ from typing import Any, Final
 import numpy as np
 
 from opgen.runtime.arrays import is_cupy
+from opgen.runtime.dtypes import ML_DTYPES, as_dtype
 
 REQUIRED: Final[Any] = PythonParameter.empty
 MISMATCH: Final[Any] = object()
@@ -55,6 +56,9 @@ class Parameter:
 
     def fresh_default(self) -> Any:
         """The default, as a list of its own if it is one, since a kernel might change it."""
+        if isinstance(self.default, str) and self.element == "ScalarType":
+            # It stays a word until here, so that importing a library does not need ml_dtypes.
+            return as_dtype(self.default) if self.default in ML_DTYPES else self.default
         return self.default.copy() if isinstance(self.default, list) else self.default
 
     @cached_property
@@ -129,7 +133,7 @@ def _dtype(value: Any, loose: bool) -> Any:
     if isinstance(value, np.dtype):
         return value
     try:
-        return np.dtype(value) if loose and isinstance(value, type | str) else MISMATCH
+        return as_dtype(value) if loose and isinstance(value, type | str) else MISMATCH
     except (TypeError, ValueError, SyntaxError):  # NumPy parses a name with commas as Python.
         return MISMATCH
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from opgen.runtime.arrays import Array, Shaped, broadcast_shapes, leaves, map_leaves, pack
+from opgen.runtime.dtypes import promote
 from opgen.runtime.folder import MissingKernelError
 from opgen.runtime.kernels import Kernels
 from opgen.runtime.operator import Operator
@@ -34,7 +35,7 @@ def destination_shapes(op: Operator, kernels: Kernels, args: Any, kwargs: Values
     like = tensors[0]
     if "pointwise" in op.tags:
         shape = broadcast_shapes(*(tensor.shape for tensor in tensors))
-        like = Shaped(shape, np.result_type(*(tensor.dtype for tensor in tensors)))
+        like = Shaped(shape, promote([tensor.dtype for tensor in tensors]))
     return like if len(destinations) == 1 else (like,) * len(destinations)
 
 
@@ -66,6 +67,15 @@ def unpack(op: Operator, returned: Any) -> list[Any]:
     if count > 1 and (not isinstance(returned, list | tuple) or len(returned) != count):
         raise TypeError(f"{op.name}: expected {count} results, got {type(returned).__name__}")
     return list(returned) if count > 1 else [returned] * count
+
+
+def output_values(op: Operator, values: Values, returned: Any) -> list[Any]:
+    """The value of each of `op.outputs`, after a call with `values` that returned `returned`."""
+    results, written = unpack(op, returned), op.signature.written
+    return [
+        values[output.alias] if output.alias in written else results[index]
+        for index, output in enumerate(op.outputs)
+    ]
 
 
 def _trials(

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from opgen.runtime import methods
 from opgen.runtime.arrays import Array, DType, Generator, Scalar
+from opgen.runtime.derivatives import Formula, Gradient, Input, Output
 from opgen.runtime.folder import KernelFolder
 from opgen.runtime.kernels import Kernels
 from opgen.runtime.operator import Operator, Overloads
@@ -20,10 +21,14 @@ __all__ = [
     "ArrayLike",
     "DType",
     "DTypeLike",
+    "Formula",
     "Generator",
+    "Gradient",
+    "Input",
     "KernelFolder",
     "Kernels",
     "Operator",
+    "Output",
     "Parameter",
     "Result",
     "Scalar",
@@ -36,7 +41,8 @@ __all__ = [
     "require_format",
 ]
 
-FORMAT = 1
+# Format 2 added `derivatives` and `autocast`. Code that uses neither is still in format 1.
+FORMAT = 2
 
 
 def require_format(version: int) -> None:

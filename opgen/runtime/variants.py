@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from opgen.runtime import buffers
 from opgen.runtime.arrays import (
     Backend,
     Shaped,
@@ -33,15 +34,25 @@ class Variant:
     source: Operator
     body: Callable[..., Any]
 
+    @property
+    def docstring(self) -> str | None:
+        return self.source.description
+
     def kernel(self, op: Operator, backend: Backend) -> Kernel:
         kernel = self.source.kernel(backend)
         if isinstance(kernel, PointwiseKernel) and (direct := kernel.redirected(op)):
             return direct
         return self.around(op, kernel, backend)
 
-    def around(self, op: Operator, kernel: Kernel, backend: Backend | None) -> Kernel:
+    def around(
+        self,
+        op: Operator,
+        kernel: Kernel,
+        backend: Backend | None,
+        steps: type[Source] | None = None,
+    ) -> Kernel:
         """The variant, given its source's kernel. With no backend, both work on `Shaped`."""
-        body = partial(self.body, Source(op, self.source, kernel, backend))
+        body = partial(self.body, (steps or Source)(op, self.source, kernel, backend))
         spelled = op.signature.python_names
         if all(spelled[name] == name for name in op.signature.keywords):
             return body
@@ -79,7 +90,10 @@ class Source:
         # Zeros, so that the result is the same each time even if the kernel skips an element.
         with next(devices, nullcontext()):
             return map_leaves(
-                lambda like: None if like is None else module.zeros(like.shape, like.dtype), shapes
+                lambda like: (
+                    None if like is None else buffers.zeros(module, like.shape, like.dtype)
+                ),
+                shapes,
             )
 
     def device_of(self, out: Any) -> str | None:
@@ -107,7 +121,7 @@ class Source:
     def store(self, target: Any, value: Any) -> None:
         if self.backend is not None:
             for array, new in zip(leaves(target), leaves(value), strict=True):
-                array[...] = new
+                buffers.assign(array, new)
 
     def _pairs(self, name: str, target: Any, value: Any) -> Iterator[tuple[str, Any, Any]]:
         if isinstance(target, list | tuple):
@@ -128,4 +142,4 @@ class Source:
 def _copy(array: Any) -> Any:
     if isinstance(array, Shaped):
         return Shaped(array.shape, array.dtype)
-    return None if array is None else array.copy(order="C")
+    return None if array is None else buffers.dense_copy(array)

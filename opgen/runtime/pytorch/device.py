@@ -7,7 +7,9 @@ from typing import Any
 
 import torch
 
-from opgen.runtime.arrays import import_cupy
+from opgen.runtime import buffers
+from opgen.runtime.arrays import DType, import_cupy
+from opgen.runtime.pytorch.exchange import ALIGNMENT
 
 cupy = import_cupy()
 
@@ -41,16 +43,29 @@ def running_on(device: Any) -> Iterator[None]:
             yield
 
 
+def as_array(tensor: Any, dtype: DType, strides: list[int] | None) -> Any:
+    """A CUDA tensor as a CuPy array. Over given memory, CuPy takes dtypes that it lacks."""
+    storage = tensor.untyped_storage()
+    memory = cupy.cuda.UnownedMemory(
+        storage.data_ptr(), storage.nbytes(), tensor, tensor.device.index
+    )
+    pointer = cupy.cuda.MemoryPointer(memory, tensor.storage_offset() * dtype.itemsize)
+    return cupy.ndarray(tuple(tensor.shape), dtype, pointer, strides and tuple(strides))
+
+
 def as_tensor(array: Any, dtype: Any) -> Any:
-    """A dense CuPy array as a tensor of torch's `dtype`, in a storage that torch allocated."""
+    """A CuPy array as a dense tensor of torch's `dtype`, in a storage that torch allocated."""
+    device = torch.device("cuda", array.device.id)
+    if not array.size:
+        return torch.empty(array.shape, dtype=dtype, device=device)
+    # The kernel may also have kept the array from outside a torch call.
+    is_usable = isinstance(array.data.mem, _TorchMemory) and array.data.ptr % ALIGNMENT == 0
+    if not (is_usable and array.flags.c_contiguous):
+        with cupy.cuda.using_allocator(partial(_allocate, device)):
+            array = buffers.dense_copy(array)
     memory = array.data.mem
-    if not isinstance(memory, _TorchMemory):  # The kernel kept it from outside a torch call.
-        with cupy.cuda.using_allocator(partial(_allocate, torch.device("cuda", array.device.id))):
-            array = array.copy()
-        memory = array.data.mem
     offset = (array.data.ptr - memory.ptr) // array.itemsize
-    tensor = torch.empty(0, dtype=dtype, device=memory.storage.device)
-    return tensor.set_(memory.storage, offset, array.shape)
+    return torch.empty(0, dtype=dtype, device=device).set_(memory.storage, offset, array.shape)
 
 
 class _DeferredBits(cupy.random.XORWOW):  # type: ignore[name-defined, misc]

@@ -1,5 +1,7 @@
 """Tensors as NumPy or CuPy arrays and back, over the same memory."""
 
+import ctypes
+import sys
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
@@ -7,18 +9,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from opgen.runtime.arrays import Backend, DType, address, import_cupy, is_cupy
+from opgen.runtime.arrays import Backend, DType, address, is_cupy
+from opgen.runtime.dtypes import ML_DTYPES, as_dtype, is_ml_dtype
 
 # What torch.compile takes for granted of a new tensor.
-_ALIGNMENT = 16
+ALIGNMENT = 16
 
 
 @cache
 def numpy_dtype(dtype: Any) -> DType:
     name = str(dtype).removeprefix("torch.")
-    if name not in np.sctypeDict:
+    if name not in np.sctypeDict and name not in ML_DTYPES:
         raise TypeError(f"NumPy and CuPy kernels cannot take {dtype}")
-    return np.dtype(name)
+    return as_dtype(name)
 
 
 def torch_dtype(dtype: DType) -> Any:
@@ -34,57 +37,55 @@ def plain(value: Any) -> Any:
     return value
 
 
-class _Exported:
-    """A tensor behind an array interface. `Tensor.numpy()` would bar it from growing for good."""
+class _Memory(ctypes.c_char * (sys.maxsize // 2)):  # type: ignore[misc]
+    """The bytes from an address on, kept alive by `tensor`.
 
-    __slots__ = ("__array_interface__", "__cuda_array_interface__", "tensor")
-    __array_interface__: dict[str, Any]
-    __cuda_array_interface__: dict[str, Any]
-    tensor: Any
+    `Tensor.numpy()` would bar the tensor from growing for good, and takes no bfloat16. One type
+    of a size that no tensor reaches is quicker than a type for each size.
+    """
+
+    __slots__ = ("tensor",)
 
 
 def as_array(tensor: Any) -> Any:
-    dtype, on_device = numpy_dtype(tensor.dtype), tensor.is_cuda
-    if not tensor.numel():  # It has no address.
-        return (import_cupy() if on_device else np).empty(tuple(tensor.shape), dtype)
-    interface = {
-        "version": 3,
-        "typestr": dtype.str,
-        "shape": tuple(tensor.shape),
-        "data": (tensor.data_ptr(), False),
-    }
-    if not tensor.is_contiguous():
-        interface["strides"] = tuple(stride * dtype.itemsize for stride in tensor.stride())
-    exported = _Exported()
-    exported.tensor = tensor
-    if on_device:
-        exported.__cuda_array_interface__ = interface
-        return import_cupy().asarray(exported)
-    exported.__array_interface__ = interface
-    return np.asarray(exported)
+    dtype, pointer = numpy_dtype(tensor.dtype), tensor.data_ptr()
+    strides = None if tensor.is_contiguous() else [s * dtype.itemsize for s in tensor.stride()]
+    if tensor.is_cuda:
+        from opgen.runtime.pytorch import device
+
+        return device.as_array(tensor, dtype, strides)
+    if not pointer:  # It is empty, and has no address.
+        return np.empty(tensor.shape, dtype)
+    memory = _Memory.from_address(pointer)
+    memory.tensor = tensor
+    return np.ndarray(tensor.shape, dtype, memory, 0, strides)
 
 
 def as_tensor(array: Any) -> Any:
     """A new result, or None for None. It is dense, as the fake kernels promise."""
-    if array is None:
-        return None
-    on_device = is_cupy(array)
-    array = array if on_device else np.asarray(array)
+    if type(array) is not np.ndarray:
+        if array is None:
+            return None
+        if is_cupy(array):
+            from opgen.runtime.pytorch import device
+
+            return device.as_tensor(array, torch_dtype(array.dtype))
+        array = np.asarray(array)
     if not array.size:
-        device = f"cuda:{array.device.id}" if on_device else "cpu"
-        return torch.empty(array.shape, dtype=torch_dtype(array.dtype), device=device)
-    flags = array.flags
-    if not (flags.c_contiguous and (on_device or flags.writeable)):
+        return torch.empty(array.shape, dtype=torch_dtype(array.dtype))
+    if not array.flags.carray:
         array = array.copy(order="C")
     if 1 in array.shape:  # Such a dimension may have any stride, and gets the one that torch would.
         array = array.reshape(-1).reshape(array.shape)
-    if on_device:
-        from opgen.runtime.pytorch.device import as_tensor as as_cuda_tensor
-
-        tensor = as_cuda_tensor(array, torch_dtype(array.dtype))
+    if is_ml_dtype(array.dtype):
+        tensor = torch.from_numpy(array.view(f"i{array.itemsize}")).view(torch_dtype(array.dtype))
     else:
         tensor = torch.from_numpy(array)
-    return tensor.clone() if tensor.data_ptr() % _ALIGNMENT else tensor
+    return tensor.clone() if tensor.data_ptr() % ALIGNMENT else tensor
+
+
+def dense_copy(tensor: Any) -> Any:
+    return None if tensor is None else tensor.clone(memory_format=torch.contiguous_format)
 
 
 def as_view(tensor: Any, base: Any, view: Any) -> Any:

@@ -22,6 +22,25 @@ def bound(op: Operator, args: tuple[Any, ...], kwargs: Values) -> Values:
     return given
 
 
+def cpu_kernel(op: Operator) -> Kernel:
+    """The kernel for the CPU key. Most ops only read and return tensors, and take a short path."""
+    signature = op.signature
+    if signature.written or signature.generators or not all(map(_is_new_tensor, op.results)):
+        return lambda *args, **kwargs: run_on(op, bound(op, args, kwargs))
+    count, is_single = len(op.parameters), len(op.results) == 1
+
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        if len(args) < count:
+            args, kwargs = signature.split(bound(op, args, kwargs))
+            kwargs = {name: _to_kernel(value) for name, value in kwargs.items()}
+        returned = op.kernel("cpu")(*map(_to_kernel, args), **kwargs)
+        if is_single:
+            return exchange.as_tensor(returned)
+        return pack([*map(exchange.as_tensor, unpack(op, returned))])
+
+    return kernel
+
+
 def run(op: Operator, given: Values) -> Any:
     device = _device(op, given)
     if device.type == "cpu":
@@ -58,7 +77,7 @@ def fake(op: Operator, given: Values) -> Any:
         return views.trace(op, given)
     if any(views.is_view(op, result) for result in op.results):
         raise NotImplementedError(f"{op.name} cannot be traced: it does more than return views")
-    values = {name: map_leaves(_to_shaped, value) for name, value in given.items()}
+    values = {name: described(value) for name, value in given.items()}
     args, kwargs = op.signature.split(values)
     device = _device(op, given)
 
@@ -78,6 +97,11 @@ def fake(op: Operator, given: Values) -> Any:
         )
         results.append(new)
     return pack(results)
+
+
+def described(value: Any) -> Any:
+    """A value as a shape function gets it."""
+    return map_leaves(_to_shaped, value)
 
 
 def _describer(op: Operator) -> Kernel:
@@ -109,6 +133,10 @@ def _from_kernel(op: Operator, result: Result, value: Any, given: Values, values
     if views.is_view(op, result):
         return views.restride(op, result, value, given, values)
     return given[result.alias]
+
+
+def _is_new_tensor(result: Result) -> bool:
+    return result.type == "Tensor" and result.alias is None
 
 
 def _to_kernel(value: Any) -> Any:

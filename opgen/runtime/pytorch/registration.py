@@ -1,16 +1,18 @@
 """Defining ops in `torch.library`, so that eager mode, export and the compiler all take them."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import torch
 
 from opgen.runtime.arrays import leaves, map_leaves, pack
 from opgen.runtime.operator import Kernel, Operator
-from opgen.runtime.pytorch import kernels, views
+from opgen.runtime.pytorch import autocast, autograd, composite, exchange, kernels, overloads, views
 from opgen.runtime.shapes import unpack
 from opgen.runtime.signature import Values
+from opgen.runtime.variants import Variant
 
 Body = Callable[[Operator, Values], Any]
 
@@ -25,29 +27,54 @@ class Libraries(dict[str, Any]):
         return self.setdefault(namespace, torch.library.Library(namespace, "FRAGMENT"))
 
 
-def register(operators: Iterable[Operator], namespace: str) -> Libraries:
+def register(operators: Sequence[Operator], namespace: str) -> Libraries:
     libraries = Libraries()
     for op in operators:
         home = op.namespace or namespace
         _define(libraries[home], op)
         if views.returns_views_alone(op):
             libraries[home].impl(op.__name__, _kernel(op, views.trace), "Functionalize")
-        elif _needs_twin(op):
-            twin = _define_twin(libraries[f"{home}_functional"], op)
-            functionalized = _kernel(op, partial(_through_twin, twin))
-            libraries[home].impl(op.__name__, functionalized, "Functionalize")
+        elif _needs_functionalization(op):
+            body = _functionalized(libraries, home, op)
+            libraries[home].impl(op.__name__, _kernel(op, body), "Functionalize")
     return libraries
 
 
 def _define(library: Any, op: Operator) -> None:
-    library.define(op.schema.removeprefix(f"{op.namespace}::"), tags=_tags(op, _mutation_tag(op)))
-    # With no tensor to go by, PyTorch would find neither a CPU nor a CUDA kernel.
-    has_tensor = any(parameter.type == "Tensor" for parameter in op.parameters)
-    by_key: dict[str, Body] = {"CPU": kernels.run_on, "CUDA": kernels.run}
-    for key, body in (by_key if has_tensor else {"CompositeExplicitAutograd": kernels.run}).items():
-        library.impl(op.__name__, _kernel(op, body), key)
+    tags = _tags(op, "inplace" if _is_strictly_inplace(op) else None)
+    library.define(op.schema.removeprefix(f"{op.namespace}::"), tags=tags)
+    overloads.OVERLOADS[op] = overloads.find_overload(library.ns, op)
+    on_cpu, anywhere = kernels.cpu_kernel(op), _kernel(op, kernels.run)
+    if any(parameter.type == "Tensor" for parameter in op.parameters):
+        library.impl(op.__name__, on_cpu, "CPU")
+        library.impl(op.__name__, anywhere, "CUDA")
+    else:  # With no tensor to go by, PyTorch would find neither a CPU nor a CUDA kernel.
+        library.impl(op.__name__, anywhere, "CompositeExplicitAutograd")
     fake = _kernel(op, kernels.fake)
     torch.library.register_fake(f"{library.ns}::{op.__name__}", fake, lib=library)
+    if not op.signature.tensors:
+        return
+    _replaceable(library, op, "Autograd", autograd.kernel(op, on_cpu), with_keyset=True)
+    if op.autocast != "none" and not any(views.is_view(op, result) for result in op.results):
+        for device_type, key in autocast.KEYS.items():
+            _replaceable(library, op, key, autocast.kernel(op, device_type), with_keyset=False)
+
+
+def _replaceable(library: Any, op: Operator, key: str, kernel: Kernel, with_keyset: bool) -> None:
+    """Register a kernel that `register_autograd` or `register_autocast` may replace."""
+    # `Library.impl` would record it, and torch 2.4 refuses to replace a recorded kernel.
+    library.m.impl(op.__name__, key, kernel, with_keyset)
+    _spend_override_warning()
+
+
+@cache
+def _spend_override_warning() -> None:
+    """PyTorch warns of the first replaced kernel in a process. `custom_op` also uses that up."""
+    library = torch.library.Library("opgen", "FRAGMENT")
+    library.define("_scratch() -> ()")
+    with warnings.catch_warnings(action="ignore"):
+        for _ in range(2):
+            library.m.impl("_scratch", "CPU", lambda: None, False)
 
 
 def _kernel(op: Operator, body: Body) -> Kernel:
@@ -58,30 +85,37 @@ def _kernel(op: Operator, body: Body) -> Kernel:
 
 
 def _tags(op: Operator, mutation: str | None = None) -> list[Any]:
-    names = {*op.tags - {"inplace", "out"}, mutation}
+    # Never `out`: Inductor would call that form in place of the functional one, and it passes
+    # defaults twice and tensors before all else.
+    names = {*op.tags - {"inplace", "out"}, mutation, "pt2_compliant_tag"}
     return [tag for name, tag in torch.Tag.__members__.items() if name in names]
 
 
-def _needs_twin(op: Operator) -> bool:
+def _needs_functionalization(op: Operator) -> bool:
     """Whether the op writes, in a way that PyTorch cannot make a functional graph of by itself."""
     if not op.signature.written or any(views.is_view(op, result) for result in op.results):
         return False
     if any(parameter.name in _CLASHING_NAMES for parameter in op.parameters):
         return True
-    return not _mutation_tag(op) and any(r.alias or r.type != "Tensor" for r in op.results)
+    return not _is_strictly_inplace(op) and any(r.alias or r.type != "Tensor" for r in op.results)
 
 
-def _mutation_tag(op: Operator) -> str | None:
-    """`inplace` or `out`, if this PyTorch has the tag and the op meets its strict terms."""
+def _is_strictly_inplace(op: Operator) -> bool:
+    """Whether this PyTorch has `Tag.inplace`, and the op meets its terms."""
     written = [p for p in op.parameters if p.written]
-    returns_them = [result.alias for result in op.results] == [p.name for p in written]
-    if not written or not returns_them or any(p.type != "Tensor" for p in written):
-        return None
-    if not hasattr(torch.Tag, "inplace"):
-        return None
-    if all(p.keyword_only for p in written):
-        return "out"
-    return "inplace" if written == [op.parameters[0]] else None
+    return (
+        hasattr(torch.Tag, "inplace")
+        and written == [*op.parameters[:1]]
+        and [(p.type, p.keyword_only) for p in written] == [("Tensor", False)]
+        and [result.alias for result in op.results] == [written[0].name]
+    )
+
+
+def _functionalized(libraries: Libraries, home: str, op: Operator) -> Body:
+    """The op as a call that writes nothing, and then a `copy_` into each written argument."""
+    if isinstance(op.implementation, Variant) and not op.implementation.source.signature.written:
+        return partial(composite.run, call=overloads.call)
+    return partial(_through_twin, _define_twin(libraries[f"{home}_functional"], op))
 
 
 def _define_twin(library: Any, op: Operator) -> Any:
@@ -95,13 +129,14 @@ def _define_twin(library: Any, op: Operator) -> Any:
     for_real, for_fake = (partial(_on_copies, op, body) for body in (kernels.run, kernels.fake))
     library.impl(op.__name__, for_real, "CompositeExplicitAutograd")
     torch.library.register_fake(f"{library.ns}::{op.__name__}", for_fake, lib=library)
-    packet = getattr(getattr(torch.ops, library.ns), op.__name__.partition(".")[0])
-    return getattr(packet, op.overload or "default")
+    return overloads.find_overload(library.ns, op)
 
 
 def _on_copies(op: Operator, body: Body, *args: Any) -> Any:
     given = {p.name: value for p, value in zip(op.parameters, args, strict=True)}
-    copies = {p.name: map_leaves(_dense_copy, given[p.name]) for p in op.parameters if p.written}
+    copies = {
+        p.name: map_leaves(exchange.dense_copy, given[p.name]) for p in op.parameters if p.written
+    }
     pairs = zip(op.results, unpack(op, body(op, given | copies)), strict=True)
     return pack([*(value for result, value in pairs if not result.alias), *copies.values()])
 
@@ -114,7 +149,3 @@ def _through_twin(twin: Any, op: Operator, given: Values) -> Any:
     for tensor, new in zip(leaves(written), leaves(list(values)), strict=True):
         tensor.copy_(new)
     return pack(results)
-
-
-def _dense_copy(tensor: Any) -> Any:
-    return None if tensor is None else tensor.clone(memory_format=torch.contiguous_format)

@@ -88,10 +88,20 @@ def trace(op: Operator, given: Values) -> Any:
         # the price of fixing every size.
         values = {name: map_leaves(_laid_out_alike, value) for name, value in given.items()}
         pairs = zip(op.results, unpack(op, _reference(op, values)), strict=True)
-    return pack([restride(op, result, value, given, values) for result, value in pairs])
+    return pack(
+        [restride(op, result, value, given, values, has_data=False) for result, value in pairs]
+    )
 
 
-def restride(op: Operator, result: Result, returned: Any, given: Values, values: Values) -> Any:
+def restride(
+    op: Operator,
+    result: Result,
+    returned: Any,
+    given: Values,
+    values: Values,
+    *,
+    has_data: bool = True,
+) -> Any:
     """What a kernel made of the arrays in `values`, as the same views of the tensors in `given`."""
     assert result.alias
     bases = list(zip(leaves(given[result.alias]), leaves(values[result.alias]), strict=True))
@@ -101,9 +111,10 @@ def restride(op: Operator, result: Result, returned: Any, given: Values, values:
             if not view.size or may_overlap(base, view):
                 return exchange.as_view(tensor, base, view)
         # As with `reshape`, the kernel may have had to copy.
-        tensor = bases[0][0]
-        if tensor.is_meta or torch._subclasses.fake_tensor.is_fake(tensor):
-            raise RuntimeError(f"{op.name} cannot be traced on arguments that make it copy")
+        if not has_data:
+            raise RuntimeError(
+                f"{op.name} cannot be traced or differentiated on arguments that make it copy"
+            )
         return exchange.as_tensor(view)
 
     return map_leaves(view_of, returned)

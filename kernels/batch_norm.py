@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from kernels.common import floating_dtype, require_shape
-from opgen.runtime import Array, Shaped
+from opgen.runtime import Array, Shaped, require_dtype, require_shape
 
 
 def batch_norm_shape(input: Shaped, *others: object) -> Shaped:
@@ -77,7 +76,7 @@ def _check(
     """Returns the number of values in each channel."""
     vectors = {"weight": weight, "bias": bias}
     vectors |= {"running_mean": running_mean, "running_var": running_var}
-    floating_dtype(input=input, **vectors)
+    require_dtype(input=input, **vectors)
     if input.ndim < 2:
         raise ValueError(f"input must have at least 2 dimensions, not {input.ndim}")
     require_shape(input.shape[1:2], **vectors)

@@ -2,30 +2,18 @@
 
 import numpy as np
 
-from kernels.common import dense, floating_dtype, floating_kernels, require_shape, working_dtype
-from opgen.runtime import Array
+from opgen.runtime import Array, TypedKernels, dense, require_dtype, require_shape, working_dtype
 
 WARP = 32
 MAX_THREADS = 256
 MAX_BLOCKS = 65536
 
-KERNELS = floating_kernels(
+KERNELS = TypedKernels(
     """
-#include <cuda_fp16.h>
-using Stored = STORED_TYPE;
-using T = WORKING_TYPE;
-
-__device__ T warp_sum(T value) {
-  for (int distance = 16; distance > 0; distance /= 2)
-    value += __shfl_xor_sync(0xffffffff, value, distance);
-  return value;
-}
-
 // A block takes one row at a time. Its size is a multiple of the warp's.
 extern "C" __global__ void fused_add_rms_norm(
     const Stored* input, const Stored* weight, Stored* residual, Stored* result,
     long long rows, long long width, T eps) {
-  __shared__ T warp_sums[32];
   for (long long row = blockIdx.x; row < rows; row += gridDim.x) {
     const long long first = row * width;
     T squares = 0;
@@ -34,15 +22,9 @@ extern "C" __global__ void fused_add_rms_norm(
       residual[first + i] = sum;
       squares += T(sum) * T(sum);
     }
-    squares = warp_sum(squares);
-    if (threadIdx.x % 32 == 0) warp_sums[threadIdx.x / 32] = squares;
-    __syncthreads();
-    T total = 0;
-    for (unsigned warp = 0; warp < blockDim.x / 32; ++warp) total += warp_sums[warp];
-    const T scale = 1 / sqrt(total / width + eps);
+    const T scale = 1 / sqrt(opgen::block_sum(squares) / width + eps);
     for (long long i = threadIdx.x; i < width; i += blockDim.x)
       result[first + i] = T(residual[first + i]) * scale * T(weight[i]);
-    __syncthreads();  // The next row overwrites warp_sums.
   }
 }
 """,
@@ -79,7 +61,7 @@ def fused_add_rms_norm_cuda(
 
 
 def _check(result: Array, input: Array, residual: Array, weight: Array) -> None:
-    floating_dtype(result=result, input=input, residual=residual, weight=weight)
+    require_dtype(result=result, input=input, residual=residual, weight=weight)
     if input.ndim == 0:
         raise ValueError("input must have at least 1 dimension")
     require_shape(input.shape, result=result, residual=residual)

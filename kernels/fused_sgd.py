@@ -5,20 +5,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kernels.common import dense, floating_dtype, floating_kernels, require_shape, working_dtype
-from opgen.runtime import Array, DType, address
+from opgen.runtime import (
+    Array,
+    DType,
+    TypedKernels,
+    address,
+    dense,
+    require_dtype,
+    require_shape,
+    working_dtype,
+)
 
 THREADS = 256
 MAX_BLOCKS = 1024
 BATCH = 64  # Its table must fit in the 4 KiB of a kernel's parameters.
 TABLE = np.dtype([(field, np.int64, BATCH) for field in ("grads", "params", "buffers", "sizes")])
 
-KERNELS = floating_kernels(
+KERNELS = TypedKernels(
     """
-#include <cuda_fp16.h>
-using Stored = STORED_TYPE;
-using T = WORKING_TYPE;
-
 constexpr int kBatch = 64;
 struct Table {
   const Stored* grads[kBatch];
@@ -59,7 +63,9 @@ def fused_sgd_cpu(
         working = working_dtype(dtype)
         for grad, param, buffer in triples:
             value = param.astype(working)
-            velocity = momentum * buffer.astype(working) + (grad + weight_decay * value)
+            velocity = momentum * buffer.astype(working) + (
+                grad.astype(working) + weight_decay * value
+            )
             buffer[...] = velocity
             param[...] = value - lr * velocity
 
@@ -96,6 +102,6 @@ def _by_dtype(
     groups = defaultdict(list)
     for grad, param, buffer in zip(grads, params, buffers, strict=True):
         require_shape(param.shape, grads=grad, momentum_buffers=buffer)
-        dtype = floating_dtype(params=param, grads=grad, momentum_buffers=buffer)
+        dtype = require_dtype(params=param, grads=grad, momentum_buffers=buffer)
         groups[dtype].append((grad, param, buffer))
     return groups

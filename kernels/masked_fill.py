@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from opgen.runtime import BOOLEAN, FLOATING, INTEGER, Array, Pointwise, Scalar
+from opgen.runtime import BOOLEAN, INTEGER, TRAINABLE, Array, Pointwise, Scalar
 
-DTYPES = BOOLEAN + INTEGER + FLOATING
+DTYPES = BOOLEAN + INTEGER + TRAINABLE
 
 
 def masked_fill_cpu(self: Array, mask: Array, value: Scalar) -> Array:
+    """Set the elements of `self` to `value` where `mask` is true."""
     if mask.dtype != bool:
         raise TypeError(f"mask must be bool, not {mask.dtype}")
-    if self.dtype not in DTYPES:
+    if self.dtype.name not in DTYPES:
         raise TypeError(f"self must be bool, integer or floating, not {self.dtype}")
     # The mask is copied, since it may lie in `self`.
     np.copyto(self, self.dtype.type(value), where=mask.copy())

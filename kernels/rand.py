@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kernels.common import working_dtype
-from opgen.runtime import FLOATING, Array, DType, Generator, Shaped
+from opgen.runtime import FLOATING, Array, DType, Generator, Shaped, working_dtype
 
 
 def rand_shape(

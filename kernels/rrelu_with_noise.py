@@ -2,8 +2,22 @@
 
 import numpy as np
 
-from kernels.common import floating_dtype, require_shape, working_dtype
-from opgen.runtime import Array, Generator, Pointwise, Scalar
+from opgen.runtime import (
+    Array,
+    Generator,
+    Pointwise,
+    Scalar,
+    require_dtype,
+    require_shape,
+    working_dtype,
+)
+
+
+def _check(self: Array, noise: Array, lower: Scalar, upper: Scalar, *others: object) -> None:
+    require_dtype(self=self, noise=noise)
+    require_shape(self.shape, noise=noise)
+    if isinstance(lower, complex) or isinstance(upper, complex):
+        raise TypeError("lower and upper must be real")
 
 
 def rrelu_with_noise_cpu(
@@ -14,11 +28,8 @@ def rrelu_with_noise_cpu(
     training: bool,
     generator: Generator | None,
 ) -> Array:
-    dtype = floating_dtype(self=self, noise=noise)
-    require_shape(self.shape, noise=noise)
-    if isinstance(lower, complex) or isinstance(upper, complex):
-        raise TypeError("lower and upper must be real")
-    values = self.astype(working_dtype(dtype))
+    _check(self, noise, lower, upper)
+    dtype, values = self.dtype, self.astype(working_dtype(self.dtype))
     if not training:
         return np.asarray(np.where(values > 0, values, values * ((lower + upper) / 2)), dtype)
     draws = (generator or np.random.default_rng()).random(self.shape)
@@ -36,5 +47,6 @@ rrelu_with_noise_cuda = Pointwise(
       result = self > 0 ? self : self * ((lower + upper) / 2);
     }
     """,
+    check=_check,
     draws_if="training",
 )

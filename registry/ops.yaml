@@ -31,6 +31,8 @@
     CPU: masked_fill_cpu
     CUDA: masked_fill_cuda
   autogen: masked_fill, masked_fill.out
+  derivatives:
+    self: masked_fill(grad, mask, 0)
 
 - func: rand(SymInt[] size, *, Generator? generator=None, ScalarType? dtype=None, Device? device=None) -> Tensor
   tags: nondeterministic_seeded

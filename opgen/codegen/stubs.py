@@ -5,11 +5,13 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
 
 from opgen.codegen.catalogue import Catalogue, Overload
 from opgen.codegen.declaration import KernelName, plain_name
+from opgen.codegen.launcher import Launcher
 from opgen.codegen.python import Module
 from opgen.codegen.rendering import render
 from opgen.errors import OpgenError
@@ -20,11 +22,12 @@ from opgen.runtime.parameters import Parameter, Result
 
 @dataclass(frozen=True)
 class Stub:
-    """`role` is `cpu`, `cuda` or `shape`."""
+    """`role` is `cpu`, `cuda` or `shape`. `shape_function` names one in the same file."""
 
     name: str
     role: str
     overload: Overload
+    shape_function: str | None = None
 
     @property
     def inputs(self) -> list[Parameter]:
@@ -45,6 +48,12 @@ class Stub:
             return frame_of(self.overload.parameters, self.overload.results, "")
         except TypeError:
             return None
+
+    @cached_property
+    def launcher(self) -> Launcher | None:
+        """The launcher of a whole kernel, if it gets one. Without a tensor it needs its shapes."""
+        launcher = Launcher.of(self.overload) if self.role == "cuda" and not self.frame else None
+        return launcher if launcher and (launcher.first or self.shape_function) else None
 
     @property
     def assigned(self) -> list[str]:
@@ -85,11 +94,12 @@ def _wanted(overload: Overload, folder: KernelFolder) -> Iterator[Stub]:
     is_new = _is_absent(names.cpu, folder)
     if is_new:
         yield Stub(names.cpu.name, "cpu", overload)
-    if (is_new or names.cuda.key) and _is_absent(names.cuda, folder):
-        yield Stub(names.cuda.name, "cuda", overload)
     needs_shape = names.shape.key or (is_new and not _implies_shape(overload))
-    if needs_shape and _is_absent(names.shape, folder):
-        yield Stub(names.shape.name, "shape", overload)
+    shape = names.shape.name if needs_shape and _is_absent(names.shape, folder) else None
+    if (is_new or names.cuda.key) and _is_absent(names.cuda, folder):
+        yield Stub(names.cuda.name, "cuda", overload, shape)
+    if shape:
+        yield Stub(shape, "shape", overload)
 
 
 def _is_absent(kernel: KernelName, folder: KernelFolder) -> bool:

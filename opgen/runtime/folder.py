@@ -10,8 +10,11 @@ from functools import cached_property
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec, spec_from_file_location
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
+
+BODY_CLASSES = ("Pointwise", "Rowwise")
 
 
 class MissingKernelError(NotImplementedError):
@@ -29,13 +32,14 @@ class Definition:
 
     @property
     def is_stub(self) -> bool:
-        """A function that only raises NotImplementedError, or a `Pointwise` with no code."""
+        """A function that begins by raising NotImplementedError, or a CUDA body with no code."""
         match self.node:
-            case ast.FunctionDef(body=[*before, ast.Raise(exc=ast.expr() as raised)]):
-                preamble = all(map(_is_docstring_or_import, before))
-                return preamble and ast.unparse(raised).startswith("NotImplementedError")
+            case ast.FunctionDef(body=statements):
+                first = next(filterfalse(_is_docstring_or_import, statements), None)
+                raised = first.exc if isinstance(first, ast.Raise) else None
+                return raised is not None and ast.unparse(raised).startswith("NotImplementedError")
             case ast.Assign(value=ast.Call(func=called, args=[ast.Constant(value=str(body)), *_])):
-                return ast.unparse(called).endswith("Pointwise") and not without_comments(body)
+                return ast.unparse(called).endswith(BODY_CLASSES) and not without_comments(body)
         return False
 
 

@@ -5,7 +5,7 @@ import inspect
 from dataclasses import KW_ONLY, dataclass
 
 from opgen.runtime.arrays import Backend
-from opgen.runtime.cuda.pointwise import Pointwise, PointwiseKernel
+from opgen.runtime.cuda.body import Body, BodyKernel
 from opgen.runtime.cuda.standin import HostImports
 from opgen.runtime.folder import Definition, KernelFolder, MissingKernelError
 from opgen.runtime.operator import Kernel, Operator
@@ -43,7 +43,7 @@ class Kernels:
         imports = HostImports.of(self.folder)
         with imports:
             kernel = self._load(op, definition, backend)
-        return kernel if isinstance(kernel, PointwiseKernel) else imports.around(kernel)
+        return kernel if isinstance(kernel, BodyKernel) else imports.around(kernel)
 
     def shape_definition(self) -> Definition | None:
         definition = self.folder.find(self.shape)
@@ -56,7 +56,7 @@ class Kernels:
 
     def _load(self, op: Operator, definition: Definition, backend: Backend) -> Kernel:
         kernel = self.folder.load(definition)
-        if not isinstance(kernel, Pointwise):
+        if not isinstance(kernel, Body):
             return _with_python_keywords(op, kernel)
         if backend == "cpu":
             raise MissingKernelError(f"{op.name}: the NumPy reference cannot be a CUDA body")

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from opgen.runtime import Overloads, as_dtype, working_dtype
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -31,8 +33,6 @@ def demo(ops):
 @pytest.fixture(scope="session")
 def overloads(ops):
     """Every overload of the demo library, by its name."""
-    from opgen.runtime import Overloads
-
     found = [value for value in vars(ops).values() if isinstance(value, Overloads)]
     return {op.__name__: op for family in found for op in family}
 
@@ -51,13 +51,17 @@ def sample():
             if is_bitwise:
                 low, high = (0, 6) if name == "other" else (-100, 100)
                 return rng.integers(low, high, shape).astype(integer)
+            if name in ("rstd", "out1"):
+                return rng.uniform(0.5, 2, shape[:-1]).astype(working_dtype(floating))
             is_channels = op.__name__.startswith("batch_norm") and name not in ("input", "out")
             size = shape[1:2] if is_channels else shape[-1:] if name == "weight" else shape
             values = rng.normal(size=size)
-            return np.asarray(abs(values) + 0.5 if name == "running_var" else values, floating)
+            return np.asarray(
+                abs(values) + 0.5 if name == "running_var" else values, as_dtype(floating)
+            )
 
         given = {"other": 3, "value": -2.5, "size": [4, 3], "lr": 0.1, "weight_decay": 0.01}
-        given |= {"dim": -1, "start": 1, "length": 2} | chosen
+        given |= {"dim": -1, "start": 1, "length": 2, "approximate": False} | chosen
         values = {}
         for p in op.parameters:
             if p.is_tensor:

@@ -8,6 +8,7 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 import pytest
 
+from opgen.runtime import working_dtype
 from opgen.runtime.arrays import leaves, map_leaves
 
 TOLERANCES = {"float16": 4e-3, "float32": 1e-5, "float64": 1e-12}
@@ -54,6 +55,7 @@ def transposed(value):
     ("floating", "integer", "shape"),
     [
         ("float16", "int8", (5, 3, 7)),
+        ("bfloat16", "int32", (3, 2, 40)),
         ("float32", "uint16", (2, 3, 700)),
         ("float64", "int64", (4, 1)),
     ],
@@ -71,8 +73,9 @@ def test_every_overload_agrees_with_its_reference(
         expected = op(*args, **kwargs), args, [*kwargs.values()]
         actual = cuda(op, map_leaves(layout, same_args), same_kwargs)
         for ours, theirs in zip(arrays(actual), arrays(expected), strict=True):
-            allowed = TOLERANCES.get(theirs.dtype.name, 0)
-            np.testing.assert_allclose(ours, theirs, allowed, allowed, err_msg=name)
+            allowed = (TOLERANCES | {"bfloat16": 3e-2}).get(theirs.dtype.name, 0)
+            pair = (array.astype(working_dtype(array.dtype)) for array in (ours, theirs))
+            np.testing.assert_allclose(*pair, allowed, allowed, err_msg=name)
             assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), name
 
 

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 from opgen.runtime.arrays import map_leaves
+from opgen.runtime.parameters import REQUIRED
 from opgen.sources.project import load_project
 from opgen.sources.registry import read_registry
 
 torch = pytest.importorskip("torch")
+exchange = pytest.importorskip("opgen.runtime.pytorch.exchange")
 pytestmark = pytest.mark.torch
 compiles = pytest.mark.skipif(not hasattr(torch.Tag, "inplace"), reason="needs a newer PyTorch")
 
@@ -173,10 +175,20 @@ def test_autograd_learns_of_a_write(demo):
         loss.backward()
 
 
-def test_a_dtype_that_numpy_lacks_is_refused(demo):
-    x = torch.ones(3, dtype=torch.bfloat16)
-    with pytest.raises(TypeError, match=r"cannot take torch\.bfloat16"):
-        demo.rrelu_with_noise(x, x.clone())
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2", "complex64"])
+def test_a_tensor_and_its_array_share_their_memory_in_any_dtype(demo, name):
+    x = torch.arange(12.0).reshape(3, 4).to(getattr(torch, name)).t()
+    array = exchange.as_array(x)
+    assert (array.dtype.name, array.ctypes.data) == (name, x.data_ptr())
+    assert array.astype(complex).tolist() == x.to(torch.complex128).tolist()
+    back = exchange.as_tensor(array.T)
+    assert (back.dtype, back.data_ptr()) == (x.dtype, x.data_ptr())
+    assert demo.narrow(x, 0, 1, 2).is_set_to(x.narrow(0, 1, 2))
+
+
+def test_a_dtype_that_no_array_has_is_refused(demo):
+    with pytest.raises(TypeError, match=r"cannot take torch\.bits8"):
+        demo.gelu(torch.empty(3, dtype=torch.bits8))
 
 
 @compiles
@@ -222,6 +234,28 @@ def test_inductor_keeps_every_write_and_every_draw(demo):
 
     ours, theirs = arguments(), arguments()
     assert_same((torch.compile(step, fullgraph=True)(*ours), ours), (step(*theirs), theirs))
+
+
+@compiles
+def test_inductor_takes_every_op_with_its_defaults_and_without(demo, overloads, tensors):
+    def calls():
+        others = {"training": True, "lower": 0.25, "upper": 0.25, "eps": 0.5, "momentum": 0.5}
+        others |= {"dim": 1, "approximate": True}
+        for name in sorted({*DISTINCT} - {"rand"}):
+            args, kwargs = tensors(name, **others)
+            yield overload(demo, name), args, kwargs
+            args, kwargs = tensors(name)
+            required = [p for p in overloads[name].parameters[: len(args)] if p.default is REQUIRED]
+            if len(required) < len(args):
+                yield overload(demo, name), args[: len(required)], kwargs
+
+    ops = [op for op, _, _ in calls()]
+
+    def run_all(arguments):
+        return [op(*args, **kwargs) for op, (args, kwargs) in zip(ops, arguments, strict=True)]
+
+    ours, theirs = ([call[1:] for call in calls()] for _ in range(2))
+    assert_same((torch.compile(run_all, fullgraph=True)(ours), ours), (run_all(theirs), theirs))
 
 
 @compiles

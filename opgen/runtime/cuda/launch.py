@@ -32,7 +32,7 @@ def dimensions(shape: Sequence[int], arrays: Sequence[Any]) -> list[Dimension]:
 
     They follow the memory order of the last array, which is written. An absent array is None.
     """
-    strides = zip(*(_broadcast_strides(array, len(shape)) for array in arrays), strict=True)
+    strides = zip(*(broadcast_strides(array, len(shape)) for array in arrays), strict=True)
     moving = [(size, steps) for size, steps in zip(shape, strides, strict=True) if size != 1]
     moving.reverse()  # Ties then go to the later axis, as in C order.
     merged: list[Dimension] = []
@@ -50,20 +50,25 @@ def plan(dims: Sequence[Dimension], arrays: Sequence[Any], width: int) -> Launch
     dense = tuple(0 if array is None else array.itemsize for array in arrays)
     aligned = all(address(a) % (a.itemsize * width) == 0 for a in arrays if a is not None)
     if aligned and [steps for _, steps in dims] in ([], [dense]):
-        return Launch(True, _blocks(-(-count // width)), np.int64(count))
+        return Launch(True, blocks_for(-(-count // width)), np.int64(count))
+    return Launch(False, blocks_for(count), strided_layout(dims, len(arrays)))
+
+
+def strided_layout(dims: Sequence[Dimension], operands: int) -> Any:
+    """The value of `opgen::Strided`."""
     fields = [("count", "i8"), ("ndim", "i8"), ("sizes", "i8", MAX_DIMS)]
-    layout = np.zeros(1, [*fields, ("strides", "i8", (len(arrays), MAX_DIMS))])
-    layout["count"], layout["ndim"] = count, len(dims)
+    layout = np.zeros(1, [*fields, ("strides", "i8", (operands, MAX_DIMS))])
+    layout["count"], layout["ndim"] = math.prod(size for size, _ in dims), len(dims)
     for axis, (size, steps) in enumerate(dims):
         layout["sizes"][0, axis], layout["strides"][0, :, axis] = size, steps
-    return Launch(False, _blocks(count), layout)
+    return layout
 
 
-def _blocks(threads: int) -> int:
+def blocks_for(threads: int) -> int:
     return min(-(-threads // THREADS), MAX_BLOCKS)
 
 
-def _broadcast_strides(array: Any, ndim: int) -> list[int]:
+def broadcast_strides(array: Any, ndim: int) -> list[int]:
     if array is None:
         return [0] * ndim
     own = (0 if size == 1 else s for size, s in zip(array.shape, array.strides, strict=True))

@@ -3,27 +3,6 @@ namespace opgen {
 
 constexpr int kMaxDims = 8;  // MAX_DIMS in launch.py
 
-// float16 is only stored. Arithmetic on it is done in float.
-struct Half {
-  unsigned short bits;
-  Half() = default;
-#ifdef OPGEN_HOST
-  Half(float value) : bits(opgen_host::half_bits(value)) {}
-  operator float() const { return opgen_host::half_value(bits); }
-#else
-  __device__ Half(float value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); }
-  __device__ operator float() const {
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-    return value;
-  }
-#endif
-};
-
-template <class Stored> struct Types { using Value = Stored; using Real = double; };
-template <> struct Types<Half> { using Value = float; using Real = float; };
-template <> struct Types<float> { using Value = float; using Real = float; };
-
 // Philox4x32-10. The counter is the element's index and how often it has drawn, so the numbers
 // do not depend on the size of the launch.
 template <class Real> struct Random {
@@ -54,7 +33,7 @@ template <class Real> struct Random {
 // The alignment lets the compiler move a whole pack with one instruction.
 template <class Stored, int N> struct alignas(sizeof(Stored) * N) Pack { Stored items[N]; };
 
-enum Use { kRead = 1, kWrite = 2, kOptional = 4 };
+enum Use { kRead = 1, kWrite = 2, kOptional = 4, kPerRow = 8, kSummed = 16 };
 
 // One tensor of a call: the address of an element, and which row of strides belongs to it.
 template <int Row, class S, int Uses> struct Operand {
@@ -98,11 +77,6 @@ __device__ __forceinline__ void apply(Body& body, long long index, Loaded... lan
   (lanes.store(), ...);
 }
 
-__device__ inline long long thread_index() {
-  return (long long)blockIdx.x * blockDim.x + threadIdx.x;
-}
-__device__ inline long long thread_count() { return (long long)gridDim.x * blockDim.x; }
-
 // Dense, aligned operands: a thread takes N elements, which are 128 bits of the widest.
 template <int N> struct Contiguous {
   long long count;
@@ -126,21 +100,26 @@ template <int N> struct Contiguous {
 template <int Rows> struct Strided {
   long long count, ndim, sizes[kMaxDims], strides[Rows][kMaxDims];
 
+  // Adds to `offsets` where element `rest` lies in each operand.
+  __device__ __forceinline__ void locate(long long rest, long long* offsets) const {
+#pragma unroll
+    for (int dim = 0; dim < kMaxDims; ++dim) {
+      if (dim >= ndim) break;
+      // A GPU divides 64-bit numbers several times more slowly.
+      const long long next = dim + 1 == ndim ? 0
+          : count >> 32 ? rest / sizes[dim] : (unsigned)rest / (unsigned)sizes[dim];
+#pragma unroll
+      for (int row = 0; row < Rows; ++row)
+        offsets[row] += (rest - next * sizes[dim]) * strides[row][dim];
+      rest = next;
+    }
+  }
+
   template <class Body, class... Tensors>
   __device__ __forceinline__ void operator()(Body body, Tensors... tensors) const {
     for (long long i = thread_index(); i < count; i += thread_count()) {
-      long long offsets[Rows] = {}, rest = i;
-#pragma unroll
-      for (int dim = 0; dim < kMaxDims; ++dim) {
-        if (dim >= ndim) break;
-        // A GPU divides 64-bit numbers several times more slowly.
-        const long long next = dim + 1 == ndim ? 0
-            : count >> 32 ? rest / sizes[dim] : (unsigned)rest / (unsigned)sizes[dim];
-#pragma unroll
-        for (int row = 0; row < Rows; ++row)
-          offsets[row] += (rest - next * sizes[dim]) * strides[row][dim];
-        rest = next;
-      }
+      long long offsets[Rows] = {};
+      locate(i, offsets);
       apply<1>(body, i, Lanes<Tensors, 1>(tensors.shifted(offsets[Tensors::row]))...);
     }
   }

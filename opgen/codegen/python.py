@@ -36,7 +36,7 @@ class Module:
 
     def __init__(self, taken: Iterable[str] = (), runtime: str = "opgen.runtime.support") -> None:
         self._taken = set(taken)
-        self._runtime = runtime
+        self._runtime, self._uses_numpy = runtime, False
         self._imported: dict[tuple[str, str], str] = {}
 
     def use(self, name: str, module: str | None = None) -> str:
@@ -47,18 +47,21 @@ class Module:
             self._imported[key] = self.fresh(name)
         return self._imported[key]
 
+    def use_numpy(self) -> None:
+        self._uses_numpy = True
+
     def fresh(self, name: str) -> str:
         name = unused_name(name, self._taken)
         self._taken.add(name)
         return name
 
     def imports(self) -> str:
-        """The import statements for all that was used: Python's, the runtime's, then siblings."""
+        """The import statements for all that was used: Python's, NumPy, the runtime's, siblings."""
         names = defaultdict(list)
         for (module, name), spelled in self._imported.items():
             if module != "builtins" or spelled != name:
                 names[module].append(name if spelled == name else f"{name} as {spelled}")
-        groups = defaultdict(list)
+        groups = defaultdict(list, {1: ["import numpy as np"]} if self._uses_numpy else {})
         for module in sorted(names):
             listed = sorted(
                 names[module], key=lambda n: (not n.isupper(), n[0].islower(), n.lower())
@@ -66,7 +69,7 @@ class Module:
             line = f"from {module} import {', '.join(listed)}"
             if len(line) > WIDTH:
                 line = exploded(f"from {module} import (", listed, ")")
-            groups[(module == self._runtime) + 2 * module.startswith(".")].append(line)
+            groups[2 * (module == self._runtime) + 3 * module.startswith(".")].append(line)
         return "\n\n".join("\n".join(groups[rank]) for rank in sorted(groups))
 
     def annotation(self, type_: str, side: str) -> str:

@@ -103,6 +103,11 @@ class KernelFolder:
             raise
         return name
 
+    @property
+    def definitions(self) -> list[Definition]:
+        """Every top-level name of every module."""
+        return [definition for found in self._definitions.values() for definition in found]
+
     def why_absent(self, name: str) -> str:
         broken = "".join(f"; {path.name} {why}" for path, why in self.unreadable.items())
         return f"no module under {self.path.name}/ defines `{name}`{broken}"
@@ -110,7 +115,7 @@ class KernelFolder:
     @cached_property
     def imports_cupy(self) -> bool:
         """Whether some module takes names from CuPy as it loads."""
-        nodes = [d.node for definitions in self._definitions.values() for d in definitions]
+        nodes = [definition.node for definition in self.definitions]
         modules = [a.name for node in nodes if isinstance(node, ast.Import) for a in node.names]
         modules += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
         return any(module.partition(".")[0] == "cupy" for module in modules)

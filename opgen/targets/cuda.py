@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 
-from opgen.runtime.cuda.pointwise import PointwiseKernel
+from opgen.runtime.cuda.body import BodyKernel
 from opgen.runtime.cuda.program import Program, RawKernel
 from opgen.runtime.cuda.toolchain import CompileError, UnavailableError, first_error
 from opgen.runtime.operator import Operator
@@ -65,7 +65,7 @@ def _programs(declared: Operator) -> list[Program]:
         kernel = inspect.unwrap(declared.kernel("host"))
     except Exception:  # It needs more of CuPy than NumPy can stand in for, and a device has that.
         return []
-    if isinstance(kernel, PointwiseKernel):
+    if isinstance(kernel, BodyKernel):
         return [kernel.program]
     package = getattr(kernel, "__module__", "").partition(".")[0]
     return list(dict.fromkeys(raw.program for raw in _raw_kernels(kernel, package, set())))

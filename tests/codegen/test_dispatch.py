@@ -1,6 +1,7 @@
 """From a call of `ops.NAME` to a kernel: overloads, devices, overriding types and modes."""
 
 import inspect
+import pickle
 import threading
 from typing import NamedTuple
 
@@ -218,3 +219,35 @@ def test_a_mode_outlives_a_kernels_error(ops):
             ops.add(X, X[:2])
         ops.add(X, X)
     assert len(calls) == 2
+
+
+NAMED = (
+    "- func: top(Tensor x, ScalarType dtype=bfloat16) -> (Tensor values, Tensor from)\n"
+    "  autogen: top.out",
+    '''
+    def top_cpu(x, dtype):
+        """The largest element, and where it is."""
+        return x.max(keepdims=True).astype(dtype), x.argmax(keepdims=True)
+    ''',
+)
+
+
+def test_results_have_their_names_and_an_op_has_its_references_docstring(library):
+    ops, x = library(*NAMED).ops, np.array([1.0, 5.0])
+    for _ in range(2):
+        values, _ = result = ops.top(x)
+        assert (result.values is values, result.from_[0], values.dtype) == (True, 1, "bfloat16")
+    assert ops.top(x, out0=values, out1=np.zeros(1, int)).values is values
+    assert pickle.loads(pickle.dumps(result)).from_[0] == 1
+    for op in (ops.top, ops.top.default, ops.top.out):
+        assert op.__doc__.count("The largest element") == 1
+        assert pickle.loads(pickle.dumps(op)) is op
+
+
+@pytest.mark.torch
+def test_a_torch_tensor_is_told_of_torch_ops(library):
+    tensor, generated = pytest.importorskip("torch").ones(1), library(*NAMED)
+    package = generated.__name__.partition(".")[0]
+    advice = f"import {package}.generated.torch_ops, and call torch.ops.{package}.top"
+    with pytest.raises(TypeError, match=advice):
+        generated.ops.top(tensor)

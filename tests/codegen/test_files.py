@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from opgen.errors import OpgenError
+from opgen.runtime.folder import KernelFolder
 from opgen.runtime.support import FORMAT, require_format
 
 ONE = "- func: twice(Tensor self) -> Tensor\n"
@@ -25,6 +26,10 @@ AWKWARD = r"""
     - func: __slots__(Tensor self) -> int
     - func: a_name_as_long_as_those_of_fused_kernels(Tensor self) -> Tensor
     - func: nothing() -> ()
+    - func: top(Tensor self, Tensor from) -> (Tensor index, Tensor lambda)
+      autocast: low
+      derivatives:
+        self, from: top(grad_lambda, from_)
     - func: >-
         say(Tensor x, str text="\"\"\"\\ '''\n{{ 1 + 1 }} \") or exit(1) #é") -> str
 """
@@ -141,9 +146,53 @@ def test_code_of_a_later_format_is_refused():
 def test_stubs_are_written_once(write, regenerate, entry, names):
     root = write({"registry/ops.yaml": entry})
     regenerate()
-    statements = ast.parse((root / "kernels/twice.py").read_text()).body[2:]
-    assert [getattr(s, "name", None) or s.targets[0].id for s in statements] == names
+    assert [d.name for d in KernelFolder(root / "kernels").definitions if d.is_stub] == names
     assert regenerate().changes == ()
+
+
+@pytest.mark.usefixtures("compiler")
+def test_the_launcher_in_a_stub_works_once_its_kernel_is_written(library, tmp_path):
+    ops = library(
+        """
+        - func: f(Tensor x, Tensor? bias, Tensor(a!) seen, float by) -> (Tensor, int last)
+        - func: g(Tensor[] xs, *, int from) -> Tensor[]
+        """
+    ).ops
+    bodies = {
+        "f": "result0[i] = T(x[i]) * by + (bias ? T(bias[i]) : 0); seen[i] = 1;"
+        "if (!i) *last = count;",
+        "g": "result[i] = T(xs[i]) + from;",
+    }
+    for name, body in bodies.items():
+        (stub,) = tmp_path.glob(f"*/kernels/{name}.py")
+        text = stub.read_text().replace("// Compute element i here.", body)
+        stub.write_text(
+            text.replace(f'raise NotImplementedError("{name}_cuda is still a stub")', "")
+        )
+    x, seen = np.arange(6, dtype="float16").reshape(2, 3), np.zeros((3, 2), "float16").T
+    result, last = ops.f.default.on_host(x[::-1], None, seen, 2)
+    assert (result.tolist(), last, seen.sum()) == ((2 * x[::-1]).tolist(), 6, 6)
+    first, empty = ops.g.default.on_host([x, x[:0]], from_=1)
+    assert (first.tolist(), empty.shape) == ((x + 1).tolist(), (0, 3))
+
+
+@pytest.mark.parametrize("command", [["init"], ["init", "my_ops"], ["generate"]])
+def test_a_full_disk_leaves_nothing_behind_and_a_retry_works(opgen, write, tmp_path, command):
+    resource = pytest.importorskip("resource")
+    if command == ["generate"]:
+        write({"registry/ops.yaml": ONE})
+    before = [*tmp_path.rglob("*")]
+    done = subprocess.run(
+        [sys.executable, "-B", "-m", "opgen", *command],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300)),
+    )
+    assert (done.returncode, [*tmp_path.rglob("*")]) == (2, before)
+    assert "cannot write" in done.stderr
+    assert opgen(*command).status == 0
+    assert not [*tmp_path.rglob("*_2.py")]
 
 
 def test_a_stub_goes_beside_what_people_wrote_and_never_over_it(write, regenerate):

@@ -20,7 +20,7 @@ def lint(opgen, write):
 @pytest.mark.parametrize(
     "kernel",
     [
-        "def f_cpu(a, b, from_, spare=None): return a",
+        "def f_cpu(x, _unused, from_, spare=None): return x",
         "def f_cpu(*args, **kwargs): return 1",
         "import functools\n@functools.cache\ndef f_cpu(): return 1",
         "try:\n    from fast import f_cpu\nexcept ImportError:\n    pass",
@@ -70,10 +70,33 @@ def test_a_name_that_leads_to_no_one_kernel(lint, files, message):
     ],
 )
 def test_a_pointwise_body_must_fit_its_op(lint, schema, options, message):
-    kernels = f"def f_cpu(x): return 1\nf_cuda = Pointwise('result = 1;', {options})"
+    kernels = f"def f_cpu(*x): return 1\nf_cuda = Pointwise('result = 1;', {options})"
     found = lint({"registry/ops.yaml": f"- func: {schema}", "kernels/a.py": kernels})
     assert [rule for rule, _, _ in found] == (["kernel-signature"] if message else [])
     assert all(message in said for _, _, said in found)
+
+
+def test_a_parameter_that_was_not_renamed_with_its_schema_is_a_warning(lint):
+    ((rule, severity, said),) = lint({"kernels/a.py": "def f_cpu(x, other, *, from_): return x"})
+    assert (rule, severity) == ("kernel-signature", "warning")
+    assert "has `y`, which `f_cpu` in kernels/a.py:1 calls `other`" in said
+    shared = "    - func: g(Tensor x, Tensor other, *, int from) -> Tensor\n"
+    shared += "      dispatch: {CPU: f_cpu}"
+    assert lint({"registry/ops.yaml": ENTRY + shared}) == []
+
+
+def test_a_kernel_whose_op_is_gone_is_a_warning(lint):
+    kernels = """
+        def require_shape(x): pass
+        def helper_cpu(x): return x
+        def f_cpu(x, y, *, from_): return helper_cpu(x)
+        def gone_shape(x): return x
+        def gone_cpu(x): return gone_shape(x)
+        fast = Rowwise("result = x;")
+    """
+    found = lint({"kernels/a.py": kernels})
+    assert [finding[:2] for finding in found] == [("unused-kernel", "warning")] * 2
+    assert [said.split("`")[1] for _, _, said in found] == ["gone_cpu", "fast"]
 
 
 def test_two_ops_do_not_share_a_kernel_by_accident(lint):

@@ -17,9 +17,10 @@ def kernel_signature(registry: Registry) -> Iterator[Finding]:
     """A kernel's parameters do not fit its schema.
 
     A kernel gets every argument: the positional ones in order, and the keyword-only ones by name.
-    A shape function gets the same, without the destinations. A positional parameter may have any
-    name, except that of another argument, since the two would then change places unnoticed.
-    A `Pointwise` body takes no lists, and its options may name only what the op has.
+    A shape function gets the same, without the destinations. A positional parameter with the name
+    of another argument is an error, since the two would change places unnoticed. One with a name
+    that the schema lacks is a warning, unless it stands for `self` or begins with an underscore.
+    A `Pointwise` or `Rowwise` body takes no lists, and its options may name only what the op has.
 
     Wrong:
 
@@ -41,16 +42,38 @@ def kernel_signature(registry: Registry) -> Iterator[Finding]:
         return self + by
     ```
     """
-    for use in kernel_uses(registry):
+    uses = kernel_uses(registry)
+    # A kernel that serves several ops can only follow the names of one.
+    followed = {use.definition for use in uses if not _stale_name(use)}
+    for use in uses:
         if drift := _drift(use):
             message = f"does not fit its {use.role} `{use.name}` in {use.place}, which {drift[1]}"
             yield Finding(use.op, drift[0], message)
+        elif use.definition not in followed and (stale := _stale_name(use)):
+            message = f"has `{stale[0]}`, which `{use.name}` in {use.place} calls `{stale[1]}`"
+            advice = "rename the parameter"
+            yield Finding(use.op, stale[0], message, advice=advice, severity=Severity.WARNING)
+
+
+def _arguments(use: KernelUse) -> list[Argument]:
+    left_out = destinations(use.op.schema) if use.role == SHAPE_FUNCTION else ()
+    return [argument for argument in use.op.schema.arguments if argument not in left_out]
+
+
+def _stale_name(use: KernelUse) -> tuple[str, str] | None:
+    """The first positional argument that the kernel knows by another name, and that name."""
+    function = use.definition.node if use.definition else None
+    if not isinstance(function, ast.FunctionDef) or function.decorator_list:
+        return None
+    names = [argument.name for argument in _arguments(use) if not argument.keyword_only]
+    for name, slot in zip(names, function.args.posonlyargs + function.args.args, strict=False):
+        if name not in ("self", slot.arg, slot.arg.rstrip("_")) and not slot.arg.startswith("_"):
+            return name, slot.arg
+    return None
 
 
 def _drift(use: KernelUse) -> Drift | None:
-    schema = use.op.schema
-    left_out = destinations(schema) if use.role == SHAPE_FUNCTION else ()
-    arguments = [argument for argument in schema.arguments if argument not in left_out]
+    schema, arguments = use.op.schema, _arguments(use)
     match use.definition.node if use.definition else None:
         # A decorator may change the signature, and only running it would tell how.
         case (
@@ -60,9 +83,9 @@ def _drift(use: KernelUse) -> Drift | None:
             return next(_drifts(arguments, parameters), None)
         case ast.Assign(value=ast.Call(func=called) as call):
             kind = ast.unparse(called).rpartition(".")[2]
-            if kind == "RawKernel":
-                return None, "is a bare `RawKernel`; name a function that launches it"
-            if kind == "Pointwise":
+            if kind in ("RawKernel", "TypedKernels"):
+                return None, f"is a bare `{kind}`; name a function that launches it"
+            if kind in ("Pointwise", "Rowwise"):
                 why = _body_misfit(schema, call) if use.role == CUDA_KERNEL else "is a CUDA body"
                 return (None, why) if why else None
         case ast.Assign(value=ast.Constant()):
@@ -71,8 +94,9 @@ def _drift(use: KernelUse) -> Drift | None:
 
 
 def _body_misfit(schema: Schema, call: ast.Call) -> str | None:
-    """Why a `Pointwise` cannot be bound to the op, as far as its literal arguments show."""
+    """Why a CUDA body cannot be bound to the op, as far as its literal arguments show."""
     from opgen.codegen.declaration import parameters, results
+    from opgen.runtime.arrays import leaves
     from opgen.runtime.cuda.frame import frame_of
     from opgen.runtime.folder import without_comments
 
@@ -84,12 +108,15 @@ def _body_misfit(schema: Schema, call: ast.Call) -> str | None:
         frame = frame_of(parameters(schema), results(schema), without_comments(body))
     except TypeError as error:
         return f"cannot serve it: {error}"
-    unknown = frame.unknown([*(options.get("dtype_of") or ()), options.get("draws_if")])
+    naming = ("dtype_of", "draws_if", "dim", "keepdim", "per_row", "per_column")
+    unknown = frame.unknown(leaves([options.get(option) for option in naming]))
     return f"names `{unknown[0]}`, which the op does not have" if unknown else None
 
 
 def _literal(node: ast.expr) -> Any:
-    """A string, or the string keys of a dictionary. Anything else is None."""
+    """A string, the strings of a list, or the keys of a dictionary. Anything else is None."""
+    if isinstance(node, ast.List | ast.Tuple):
+        return [_literal(item) for item in node.elts]
     if isinstance(node, ast.Dict):
         return [_literal(key) for key in node.keys if key]
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None

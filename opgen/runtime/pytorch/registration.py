@@ -1,5 +1,6 @@
 """Defining ops in `torch.library`, so that eager mode, export and the compiler all take them."""
 
+import hashlib
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -7,6 +8,7 @@ from typing import Any
 
 import torch
 
+from opgen import __version__
 from opgen.runtime.arrays import leaves, map_leaves, pack
 from opgen.runtime.operator import Kernel, Operator
 from opgen.runtime.pytorch import autocast, autograd, composite, exchange, kernels, overloads, views
@@ -37,12 +39,20 @@ def register(operators: Sequence[Operator], namespace: str) -> Libraries:
         elif _needs_functionalization(op):
             body = _functionalized(libraries, home, op)
             libraries[home].impl(op.__name__, _kernel(op, body), "Functionalize")
+    _tag_compiler_caches(operators)
     return libraries
 
 
+def _tag_compiler_caches(operators: Sequence[Operator]) -> None:
+    """The compiler's caches on disk know an op by its name, and would keep an old formula."""
+    if config := getattr(torch.compiler, "config", None):
+        traced = [(op.schema, op.autocast, op.derivatives) for op in operators]
+        digest = hashlib.sha256(repr((__version__, traced)).encode()).hexdigest()
+        config.cache_key_tag += f"+opgen.{digest[:16]}"
+
+
 def _define(library: Any, op: Operator) -> None:
-    tags = _tags(op, "inplace" if _is_strictly_inplace(op) else None)
-    library.define(op.schema.removeprefix(f"{op.namespace}::"), tags=tags)
+    library.define(op.schema.removeprefix(f"{op.namespace}::"), tags=_tags(op))
     overloads.OVERLOADS[op] = overloads.find_overload(library.ns, op)
     on_cpu, anywhere = kernels.cpu_kernel(op), _kernel(op, kernels.run)
     if any(parameter.type == "Tensor" for parameter in op.parameters):
@@ -84,10 +94,10 @@ def _kernel(op: Operator, body: Body) -> Kernel:
     return kernel
 
 
-def _tags(op: Operator, mutation: str | None = None) -> list[Any]:
-    # Never `out`: Inductor would call that form in place of the functional one, and it passes
-    # defaults twice and tensors before all else.
-    names = {*op.tags - {"inplace", "out"}, mutation, "pt2_compliant_tag"}
+def _tags(op: Operator) -> list[Any]:
+    # Inductor miscompiles ops with either of these tags. It calls an `out` form with its defaults
+    # twice, and reuses the result of an `inplace` one and its argument as two buffers.
+    names = {*op.tags - {"inplace", "out"}, "pt2_compliant_tag"}
     return [tag for name, tag in torch.Tag.__members__.items() if name in names]
 
 
@@ -97,18 +107,7 @@ def _needs_functionalization(op: Operator) -> bool:
         return False
     if any(parameter.name in _CLASHING_NAMES for parameter in op.parameters):
         return True
-    return not _is_strictly_inplace(op) and any(r.alias or r.type != "Tensor" for r in op.results)
-
-
-def _is_strictly_inplace(op: Operator) -> bool:
-    """Whether this PyTorch has `Tag.inplace`, and the op meets its terms."""
-    written = [p for p in op.parameters if p.written]
-    return (
-        hasattr(torch.Tag, "inplace")
-        and written == [*op.parameters[:1]]
-        and [(p.type, p.keyword_only) for p in written] == [("Tensor", False)]
-        and [result.alias for result in op.results] == [written[0].name]
-    )
+    return any(r.alias or r.type != "Tensor" for r in op.results)
 
 
 def _functionalized(libraries: Libraries, home: str, op: Operator) -> Body:

@@ -19,10 +19,16 @@ def with_names(kernel: Callable[..., Any], names: Sequence[str]) -> Callable[...
 @cache
 def _tuple_type(names: tuple[str, ...]) -> Any:
     spelled = python_names(names)
-    made: Any = namedtuple("Results", [spelled[name] for name in names], rename=True)  # type: ignore[misc]
-    # The type is made at run time, so pickle cannot find it by name.
-    made.__reduce__ = lambda self: (_restore, (names, tuple(self)))
-    return made
+    fields = namedtuple("fields", [spelled[name] for name in names], rename=True)  # type: ignore[misc]
+
+    class Results(fields):
+        __slots__ = ()
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            """The type is made at run time, so pickle cannot find it by name."""
+            return _restore, (names, tuple(self))
+
+    return Results
 
 
 def _restore(names: tuple[str, ...], values: tuple[Any, ...]) -> Any:

@@ -17,15 +17,21 @@ _bits = getattr(_KeySet, "raw_repr", repr)
 _PLAIN_CPU = _bits(_KeySet(_Key.CPU) | _KeySet(_Key.AutogradCPU))
 
 
+def _requires_grad(*args: Any, **kwargs: Any) -> bool:
+    return any(getattr(v, "requires_grad", False) for v in leaves([*args, *kwargs.values()]))
+
+
+_any_requires_grad = getattr(torch._C, "_any_requires_grad", _requires_grad)
+
+
 def kernel(op: Operator, on_cpu: Kernel) -> Kernel:
     """`on_cpu` is the op's CPU kernel. It is called directly when no other key lies between."""
     overload = overloads.OVERLOADS[op]
-    is_grad_enabled, any_requires_grad = torch.is_grad_enabled, torch._C._any_requires_grad
 
     def differentiate(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         if forward_ad._current_level >= 0:
             _refuse_tangents(op, leaves([*args, *kwargs.values()]))
-        if is_grad_enabled() and any_requires_grad(*args, **kwargs):
+        if torch.is_grad_enabled() and _any_requires_grad(*args, **kwargs):
             return _record(op, kernels.bound(op, args, kwargs))
         if _bits(keys) == _PLAIN_CPU:
             return on_cpu(*args, **kwargs)

@@ -59,7 +59,7 @@ class _Plan:
     """What follows from an op's formulas, and holds for each of its calls."""
 
     function: Any
-    saved: tuple[Term, ...]
+    saved: tuple[Input | Output, ...]
     differentiable: set[int]
     without_formula: set[str]
 

@@ -77,7 +77,7 @@ class _DeferredBits(cupy.random.XORWOW):  # type: ignore[name-defined, misc]
     def __getattr__(self, name: str) -> Any:
         if "_source" not in vars(self):
             raise AttributeError(name)
-        super().__init__(_next_seed(vars(self).pop("_source")))
+        super().__init__(_next_seed(self.__dict__.pop("_source")))
         return getattr(self, name)
 
 

@@ -1,6 +1,7 @@
 """What a generated op adds to a call of its kernel, beside `torch.library.custom_op`.
 
-Run `python benchmarks/call_overhead.py`. It fails if `ops.NAME` adds over a fifth as much.
+Run `python benchmarks/call_overhead.py`. It fails if `ops.NAME` adds over a fifth as much, or
+`torch.ops` adds more.
 """
 
 import sys
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 
-TARGET = 1 / 5
+TARGETS = {"ops.": 1 / 5, "torch.ops.": 1}
 CALLS, ROUNDS = 5_000, 40
 
 Call = Callable[[], Any]
@@ -69,8 +70,12 @@ def main() -> int:
     )
     for name, added in measured.items():
         print(f"{name:42} adds {added:6.2f} µs  {added / measured[peer]:5.2f} of custom_op")
-    worst = max(added for name, added in measured.items() if name.startswith("ops."))
-    return int(worst > TARGET * measured[peer])
+    return any(
+        added > target * measured[peer]
+        for prefix, target in TARGETS.items()
+        for name, added in measured.items()
+        if name.startswith(prefix)
+    )
 
 
 if __name__ == "__main__":

@@ -17,8 +17,9 @@ from opgen.runtime.results import with_names
 from opgen.runtime.signature import CallError, Misfit, Signature, Values
 
 Kernel = Callable[..., Any]
-# A kernel, then a name and a default for each positional and keyword-only argument yet to fill.
-Route = tuple[Kernel, tuple[tuple[str, Any], ...], tuple[tuple[str, Any], ...]]
+# A kernel, whether a call gives it every argument in order, and otherwise a name and a default for
+# each positional and each keyword-only argument yet to fill.
+Route = tuple[Kernel, bool, tuple[tuple[str, Any], ...], tuple[tuple[str, Any], ...]]
 
 # For torch.library, where an op has no namespace.
 DEFAULT_NAMESPACE = "generated"
@@ -54,11 +55,14 @@ class Dispatcher:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # Most calls are decided by their types alone, so each such decision is made once.
-        key = (*map(type, args), *kwargs, *map(type, kwargs.values()))
+        given = (*args, *kwargs.values()) if kwargs else args
+        key = (*map(type, given), *kwargs)
         route = self._routes.get(key)
         if route is None or STACK.get():
             return self._dispatch(key, args, kwargs)
-        kernel, positional, keywords = route
+        kernel, is_in_order, positional, keywords = route
+        if is_in_order:
+            return kernel(*given)
         for name, default in positional:
             args += (kwargs.get(name, default),)
         if not keywords:
@@ -81,7 +85,8 @@ class Dispatcher:
                 tuple((name, None if name in given else values[name]) for name in names)
                 for names in (signature.positional[len(args) :], signature.keywords)
             )
-            self._routes[key] = kernel, positional, keywords
+            is_in_order = not keywords and tuple(kwargs) == signature.positional[len(args) :]
+            self._routes[key] = kernel, is_in_order, positional, keywords
         args, kwargs = signature.split(values)
         return kernel(*args, **kwargs)
 

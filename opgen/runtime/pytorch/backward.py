@@ -78,7 +78,7 @@ def _plan(op: Operator) -> _Plan:
     return _Plan(function, saved, differentiable_outputs(op), {*op.signature.tensors} - covered)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Slot:
     """A tensor's place among other values. Autograd must hold the tensor itself."""
 

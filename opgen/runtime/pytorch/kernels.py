@@ -1,5 +1,6 @@
 """The real and the fake kernel that PyTorch calls for an op."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -12,6 +13,8 @@ from opgen.runtime.pytorch import exchange, views
 from opgen.runtime.shapes import result_shapes, unpack
 from opgen.runtime.signature import Values
 from opgen.runtime.variants import Variant
+
+_NUMBERS = frozenset({bool, int, float})
 
 
 def bound(op: Operator, args: tuple[Any, ...], kwargs: Values) -> Values:
@@ -27,12 +30,17 @@ def cpu_kernel(op: Operator) -> Kernel:
     signature = op.signature
     if signature.written or signature.generators or not all(map(_is_new_tensor, op.results)):
         return lambda *args, **kwargs: run_on(op, bound(op, args, kwargs))
-    count, is_single = len(op.parameters), len(op.results) == 1
+    count, is_single = len(signature.positional), len(op.results) == 1
+
+    @cache
+    def defaults() -> tuple[tuple[Any, ...], Values]:
+        return signature.split({p.name: p.fresh_default() for p in op.parameters})
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         if len(args) < count:
-            args, kwargs = signature.split(bound(op, args, kwargs))
-            kwargs = {name: _to_kernel(value) for name, value in kwargs.items()}
+            args += defaults()[0][len(args) :]
+        if signature.keywords:
+            kwargs = {name: _to_kernel(value) for name, value in (defaults()[1] | kwargs).items()}
         returned = op.kernel("cpu")(*map(_to_kernel, args), **kwargs)
         if is_single:
             return exchange.as_tensor(returned)
@@ -142,6 +150,8 @@ def _is_new_tensor(result: Result) -> bool:
 def _to_kernel(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return exchange.as_array(value)
+    if type(value) in _NUMBERS:
+        return value
     return list(map(_to_kernel, value)) if isinstance(value, list) else exchange.plain(value)
 
 

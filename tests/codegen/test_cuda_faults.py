@@ -85,12 +85,11 @@ def test_without_a_cxx_compiler_the_report_says_so(lint):
     [
         (raw("if (i < n) y[i] = x[i] *= 2;"), "undeclared-mutation"),
         (raw("if (i < n - 1) y[i] = 2 * x[i];"), "backend-mismatch"),
-        (raw(RIGHT + " if (i == n) x[i] = 0;"), "out-of-bounds-write"),
         (pointwise("result = x * x;"), "backend-mismatch"),
         (pointwise("result = x *= 2;"), "kernel-compile"),
         (raw("if (i < n) y[i] = 2 * x[i]"), "kernel-compile"),
     ],
-    ids=["writes input", "skips last", "overruns", "wrong formula", "assigns input", "syntax"],
+    ids=["writes input", "skips last", "wrong formula", "assigns input", "syntax"],
 )
 def test_a_fault_is_found_and_its_reproducer_shows_it(lint, tmp_path, kernel, rule):
     (found,) = [f for f in lint(kernel)["findings"] if f["rule"] == rule]

@@ -195,7 +195,7 @@ class BodyKernel(ABC):
         if any(map(is_cupy, arguments)):
             if dtype.name not in self._device_programs:
                 self._device_programs[dtype.name] = self.program_for([dtype])
-            start = self._device_programs[dtype.name].launch_on_device
+            start = self._device_programs[dtype.name].launch
         else:
             start = self.program.launch_on_host
         start(name, (blocks,), (threads,), arguments)

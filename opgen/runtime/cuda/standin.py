@@ -1,23 +1,24 @@
-"""NumPy in the place of CuPy, so that a function written for CuPy runs on the host."""
+"""Runs a function that was written for CuPy on the host, with NumPy arrays going in and out."""
 
 from __future__ import annotations
 
+import inspect
 import sys
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Callable
+from functools import cache
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from opgen.runtime.cuda.program import ON_HOST, RawKernel
+from opgen.runtime.arrays import leaves
+from opgen.runtime.cuda.host.array import DeviceArray, to_host
+from opgen.runtime.cuda.host.memory import ADDRESSED, ON_HOST, Allocation
+from opgen.runtime.cuda.host.modules import PACKAGES, Finder, Generator, stand_in
 from opgen.runtime.cuda.toolchain import UnavailableError
 from opgen.runtime.folder import KernelFolder
 
-# Large in every dtype, so that an element which a kernel skips cannot pass for a right answer.
-_POISON = 0x7B
-# A kernel that runs a little past its result then spoils nothing else.
-_SLACK_BYTES = 1 << 14
+_FINDER = Finder()
 
 
 class HostImports:
@@ -28,8 +29,8 @@ class HostImports:
     """
 
     def __init__(self, folder: KernelFolder) -> None:
-        self._package = f"{folder.package}." if folder.imports_cupy else None
-        self._modules: dict[str, ModuleType] = {"cupy": _stand_in()}
+        self._packages = (*PACKAGES, folder.package) if folder.imports_cupy else PACKAGES
+        self._modules: dict[str, ModuleType] = {"cupy": stand_in("cupy")}
         self._depth = 0
 
     @staticmethod
@@ -38,9 +39,28 @@ class HostImports:
         return HostImports(folder)
 
     def around(self, kernel: Callable[..., Any]) -> Callable[..., Any]:
+        """The kernel as a function of NumPy arrays, which it sees as a device's."""
+        names = list(inspect.signature(kernel).parameters)
+
         def on_host(*args: Any, **kwargs: Any) -> Any:
-            with self:
-                return kernel(*args, **kwargs)
+            labels = [*names, *[None] * len(args)]
+            placed = _Placement()
+            args = tuple(map(placed.on_device, args, labels))
+            kwargs = {name: placed.on_device(value, name) for name, value in kwargs.items()}
+            try:
+                with self:
+                    returned = kernel(*args, **kwargs)
+            except ImportError as error:
+                raise UnavailableError(
+                    f"it needs a module that is missing here: {error}"
+                ) from error
+            finally:
+                ADDRESSED.difference_update(array.data.mem for array in placed.arrays.values())
+            if any(isinstance(leaf, np.ndarray) for leaf in leaves(returned)):
+                raise TypeError(
+                    "the CUDA kernel returned a NumPy array, which is not on the device"
+                )
+            return to_host(returned, [])
 
         on_host.__wrapped__ = kernel  # type: ignore[attr-defined]
         return on_host
@@ -48,80 +68,41 @@ class HostImports:
     def __enter__(self) -> None:
         self._depth += 1
         if self._depth == 1:
+            self._was_on_host = ON_HOST.set(True)
+            sys.meta_path.insert(0, _FINDER)
             self._swap()
 
     def __exit__(self, *exception: object) -> None:
         self._depth -= 1
         if self._depth == 0:
             self._swap()
+            sys.meta_path.remove(_FINDER)
+            ON_HOST.reset(self._was_on_host)
 
     def _swap(self) -> None:
-        ON_HOST.set(self._depth > 0)
-        names = ["cupy"]
-        if self._package:
-            names += [name for name in list(sys.modules) if f"{name}.".startswith(self._package)]
+        prefixes = tuple(f"{package}." for package in self._packages)
+        names = [
+            *self._packages,
+            *(name for name in list(sys.modules) if name.startswith(prefixes)),
+        ]
         removed = {name: sys.modules.pop(name) for name in names if name in sys.modules}
         sys.modules.update(self._modules)
         self._modules = removed
 
 
-def _raw_kernel(
-    code: str | None, name: str, options: Sequence[str] = (), backend: str = "nvrtc", **flags: Any
-) -> RawKernel | _Absent:
-    """NVRTC's verdict only counts for source that CuPy would hand to it as it stands."""
-    if code is None or backend != "nvrtc" or any(flags.values()):
-        return _Absent("a cupy.RawKernel that is not plain NVRTC source")
-    return RawKernel(code, name, options)
+class _Placement:
+    """The arguments of one call, as a device's. An array that is given twice stays one object."""
 
+    def __init__(self) -> None:
+        self.arrays: dict[int, DeviceArray] = {}
 
-class _RawModule:
-    def __init__(self, *, code: str | None = None, **settings: Any) -> None:
-        settings.pop("name_expressions", None)
-        self.get_function = partial(_raw_kernel, code, **settings)
-
-
-class _Absent:
-    """A part of CuPy with no counterpart. A module may name it, but no kernel can use it."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __getattr__(self, name: str) -> _Absent:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return _Absent(f"{self._name}.{name}")
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._name.endswith("Kernel"):  # Defined as its module loads, and called later.
-            return _Absent(f"{self._name}()")
-        raise UnavailableError(f"{self._name} cannot run on the host")
-
-
-def _stand_in() -> ModuleType:
-    def from_numpy(name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return getattr(np, name, _Absent(f"cupy.{name}"))
-
-    module = ModuleType("cupy", __doc__)
-    vars(module).update(
-        __getattr__=from_numpy,
-        RawKernel=_raw_kernel,
-        RawModule=_RawModule,
-        asnumpy=np.array,
-        get_array_module=lambda *arrays: module,
-        empty=_poisoned,
-        empty_like=_poisoned_like,
-    )
-    return module
-
-
-def _poisoned(shape: Any, dtype: Any = float, order: Any = "C") -> Any:
-    """`empty`, but never holding what an earlier call left there."""
-    return _poisoned_like(np.empty(shape, dtype, order))
-
-
-def _poisoned_like(*args: Any, **kwargs: Any) -> Any:
-    like = np.empty_like(*args, **kwargs)
-    memory = np.full(like.nbytes + _SLACK_BYTES, _POISON, np.uint8)
-    return np.ndarray(like.shape, like.dtype, memory, strides=like.strides)
+    def on_device(self, value: Any, name: str | None) -> Any:
+        if isinstance(value, np.ndarray):
+            array = DeviceArray.over(value, Allocation.around(value, name))
+            return self.arrays.setdefault(id(value), array)
+        if isinstance(value, np.random.Generator | np.random.RandomState):
+            return Generator(value)
+        if isinstance(value, list | tuple):
+            items = [self.on_device(item, f"{name}[{index}]") for index, item in enumerate(value)]
+            return items if isinstance(value, list) else tuple(items)
+        return value

@@ -1,21 +1,11 @@
-// Stands in for CUDA's header. Arithmetic goes through float.
+// Stands in for CUDA's header of this name.
 #pragma once
+#include "narrow_floats.h"
 
-struct __half {
-  unsigned short bits;
-  __half() = default;
-  __half(float value) : bits(opgen_host::half_bits(value)) {}
-  operator float() const { return opgen_host::half_value(bits); }
-  __half& operator+=(float other) { return *this = *this + other; }
-  __half& operator-=(float other) { return *this = *this - other; }
-  __half& operator*=(float other) { return *this = *this * other; }
-  __half& operator/=(float other) { return *this = *this / other; }
-};
+using __half = opgen_host::Float16<5>;
+using __half2 = opgen_host::Pair16<5>;
+using __half_raw = opgen_host::Raw16<5>;
 using half = __half;
+using half2 = __half2;
 
-inline float __half2float(__half value) { return value; }
-inline __half __float2half(float value) { return value; }
-inline __half __float2half_rn(float value) { return value; }
-inline __half __hadd(__half a, __half b) { return a + b; }
-inline __half __hsub(__half a, __half b) { return a - b; }
-inline __half __hmul(__half a, __half b) { return a * b; }
+OPGEN_16_FUNCTIONS(__half, half)

@@ -1,165 +1,107 @@
-// Enough of CUDA for a C++ compiler to run a kernel on the CPU, one thread at a time.
+// Enough of CUDA for a C++ compiler to run a kernel on the CPU, under the sanitizer.
+// Like NVRTC, it includes none of the system's headers.
 #pragma once
 #define OPGEN_HOST
 
-#include <math.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "sanitizer/interface.h"
 
-#define __global__
+// GCC has no hook for a struct that is passed straight from memory, so every call is inlined.
+#define __global__ __attribute__((flatten))
 #define __device__
 #define __host__
-#define __constant__
-#define __shared__ static
+#define __constant__ __attribute__((used))
+#define __managed__
+#define __grid_constant__
+// The symbol table then tells shared variables from all others. The alignment puts room between them.
+#define __shared__ thread_local __attribute__((used, aligned(1 << 16)))
 #define __forceinline__ inline
+#define __noinline__
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
+#define __builtin_assume(condition) ((void)0)
+#define NULL __null
+// A fault is reported at the line that called such a function.
+#define OPGEN_INLINE inline __attribute__((always_inline))
 
-struct dim3 { unsigned x, y, z; };
-static dim3 threadIdx, blockIdx, blockDim, gridDim;
+using size_t = __SIZE_TYPE__;
+using ptrdiff_t = __PTRDIFF_TYPE__;
+
+struct dim3 : uint3 {
+  constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : uint3{x, y, z} {}
+  constexpr dim3(uint3 sizes) : uint3(sizes) {}
+};
+extern const uint3 threadIdx, blockIdx, blockDim, gridDim;
 static constexpr int warpSize = 32;
 
 #define OPGEN_VECTORS(name, T)                                                   \
+  struct name##1 { T x; };                                                       \
   struct alignas(2 * sizeof(T)) name##2 { T x, y; };                             \
-  struct name##3 { T x, y, z; };                                                 \
   struct alignas(sizeof(T) > 4 ? 16 : 4 * sizeof(T)) name##4 { T x, y, z, w; };  \
+  inline name##1 make_##name##1(T x) { return {x}; }                             \
   inline name##2 make_##name##2(T x, T y) { return {x, y}; }                     \
   inline name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }             \
   inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
-OPGEN_VECTORS(float, float)
-OPGEN_VECTORS(double, double)
-OPGEN_VECTORS(int, int)
+#define OPGEN_ALL_VECTORS(name, T) struct name##3 { T x, y, z; }; OPGEN_VECTORS(name, T)
 OPGEN_VECTORS(uint, unsigned)
-OPGEN_VECTORS(uchar, unsigned char)
+OPGEN_ALL_VECTORS(char, signed char)
+OPGEN_ALL_VECTORS(uchar, unsigned char)
+OPGEN_ALL_VECTORS(short, short)
+OPGEN_ALL_VECTORS(ushort, unsigned short)
+OPGEN_ALL_VECTORS(int, int)
+OPGEN_ALL_VECTORS(long, long)
+OPGEN_ALL_VECTORS(ulong, unsigned long)
+OPGEN_ALL_VECTORS(longlong, long long)
+OPGEN_ALL_VECTORS(ulonglong, unsigned long long)
+OPGEN_ALL_VECTORS(float, float)
+OPGEN_ALL_VECTORS(double, double)
 
-// As on the device, a NaN loses to a number.
-template <class A, class B> auto min(A a, B b) -> decltype(a + b) { return b < a || a != a ? b : a; }
-template <class A, class B> auto max(A a, B b) -> decltype(a + b) { return b > a || a != a ? b : a; }
-inline float rsqrtf(float x) { return 1 / sqrtf(x); }
-template <class T> auto rsqrt(T x) { return 1 / sqrt(x); }
-template <class T> auto normcdf(T x) { return erfc(-x / sqrt(T(2))) / 2; }
-inline float normcdff(float x) { return normcdf(x); }
-inline float __fdividef(float a, float b) { return a / b; }
-inline float __saturatef(float x) { return min(max(x, 0.0f), 1.0f); }
-#define __expf expf
-#define __logf logf
-#define __log2f log2f
-#define __sinf sinf
-#define __cosf cosf
-#define __powf powf
-#define __popc __builtin_popcount
-#define __popcll __builtin_popcountll
-template <class T> T __ldg(const T* address) { return *address; }
-inline void __threadfence() {}
-inline void __threadfence_block() {}
-
-// Threads never run side by side, so plain arithmetic is atomic.
-#define OPGEN_ATOMIC(name, value)                      \
-  template <class T, class U> T name(T* at, U given) { \
-    const T old = *at, operand = given;                \
-    *at = value;                                       \
-    return old;                                        \
-  }
-OPGEN_ATOMIC(atomicAdd, old + operand)
-OPGEN_ATOMIC(atomicSub, old - operand)
-OPGEN_ATOMIC(atomicMin, min(old, operand))
-OPGEN_ATOMIC(atomicMax, max(old, operand))
-OPGEN_ATOMIC(atomicAnd, old & operand)
-OPGEN_ATOMIC(atomicOr, old | operand)
-OPGEN_ATOMIC(atomicXor, old ^ operand)
-OPGEN_ATOMIC(atomicExch, operand)
-template <class T, class U, class V> T atomicCAS(T* at, U expected, V value) {
-  const T old = *at;
-  if (old == T(expected)) *at = value;
-  return old;
+extern "C" int printf(const char*, ...);
+#define assert(condition) ((condition) ? (void)0 : opgen_host::trap())
+OPGEN_INLINE void __trap() { opgen_host::trap(); }
+OPGEN_INLINE void* memcpy(void* to, const void* from, size_t size) {
+  return opgen_host::copy_bytes(to, from, size), to;
 }
+OPGEN_INLINE void* memset(void* to, int byte, size_t size) {
+  return opgen_host::fill_bytes(to, byte, size), to;
+}
+OPGEN_INLINE void* operator new(size_t, void* place) noexcept { return place; }
+
+#define OPGEN_LOAD(name) template <class T> OPGEN_INLINE T name(const T* at) { return *at; }
+#define OPGEN_STORE(name) \
+  template <class T, class U> OPGEN_INLINE void name(T* at, U value) { *at = value; }
+OPGEN_LOAD(__ldg) OPGEN_LOAD(__ldca) OPGEN_LOAD(__ldcg) OPGEN_LOAD(__ldcs) OPGEN_LOAD(__ldlu)
+OPGEN_STORE(__stwb) OPGEN_STORE(__stcg) OPGEN_STORE(__stcs) OPGEN_STORE(__stwt)
 
 namespace opgen_host {
 
-template <class To, class From> To bit_cast(From from) {
-  To to;
-  memcpy(&to, &from, sizeof to);
+template <bool Holds> struct Require {};
+template <> struct Require<true> { using Type = int; };
+template <bool Holds> using If = typename Require<Holds>::Type;
+
+template <class T> constexpr bool kIsNumber = !__is_class(T) && !__is_union(T);
+template <class T> constexpr bool kIsFloating = false;
+template <> constexpr bool kIsFloating<float> = true;
+template <> constexpr bool kIsFloating<double> = true;
+
+template <class To, class From> OPGEN_INLINE To bit_cast(From from) {
+  To to{};
+  __builtin_memcpy(&to, &from, sizeof to < sizeof from ? sizeof to : sizeof from);
   return to;
 }
 
-inline float half_value(unsigned short bits) {
-  const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-  const float size = exponent == 31 ? (fraction ? NAN : INFINITY)
-      : exponent ? ldexpf(1024 + fraction, exponent - 25) : ldexpf(fraction, -24);
-  return bits >> 15 ? -size : size;
-}
-
-inline unsigned short half_bits(float value) {
-  const unsigned sign = signbit(value) ? 0x8000 : 0;
-  const float size = fabsf(value);
-  if (size != size) return sign | 0x7e00;
-  if (size >= 65520) return sign | 0x7c00;
-  // Rounding up to 2048 carries into the exponent, as it should.
-  const int exponent = size < 0x1p-14f ? -14 : ilogbf(size);
-  return sign | (((exponent + 14) << 10) + (int)nearbyintf(ldexpf(size, 10 - exponent)));
-}
-
-constexpr int kMaxThreads = 1024;
-alignas(128) static char dynamic_shared[256 << 10];
-
-inline void enter_thread(unsigned rank) {
-  threadIdx = {rank % blockDim.x, rank / blockDim.x % blockDim.y, rank / blockDim.x / blockDim.y};
-}
+// `extern __shared__ T name[]` is rewritten as a pointer that is set from this.
+struct DynamicShared {
+  template <class T> operator T*() const { return static_cast<T*>(dynamic_shared()); }
+};
 
 }  // namespace opgen_host
 
-inline int __float_as_int(float x) { return opgen_host::bit_cast<int>(x); }
-inline unsigned __float_as_uint(float x) { return opgen_host::bit_cast<unsigned>(x); }
-inline float __int_as_float(int x) { return opgen_host::bit_cast<float>(x); }
-inline float __uint_as_float(unsigned x) { return opgen_host::bit_cast<float>(x); }
-inline long long __double_as_longlong(double x) { return opgen_host::bit_cast<long long>(x); }
-inline double __longlong_as_double(long long x) { return opgen_host::bit_cast<double>(x); }
+namespace std {
+template <class T> constexpr T&& move(T& value) { return static_cast<T&&>(value); }
+template <class T, class U> constexpr T&& forward(U&& value) { return static_cast<T&&>(value); }
+}  // namespace std
 
-#ifdef OPGEN_BARRIERS
-#include "barriers.h"
-#else
-namespace opgen_host {
-template <class Thread> void run_block(unsigned threads, Thread& thread) {
-  for (unsigned rank = 0; rank < threads; ++rank) {
-    enter_thread(rank);
-    thread();
-  }
-}
-}  // namespace opgen_host
-#endif
-
-namespace opgen_host {
-
-template <class T> T argument(const void* bytes) {
-  alignas(T) char copy[sizeof(T)];
-  memcpy(copy, bytes, sizeof(T));
-  return *reinterpret_cast<T*>(copy);
-}
-
-template <int... I> struct Positions {};
-template <int N, int... I> struct Count : Count<N - 1, N - 1, I...> {};
-template <int... I> struct Count<0, I...> : Positions<I...> {};
-
-template <class... Parameters, int... I>
-void call(void (*kernel)(Parameters...), void** arguments, Positions<I...>) {
-  kernel(argument<Parameters>(arguments[I])...);
-}
-
-// As with cuLaunchKernel, `arguments` holds the address of each argument's bytes.
-// Returns false if their number is wrong.
-template <class... Parameters>
-bool launch(void (*kernel)(Parameters...), const dim3* sizes, int count, void** arguments) {
-  if (count != sizeof...(Parameters)) return false;
-  gridDim = sizes[0];
-  blockDim = sizes[1];
-  auto thread = [&] { call(kernel, arguments, Count<sizeof...(Parameters)>()); };
-  for (blockIdx.z = 0; blockIdx.z < gridDim.z; ++blockIdx.z)
-    for (blockIdx.y = 0; blockIdx.y < gridDim.y; ++blockIdx.y)
-      for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x)
-        run_block(blockDim.x * blockDim.y * blockDim.z, thread);
-  return true;
-}
-
-}  // namespace opgen_host
+#include "device_math.h"
+#include "entry.h"
+#include "intrinsics.h"
+#include "synchronization.h"

@@ -1,0 +1,62 @@
+"""The cache on disk of what the compilers make."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+# Each file ends with the digest of the rest, which loaders and linkers pass over.
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def cached(key: Sequence[str], suffix: str, build: Callable[[], bytes]) -> Path:
+    """The file for `key`, which is built if it is absent, cut short or damaged."""
+    name = hashlib.sha256("\0".join(key).encode()).hexdigest()[:32] + suffix
+    path = _folder() / name
+    if _is_whole(path):
+        return path
+    content = build()
+    try:
+        return _store(path, content)
+    except OSError:  # The cache is read-only or full.
+        return _store(Path(_temporary_folder().name, name), content)
+
+
+def content_of(path: Path) -> bytes:
+    return path.read_bytes()[:-_DIGEST_BYTES]
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return False
+    return hashlib.sha256(stored[:-_DIGEST_BYTES]).digest() == stored[-_DIGEST_BYTES:]
+
+
+def _store(path: Path, content: bytes) -> Path:
+    """Write by renaming, since other processes may be building or running the same file."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, suffix=".tmp")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content + hashlib.sha256(content).digest())
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    return path
+
+
+def _folder() -> Path:
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = Path(os.environ.get("OPGEN_CACHE_DIR") or Path(caches, "opgen")) / "kernels"
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder.absolute() if os.access(folder, os.W_OK) else Path(_temporary_folder().name)
+
+
+@cache
+def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="opgen-")

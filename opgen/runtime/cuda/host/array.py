@@ -1,0 +1,243 @@
+"""An array in NumPy's memory that does what `cupy.ndarray` does, and refuses what it refuses."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from opgen.runtime.arrays import Array
+from opgen.runtime.cuda.host.device import Device
+from opgen.runtime.cuda.host.memory import Allocation, MemoryPointer, address_of, allocate
+from opgen.runtime.cuda.host.names import cupy_lacks
+from opgen.runtime.cuda.toolchain import UnavailableError
+
+# The public attributes of `cupy.ndarray`, by how the stand-in serves them.
+_PLAIN = {"dtype", "flags", "item", "itemsize", "nbytes", "ndim", "shape", "size", "strides"}
+_PLAIN |= {"dump", "dumps", "tobytes", "tofile", "tolist"}
+_VIEWS = {"T", "imag", "mT", "real"}
+_VIEW_METHODS = {"diagonal", "ravel", "reshape", "squeeze", "swapaxes", "transpose", "view"}
+_METHODS = {
+    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "astype", "byteswap", "choose"),
+    *("clip", "compress", "conj", "conjugate", "copy", "cumprod", "cumsum", "dot", "fill"),
+    *("flatten", "max", "mean", "min", "nonzero", "partition", "prod", "ptp", "put", "repeat"),
+    *("round", "searchsorted", "sort", "std", "sum", "take", "trace", "var"),
+}
+_DEVICE_ONLY = {
+    *("cstruct", "mdspan", "reduced_view", "scatter_add", "scatter_max", "scatter_min"),
+    *("toDlpack", "__cuda_array_interface__", "__dlpack__", "__dlpack_device__"),
+}
+# Beside every ufunc, the functions that take no NumPy array in CuPy.
+_NO_HOST_OPERANDS = {
+    *("ascontiguousarray", "asfortranarray", "concatenate", "dot", "hstack", "stack", "vstack"),
+    "where",
+}
+
+
+class DeviceArray(NDArrayOperatorsMixin):
+    """It is no subclass of NumPy's, so that `np.asarray` fails on it as it would on a device."""
+
+    __slots__ = ("_host", "_memory")
+    __hash__ = None  # type: ignore[assignment]
+    device = Device()
+
+    def __init__(
+        self,
+        shape: Any,
+        dtype: Any = float,
+        memptr: MemoryPointer | None = None,
+        strides: Any = None,
+        order: Any = "C",
+    ) -> None:
+        if memptr is None:
+            self._host, self._memory = allocate(np.empty(shape, dtype, order), copy=False)
+            return
+        self._memory = memory = memptr.mem
+        buffer = (ctypes.c_char * memory.size).from_address(memory.start)
+        vars(buffer)["owner"] = memory
+        offset = memptr.address - memory.start
+        self._host = np.ndarray(shape, dtype, memoryview(buffer), offset, strides, order)
+
+    @classmethod
+    def over(cls, host: Array, memory: Allocation) -> DeviceArray:
+        array = cls.__new__(cls)
+        array._host, array._memory = host, memory
+        return array
+
+    @property
+    def data(self) -> MemoryPointer:
+        return MemoryPointer(self._memory, address_of(self._host) - self._memory.start)
+
+    @property
+    def base(self) -> DeviceArray | None:
+        raise UnavailableError("`cupy.ndarray.base` cannot run on the host")
+
+    @property
+    def flat(self) -> Any:
+        self._memory.lend_to_numpy()
+        return _Flat(self)
+
+    def get(
+        self, stream: Any = None, order: Any = "C", out: Any = None, blocking: bool = True
+    ) -> Any:
+        if out is None:
+            return np.array(self._host, order=order)
+        out[...] = self._host
+        return out
+
+    def set(self, arr: Array, stream: Any = None) -> None:
+        self._memory.lend_to_numpy()
+        np.copyto(self._host, arr, "no")
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _PLAIN:
+            return getattr(self._host, name)
+        if name in _VIEWS:
+            return _adopted(getattr(self._host, name), [self])
+        if name in _VIEW_METHODS:
+            method = getattr(self._host, name)
+            return lambda *args, **kwargs: _adopted(method(*args, **kwargs), [self])
+        if name in _METHODS and hasattr(np.ndarray, name):
+            return lambda *args, **kwargs: call(getattr(np.ndarray, name), self, *args, **kwargs)
+        if name in _DEVICE_ONLY | _METHODS:
+            raise UnavailableError(f"`cupy.ndarray.{name}` cannot run on the host")
+        raise AttributeError(f"'ndarray' object has no attribute '{name}'")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__slots__:
+            object.__setattr__(self, name, value)
+        elif name == "shape":
+            self._host = self._host.reshape(value)
+        else:
+            call(setattr, self, name, value)
+
+    def __getitem__(self, index: Any) -> Any:
+        parts = to_host(index if isinstance(index, tuple) else (index,), [])
+        # With an ellipsis, NumPy too gives one element as a view of rank 0.
+        parts += () if any(part is ... for part in parts) else (...,)
+        return _adopted(_indexing(self._host.__getitem__, parts), [self])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._memory.lend_to_numpy()
+        _indexing(self._host.__setitem__, to_host(index, []), to_host(value, []))
+
+    def __len__(self) -> int:
+        return len(self._host)
+
+    def __iter__(self) -> Any:
+        return (self[index] for index in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self._host)
+
+    def __int__(self) -> int:
+        return int(self._host.item())
+
+    def __float__(self) -> float:
+        return float(self._host.item())
+
+    def __complex__(self) -> complex:
+        return complex(self._host.item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self._host, spec)
+
+    def __repr__(self) -> str:
+        return repr(self._host)
+
+    def __reduce__(self) -> Any:
+        return call, (np.array, self._host)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        raise TypeError("NumPy was called on a CuPy array, which does not convert: use cupy")
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        module = function.__module__.replace("numpy", "cupy", 1)
+        if cupy_lacks(module, function.__name__):
+            raise TypeError(f"NumPy's `{function.__name__}` was called on a CuPy array")
+        return call(function, *args, **kwargs)
+
+
+class _Flat:
+    def __init__(self, array: DeviceArray) -> None:
+        self._flat = to_host(array, []).flat
+
+    def __getitem__(self, index: Any) -> Any:
+        return call(self._flat.__getitem__, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        call(self._flat.__setitem__, index, value)
+
+
+def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call one of NumPy's functions as CuPy's of that name: device arrays go in and come out."""
+    name = getattr(function, "__name__", "")
+    if isinstance(function, np.ufunc) or name in _NO_HOST_OPERANDS:
+        operands = args[0] if args and isinstance(args[0], list | tuple) else args
+        if any(isinstance(operand, np.ndarray) and operand.ndim for operand in operands):
+            raise TypeError(f"CuPy's `{name}` was given a NumPy array, which is not on the device")
+    sources: list[DeviceArray] = []
+    args, kwargs = to_host(args, sources), {k: to_host(v, sources) for k, v in kwargs.items()}
+    for source in sources:
+        source._memory.lend_to_numpy()
+    try:
+        return _adopted(function(*args, **kwargs), sources)
+    except (TypeError, IndexError) as error:
+        # CuPy has keywords that NumPy lacks, and wraps an index round where NumPy raises.
+        if type(error) is IndexError or (type(error) is TypeError and kwargs):
+            raise UnavailableError(
+                f"NumPy's `{name}` raises where CuPy's may not: {error}"
+            ) from error
+        raise
+
+
+def to_host(value: Any, found: list[DeviceArray]) -> Any:
+    """The value with NumPy's array in place of each device array, which is added to `found`."""
+    if isinstance(value, DeviceArray):
+        found.append(value)
+        return value._host
+    if isinstance(value, slice):
+        return slice(*to_host((value.start, value.stop, value.step), found))
+    if isinstance(value, list | tuple):
+        return _like(value, [to_host(item, found) for item in value])
+    return value
+
+
+def _adopted(value: Any, sources: list[DeviceArray]) -> Any:
+    """A result of NumPy's as CuPy would give it: a view of one of `sources`, or a new array."""
+    if isinstance(value, list | tuple):
+        return _like(value, [_adopted(item, sources) for item in value])
+    if not isinstance(value, np.ndarray | np.generic):
+        return value
+    value = np.asarray(value)
+    for source in sources:
+        if value is source._host:
+            return source
+    if value.base is not None:
+        address = address_of(value)
+        for memory in (source._memory for source in sources):
+            if memory.start <= address < memory.end + (not value.size):
+                return DeviceArray.over(value, memory)
+    return DeviceArray.over(*allocate(value, copy=True))
+
+
+def _like(sequence: Any, items: list[Any]) -> Any:
+    return getattr(sequence, "_make", list if isinstance(sequence, list) else tuple)(items)
+
+
+def _indexing(method: Callable[..., Any], index: Any, *value: Any) -> Any:
+    try:
+        return method(index, *value)
+    except IndexError as error:
+        parts = index if isinstance(index, tuple) else (index,)
+        if any(isinstance(part, np.ndarray | list) for part in parts):
+            raise UnavailableError(
+                f"CuPy wraps an index round where NumPy raises: {error}"
+            ) from error
+        raise

@@ -1,0 +1,65 @@
+"""The sizes of launch that a device accepts. They are those of compute capability 9.0."""
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opgen.runtime.cuda.faults import LaunchError
+
+MAX_THREADS = 1024
+MAX_BLOCK = (1024, 1024, 64)
+MAX_GRID = (2**31 - 1, 65535, 65535)
+DEFAULT_SHARED_BYTES = 48 << 10
+MAX_SHARED_BYTES = 227 << 10
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """A launch's grid and block, each with three dimensions, and its shared memory in bytes."""
+
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    dynamic_shared: int
+    has_opted_in: bool
+
+    def check_shared(self, kernel: str, static: int) -> None:
+        """Raise unless a block has room for `static` bytes of shared variables as well."""
+        limit = MAX_SHARED_BYTES if self.has_opted_in else DEFAULT_SHARED_BYTES
+        if static + self.dynamic_shared > limit:
+            needs = f"{kernel} needs {static + self.dynamic_shared} bytes of shared memory"
+            remedy = "" if self.has_opted_in else " unless `max_dynamic_shared_size_bytes` is set"
+            raise LaunchError(f"{needs}, and a block has at most {limit}{remedy}")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a kernel has set by `__launch_bounds__` and by `max_dynamic_shared_size_bytes`."""
+
+    threads: int | None
+    dynamic_shared: int | None
+
+    def checked(self, kernel: str, grid: Sequence[int], block: Sequence[int], shared: int) -> Sizes:
+        sizes = Sizes(
+            _padded(grid), _padded(block), operator.index(shared), self.dynamic_shared is not None
+        )
+        launched, threads = f"{kernel} is launched with", math.prod(sizes.block)
+        if threads > min(self.threads or MAX_THREADS, MAX_THREADS):
+            limit = f"its `__launch_bounds__` allow {self.threads}"
+            limit = limit if self.threads else f"a block has at most {MAX_THREADS}"
+            raise LaunchError(f"{launched} {threads} threads in a block, and {limit}")
+        for what, given, most in ("block", sizes.block, MAX_BLOCK), ("grid", sizes.grid, MAX_GRID):
+            if any(map(operator.gt, given, most)):
+                raise LaunchError(f"{launched} a {what} of {given}, and the largest is {most}")
+        if shared < 0:
+            raise LaunchError(f"{launched} {shared} bytes of shared memory")
+        if self.dynamic_shared is not None and shared > self.dynamic_shared:
+            limit = f"its `max_dynamic_shared_size_bytes` is {self.dynamic_shared}"
+            raise LaunchError(f"{launched} {shared} bytes of shared memory, and {limit}")
+        sizes.check_shared(kernel, 0)
+        return sizes
+
+
+def _padded(sizes: Sequence[int]) -> tuple[int, ...]:
+    """CuPy pads with ones too, and launches one block or thread where none is asked for."""
+    return tuple(operator.index(max(1, size)) for size in (*sizes, 1, 1)[:3])

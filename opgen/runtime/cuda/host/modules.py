@@ -1,0 +1,152 @@
+"""The modules that stand in for `cupy` and `cupyx`. They hand each call on to NumPy."""
+
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from opgen.runtime.cuda.host.array import DeviceArray, call, to_host
+from opgen.runtime.cuda.host.device import Absent, Device, Stream
+from opgen.runtime.cuda.host.memory import MemoryPointer, allocate
+from opgen.runtime.cuda.host.names import cupy_lacks
+from opgen.runtime.cuda.host.raw import raw_kernel, raw_module
+
+PACKAGES = ("cupy", "cupyx")
+_SUBMODULES = ("cupy.cuda", "cupy.cuda.runtime", "cupy.fft", "cupy.linalg", "cupy.random")
+_NUMPY = {"cupy": np, "cupy.fft": np.fft, "cupy.linalg": np.linalg, "cupy.random": np.random}
+# NumPy answers these with a Python value, and CuPy with an array.
+_ALWAYS_ARRAYS = ("allclose", "array_equal", "array_equiv", "count_nonzero")
+
+
+class Generator:
+    """Stands in for one of CuPy's generators, by drawing from one of NumPy's."""
+
+    __module__ = "cupy.random"  # The dispatcher tells the two libraries' generators apart by this.
+
+    def __init__(self, source: Any) -> None:
+        self.source = source
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.source, name)
+        return partial(_draw, found) if callable(found) else found
+
+
+class _Function:
+    """One of NumPy's functions as CuPy's, with such methods as `add.at`."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.__wrapped__ = function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return call(self.__wrapped__, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.__wrapped__, name)
+        return _Function(found) if callable(found) and not name.startswith("__") else found
+
+
+class Finder(MetaPathFinder, Loader):
+    """Serves every import from CuPy's packages, so that none reaches the real ones."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        is_ours = name.partition(".")[0] in PACKAGES
+        return ModuleSpec(name, self, is_package=True) if is_ours else None
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return stand_in(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
+
+
+@cache
+def stand_in(name: str) -> ModuleType:
+    module = ModuleType(name, __doc__)
+    vars(module).update(_own_names(name), __getattr__=partial(_attribute, name), __path__=[])
+    return module
+
+
+@lru_cache(maxsize=1024)
+def _attribute(module: str, name: str) -> Any:
+    if name.startswith("__") or cupy_lacks(module, name):
+        raise AttributeError(f"module '{module}' has no attribute '{name}'")
+    if f"{module}.{name}" in _SUBMODULES:
+        return stand_in(f"{module}.{name}")
+    found = getattr(_NUMPY.get(module), name, Absent(f"{module}.{name}"))
+    if isinstance(found, ModuleType) or name in ("c_", "r_", "mgrid", "ogrid", "vectorize"):
+        return Absent(f"{module}.{name}")
+    if isinstance(found, type | Absent) or not callable(found):
+        return found
+    if module == "cupy.random" or name in _ALWAYS_ARRAYS:
+        return partial(_draw, found)
+    return _Function(found)
+
+
+def _own_names(module: str) -> dict[str, Any]:
+    match module:
+        case "cupy":
+            return {
+                "ndarray": DeviceArray,
+                "RawKernel": raw_kernel,
+                "RawModule": raw_module,
+                "empty": _empty,
+                "empty_like": _empty_like,
+                "asnumpy": _as_numpy,
+                "get_array_module": _array_module,
+                "is_available": lambda: True,
+                "memoize": lambda for_each_device=False: cache,
+                "__version__": "14.0.0",
+            }
+        case "cupy.cuda":
+            return {
+                "Device": Device,
+                "Stream": Stream,
+                "MemoryPointer": MemoryPointer,
+                "get_current_stream": Stream,
+                "is_available": lambda: True,
+            }
+        case "cupy.cuda.runtime":
+            return {
+                "getDevice": lambda: 0,
+                "getDeviceCount": lambda: 1,
+                "deviceSynchronize": Device().synchronize,
+            }
+        case "cupy.random":
+            return {
+                "default_rng": _default_rng,
+                "Generator": Generator,
+                "RandomState": lambda seed=None: Generator(np.random.RandomState(seed)),
+                "get_random_state": lambda: Generator(np.random),
+            }
+    return {}
+
+
+def _draw(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function that gives a Python number in NumPy, where CuPy's gives an array."""
+    result = call(function, *args, **kwargs)
+    return call(np.array, result) if isinstance(result, int | float) else result
+
+
+def _default_rng(seed: Any = None) -> Generator:
+    return seed if isinstance(seed, Generator) else Generator(np.random.default_rng(seed))
+
+
+def _empty(shape: Any, dtype: Any = float, order: Any = "C") -> DeviceArray:
+    return DeviceArray(shape, dtype, order=order)
+
+
+def _empty_like(*args: Any, **kwargs: Any) -> DeviceArray:
+    like = np.empty_like(*to_host(args, []), **{k: to_host(v, []) for k, v in kwargs.items()})
+    return DeviceArray.over(*allocate(like, copy=False))
+
+
+def _as_numpy(a: Any, *args: Any, **kwargs: Any) -> Any:
+    return a.get(*args, **kwargs) if isinstance(a, DeviceArray) else np.asarray(a)
+
+
+def _array_module(*arrays: Any) -> ModuleType:
+    return stand_in("cupy") if any(isinstance(a, DeviceArray) for a in arrays) else np

@@ -1,0 +1,159 @@
+"""Puts the sanitizer's record of a fault into words."""
+
+import ctypes
+from collections.abc import Callable, Mapping, Sequence
+from ctypes import c_int, c_size_t, c_uint
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from functools import cached_property
+
+from opgen.runtime.cuda.faults import FaultKind, KernelFault, Thread
+from opgen.runtime.cuda.host.limits import Sizes
+from opgen.runtime.cuda.host.memory import Allocation
+from opgen.runtime.cuda.origin import SourceLine
+from opgen.runtime.cuda.toolchain import UnavailableError
+
+# An address further than this from every array is not said to belong to one.
+_NEAR_BYTES = 1 << 20
+
+
+class _Kind(IntEnum):
+    OUT_OF_BOUNDS = 1
+    UNINITIALIZED = auto()
+    RACE = auto()
+    MISALIGNED = auto()
+    DIVERGENCE = auto()
+    LANE_NOT_IN_MASK = auto()
+    TRAP = auto()
+    WIDE_SHIFT = auto()
+    WAITS_FOR_BLOCK = auto()
+
+
+# By `Action` in launch.h.
+_READS = 0
+_VERBS = (
+    *("reads", "writes", "atomically updates", "waits at a block's barrier"),
+    *("waits at a warp-wide call", "accesses"),
+)
+
+
+class _Event(ctypes.Structure):
+    _fields_ = (("block", c_uint), ("rank", c_uint), ("action", c_uint), ("site", c_uint))
+
+
+class Fault(ctypes.Structure):
+    """What the sanitizer fills in, as launch.h declares it."""
+
+    _fields_ = (
+        *(("kind", c_int), ("address", c_size_t), ("size", c_size_t)),
+        *(("event", _Event), ("other", _Event)),
+    )
+
+
+@dataclass
+class Report:
+    """A fault, with its launch. `passed` gives the position of each array among the arguments."""
+
+    fault: Fault
+    kernel: str
+    sizes: Sizes
+    memory: Sequence[Allocation]
+    passed: Mapping[Allocation, int]
+    locate: Callable[[int], SourceLine | None]
+
+    def error(self) -> KernelFault | UnavailableError:
+        fault, thread = self.fault, self._thread(self.fault.event)
+        acts, at = (
+            f"{thread} {_VERBS[fault.event.action]}",
+            f" at {thread.line}" * bool(thread.line),
+        )
+        match _Kind(fault.kind):
+            case _Kind.OUT_OF_BOUNDS:
+                is_read = fault.event.action == _READS
+                kind = FaultKind.OUT_OF_BOUNDS_READ if is_read else FaultKind.OUT_OF_BOUNDS_WRITE
+                return self._in_memory(kind, f"{acts} {self._outside()}", thread)
+            case _Kind.UNINITIALIZED:
+                summary = f"{acts} {self._inside()}, which nothing has written"
+                return self._in_memory(FaultKind.UNINITIALIZED_READ, summary, thread)
+            case _Kind.RACE:
+                other = self._thread(fault.other)
+                summary = f"{acts} {self._inside()} while {other} {_VERBS[fault.other.action]} it"
+                summary += f", and {self._missing_order()}"
+                return self._in_memory(FaultKind.RACE, summary, thread, other)
+            case _Kind.MISALIGNED:
+                summary = f"{acts} {self._inside()} as a type aligned to {fault.size} bytes, at an "
+                summary += f"address that is {fault.address % fault.size} past a multiple of that"
+                return self._in_memory(FaultKind.MISALIGNED_ACCESS, summary, thread)
+            case _Kind.DIVERGENCE:
+                other = self._thread(fault.other)
+                is_same = fault.other.action == fault.event.action
+                waits = "waits at another" if is_same else _VERBS[fault.other.action]
+                summary = f"{acts} for {other}, which {waits}"
+                return KernelFault(FaultKind.DIVERGENT_BARRIER, summary, [thread, other])
+            case _Kind.LANE_NOT_IN_MASK:
+                summary = (
+                    f"{thread} makes a warp-wide call whose mask {fault.size:#x} leaves it out"
+                )
+                return KernelFault(FaultKind.DIVERGENT_BARRIER, summary, [thread])
+            case _Kind.TRAP:
+                summary = f"{thread} fails an assertion, or traps"
+                return KernelFault(FaultKind.FAILED_ASSERTION, summary, [thread])
+            case _Kind.WIDE_SHIFT:
+                return UnavailableError(
+                    f"a shift{at} exceeds its type, and a device's result differs"
+                )
+            case _Kind.WAITS_FOR_BLOCK:
+                return UnavailableError(
+                    f"a loop{at} waits for a later block, and blocks run in turn"
+                )
+
+    def _in_memory(self, kind: FaultKind, summary: str, *threads: Thread) -> KernelFault:
+        array = self._nearest
+        return KernelFault(kind, summary, threads, array and array.start, array and array.argument)
+
+    def _thread(self, event: _Event) -> Thread:
+        index, block = _index(event.rank, self.sizes.block), _index(event.block, self.sizes.grid)
+        return Thread(index, block, self.locate(event.site))
+
+    def _missing_order(self) -> str:
+        if self.fault.event.block != self.fault.other.block:
+            return "blocks run in any order"
+        return "no barrier lies between them"
+
+    @cached_property
+    def _nearest(self) -> Allocation | None:
+        address = self.fault.address
+        nearest = min(self.memory, key=lambda allocation: allocation.distance(address))
+        return nearest if nearest.distance(address) < _NEAR_BYTES else None
+
+    def _name(self, array: Allocation) -> str:
+        if array.label:
+            return array.label
+        if array in self.passed:
+            return f"argument {self.passed[array]} of {self.kernel}"
+        return "a temporary array"
+
+    def _inside(self, address: int | None = None) -> str:
+        array = self._nearest
+        assert array
+        index = ((address or self.fault.address) - array.start) // array.itemsize
+        return f"{_unit(array)} {index} of {self._name(array)}"
+
+    def _outside(self) -> str:
+        array, address = self._nearest, self.fault.address
+        if array is None:
+            return "through a null pointer" if address < _NEAR_BYTES else "far outside every array"
+        # A wide access may begin inside the array, and then its first part outside is named.
+        first = address if address < array.start else max(address, array.end)
+        count = array.size // array.itemsize
+        return f"{self._inside(first)}, which has {count} {_unit(array)}{'s' * (count != 1)}"
+
+
+def _unit(array: Allocation) -> str:
+    return "element" if array.itemsize > 1 else "byte"
+
+
+def _index(rank: int, sizes: Sequence[int]) -> tuple[int, ...]:
+    """The x, y and z of a rank, without the dimensions that the launch does not use."""
+    x, y, z = sizes
+    return (rank % x, rank // x % y, rank // x // y)[: 3 if z > 1 else 2 if y > 1 else 1]

@@ -1,0 +1,114 @@
+"""Loads a kernel's host library, and launches it under the sanitizer that is linked into it."""
+
+import ctypes
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint, c_void_p
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from opgen.runtime.cuda.host import arguments, symbols
+from opgen.runtime.cuda.host.build import build
+from opgen.runtime.cuda.host.limits import Sizes
+from opgen.runtime.cuda.host.memory import ADDRESSED, Allocation, address_of
+from opgen.runtime.cuda.host.report import Fault, Report
+from opgen.runtime.cuda.toolchain import UnavailableError
+
+# The sanitizer's state is global to its library.
+_LOCK = threading.Lock()
+_ANCHOR = "opgen_anchor"
+
+
+class _Entry(ctypes.Structure):
+    _fields_ = (
+        ("thread", c_void_p),
+        ("count", c_int),
+        ("parameters", POINTER(arguments.Parameter)),
+    )
+
+
+class _Region(ctypes.Structure):
+    _fields_ = (
+        *(("start", c_size_t), ("size", c_size_t), ("unwritten", c_void_p)),
+        *(("is_shared", c_bool), ("was_used", c_bool)),
+    )
+
+
+class _Launch(ctypes.Structure):
+    _fields_ = (
+        *(("thread", c_void_p), ("grid", c_uint * 3), ("block", c_uint * 3)),
+        *(("arguments", POINTER(c_char_p)), ("regions", POINTER(_Region)), ("count", c_size_t)),
+    )
+
+
+class HostLibrary:
+    """CUDA source that was built for the CPU. `kernels` are the names that can be launched."""
+
+    def __init__(self, source: str, kernels: Sequence[str], options: Sequence[str]) -> None:
+        self._source, self._kernels = source, list(kernels)
+        try:
+            self._path = build(source, kernels, options)
+            self._library = ctypes.CDLL(str(self._path))
+        except OSError as error:
+            raise UnavailableError(f"its host build does not load: {error}") from error
+        variables = symbols.variables(self._path)
+        self._anchor = next(v.offset for v in variables if v.name == _ANCHOR)
+        self._variables = [v for v in variables if not v.name.startswith("opgen_")]
+
+    def launch(self, kernel: str, sizes: Sizes, values: Sequence[Any]) -> None:
+        entry = _Entry.in_dll(self._library, f"opgen_entry_{self._kernels.index(kernel)}")
+        given = arguments.pack(kernel, entry.parameters[: entry.count], values)
+        passed = {a.memory: position for position, a in enumerate(given, 1) if a.memory}
+        start, size = self._address("opgen_dynamic_shared"), sizes.dynamic_shared
+        dynamic = Allocation(start, size, "dynamic shared memory", is_shared=True)
+        memory = list(dict.fromkeys([*passed, *ADDRESSED, *self.variables(), dynamic]))
+        merged = list(_disjoint(memory))
+        regions = (_Region * len(merged))(*map(_region, merged))
+        packed = (c_char_p * len(given))(*(argument.packed for argument in given))
+        launch = _Launch(entry.thread, sizes.grid, sizes.block, packed, regions, len(regions))
+        fault = Fault()
+        with _LOCK:
+            self._library.opgen_launch(ctypes.byref(launch), ctypes.byref(fault))
+        # Other kernels' variables are in the library too, so only those that were used count.
+        used = (r.size for r in regions if r.is_shared and r.was_used and r.start != dynamic.start)
+        sizes.check_shared(kernel, sum(used))
+        if fault.kind:
+            locate = partial(symbols.line_of_call, self._path, self._source)
+            raise Report(fault, kernel, sizes, memory, passed, locate).error()
+
+    def variables(self) -> Iterator[Allocation]:
+        """The `__shared__`, `__device__` and `__constant__` variables."""
+        library = self._address("opgen_library_address")
+        thread_local = self._address("opgen_anchor_address") - self._anchor
+        for variable in self._variables:
+            start = variable.offset + (thread_local if variable.is_thread_local else library)
+            if variable.is_guard and variable.is_thread_local:
+                ctypes.memset(start, 1, 1)  # A device runs no constructor on shared memory.
+            is_shared = variable.is_thread_local and not variable.is_guard
+            label = f"{'shared ' * is_shared}`{variable.name.rpartition('::')[2]}`"
+            yield Allocation(start, variable.size, label, is_shared=is_shared, owner=variable.name)
+
+    def _address(self, function: str) -> int:
+        call = getattr(self._library, function)
+        call.restype = c_void_p
+        return int(call())
+
+
+def _disjoint(memory: Iterable[Allocation]) -> Iterator[Allocation]:
+    """In order of address, with those that overlap made one, so that they share their shadow."""
+    current, *rest = sorted((a for a in memory if a.size), key=lambda a: a.start)
+    for allocation in rest:
+        if allocation.start < current.end:
+            size = max(current.end, allocation.end) - current.start
+            current = replace(current, size=size, unwritten=None)
+        else:
+            yield current
+            current = allocation
+    yield current
+
+
+def _region(allocation: Allocation) -> _Region:
+    flags = allocation.unwritten_flags()
+    unwritten = None if flags is None else address_of(flags)
+    return _Region(allocation.start, allocation.size, unwritten, allocation.is_shared)

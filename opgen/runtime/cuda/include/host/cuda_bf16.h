@@ -1,0 +1,11 @@
+// Stands in for CUDA's header of this name.
+#pragma once
+#include "cuda_fp16.h"
+
+using __nv_bfloat16 = opgen_host::Float16<8>;
+using __nv_bfloat162 = opgen_host::Pair16<8>;
+using __nv_bfloat16_raw = opgen_host::Raw16<8>;
+using nv_bfloat16 = __nv_bfloat16;
+using nv_bfloat162 = __nv_bfloat162;
+
+OPGEN_16_FUNCTIONS(__nv_bfloat16, bfloat16)

@@ -1,0 +1,1 @@
+// Stands in for CUDA's header of this name, which gives device code nothing that it lacks.

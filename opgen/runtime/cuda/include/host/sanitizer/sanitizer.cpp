@@ -1,0 +1,174 @@
+// The sanitizer, which is linked with each kernel. A kernel is compiled with -fsanitize and linked
+// without it, so the compiler's hooks at each load, store and conversion arrive here.
+#include "checks.h"
+#include "numbers.h"
+
+#define OPGEN_EXPORT extern "C" __attribute__((visibility("default")))
+#define CALLER unsigned(static_cast<const char*>(__builtin_return_address(0)) - __ehdr_start)
+
+using namespace opgen_host;
+
+constexpr Size kMaxSharedBytes = 227 << 10, kSharedMargin = 1 << 20;
+
+// Shared variables are thread-local, and their places are known relative to this one.
+thread_local __attribute__((used)) char opgen_anchor;
+OPGEN_EXPORT void* opgen_anchor_address() { return &opgen_anchor; }
+OPGEN_EXPORT const void* opgen_library_address() { return __ehdr_start; }
+OPGEN_EXPORT void* opgen_dynamic_shared() { return dynamic_shared(); }
+
+inline void run_grid() {
+  block = 0;
+  for (blockIdx.z = 0; blockIdx.z < gridDim.z; ++blockIdx.z)
+    for (blockIdx.y = 0; blockIdx.y < gridDim.y; ++blockIdx.y)
+      for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x, ++block) {
+        begin_block_order();
+        run_block();
+      }
+}
+
+OPGEN_EXPORT void opgen_launch(const Launch* given, Fault* fault) {
+  launch = given, outcome = fault, gridDim = given->grid, blockDim = given->block;
+  thread_count = blockDim.x * blockDim.y * blockDim.z;
+  if (idle_fibers.size() < kMaxThreads) reset_fibers();
+  begin_order();
+  begin_shadows();
+  if (!_setjmp(on_fault)) run_grid();
+  *fault = root_cause(*fault);
+  shadows.clear();
+  launch = nullptr;
+}
+
+namespace opgen_host {
+
+void copy_argument(int position, void* to, Size size) { memcpy(to, launch->arguments[position], size); }
+
+// The margins keep an overrun from landing in an array.
+void* dynamic_shared() {
+  static char* const memory = static_cast<char*>(aligned_alloc(1024, kMaxSharedBytes + 2 * kSharedMargin));
+  return memory + kSharedMargin;
+}
+
+void copy_bytes(void* to, const void* from, Size size) {
+  on_read(uintptr_t(from), size, CALLER);
+  on_write(uintptr_t(to), size, CALLER);
+  memmove(to, from, size);
+}
+
+void fill_bytes(void* to, int byte, Size size) {
+  on_write(uintptr_t(to), size, CALLER);
+  memset(to, byte, size);
+}
+
+void begin_atomic(const void* at, Size size, void* old, bool uses_old) {
+  before_atomic(uintptr_t(at), size, CALLER, uses_old);
+  memcpy(old, at, size);
+}
+
+void end_atomic(void* at, Size size, const void* value) {
+  after_atomic(uintptr_t(at), size, memcmp(at, value, size));
+  memcpy(at, value, size);
+}
+
+void fence(bool device_wide) { order_fence(device_wide); }
+
+Votes sync_block(bool vote) {
+  threads[rank].site = CALLER, threads[rank].offered = vote;
+  wait(kAtBlockBarrier);
+  return votes;
+}
+
+unsigned sync_warp(unsigned mask, Word offered) {
+  if (!(mask >> own_lane() & 1)) stop({kLaneNotInMask, 0, mask, event_here(kSyncsWarp, CALLER)});
+  Thread& thread = threads[rank];
+  thread.site = CALLER, thread.mask = mask, thread.offered = offered;
+  wait(kAtWarpBarrier);
+  return thread.mask;
+}
+
+unsigned active_lanes() {
+  threads[rank].site = CALLER;
+  wait(kAsksActiveLanes);
+  return threads[rank].mask;
+}
+
+Word offered_by(unsigned lane) { return threads[rank - own_lane() + lane].delivered; }
+unsigned own_lane() { return rank % kWarpSize; }
+void trap() { stop({kTrap, 0, 0, event_here(kOther, CALLER)}); }
+
+}  // namespace opgen_host
+
+#define HOOK(name, check, size, is_volatile) \
+  void __tsan_##name(uintptr_t at) { check(at, size, CALLER, is_volatile); }
+#define HOOKS(size)                                            \
+  HOOK(read##size, on_read, size, false)                       \
+  HOOK(write##size, on_write, size, false)                     \
+  HOOK(unaligned_read##size, on_read, size, false)             \
+  HOOK(unaligned_write##size, on_write, size, false)           \
+  HOOK(volatile_read##size, on_read, size, true)               \
+  HOOK(volatile_write##size, on_write, size, true)             \
+  HOOK(unaligned_volatile_read##size, on_read, size, true)     \
+  HOOK(unaligned_volatile_write##size, on_write, size, true)
+
+// The records that the compiler passes to the hooks of -fsanitize=undefined.
+struct SourcePlace { const char* file; unsigned line, column; };
+struct Type {
+  unsigned short kind, info;
+  int integer_bits() const { return 1 << (info >> 1); }
+  bool is_signed() const { return info & 1; }
+};
+struct AlignmentCheck { SourcePlace place; const Type* type; unsigned char log2, use; };
+struct BinaryCheck { SourcePlace place; const Type *first, *second; };
+
+extern "C" {
+
+HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
+void __tsan_read_range(uintptr_t at, Size size) { on_read(at, size, CALLER); }
+void __tsan_write_range(uintptr_t at, Size size) { on_write(at, size, CALLER); }
+void __tsan_vptr_read(uintptr_t at) { on_read(at, sizeof at, CALLER); }
+void __tsan_vptr_update(uintptr_t at, void*) { on_write(at, sizeof at, CALLER); }
+void __tsan_init() {}
+
+void* __tsan_memcpy(void* to, const void* from, Size size) {
+  on_read(uintptr_t(from), size, CALLER);
+  on_write(uintptr_t(to), size, CALLER);
+  return memmove(to, from, size);
+}
+void* __tsan_memmove(void*, const void*, Size) __attribute__((alias("__tsan_memcpy")));
+void* __tsan_memset(void* to, int byte, Size size) {
+  on_write(uintptr_t(to), size, CALLER);
+  return memset(to, byte, size);
+}
+
+// A thread's own variables are left out: a device keeps them in registers, or aligns them.
+void __ubsan_handle_type_mismatch_v1(const AlignmentCheck* check, uintptr_t at) {
+  const Size needed = Size(1) << std::min<unsigned>(check->log2, kWidestShift);
+  if (launch && at % needed && shadow_of(at))
+    stop({kMisaligned, at, needed, event_here(kOther, CALLER)});
+}
+
+void __ubsan_handle_shift_out_of_bounds(const BinaryCheck*, uintptr_t, uintptr_t count) {
+  if (launch) stop({kWideShift, 0, count, event_here(kOther, CALLER)});
+}
+
+// What the next conversion will give on x86, and what it should. x86.py makes it use these.
+Word opgen_cast_gives, opgen_cast_should_give;
+
+void __ubsan_handle_float_cast_overflow(const BinaryCheck* check, uintptr_t bits) {
+  const bool from_double = check->first->info == 64, is_signed = check->second->is_signed();
+  float single;
+  double value;
+  memcpy(&single, &bits, sizeof single), memcpy(&value, &bits, sizeof value);
+  if (!from_double) value = single;
+  // A device converts to a narrow type by way of 32 bits.
+  const int width = check->second->integer_bits();
+  opgen_cast_should_give = saturated(value, std::max(width, 32), is_signed, from_double);
+  // x86 converts to a signed 32 or 64 bits, and gives the least such number if that overflows.
+  const double limit = width == 64 || (width == 32 && !is_signed) ? 0x1p63 : 0x1p31;
+  opgen_cast_gives = (long long)(fabs(value) < limit ? value : -limit);
+#ifndef __clang__
+  // GCC converts a large unsigned 64-bit number less 2^63, and then flips the top bit.
+  if (width == 64 && !is_signed && value > 0) opgen_cast_should_give >>= 1;
+#endif
+}
+
+}  // extern "C"

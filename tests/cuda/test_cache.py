@@ -1,0 +1,44 @@
+"""The cache of compiled kernels."""
+
+import ctypes
+import tempfile
+
+import pytest
+
+from opgen.runtime.cuda import cache
+from opgen.runtime.cuda.host.build import build
+from opgen.runtime.cuda.toolchain import UnavailableError
+
+SOURCE = 'extern "C" __global__ void k(int* y) { *y = 1; }'
+
+
+@pytest.fixture
+def folders(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPGEN_CACHE_DIR", str(tmp_path))
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    return tmp_path / "kernels", tmp_path / "tmp"
+
+
+def test_a_damaged_library_is_rebuilt_and_no_temporary_file_is_left(compiler, folders):
+    kernels, temporary = folders
+    path = build(SOURCE, ["k"], [])
+    whole = path.read_bytes()
+    for damaged in (b"", whole[:1000], whole[:500] + b"\xff" * 8 + whole[508:]):
+        path.write_bytes(damaged)
+        assert build(SOURCE, ["k"], []).read_bytes() == whole
+    assert ctypes.CDLL(str(path)).opgen_launch
+    with pytest.raises(UnavailableError):
+        build(SOURCE.replace("*y = 1", 'asm("exit;")'), ["k"], [])
+    assert sorted(file.suffix for file in kernels.iterdir()) == [".o", ".so"]
+    assert list(temporary.iterdir()) == []
+
+
+def test_an_interrupted_write_leaves_nothing(folders, monkeypatch):
+    def interrupt(*paths):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(cache.os, "replace", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        cache.cached(["key"], ".ptx", lambda: b"text")
+    assert list(folders[0].iterdir()) == []

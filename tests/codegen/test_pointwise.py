@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from opgen.runtime import BFLOAT16, COMPLEX, FLOAT8, as_dtype
 from opgen.runtime.cuda import launch
 
 pytestmark = pytest.mark.usefixtures("compiler")
@@ -180,3 +181,46 @@ def test_random_numbers_follow_the_generator_and_their_distribution(library):
         moments = [uniform.mean(), uniform.var(), normal.mean(), normal.var()]
         np.testing.assert_allclose(moments, [1 / 2, 1 / 12, 0, 1], atol=0.03)
         assert abs(np.corrcoef(uniform[1:], uniform[:-1])[0, 1]) < 0.03
+
+
+def test_bfloat16_and_float8_are_read_and_rounded_as_ml_dtypes_does(library):
+    names = BFLOAT16 + FLOAT8
+    op = one_op(library, "f(Tensor x, float by) -> Tensor", "result = x * by;", f"dtypes={names}")
+    for dtype in map(as_dtype, names):
+        every = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
+        for by in (1, 0.5, 1.5, 1 / 3, 1.03125, 1e-3, 1e30):
+            with np.errstate(all="ignore"):
+                expected = (every.astype("float32") * np.float32(by)).astype(dtype)
+                pair = [array.astype("float32") for array in (op.on_host(every, by), expected)]
+            np.testing.assert_array_equal(*pair)
+
+
+def test_a_complex_body_has_complex_scalars_and_a_real_result(library):
+    op = one_op(
+        library,
+        "f(Tensor x, Scalar by) -> (Tensor turned, Tensor size)",
+        "turned = conj(x) * by; size = abs(x);",
+        'dtypes=COMPLEX, dtype_of={"size": "Real"}',
+    )
+    for dtype in COMPLEX:
+        x = np.array([3 + 4j, 1j, -2], dtype)
+        turned, size = op.on_host(x, 2j)
+        assert (turned.dtype, size.dtype) == (dtype, x.real.dtype)
+        assert (turned.tolist(), size.tolist()) == ((x.conj() * 2j).tolist(), [5, 1, 2])
+
+
+def test_the_check_guards_the_op_and_its_derived_forms(library):
+    ops = library(
+        "- func: f(Tensor x, *, float from) -> Tensor\n  tags: pointwise\n  autogen: f.out, f_",
+        """
+        def check(x, *, from_):
+            if from_ < 0: raise ValueError("from is negative")
+        f_cpu = None
+        f_cuda = Pointwise("result = x + sqrt(from);", check=check)
+        """,
+    ).ops
+    x = np.ones(2)
+    for op, extra in ((ops.f.default, {}), (ops.f.out, {"out": x}), (ops.f_.default, {})):
+        with pytest.raises(ValueError, match="from is negative"):
+            op.on_host(x, from_=-1, **extra)
+    assert ops.f_.default.on_host(x, from_=4).tolist() == [3, 3]

@@ -1,5 +1,8 @@
 """`pytest --opgen`. pytest loads this wherever opgen is installed, so it only adds options."""
 
+# pytest 6 has no `pytest.Parser`, so the annotations must not be evaluated.
+from __future__ import annotations
+
 import pytest
 
 
@@ -28,6 +31,8 @@ def pytest_configure(config: pytest.Config) -> None:
     option = config.option
     if not (option.opgen or option.opgen_namespace or option.opgen_record or option.opgen_output):
         return
+    if not hasattr(pytest, "Config"):
+        raise pytest.UsageError(f"opgen: --opgen needs pytest 7 or later, not {pytest.__version__}")
     from opgen.errors import OpgenError
     from opgen.watching.pytest_session import WatchedSession
 

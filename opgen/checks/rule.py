@@ -29,6 +29,7 @@ class Scope(StrEnum):
     OP = "op"  # (op: Op, registry: Registry), for each declared op
     REGISTRY = "registry"  # (registry: Registry), once
     RUN = "run"  # (op: Op, seen: Observations), for each op that ran
+    HISTORY = "history"  # (pair: Counterpart), for each op that --against finds
     WAIVERS = "waivers"  # (waivers: Waivers), once, after all other rules
 
 

@@ -25,6 +25,9 @@ class _Program(click.Group):
     """Status 1 means findings, so nothing else may end with it."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        for name in ("stdout", "stderr"):
+            if getattr(sys, name) is None:  # It was closed, and the exit status still counts.
+                setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
@@ -65,4 +68,7 @@ def main() -> None:
     try:
         program(prog_name="opgen")
     finally:
-        gc.freeze()  # Or Python would visit all that was read once more, on its way out.
+        # Python would visit all that was read once more, on its way out. A watched program, for
+        # which the collector stays on, must have its objects finalized as usual.
+        if not gc.isenabled():
+            gc.freeze()

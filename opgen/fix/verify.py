@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 from opgen.checks.apply import reading_findings
@@ -10,6 +11,7 @@ from opgen.checks.rule import Identity, Severity, all_rules
 from opgen.fix.draft import Change
 from opgen.fix.edits import Edit, edited, edits_for
 from opgen.fix.plan import Repair
+from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 from opgen.sources.workspace import Unit
 
@@ -25,25 +27,34 @@ class Applied:
 
 def apply_repairs(unit: Unit, repairs: Sequence[Repair]) -> Applied:
     known_errors = _errors(unit.registry) if repairs else Counter()
-    result, kept, refusals = unit, list[Repair](), []
-    # All are tried at once. A batch that fails is halved, to find the repair that is at fault.
-    batches = [list(repairs)] if repairs else []
+    result, kept, refused = unit, list[Repair](), list[Repair]()
+    # All are tried at once. If that fails and no repair is plainly at fault, the batch is halved.
+    batches = [list(repairs)]
     while batches:
-        batch = batches.pop()
+        if not (batch := batches.pop()):
+            continue
         candidate = _rewritten(unit, kept + batch)
-        if (
-            _reads_as_meant(unit, candidate, kept + batch)
-            and _errors(candidate.registry) <= known_errors
-        ):
+        at_fault = _misread(unit, candidate, kept + batch) or {
+            op for _, op, *_ in _errors(candidate.registry) - known_errors
+        }
+        if not at_fault:
             result, kept = candidate, kept + batch
+            continue
+        blamed = [any(op.name in at_fault for op in repair.changes) for repair in batch]
+        if any(blamed):
+            refused += compress(batch, blamed)
+            batches.append(
+                [repair for repair, is_so in zip(batch, blamed, strict=True) if not is_so]
+            )
         elif len(batch) > 1:
             batches += batch[len(batch) // 2 :], batch[: len(batch) // 2]
         else:
-            first = batch[0].findings[0]
-            refusals.append(
-                f"{first.span}: {first.op_name} is left for you to fix, since the edit would"
-                " change another declaration or add an error"
-            )
+            refused += batch
+    refusals = [
+        f"{repair.findings[0].span}: {repair.findings[0].op_name} is left for you to fix, since the"
+        " edit would change another declaration or add an error"
+        for repair in refused
+    ]
     return Applied(result, sum(len(repair.findings) for repair in kept), refusals)
 
 
@@ -56,22 +67,40 @@ def _rewritten(unit: Unit, repairs: Sequence[Repair]) -> Unit:
     return unit.with_files({path: edited(own[0].span.file, own) for path, own in edits.items()})
 
 
-def _reads_as_meant(before: Unit, after: Unit, repairs: Sequence[Repair]) -> bool:
+def _misread(before: Unit, after: Unit, repairs: Sequence[Repair]) -> set[str | None]:
+    """The ops whose edits made some op read otherwise than was meant. None is an unknown one."""
     changes = {op: change for repair in repairs for op, change in repair.changes.items()}
     old_ops, new_ops = ([op for op in u.registry.ops if op.literal] for u in (before, after))
     if len(old_ops) != len(new_ops):
-        return False
-    for old, new in zip(old_ops, new_ops, strict=True):
-        change = changes.get(old) or Change(old.schema)
-        meant = (
-            change.schema,
-            old.autogen + change.autogen,
-            old.tags.union(change.tags),
-            old.dispatch,
-        )
-        if meant != (new.schema, new.autogen, new.tags, new.dispatch):
-            return False
-    return True
+        return {None}
+    pairs = list(zip(old_ops, new_ops, strict=True))
+    # Through a YAML anchor, several entries have one field, and an edit to it reaches them all.
+    editors: defaultdict[object, set[str | None]] = defaultdict(set)
+    for old, new in pairs:
+        for key in _differing(new, old, Change(old.schema)) if old in changes else ():
+            editors[_field(new, key)].add(old.name)
+    found: set[str | None] = set()
+    for old, new in pairs:
+        for key in _differing(new, old, changes.get(old) or Change(old.schema)):
+            found |= editors[_field(new, key)] - {old.name} or {old.name}
+    return found
+
+
+def _differing(new: Op, old: Op, change: Change) -> list[str]:
+    """The fields in which `new` is not `old` with that change."""
+    fields = {
+        "func": (new.schema, change.schema),
+        "autogen": (new.autogen, old.autogen + change.autogen),
+        "tags": (new.tags, old.tags.union(change.tags)),
+        "dispatch": (new.dispatch, old.dispatch),
+    }
+    return [key for key, (read, meant) in fields.items() if read != meant]
+
+
+def _field(op: Op, key: str) -> object:
+    """The place in the text from which the op has this field."""
+    node = op.entry.table.values.get(key) if op.entry else None
+    return (op.entry.file, node.start) if op.entry and node else op
 
 
 def _errors(registry: Registry) -> Counter[Identity]:

@@ -1,6 +1,7 @@
 """A baseline: the findings that a repository already had, which do not fail a run."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,23 +14,28 @@ from opgen.errors import OpgenError
 from opgen.lint.reach import Reach
 from opgen.report.json_report import document
 from opgen.report.model import Gaps, OpRow, Report, Status, counted
+from opgen.sources.project import absolute
 from opgen.sources.text import UnreadableError, read_file
 from opgen.writing import write_file
 
 VERSION = 1
 _FIELDS = ("rule", "op", "argument", "message")
+_MISSED = ("unread", "skipped")
+
+# For each of those lists, how many items it has in each file.
+Missed = dict[str, Counter[Path]]
 
 
 class Baseline:
     """Findings are counted by identity, so lines may move, and a second one of a kind is new."""
 
-    def __init__(self, findings: Counter[Identity], gaps: Gaps) -> None:
-        self.findings, self.gaps = findings, gaps
+    def __init__(self, findings: Counter[Identity], gaps: Gaps, missed: Missed) -> None:
+        self.findings, self.gaps, self.missed = findings, gaps, missed
 
     @classmethod
     def of(cls, report: Report) -> "Baseline":
         gaps = Gaps.of([row for row in report.ops if not row.is_own_fault])
-        return cls(Counter(finding.identity for finding in report.findings), gaps)
+        return cls(Counter(finding.identity for finding in report.findings), gaps, _missed(report))
 
     @classmethod
     def read(cls, path: Path) -> "Baseline":
@@ -41,7 +47,10 @@ class Baseline:
             if data["version"] != VERSION:
                 raise OpgenError(f"{path}: this opgen reads only baselines of version {VERSION}")
             findings = Counter(_identity(row) for row in data["findings"])
-            return cls(findings, Gaps.of([_row(row) for row in data.get("ops", [])]))
+            gaps = Gaps.of([_row(row) for row in data.get("ops", [])])
+            lists = (name for name in _MISSED if name in data)
+            missed = {name: Counter(_found(path, r["path"]) for r in data[name]) for name in lists}
+            return cls(findings, gaps, missed)
         except json.JSONDecodeError as error:
             raise OpgenError(f"{path}:{error.lineno}:{error.colno}: {error.msg}") from error
         except (KeyError, TypeError, ValueError, RecursionError, UnreadableError) as error:
@@ -58,6 +67,9 @@ class Baseline:
             "findings": [dict(zip(_FIELDS, row, strict=True)) for row in findings],
             "ops": [{"op": op, **rows[op]} for op in sorted(rows)],
         }
+        for name, paths in self.missed.items():
+            inner = (Path(os.path.relpath(each, path.parent)) for each in paths.elements())
+            lists[name] = [{"path": each.as_posix()} for each in sorted(inner)]
         write_file(path, document(VERSION, lists, {}).encode())
 
     def apply(self, report: Report, reach: Reach) -> Report:
@@ -79,7 +91,29 @@ class Baseline:
                 " --update-baseline drops them"
             )
         known = len(report.findings) - len(new)
-        return replace(report, findings=new, notes=notes, baselined=known, excused=self.gaps)
+        report = replace(report, findings=new, notes=notes, baselined=known, excused=self.gaps)
+        return replace(report, unaccepted=self._unaccepted(report))
+
+    def _unaccepted(self, report: Report) -> int:
+        """An older baseline lists no unread declarations, which were all accepted then."""
+        missed = _missed(report)
+        skipped = missed["skipped"] - self.missed.get("skipped", Counter())
+        unread = missed["unread"] - self.missed.get("unread", missed["unread"])
+        return skipped.total() + min(unread.total(), report.unaccepted - len(report.skipped))
+
+
+def _missed(report: Report) -> Missed:
+    unread = (span.file.path for span in report.unread)
+    return {
+        "unread": Counter(map(absolute, unread)),
+        "skipped": Counter(map(absolute, report.skipped)),
+    }
+
+
+def _found(baseline: Path, name: str) -> Path:
+    """A baseline's paths start at its own folder, and a report's at the folder of its run."""
+    beside = baseline.parent / name
+    return absolute(beside if os.path.lexists(beside) else Path(name))
 
 
 def _named(finding: Finding, names: Iterable[tuple[str, str | None]]) -> list[Identity]:

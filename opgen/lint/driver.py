@@ -22,6 +22,7 @@ from opgen.sources.workspace import Unit, default_paths, governing_project, path
 
 if TYPE_CHECKING:
     from opgen.fix.fixes import Fixes
+    from opgen.sources.history import Earlier
 
 # One repair can bring the next to light, as a new variant does. Real files need one round.
 MAX_FIX_ROUNDS = 5
@@ -42,6 +43,7 @@ class Lint:
                 "--update-baseline needs --baseline FILE, or `baseline` in the settings"
             )
         read_waivers(self.settings)  # A fault in them should not wait for the kernels to run.
+        self.earlier = self._read_earlier(request.against) if request.against is not None else None
         self._lent: list[Waiver] = []
         if request.namespaces and not request.paths and not request.static:
             self.inspections = self._of_namespaces(progress)
@@ -77,13 +79,30 @@ class Lint:
         return [*(Inspection(unit, request, settings, progress) for unit in units), live]
 
     def _read(self, paths: Sequence[Path]) -> list[Unit]:
+        return read_units(paths, self.settings, self._namespace)
+
+    def _read_earlier(self, against: str) -> Earlier:
+        from opgen.sources.history import read_earlier
+
+        return read_earlier(against, self.request.paths, self.settings, self._namespace)
+
+    @property
+    def _namespace(self) -> str:
         namespaces = self.request.namespaces
-        return read_units(paths, self.settings, namespaces[0] if len(namespaces) == 1 else "")
+        return namespaces[0] if len(namespaces) == 1 else ""
+
+    def _compare(self, units: Sequence[Unit]) -> tuple[list[Finding], list[str]]:
+        if not self.earlier:
+            return [], []
+        from opgen.lint.history import compare
+
+        return compare(self.earlier, units, self.request)
 
     def _require_matches(self) -> None:
         """A mistyped glob must not pass for a clean run."""
         found = any(inspection.rows or inspection.findings for inspection in self.inspections)
-        if self.request.ops and not found:
+        earlier = (op for unit in self.earlier.units for op in unit.ops) if self.earlier else ()
+        if self.request.ops and not (found or any(self.request.selects(op.name) for op in earlier)):
             names = [op.name for inspection in self.inspections for op in inspection.unit.ops]
             raise OpgenError(why_no_match(self.request.ops, names))
 
@@ -124,8 +143,10 @@ class Lint:
             plan_repairs(inspection.unit.registry, _unwaived(inspection.findings, waivers))
             for inspection in self.inspections
         ]
+        changes, notes = self._compare(units)
         findings = [finding for plan in plans for finding in plan.findings]
-        waived = sum(len(inspection.findings) for inspection in self.inspections) - len(findings)
+        findings += _unwaived(changes, waivers)
+        waived = sum(len(each.findings) for each in self.inspections) + len(changes) - len(findings)
         rows = _merged(row for inspection in self.inspections for row in inspection.rows)
         reach = Reach(self.request, rows)
         spared = waivers.used.union(self._lent)
@@ -133,13 +154,16 @@ class Lint:
         for rule in self.request.rules:
             if rule.scope is Scope.WAIVERS:
                 findings += rule.findings(waivers)
+        files = [c for unit in units for c in unit.registry.files]
+        unread = [span for contents in files for span in contents.unread]
+        skipped = {contents.file.path: contents.skipped for contents in files if contents.skipped}
         report = Report(
             findings=sorted(findings, key=_order),
             ops=rows,
-            notes=list(dict.fromkeys(self._notes())),
-            unread=[
-                span for u in units for contents in u.registry.files for span in contents.unread
-            ],
+            notes=list(dict.fromkeys([*self._notes(), *notes])),
+            unread=unread,
+            skipped=skipped,
+            unaccepted=len(skipped) + (0 if self._covers_unread else len(unread)),
             unresolved=len(self._unresolved()),
             waived=waived,
             fixed=self.fixes.count if self.fixes else 0,
@@ -155,6 +179,11 @@ class Lint:
             report = replace(report, notes=[*report.notes, f"wrote {self.request.baseline}"])
         return self.baseline.apply(report, reach) if self.baseline else report
 
+    @property
+    def _covers_unread(self) -> bool:
+        """A live run checks unread declarations as registered, and `--op` leaves them out."""
+        return bool(self.request.ops) or any(inspection.live for inspection in self.inspections)
+
     def _unresolved(self) -> list[str]:
         names = (bare.name for each in self.inspections for bare in each.unit.registry.unresolved)
         return list(filter(self.request.selects, names))
@@ -168,7 +197,10 @@ class Lint:
             yield from inspection.notes
             for contents in inspection.unit.registry.files:
                 if contents.skipped:
-                    yield f"{contents.file.path} was not read: {contents.skipped}"
+                    extent = "read only in part" if contents.extents else "not read"
+                    yield f"{contents.file.path} was {extent}: {contents.skipped}"
+        if not request.against and "breaking-change" in request.select:
+            yield "breaking-change needs --against, to say what to compare with"
         if in_aten := sum(name.startswith("aten::") for name in unresolved):
             yield f"{counted(in_aten, 'bare name')} not resolved, since torch is not installed"
         if elsewhere := len(unresolved) - in_aten:

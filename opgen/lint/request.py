@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from opgen.checks.rule import Rule, all_rules, find_rule
+from opgen.checks.rule import Rule, Scope, all_rules, find_rule
 from opgen.lint.options import Import, RunOptions
 from opgen.sources.op import name_matches
 from opgen.sources.project import Project, absolute, as_shown
@@ -28,6 +28,7 @@ class Request:
     ops: tuple[str, ...] = ()
     select: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    against: str | None = None
     strict: bool = False
     baseline: Path | None = None
     update_baseline: bool = False
@@ -57,6 +58,7 @@ class Request:
     def rules(self) -> list[Rule]:
         selected = [find_rule(name) for name in self.select] or all_rules().values()
         ignored = [find_rule(name) for name in self.ignore]
+        ignored += (rule for rule in selected if rule.scope is Scope.HISTORY and not self.against)
         return [rule for rule in dict.fromkeys(selected) if rule not in ignored]
 
     def selects(self, name: str) -> bool:

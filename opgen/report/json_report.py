@@ -16,6 +16,7 @@ def render(report: Report) -> str:
         "findings": [finding_fields(found) | _trace(found) for found in report.findings],
         "ops": [_op(row) for row in report.ops],
         "unread": [_place(span) for span in report.unread],
+        "skipped": [{"path": p.as_posix(), "reason": why} for p, why in report.skipped.items()],
         "notes": list(report.notes),
     }
     counts = {"waived": report.waived, "baselined": report.baselined, "fixed": report.fixed}

@@ -1,8 +1,9 @@
 """The result of a run, as every format receives it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
 from typing import NamedTuple
 
 from opgen.checks.rule import Finding, Severity
@@ -65,7 +66,9 @@ class Report:
     """The counts are of the findings that are left out.
 
     `unread` are the declarations whose schema could not be read without running the code.
-    `unresolved` counts the bare names that have no schema. `excused` is what the baseline accepts.
+    `skipped` says why each file that was not read whole was not, and `unaccepted` counts those of
+    both that fail `--strict`. `unresolved` counts the bare names that have no schema. `excused` is
+    what the baseline accepts of the ops that were not checked.
     """
 
     findings: Sequence[Finding] = ()
@@ -77,6 +80,8 @@ class Report:
     baselined: int = 0
     fixed: int = 0
     excused: Gaps = field(default_factory=Gaps)
+    skipped: Mapping[Path, str] = field(default_factory=dict)
+    unaccepted: int = 0
 
     def count(self, severity: Severity) -> int:
         return sum(finding.severity is severity for finding in self.findings)
@@ -87,7 +92,7 @@ class Report:
     def fails(self, *, strict: bool = False) -> bool:
         if not strict:
             return self.count(Severity.ERROR) > 0
-        return bool(self.findings) or Gaps.of(self.ops).exceeds(self.excused)
+        return bool(self.findings or self.unaccepted) or Gaps.of(self.ops).exceeds(self.excused)
 
     @property
     def own_faults(self) -> list[OpRow]:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections import Counter
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -12,7 +13,9 @@ from opgen import __version__
 from opgen.checks.rule import Finding, Rule, all_rules
 from opgen.report.model import Report, Status, details
 from opgen.report.text import remarks
-from opgen.sources.text import Span
+from opgen.sources.git import repository_root
+from opgen.sources.project import absolute, as_shown, find_project
+from opgen.sources.text import SourceFile, Span
 from opgen.sources.trace import Step
 
 _SCHEMA = (
@@ -59,9 +62,7 @@ def _result(finding: Finding, index: int, seen: Counter[str]) -> dict[str, Any]:
     identity = json.dumps(finding.identity)
     seen[identity] += 1
     fingerprint = f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}:{seen[identity]}"
-    location: dict[str, Any] = {}
-    if finding.span:
-        location["physicalLocation"] = _physical(finding.span)
+    location: dict[str, Any] = {"physicalLocation": _physical(finding.span or _settings_place())}
     if finding.op_name:
         location["logicalLocations"] = [{"fullyQualifiedName": finding.op_name, "kind": "function"}]
     result = {
@@ -69,7 +70,7 @@ def _result(finding: Finding, index: int, seen: Counter[str]) -> dict[str, Any]:
         "ruleIndex": index,
         "level": finding.severity,
         "message": _message("\n".join([finding.headline, *details(finding)])),
-        "locations": [location] if location else [],
+        "locations": [location],
         "partialFingerprints": {"opgen/v1": fingerprint},
     }
     if finding.trace:
@@ -84,9 +85,22 @@ def _step(step: Step) -> dict[str, Any]:
     return {"location": location}
 
 
+def _settings_place() -> Span:
+    """GitHub rejects an upload if any result has no file. A live op's waiver would go here."""
+    project = find_project(Path())
+    folder = project.root if project else repository_root(Path()) or Path()
+    return Span(SourceFile(as_shown(folder / "pyproject.toml"), ""), 0, 0)
+
+
+def _uri(path: Path) -> str:
+    """Code scanning looks for a file from the repository's root, wherever opgen was run."""
+    if root := repository_root(Path()):
+        whole = absolute(path) if absolute(path).is_relative_to(root) else path.resolve()
+        path = whole.relative_to(root) if whole.is_relative_to(root) else whole
+    return path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
+
+
 def _physical(span: Span) -> dict[str, Any]:
-    path = span.file.path
-    uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
     (line, column), (end_line, end_column) = map(span.file.position, (span.start, span.end))
     region = {
         "startLine": line,
@@ -94,7 +108,7 @@ def _physical(span: Span) -> dict[str, Any]:
         "endLine": end_line,
         "endColumn": end_column,
     }
-    return {"artifactLocation": {"uri": uri}, "region": region}
+    return {"artifactLocation": {"uri": _uri(span.file.path)}, "region": region}
 
 
 def _message(text: str) -> dict[str, str]:

@@ -122,6 +122,7 @@ def _coverage(report: Report) -> str:
         parts.append(f"{counted(len(static), 'op')} read, none run")
     gaps = [
         (sum(row.cuda_not_run for row in report.ops), "CUDA kernel", "not run"),
+        (len(report.skipped), "file", "not read"),
         (len(report.unread), "declaration", "not readable"),
         (report.unresolved, "bare name", "not resolved"),
     ]

@@ -221,9 +221,10 @@ class Schema:
         if self.varargs:
             parts.append("...")
         namespace = f"{self.namespace}::" if self.namespace else ""
-        return f"{namespace}{self.full_name}({', '.join(parts)}) -> {self._printed_returns()}"
+        return f"{namespace}{self.full_name}({', '.join(parts)}) -> {self.printed_returns}"
 
-    def _printed_returns(self) -> str:
+    @property
+    def printed_returns(self) -> str:
         parts = [*map(str, self.returns), *(["..."] if self.varreturns else [])]
         # A lone tuple keeps its brackets, or it would read back as several results.
         if len(parts) == 1 and not parts[0].startswith("("):

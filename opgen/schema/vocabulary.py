@@ -32,6 +32,20 @@ DTYPE_SYMBOLS = frozenset(
     | {"float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"}
 )
 
+# The dtypes that have two names.
+DTYPE_ALIASES = {
+    "int16": "short",
+    "int32": "int",
+    "int64": "long",
+    "float16": "half",
+    "float32": "float",
+    "float64": "double",
+    "complex32": "chalf",
+    "complex64": "complex",
+    "cfloat": "complex",
+    "complex128": "cdouble",
+}
+
 # The words that any integer-like argument may have as its default, with their values.
 SYMBOLS = {"Mean": 1, "long": 4, "float": 6, "complex": 9, "strided": 0, "contiguous_format": 0}
 

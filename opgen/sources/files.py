@@ -24,6 +24,10 @@ def suffix_of(path: Path | str) -> str:
     return os.path.splitext(path)[1].lower()
 
 
+def is_source(path: Path | str) -> bool:
+    return suffix_of(path) in _SUFFIXES
+
+
 def source_files(folder: Path) -> list[Path]:
     """List the files in a fixed order, without what git ignores, hidden folders and packages.
 
@@ -58,7 +62,7 @@ def _entries(folder: Path) -> Iterator[tuple[Path, bool]]:
         path = os.path.join(folder, name)
         if name.endswith("/") or not name:
             yield Path(path), os.access(path, os.R_OK | os.X_OK)
-        elif suffix_of(name) in _SUFFIXES and _is_file_or_closed(path):
+        elif is_source(name) and _is_file_or_closed(path):
             yield Path(path), False
         elif os.path.islink(path) and os.path.isdir(path) and not is_foreign(name):
             yield Path(path), True

@@ -17,7 +17,7 @@ from opgen.sources.contents import Contents, Extent, Problem
 from opgen.sources.op import name_matches
 from opgen.sources.project import Project
 from opgen.sources.spelling import did_you_mean
-from opgen.sources.text import LINE_END, Span
+from opgen.sources.text import LINE_END, SourceFile, Span
 
 _DIRECTIVE = re.compile(r"opgen:\s*(?:ignore|$)")
 _COMMENT = re.compile(r"opgen:\s*ignore\[([^\]]*)\][\s:-]*(.*)", re.DOTALL)
@@ -55,17 +55,36 @@ class Waivers:
     idle: list[Waiver] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._by_rule: defaultdict[str, list[Waiver]] = defaultdict(list)
+        # Each finding meets only the waivers that may match it, so that many cost no more each.
+        self._by_name: defaultdict[str, list[Waiver]] = defaultdict(list)
+        self._by_line: defaultdict[tuple[SourceFile, int], list[Waiver]] = defaultdict(list)
+        self._globs: list[Waiver] = []
         for waiver in self.waivers:
-            self._by_rule[waiver.rule].append(waiver)
+            if waiver.op and is_glob(waiver.op):
+                self._globs.append(waiver)
+            elif waiver.op:
+                self._by_name[waiver.op.removesuffix(".default")].append(waiver)
+            if span := waiver.covers:
+                first, last = (span.file.position(at)[0] for at in (span.start, span.end))
+                for line in range(first, last + 1):
+                    self._by_line[span.file, line].append(waiver)
 
     def waives(
         self, rule: str, op: str | None, argument: str | None = None, span: Span | None = None
     ) -> bool:
         """Whether a finding is waived. `op` is its qualified name; `span` may be left out."""
-        matching = [w for w in self._by_rule[rule] if w.matches(rule, op, argument, span)]
+        candidates = list(self._globs)
+        for name in {op, op.rpartition("::")[2]} if op else ():
+            candidates += self._by_name.get(name, ())
+        if span and self._by_line:
+            candidates += self._by_line.get((span.file, span.file.position(span.start)[0]), ())
+        matching = [waiver for waiver in candidates if waiver.matches(rule, op, argument, span)]
         self.used.update(matching)
         return bool(matching)
+
+
+def is_glob(pattern: str) -> bool:
+    return not set(pattern).isdisjoint("*?[")
 
 
 def read_waivers(project: Project | None, files: Iterable[Contents] = ()) -> Waivers:

@@ -137,7 +137,7 @@ def test_static_says_which_selected_rules_it_cannot_apply(opgen, write):
     assert opgen("lint", "--static").out == "No errors. 1 op read, none run.\n"
 
 
-def test_what_has_no_schema_is_counted_and_does_not_fail_strict(opgen, write):
+def test_what_has_no_schema_is_counted(opgen, write):
     write(
         {
             "ops.cpp": 'TORCH_LIBRARY(ns, m) { m.def("f(int n) -> int"); m.def("g", &g); }',
@@ -146,6 +146,6 @@ def test_what_has_no_schema_is_counted_and_does_not_fail_strict(opgen, write):
     )
     result = opgen("lint", "--static", "--strict", "ops.cpp", "names.yaml")
     assert (result.status, result.out.splitlines()[-1]) == (
-        0,
+        1,
         "No errors. 1 op read, none run, 1 declaration not readable, 2 bare names not resolved.",
     )

@@ -173,13 +173,14 @@ def test_what_compiled_before_a_repair_compiles_after_it(opgen, write):
         lib.impl("parts", lambda x: [x.fill_(3).clone()], "CPU")
         lib.impl("parts", lambda x: [torch.empty_like(x)], "Meta")
 
-        def model(x):
-            buffer = x + 1
-            torch.ops.ns.fill_out(buffer)
-            return buffer + torch.ops.ns.parts(x.clone())[0]
+        def model(x, y):
+            torch.ops.ns.fill_out(x)
+            return torch.ops.ns.parts(y)[0]
 
         if __name__ == "__main__":
-            print(torch.compile(model, fullgraph=True)(torch.zeros(2)).tolist())
+            x = torch.zeros(2)
+            part = torch.compile(model, fullgraph=True)(x, torch.zeros(2))
+            print(x.tolist(), part.tolist())
     """
     folder = write({"ops.py": source})
     rules = "--select", "undeclared-mutation,undeclared-alias"
@@ -189,7 +190,7 @@ def test_what_compiled_before_a_repair_compiles_after_it(opgen, write):
     assert [found["fix"] for found in left if found["rule"] == "undeclared-alias"] == [None]
     assert "writes and returns `Tensor[]`" in left[-1]["advice"]
     done = subprocess.run([sys.executable, "ops.py"], cwd=folder, capture_output=True, text=True)
-    assert done.stdout == "[6.0, 6.0]\n", done.stderr
+    assert done.stdout == "[3.0, 3.0] [3.0, 3.0]\n", done.stderr
 
 
 def test_a_literal_split_after_the_type(repair):
@@ -344,3 +345,16 @@ def test_a_wrapper_is_given_the_mutates_args_that_it_lacks(repair, before, after
     function = "\ndef f(x: Tensor) -> None: ...\n"
     repair({"ops.py": before + function}, "f x")
     assert text("ops.py") == after + function
+
+
+def test_many_refused_repairs_are_told_from_the_rest_in_one_reading(lint, monkeypatch):
+    from opgen.sources.workspace import Unit
+
+    readings, read = [], Unit.with_files
+    monkeypatch.setattr(Unit, "with_files", lambda *given: readings.append(1) or read(*given))
+    shared = "- &f{0}\n  func: f{0}(Tensor self, Tensor! p) -> Tensor\n"
+    shared += "- <<: *f{0}\n  func: g{0}() -> int\n"
+    free = "- func: h{0}(int! n) -> int\n"
+    report = lint("".join((shared + free).format(n) for n in range(30)), fix=True).json
+    assert (report["fixed"], len(report["notes"])) == (30, 30)
+    assert len(readings) <= 3

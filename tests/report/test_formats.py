@@ -182,3 +182,20 @@ def test_sarif_fingerprints_survive_moved_lines(lint):
     source = "- func: f() -> int\n  dispach: {}\n  autogne: a"
     assert fingerprints(source) == fingerprints("# moved\n" + source)
     assert len(set(fingerprints(source))) == 2
+
+
+def test_sarif_paths_start_at_the_repository_and_every_result_has_one(lint, write, monkeypatch):
+    from opgen.checks.rule import Finding, Severity
+    from opgen.report.formats import render
+    from opgen.report.model import Report
+
+    def uris(text):
+        places = (result["locations"][0] for result in json.loads(text)["runs"][0]["results"])
+        return [place["physicalLocation"]["artifactLocation"]["uri"] for place in places]
+
+    folder = write({".git/HEAD": "", "ext/csrc/ops.yaml": "- func: f(int! n) -> int"})
+    monkeypatch.chdir(write({"ext/pyproject.toml": "[tool.opgen]"}) / "ext")
+    for path in ("csrc", folder / "ext/csrc/ops.yaml"):
+        assert uris(lint(paths=[path], format="sarif").out) == ["ext/csrc/ops.yaml"]
+    live = Finding(None, None, "m", severity=Severity.ERROR, rule="no-effect", about="ns::f")
+    assert uris(render(Report([live]), "sarif")) == ["ext/pyproject.toml"]

@@ -32,6 +32,10 @@ _DECLARES_OPS = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
+# An entry that YAML takes for something else, since a blank in it is missing or is no blank.
+_MISTYPED_ENTRY = re.compile(
+    r"^(?:-\s*+func\s*+:|(?=.{0,40}\xa0)[^\S\n]*+-\s*+func\s*+:)\s*+[\w:.]++\(.*->", re.MULTILINE
+)
 
 
 def declares_ops(file: SourceFile) -> bool:
@@ -56,6 +60,10 @@ class _Reader:
         for fault in tree.faults:
             self.report(fault.message, fault.span)
         sections = [found for root in tree.documents for found in self.sections(root, asked)]
+        if not (sections or self.contents.problems):
+            for found in _MISTYPED_ENTRY.finditer(self.file.text):
+                message = "expected `- func: `, with a blank after `-` and after `:`"
+                self.report(message, Span(self.file, *found.span()))
         self.recognise([item for _, items in sections for item in items])
         is_vendors = self.torchgen or (self.dialect is not Dialect.PYTORCH and not self.in_project)
         library = str(self.file.path) if is_vendors else ""

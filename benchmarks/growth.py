@@ -1,0 +1,117 @@
+"""Time `opgen lint --static` on inputs that once cost more than their size, at 1x and at 10x.
+
+The cost of starting opgen is taken off both, so a ratio near 10 means linear growth.
+
+    python benchmarks/growth.py [--runs N] [CASE...]
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from static_speed import Cost, measure
+
+HEADER = "import torch\nfrom torch import Tensor\nlib = torch.library.Library('ns', 'DEF')\n"
+WRAPPER = """
+def register(name, function, mutates_args=()):
+    lib.define(name + torch.library.infer_schema(function, mutates_args=mutates_args))
+"""
+
+
+class Case(NamedTuple):
+    size: int
+    files: Callable[[int], dict[str, str]]
+    options: tuple[str, ...] = ()
+
+
+def repeated(text: str, count: int) -> str:
+    return "".join(text.replace("#N", str(n)).replace("#M", str(n + 1)) for n in range(count))
+
+
+def one_file(name: str, item: str, before: str = "", after: str = "") -> Callable[[int], dict]:
+    return lambda count: {name: before + repeated(item, count) + after}
+
+
+SILENT = "- func: f#N(Tensor x) -> ()\n"
+WAIVER = "[[tool.opgen.waivers]]\nop = 'f#N'\nrule = 'no-effect'\nreason = 'it prints'\n"
+CASES = {
+    "comment waivers": Case(
+        1000, one_file("ops.yaml", f"# opgen: ignore[no-effect] it prints\n{SILENT}")
+    ),
+    "settings waivers": Case(
+        1000, lambda n: {"ops.yaml": repeated(SILENT, n), "pyproject.toml": repeated(WAIVER, n)}
+    ),
+    "register_autograd": Case(
+        300,
+        one_file(
+            "ops.py",
+            "@torch.library.custom_op('ns::f#N', mutates_args=())\n"
+            "def f#N(x: Tensor) -> Tensor: return x + 1\nf#N.register_autograd(backward)\n",
+            HEADER,
+        ),
+    ),
+    "wrapped and traced": Case(
+        300,
+        one_file(
+            "ops.py",
+            "def g#N(t): t.zero_()\ndef f#N(x: Tensor) -> None: g#N(x[1:])\nregister('f#N', f#N)\n",
+            HEADER + WRAPPER,
+        ),
+    ),
+    "refused repairs": Case(
+        100,
+        one_file(
+            "ops.yaml",
+            "- &f#N\n  func: f#N(Tensor self, Tensor! p) -> Tensor\n"
+            "- <<: *f#N\n  func: g#N() -> int\n",
+        ),
+        ("--diff",),
+    ),
+    "--against": Case(
+        1000,
+        lambda n: {
+            ".old.yaml": repeated("- func: f#N(int n) -> int\n", n),
+            "ops.yaml": repeated("- func: f#N(SymInt n, int k=0) -> int\n", n),
+        },
+        ("--against", ".old.yaml"),
+    ),
+    "Python table": Case(
+        30_000,
+        one_file("ops.py", "(#N, #M.5),\n", f"{HEADER}T = [", "]\nlib.define('f() -> int')\n"),
+    ),
+}
+
+
+def cost(files: dict[str, str], options: tuple[str, ...], runs: int) -> Cost:
+    command = [sys.executable, "-m", "opgen", "lint", "--static", ".", *options]
+    start = Path.cwd()
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in files.items():
+            Path(folder, name).write_text(text)
+        os.chdir(folder)
+        costs = [measure(command, dict(os.environ)) for _ in range(runs)]
+        os.chdir(start)
+    return min(costs, key=lambda each: each.cpu)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("cases", nargs="*", default=list(CASES))
+    given = parser.parse_args()
+    print(f"{'':20}{'items':>8}{'1x CPU s':>10}{'10x CPU s':>10}{'10x MiB':>9}{'ratio':>7}")
+    for name in given.cases:
+        size, files, options = CASES[name]
+        base, small, large = (cost(files(n), options, given.runs) for n in (1, size, 10 * size))
+        ratio = (large.cpu - base.cpu) / (small.cpu - base.cpu)
+        print(
+            f"{name:20}{size:8}{small.cpu:10.2f}{large.cpu:10.2f}{large.mebibytes:9.0f}{ratio:7.1f}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -112,6 +112,18 @@ def test_shared_memory_is_declared_in_many_ways(run, declaration):
     assert run(body, shared_mem=256)[0] == 64
 
 
+def test_cooperative_groups_have_blocks_and_tiles(run):
+    before = "#include <cooperative_groups.h>\n#include <cooperative_groups/reduce.h>"
+    body = """namespace cg = cooperative_groups;
+    __shared__ float sums[8];
+    const auto block = cg::this_thread_block();
+    const cg::thread_block_tile<8> tile = cg::tiled_partition<8>(block);
+    sums[tile.meta_group_rank()] = cg::reduce(tile, x[i], cg::plus<float>());
+    cg::sync(block);
+    y[i] = sums[tile.thread_rank()];"""
+    assert run(body, before=before)[:3].tolist() == [36, 100, 164]
+
+
 def test_a_module_has_templates_and_variables_that_its_kernels_share(on_host):
     pytest.importorskip("cuda.bindings.nvrtc")
     code = """

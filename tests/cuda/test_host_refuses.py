@@ -90,6 +90,7 @@ def evaluate(on_host, expression):
         "cupy.where(np.ones(3, bool), x, x)",
         "cupy.concatenate([x, np.ones(3)])",
         "x.get()",
+        "cupy.copyto(x, np.ones(3))",
         "range(x.argmax())",
     ],
 )
@@ -113,6 +114,8 @@ def test_what_cupy_lacks_is_lacking(on_host, expression):
         ("cupy.full(2, x.sum().get() + cupy.count_nonzero(x).get() + float(x[0]))", [12, 12]),
         ("(cupy.add.at(x, x.argmin(), 4), x[1:].__iadd__(1), x)[-1]", [3, 6, 3]),
         ("cupy.linalg.norm(x.reshape(1, -1).T, axis=1)", [3, 1, 2]),
+        ("cupy.array(cupy.exp(cupy.ones((2, 3)).T).strides)", [16, 8]),
+        ("cupy.array(cupy.ones((2, 3)).T.astype('f').strides)", [4, 12]),
         ("cupy.random.default_rng(0).random(2, dtype='f') < 1", [True, True]),
     ],
 )

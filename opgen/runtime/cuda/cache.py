@@ -9,12 +9,13 @@ from functools import cache
 from pathlib import Path
 
 # Each file ends with the digest of the rest, which loaders and linkers pass over.
+_FORMAT = "with digest"
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def cached(key: Sequence[str], suffix: str, build: Callable[[], bytes]) -> Path:
     """The file for `key`, which is built if it is absent, cut short or damaged."""
-    name = hashlib.sha256("\0".join(key).encode()).hexdigest()[:32] + suffix
+    name = hashlib.sha256("\0".join([_FORMAT, *key]).encode()).hexdigest()[:32] + suffix
     path = _folder() / name
     if _is_whole(path):
         return path

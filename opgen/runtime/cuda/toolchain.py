@@ -27,7 +27,6 @@ _PREPROCESSOR_FLAGS = {
     "-I": "-I",
 }
 _PREPROCESSOR_OPTION = re.compile(rf"({'|'.join(_PREPROCESSOR_FLAGS)})[\s=]*(.*)", re.DOTALL)
-_INCLUDED = re.compile(r'#\s*include\s*["<](.+?)[">]')
 
 
 class CompileError(Exception):
@@ -88,18 +87,22 @@ def preprocessor_options(options: Sequence[str]) -> Iterator[tuple[str, str]]:
             yield _PREPROCESSOR_FLAGS[match[1]], match[2] or next(rest, "")
 
 
+def included_names(source: str) -> list[str]:
+    return re.findall(r'#\s*include\s*["<](.+?)[">]', source)
+
+
 def own_headers(source: str, options: Sequence[str]) -> list[str]:
     """The text of the user's headers that `source` may include, so that an edit is compiled."""
     flags = list(preprocessor_options(options))
     folders = [Path(), *(Path(value) for flag, value in flags if flag == "-I")]
-    names = [*_INCLUDED.findall(source), *(value for flag, value in flags if flag == "-include")]
+    names = [*included_names(source), *(value for flag, value in flags if flag == "-include")]
     waiting = [folder / name for name in names for folder in folders]
     texts: dict[Path, str] = {}
     while waiting:
         path = waiting.pop().resolve()
         if path not in texts and path.is_file():
             texts[path] = path.read_text("utf-8", "replace")
-            included = _INCLUDED.findall(texts[path])
+            included = included_names(texts[path])
             waiting += (folder / name for name in included for folder in (path.parent, *folders))
     return list(texts.values())
 

@@ -32,8 +32,12 @@ _DEVICE_ONLY = {
 }
 # Beside every ufunc, the functions that take no NumPy array in CuPy.
 _NO_HOST_OPERANDS = {
-    *("ascontiguousarray", "asfortranarray", "concatenate", "dot", "hstack", "stack", "vstack"),
-    "where",
+    *("ascontiguousarray", "asfortranarray", "concatenate", "copyto", "dot", "stack", "where"),
+}
+# A new array of CuPy's is in C order, unless it comes from one of these or an `order` is given.
+_KEEPS_ORDER = {
+    *("array", "asanyarray", "asarray", "asfortranarray", "astype", "copy", "full_like", "ones"),
+    *("ones_like", "require", "zeros", "zeros_like"),
 }
 
 
@@ -121,8 +125,12 @@ class DeviceArray(NDArrayOperatorsMixin):
         return _adopted(_indexing(self._host.__getitem__, parts), [self])
 
     def __setitem__(self, index: Any, value: Any) -> None:
+        index = to_host(index, [])
+        is_on_host = isinstance(value, np.ndarray) and value.size > 1
+        if is_on_host and not _has_arrays(index):
+            raise ValueError("a NumPy array was assigned to a CuPy array: use `cupy.asarray`")
         self._memory.lend_to_numpy()
-        _indexing(self._host.__setitem__, to_host(index, []), to_host(value, []))
+        _indexing(self._host.__setitem__, index, to_host(value, []))
 
     def __len__(self) -> int:
         return len(self._host)
@@ -187,7 +195,7 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     for source in sources:
         source._memory.lend_to_numpy()
     try:
-        return _adopted(function(*args, **kwargs), sources)
+        result = function(*args, **kwargs)
     except (TypeError, IndexError) as error:
         # CuPy has keywords that NumPy lacks, and wraps an index round where NumPy raises.
         if type(error) is IndexError or (type(error) is TypeError and kwargs):
@@ -195,6 +203,7 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
                 f"NumPy's `{name}` raises where CuPy's may not: {error}"
             ) from error
         raise
+    return _adopted(result, sources, "K" if name in _KEEPS_ORDER or "order" in kwargs else "C")
 
 
 def to_host(value: Any, found: list[DeviceArray]) -> Any:
@@ -209,10 +218,10 @@ def to_host(value: Any, found: list[DeviceArray]) -> Any:
     return value
 
 
-def _adopted(value: Any, sources: list[DeviceArray]) -> Any:
+def _adopted(value: Any, sources: list[DeviceArray], order: Any = "C") -> Any:
     """A result of NumPy's as CuPy would give it: a view of one of `sources`, or a new array."""
     if isinstance(value, list | tuple):
-        return _like(value, [_adopted(item, sources) for item in value])
+        return _like(value, [_adopted(item, sources, order) for item in value])
     if not isinstance(value, np.ndarray | np.generic):
         return value
     value = np.asarray(value)
@@ -224,19 +233,23 @@ def _adopted(value: Any, sources: list[DeviceArray]) -> Any:
         for memory in (source._memory for source in sources):
             if memory.start <= address < memory.end + (not value.size):
                 return DeviceArray.over(value, memory)
-    return DeviceArray.over(*allocate(value, copy=True))
+    return DeviceArray.over(*allocate(np.asarray(value, order=order), copy=True))
 
 
 def _like(sequence: Any, items: list[Any]) -> Any:
     return getattr(sequence, "_make", list if isinstance(sequence, list) else tuple)(items)
 
 
+def _has_arrays(index: Any) -> bool:
+    parts = index if isinstance(index, tuple) else (index,)
+    return any(isinstance(part, np.ndarray | list) for part in parts)
+
+
 def _indexing(method: Callable[..., Any], index: Any, *value: Any) -> Any:
     try:
         return method(index, *value)
     except IndexError as error:
-        parts = index if isinstance(index, tuple) else (index,)
-        if any(isinstance(part, np.ndarray | list) for part in parts):
+        if _has_arrays(index):
             raise UnavailableError(
                 f"CuPy wraps an index round where NumPy raises: {error}"
             ) from error

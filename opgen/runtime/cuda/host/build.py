@@ -18,6 +18,7 @@ from opgen.runtime.cuda.toolchain import (
     INCLUDE,
     UnavailableError,
     first_error,
+    included_names,
     own_headers,
     preprocessor_options,
 )
@@ -46,7 +47,6 @@ _CLANG = (
     "-fno-sanitize-thread-func-entry-exit",
     *("-mllvm", "-tsan-distinguish-volatile", "-mllvm", "-tsan-instrument-read-before-write"),
 )
-_STAND_IN_HEADER = re.compile(r"#\s*include\s*[<\"](cuda_(?:fp16|bf16|fp8)\.h|cupy/complex\.cuh)")
 _DYNAMIC_SHARED = re.compile(
     r"\b(?:extern\b([^;{}]*?)\b__shared__|__shared__\s+extern)\b([^;]*?)(\w+)\s*\[\s*\]([^;]*);"
 )
@@ -61,7 +61,8 @@ def build(source: str, kernels: Sequence[str], options: Sequence[str]) -> Path:
     given = list(preprocessor_options(options))
     headers = own_headers(source, options)
     # These come before the user's macros, which may well be named `T` or `N`.
-    first = ["cuda_on_host.h", *_STAND_IN_HEADER.findall("\n".join([source, *headers]))]
+    included = included_names("\n".join([source, *headers]))
+    first = ["cuda_on_host.h", *(name for name in included if (HEADERS / name).is_file())]
     lines = [*(f"#include <{name}>" for name in first), *starmap(_directive, given)]
     text = "\n".join([*lines, _DYNAMIC_SHARED.sub(_as_pointer, source), *entries])
     flags = [*_KERNEL, *(f"-I{value}" for flag, value in given if flag == "-I")]

@@ -16,8 +16,17 @@ from opgen.runtime.cuda.host.names import cupy_lacks
 from opgen.runtime.cuda.host.raw import raw_kernel, raw_module
 
 PACKAGES = ("cupy", "cupyx")
-_SUBMODULES = ("cupy.cuda", "cupy.cuda.runtime", "cupy.fft", "cupy.linalg", "cupy.random")
-_NUMPY = {"cupy": np, "cupy.fft": np.fft, "cupy.linalg": np.linalg, "cupy.random": np.random}
+# The modules that have a stand-in, and the module of NumPy's behind each.
+_NUMPY: dict[str, ModuleType | None] = {
+    "cupy": np,
+    "cupy.cuda": None,
+    "cupy.cuda.runtime": None,
+    "cupy.fft": np.fft,
+    "cupy.lib": None,
+    "cupy.lib.stride_tricks": np.lib.stride_tricks,
+    "cupy.linalg": np.linalg,
+    "cupy.random": np.random,
+}
 # NumPy answers these with a Python value, and CuPy with an array.
 _ALWAYS_ARRAYS = ("allclose", "array_equal", "array_equiv", "count_nonzero")
 
@@ -74,7 +83,7 @@ def stand_in(name: str) -> ModuleType:
 def _attribute(module: str, name: str) -> Any:
     if name.startswith("__") or cupy_lacks(module, name):
         raise AttributeError(f"module '{module}' has no attribute '{name}'")
-    if f"{module}.{name}" in _SUBMODULES:
+    if f"{module}.{name}" in _NUMPY:
         return stand_in(f"{module}.{name}")
     found = getattr(_NUMPY.get(module), name, Absent(f"{module}.{name}"))
     if isinstance(found, ModuleType) or name in ("c_", "r_", "mgrid", "ogrid", "vectorize"):
@@ -93,6 +102,7 @@ def _own_names(module: str) -> dict[str, Any]:
                 "ndarray": DeviceArray,
                 "RawKernel": raw_kernel,
                 "RawModule": raw_module,
+                "broadcast": lambda *arrays: np.broadcast(*to_host(arrays, [])),
                 "empty": _empty,
                 "empty_like": _empty_like,
                 "asnumpy": _as_numpy,

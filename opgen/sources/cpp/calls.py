@@ -37,7 +37,8 @@ class Calls:
         frame, callee = self.frame, expression(node.callee)
         is_method = isinstance(callee, nodes.Member)
         this = frame.value(callee.owner if isinstance(callee, nodes.Member) else callee)
-        site = self._site(node.arguments, node.place)
+        is_check = isinstance(callee, nodes.Name) and callee.name.startswith("TORCH_CHECK")
+        site = self._site(node.arguments[:1] if is_check else node.arguments, node.place)
         if not (this or any(site.values)):
             return None
         if isinstance(callee, nodes.Member):

@@ -21,7 +21,7 @@ class Type:
     is_reference: bool = False
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Variable:
     """A parameter or a local. `value` is what follows its `=`, or is in its brackets."""
 

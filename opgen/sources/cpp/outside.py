@@ -13,6 +13,7 @@ T = TypeVar("T")
 _TABLES = tomllib.loads(files(__package__).joinpath("outside.toml").read_text("utf-8"))
 
 NAMESPACES = frozenset(_TABLES["namespaces"].split())
+QUERIES = frozenset(_TABLES["queries"].split())
 FUNCTION_WRAPPERS = frozenset(_TABLES["function_wrappers"].split())
 
 

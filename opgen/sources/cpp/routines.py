@@ -117,6 +117,16 @@ class Routine:
             return None
         return schema.arguments.index(argument) + len(names) - len(self.op_parameters)
 
+    def tests(self, name: str) -> bool:
+        """Whether the body asks if the pointer is null."""
+        texts = self.body.tokens.texts
+        return any(
+            texts[at + 1] in ("?", "==", "!=", "&&", "||")
+            or texts[at - 1] in ("!", "==", "!=", "&&", "||")
+            or texts[at - 2 : at + 2] == ["if", "(", name, ")"]
+            for at in self.body.tokens.occurrences.get(name, ())
+        )
+
     def calls(self, name: str) -> bool:
         tokens = self.body.tokens
         uses = tokens.occurrences.get(name, ())

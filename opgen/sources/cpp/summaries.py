@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cache
 
 from opgen.sources.cpp import nodes
 from opgen.sources.cpp.bindings import Bindings
@@ -19,6 +21,13 @@ from opgen.sources.cpp.values import Kind, Trail, Value, Written, converted, joi
 MAX_DEPTH = 170
 # How many ways of calling one function are told apart, with their constants and in all.
 _MAX_WITH_CONSTANTS, _MAX_CONTEXTS = 64, 256
+
+
+class _Role(Enum):
+    """Why the value of a parameter matters, although it is not the traced argument."""
+
+    CALLED = auto()
+    TESTED = auto()
 
 
 @dataclass(frozen=True)
@@ -39,13 +48,14 @@ class Summary:
 
     write: Trail | None = None
     result: Value | None = None
-    outputs: Sequence[tuple[int, Value]] = field(default=())
+    outputs: Sequence[tuple[int, Value]] = ()
 
 
 class Summaries:
     def __init__(self, bindings: Bindings) -> None:
         self.bindings, self.lookup = bindings, bindings.lookup
         self.depth = 0
+        self._role = cache(_role)
         self._known: dict[Hashable, Summary] = {}
         self._contexts: dict[Hashable, Context] = {}
         self._counts: Counter[Routine] = Counter()
@@ -92,16 +102,14 @@ class Summaries:
             given += zip(routine.template_parameters, site.template.split(), strict=False)
         for parameter, argument in given:
             name = parameter.name
-            if routine.calls(name):
+            if (role := self._role(routine, parameter)) is _Role.CALLED:
                 found = caller.context.callbacks.get(argument.first) if len(argument) == 1 else ()
-                passed.append(
-                    (name, tuple(found or self.lookup.referents(argument, caller.routine)))
-                )
-            elif _may_decide(parameter) and not routine.assigned(name):
+                passed.append((name, tuple(found or self.lookup.referents(argument, caller.routine))))
+            elif role is _Role.TESTED:
                 value = constant(argument, caller.routine, caller.constants)
                 constants += [] if value is None else [(name, value)]
         for parameter in routine.parameters[len(site.values) :] if site.arguments else ():
-            if parameter.value and not routine.assigned(parameter.name):
+            if parameter.value and self._role(routine, parameter) is _Role.TESTED:
                 value = constant(parameter.value, routine, {})
                 constants += [] if value is None else [(parameter.name, value)]
         return Context(tuple(constants), tuple(item for item in passed if item[1]))
@@ -164,11 +172,10 @@ class Summaries:
         return self.bindings.running(self.bindings.named(namespace, name), device)
 
 
-def _may_decide(parameter: nodes.Variable) -> bool:
-    """Whether a parameter's type is one that a constant is kept for."""
-    type_ = parameter.type
-    return (
-        type_.is_pointer
-        or type_.name in ("bool", "optional")
-        or (type_.name[:1].isupper() and "Tensor" not in type_.name)
-    )
+def _role(routine: Routine, parameter: nodes.Variable) -> _Role | None:
+    type_, name = parameter.type, parameter.name
+    if routine.calls(name):
+        return _Role.CALLED
+    is_flag = type_.name in ("bool", "optional") or (type_.name[:1].isupper() and "Tensor" not in type_.name)
+    may_decide = routine.tests(name) if type_.is_pointer else is_flag
+    return _Role.TESTED if may_decide and not routine.assigned(name) else None

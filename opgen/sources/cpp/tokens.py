@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
-from opgen.sources.cpp import lexer
+from opgen.sources.cpp import lexer, outside
 
 # `>>` stays two tokens, since it may close two lists of template arguments.
 _TOKEN = re.compile(
@@ -76,6 +76,15 @@ class Tokens:
         return None
 
     @cached_property
+    def mentions(self) -> list[str]:
+        """The texts, without each name that is only asked for its size or the like."""
+        texts, queries = self.texts.copy(), outside.QUERIES
+        for at in [at for at, text in enumerate(texts) if text in queries]:
+            if texts[at - 1] in (".", "->") and texts[at + 1] in ("(", "<") and is_name(texts[at - 2]):
+                texts[at - 2] = "."
+        return texts
+
+    @cached_property
     def occurrences(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
         for at, text in enumerate(self.whole.texts):
@@ -103,7 +112,7 @@ class Fragment:
     @property
     def words(self) -> frozenset[str]:
         if self._words is None:
-            self._words = frozenset(self.texts)
+            self._words = frozenset(self.tokens.mentions[self.start : self.stop])
         return self._words
 
     @property

@@ -121,6 +121,7 @@ def lint(fix: bool, diff: bool, format_: str, reproducers: bool, **flags: Any) -
         shown = with_reproducer_hint(report) if format_ == "text" and not reproducers else report
         text = render(shown, format_, colour=wants_colour(sys.stdout), reproducers=reproducers)
         click.echo(text, nl=False, color=True)
+    gc.freeze()  # Freeing what was read, object by object, would only delay the exit.
     if report.own_faults and not report.fails():
         names = ", ".join(row.op for row in report.own_faults)
         raise OpgenError(f"a fault in opgen itself kept it from checking {names}. Please report it")

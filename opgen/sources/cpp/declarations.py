@@ -1,7 +1,5 @@
 """Parses types, parameters and local declarations, with no table of which names are types."""
 
-from dataclasses import replace
-
 from opgen.sources.cpp.nodes import Declaration, Type, Variable
 from opgen.sources.cpp.tokens import Fragment, is_name
 
@@ -41,7 +39,7 @@ def parse_parameters(fragment: Fragment) -> list[Variable]:
 
 def _parameter(fragment: Fragment) -> Variable:
     tokens, default = fragment.tokens, None
-    if "=" in fragment.words and (equals := fragment.find("=", is_type=True)) is not None:
+    if "=" in fragment.texts and (equals := fragment.find("=", is_type=True)) is not None:
         fragment, default = fragment.before(equals), fragment.after(equals)
     named, names, is_array = fragment.stop, 0, False
     for at in fragment.outermost(is_type=True):
@@ -57,8 +55,8 @@ def _parameter(fragment: Fragment) -> Variable:
             named = at if is_last else fragment.stop
     type_ = parse_type(fragment.before(named))
     name = tokens.texts[named] if named < fragment.stop else ""
-    type_ = replace(type_, is_pointer=True) if is_array else type_
-    return Variable(name, type_, tokens.places[named], default, is_pack="..." in fragment.words)
+    type_ = type_._replace(is_pointer=True) if is_array else type_
+    return Variable(name, type_, tokens.places[named], default, is_pack="..." in fragment.texts)
 
 
 def parse_declaration(fragment: Fragment) -> Declaration | None:
@@ -90,8 +88,8 @@ def parse_declaration(fragment: Fragment) -> Declaration | None:
     variables = [_variable(first, type_)]
     for other in others:
         start = next((at for at in other.outermost() if is_name(texts[at])), other.stop)
-        marks = other.before(start).words
-        own = replace(type_, is_pointer="*" in marks, is_reference="&" in marks)
+        marks = other.before(start).texts
+        own = type_._replace(is_pointer="*" in marks, is_reference="&" in marks)
         variables.append(_variable(other.after(start - 1), own))
     return Declaration(variables)
 

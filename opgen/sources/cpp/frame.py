@@ -41,7 +41,7 @@ _PTX_STORE = re.compile(r"\b(?:st|red|atom)\.(?![\w.:]*shared)[^\[;]{0,200}\[\s*
 class Frame:
     def __init__(self, summaries: Summaries, routine: Routine, context: Context) -> None:
         self.summaries, self.routine = summaries, routine
-        self.constants: Mapping[str, Constant] = dict(context.constants)
+        self.constants: Mapping[str, Constant] = dict(context.constants or ())
         self.context = context
         self.variables: Variables = {}
         self.results: list[Value | None] = []
@@ -51,11 +51,8 @@ class Frame:
 
     def run(self, fragment: Fragment) -> bool:
         """Follow one statement, and say whether a constant makes control leave the block there."""
-        words = fragment.words
-        is_decided = self.constants and not (
-            words.isdisjoint(self.constants) or words.isdisjoint(_LEAVING)
-        )
-        if not (is_decided and fragment.first == "if") and words.isdisjoint(self.variables):
+        is_decided = self.constants and fragment.first == "if" and fragment.names_any(self.constants)
+        if not (is_decided or fragment.names_any(self.variables)):
             return False
         if not self._descend():
             return False
@@ -188,7 +185,7 @@ class Frame:
 
     def value(self, node: nodes.Expression) -> Value | None:
         if isinstance(node, Fragment):
-            if node.words.isdisjoint(self.variables):
+            if not node.names_any(self.variables):
                 return None
             node = expression(node)
         if isinstance(node, nodes.Name):

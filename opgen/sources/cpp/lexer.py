@@ -1,7 +1,9 @@
 """Just enough of C++ to find calls: tokens, brackets, and the preprocessor's branches."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from opgen.sources.escapes import string_literal
@@ -91,11 +93,14 @@ class Lexed:
         return [*found, range(start, closing)] if start < closing else found
 
 
-def lex(file: SourceFile) -> Lexed:
+def lex(file: SourceFile, skipped: Sequence[tuple[int, int]] = ()) -> Lexed:
+    """`skipped` are ranges of offsets, in order, that are passed over."""
     lexed, branches = Lexed(), _Branches()
     opened: dict[str, list[int]] = {"(": [], "[": [], "{": []}
     directive_end, is_macro = -1, False
-    for match in _TOKEN.finditer(file.text):
+    edges = [0, *chain.from_iterable(skipped), len(file.text)]
+    kept = zip(edges[::2], edges[1::2], strict=True)
+    for match in chain.from_iterable(_TOKEN.finditer(file.text, *each) for each in kept):
         kind, text, start = match.lastgroup or "", match[0], match.start()
         in_directive = start < directive_end
         if kind == "directive" and not in_directive:

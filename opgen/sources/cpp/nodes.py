@@ -6,12 +6,12 @@ A `Fragment` inside a node is a statement or an expression that has not been par
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from opgen.sources.cpp.tokens import Fragment
 
 
-@dataclass(frozen=True, slots=True)
-class Type:
+class Type(NamedTuple):
     """A declared type. `name` is its last word outside template arguments, as in `optional`."""
 
     name: str

@@ -17,7 +17,7 @@ _CLASS = re.compile(
     r"\b(?:struct|class|union)\s++(?:\w+\s*\([^()]*+\)\s*+|[A-Z_]++\s++(?=\w)(?!final))*+"
     r"(\w*+)\s*+(?:<[^{}]*>\s*)?(?:final\s*)?(?::(?!:)([^{}]*))?\Z"
 )
-_TEMPLATE = re.compile(r"\btemplate\s*<")
+_TEMPLATE = re.compile(r"template\s*<")
 _ANGLE = re.compile(r"\([^()]*\)|<<|[<>]=|[<>]")
 # Matched on the text before a bracket, reversed.
 _NAME_BACKWARDS = re.compile(
@@ -26,7 +26,7 @@ _NAME_BACKWARDS = re.compile(
 )
 _QUALIFIERS = re.compile(r"(?:\s|&|\b(?:const|noexcept|override|final|[A-Z_]{4,})\b)*+")
 _ATTRIBUTES = re.compile(r"__\w+__|__declspec|alignas|decltype|noexcept|requires|sizeof|throw")
-_MACRO_USE = re.compile(r"(?<![^\s;])[A-Z][A-Z0-9_]{3,}+(?=\s*\()")
+_MACRO_USE = re.compile(r"[A-Z](?<![^\s;][A-Z])[A-Z0-9_]{3,}+(?=\s*\()")
 _NOT_A_FIELD = re.compile(r"\b(?:using|typedef|static|friend|template|enum|operator)\b|\(")
 _MAX_HEAD = 20_000
 _MAX_SCOPES = 32
@@ -105,7 +105,7 @@ def outline(source: Source, outer: tuple[str, ...] = ()) -> Outline:
             at = closing(code, opening, _BRACE)
         elif ("namespace" in head or "extern" in head) and (found := _NAMESPACE.search(head)):
             scopes.append(((*scope, *(() if found[1] is None else found[1].split("::"))), None))
-        elif found := _CLASS.search(head, _after_templates(head)):
+        elif _has_class_word(head) and (found := _CLASS.search(head, _after_templates(head))):
             result.classes.append(Class(found[1], source, found[2] or ""))
             scopes.append(((*scope, found[1] or "struct"), result.classes[-1]))
             declarations_end = head_start + found.start()
@@ -125,6 +125,10 @@ def outline(source: Source, outer: tuple[str, ...] = ()) -> Outline:
         start, unclosed = at, 0
     result.macro_uses += _macro_uses(code, start, len(code), outer)
     return result
+
+
+def _has_class_word(head: str) -> bool:
+    return "struct" in head or "class" in head or "union" in head
 
 
 def closing(code: str, opening: int, brackets: re.Pattern[str], stop: int | None = None) -> int:

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from opgen.schema.parser import MAX_SCHEMA_LENGTH
 from opgen.sources.contents import Contents, is_surely_schema
 from opgen.sources.cpp.lexer import lex
+from opgen.sources.cpp.outline import outline
+from opgen.sources.cpp.preprocessor import preprocess
 from opgen.sources.op import Site
 from opgen.sources.text import Literal, SourceFile, Span, joined
 
 _REGISTRARS = ("TORCH_LIBRARY", "RegisterOperators", "torch::Library")
 _DEF_WITH_ARROW = re.compile(r"def\s*\([^;]{0,2000}?->")
+_RELEVANT = re.compile(r"def\s*\(|Library|LIBRARY|RegisterOperators|opgen:|#\s*(?:if|el|endif)|op\s*\(\s*\"|#\s*define\s+\w+[\s\\]+\"")
 _PLACEHOLDER = re.compile(r"\{[{%]|\$\{|@\w+@")
 _LIBRARY_MACRO = re.compile(r"\w*TORCH_LIBRARY(?!_IMPL)\w*")
 # These use the name as it is written. Any other macro round them expands it first.
@@ -25,6 +28,15 @@ def read_cpp(file: SourceFile, namespace: str = "") -> Contents:
     if not (any(word in file.text for word in _REGISTRARS) or _DEF_WITH_ARROW.search(file.text)):
         return Contents(file)
     return _Reader(file, namespace).read()
+
+
+def _irrelevant(file: SourceFile) -> list[tuple[int, int]]:
+    """The parameters and body of each function that can have no part in a declaration."""
+    return [
+        (function.opening, function.end)
+        for function in outline(preprocess(file, 0)).functions
+        if not (function.name.isupper() or _RELEVANT.search(file.text, function.opening, function.end))
+    ]
 
 
 @dataclass(frozen=True)
@@ -41,7 +53,7 @@ class _Block:
 class _Reader:
     def __init__(self, file: SourceFile, namespace: str) -> None:
         self.file, self.namespace = file, namespace
-        self.code = lex(file)
+        self.code = lex(file, _irrelevant(file))
         self.contents = Contents(file, comments=self.code.comments)
         self.constants = self.find_constants()
         self.libraries: dict[str, str] = {}

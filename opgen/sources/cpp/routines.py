@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from functools import cache, cached_property
+from itertools import pairwise
 
 from opgen.schema.model import Argument, Schema
 from opgen.sources.cpp import nodes
@@ -128,9 +129,13 @@ class Routine:
         )
 
     def calls(self, name: str) -> bool:
-        tokens = self.body.tokens
-        uses = tokens.occurrences.get(name, ())
-        return any(tokens.texts[at + 1] in ("(", "<<<") for at in uses)
+        return name in self._called
+
+    @cached_property
+    def _called(self) -> set[str]:
+        texts = self.body.tokens.texts
+        launched = {a for a, b in pairwise(texts) if b == "<<<"} if "<<<" in texts else set()
+        return launched | {texts[at - 1] for at in self.body.tokens.ends if texts[at] == "("}
 
     @cached_property
     def _by_name(self) -> dict[str, Variable]:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
 from functools import cache
+from typing import NamedTuple
 
 from opgen.sources.cpp import nodes
 from opgen.sources.cpp.bindings import Bindings
@@ -23,18 +22,13 @@ MAX_DEPTH = 170
 _MAX_WITH_CONSTANTS, _MAX_CONTEXTS = 64, 256
 
 
-class _Role(Enum):
-    """Why the value of a parameter matters, although it is not the traced argument."""
+class Context(NamedTuple):
+    """What a caller fixes beside the traced argument: flags, and functions that it passes.
 
-    CALLED = auto()
-    TESTED = auto()
+    With None for `constants`, every branch is taken, here and in all callees.
+    """
 
-
-@dataclass(frozen=True)
-class Context:
-    """What a caller fixes beside the traced argument: flags, and functions that it passes."""
-
-    constants: tuple[tuple[str, Constant], ...] = ()
+    constants: tuple[tuple[str, Constant], ...] | None = None
     passed: tuple[tuple[str, tuple[Routine, ...]], ...] = ()
 
     @property
@@ -42,8 +36,7 @@ class Context:
         return dict(self.passed)
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(NamedTuple):
     """`outputs` are the parameters that it leaves holding the argument. Position -1 is `this`."""
 
     write: Trail | None = None
@@ -55,7 +48,7 @@ class Summaries:
     def __init__(self, bindings: Bindings) -> None:
         self.bindings, self.lookup = bindings, bindings.lookup
         self.depth = 0
-        self._role = cache(_role)
+        self._may_decide = cache(_may_decide)
         self._known: dict[Hashable, Summary] = {}
         self._contexts: dict[Hashable, Context] = {}
         self._counts: Counter[Routine] = Counter()
@@ -92,27 +85,28 @@ class Summaries:
             self._counts[routine] > _MAX_WITH_CONSTANTS + len(inputs)
             and (routine, tuple(inputs), context) not in self._known
         ):
-            context = Context((), context.passed)
+            context = Context(None, context.passed)
         return self.of(routine, inputs, context)
 
     def _context(self, routine: Routine, site: Site, caller: Frame) -> Context:
         constants, passed = [], []
+        is_exact = caller.context.constants is not None
         given = list(zip(routine.parameters, site.arguments, strict=False))
         if site.template:
             given += zip(routine.template_parameters, site.template.split(), strict=False)
         for parameter, argument in given:
             name = parameter.name
-            if (role := self._role(routine, parameter)) is _Role.CALLED:
+            if routine.calls(name):
                 found = caller.context.callbacks.get(argument.first) if len(argument) == 1 else ()
                 passed.append((name, tuple(found or self.lookup.referents(argument, caller.routine))))
-            elif role is _Role.TESTED:
+            elif is_exact and self._may_decide(routine, parameter):
                 value = constant(argument, caller.routine, caller.constants)
                 constants += [] if value is None else [(name, value)]
         for parameter in routine.parameters[len(site.values) :] if site.arguments else ():
-            if parameter.value and self._role(routine, parameter) is _Role.TESTED:
+            if is_exact and parameter.value and self._may_decide(routine, parameter):
                 value = constant(parameter.value, routine, {})
                 constants += [] if value is None else [(parameter.name, value)]
-        return Context(tuple(constants), tuple(item for item in passed if item[1]))
+        return Context(tuple(constants) if is_exact else None, tuple(item for item in passed if item[1]))
 
     def _summarize(self, frame: Frame, inputs: Sequence[Value | None]) -> Summary:
         routine = frame.routine
@@ -172,10 +166,9 @@ class Summaries:
         return self.bindings.running(self.bindings.named(namespace, name), device)
 
 
-def _role(routine: Routine, parameter: nodes.Variable) -> _Role | None:
+def _may_decide(routine: Routine, parameter: nodes.Variable) -> bool:
+    """Whether a constant that the parameter is given could settle a condition."""
     type_, name = parameter.type, parameter.name
-    if routine.calls(name):
-        return _Role.CALLED
     is_flag = type_.name in ("bool", "optional") or (type_.name[:1].isupper() and "Tensor" not in type_.name)
     may_decide = routine.tests(name) if type_.is_pointer else is_flag
-    return _Role.TESTED if may_decide and not routine.assigned(name) else None
+    return may_decide and not routine.assigned(name)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import accumulate
+from sys import intern
 from typing import Any
 
 from opgen.sources.cpp import lexer, outside
@@ -23,12 +25,14 @@ _AFTER_TEMPLATE = frozenset({"(", "::", "{", "<<<", ",", ")", ";", ":", "}", "..
 _NOT_IN_TEMPLATE = frozenset({";", "=", "+=", "-=", "<<<"})
 _SELDOM_IN_TEMPLATE = frozenset({"&&", "||", "?"})
 _MAX_TEMPLATE_TOKENS = 400
+_MAX_SCANNED = 200  # Up to this length, a scan costs less than keeping a set of words.
 
 
 def tokenize(code: str, text: str, start: int, end: int) -> tuple[list[str], list[int]]:
     """The tokens in a range of `code`, with strings as `text` has them, and their offsets."""
     parts = _TOKEN.split(code[start:end])
-    texts, offsets = parts[1::2], list(accumulate(map(len, parts), initial=start))[1:-1:2]
+    texts = list(map(intern, parts[1::2]))
+    offsets = list(accumulate(map(len, parts), initial=start))[1:-1:2]
     if code is not text and code.find('"', start, end) >= 0:
         for index in [index for index, token in enumerate(texts) if token[0] == '"']:
             texts[index] = text[offsets[index] : offsets[index] + len(texts[index])]
@@ -44,7 +48,7 @@ class Tokens:
 
     def __init__(self, texts: list[str], places: list[int]) -> None:
         # The empty tokens at the end let a parser look ahead, or back from the start.
-        self.texts, self.places = [*texts, "", "", ""], [*places, *places[-1:] * 3]
+        self.texts, self.places = [*texts, "", "", ""], array("q", places + (places[-1:] or [0]) * 3)
         self.ends: dict[int, int] = {}
         opened: list[int] = []
         for at in [at for at, text in enumerate(texts) if text in _BRACKETS]:
@@ -115,13 +119,18 @@ class Fragment:
             self._words = frozenset(self.tokens.mentions[self.start : self.stop])
         return self._words
 
+    def names_any(self, variables: Mapping[str, object]) -> bool:
+        if self.stop - self.start > _MAX_SCANNED:
+            return not self.words.isdisjoint(variables)
+        return not variables.keys().isdisjoint(self.tokens.mentions[self.start : self.stop])
+
     @property
     def first(self) -> str:
-        return self.tokens.texts[self.start] if self else ""
+        return self.tokens.texts[self.start] if self.stop > self.start else ""
 
     @property
     def last(self) -> str:
-        return self.tokens.texts[self.stop - 1] if self else ""
+        return self.tokens.texts[self.stop - 1] if self.stop > self.start else ""
 
     @property
     def place(self) -> int:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import IntEnum, auto
+from typing import NamedTuple
 
 from opgen.sources.cpp.declarations import ARITHMETIC
 from opgen.sources.cpp.nodes import Type
@@ -16,7 +17,7 @@ _MAX_STEPS = 40
 _ADDRESSES = frozenset({"int64_t", "uint64_t", "long", "size_t"})
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     TENSOR = auto()  # The argument itself.
     VIEW = auto()  # Another tensor on its storage.
     POINTER = auto()  # A pointer or an accessor into its storage.
@@ -24,8 +25,7 @@ class Kind(Enum):
     RECORD = auto()  # A struct, container or closure that holds one of these.
 
 
-@dataclass(frozen=True, slots=True)
-class Trail:
+class Trail(NamedTuple):
     """The steps, each a place and a message, since it came in as parameter number `origin`."""
 
     origin: int = 0
@@ -44,7 +44,8 @@ class Trail:
         )
 
 
-@dataclass(frozen=True, slots=True)
+# Never changed once made, but not frozen, which would make it several times slower to create.
+@dataclass(slots=True, unsafe_hash=True)
 class Value:
     """An expression that has nothing to do with the argument has None for its value.
 

@@ -37,6 +37,8 @@ def trace(
         if (at := kernel.position_of(op.schema, argument)) is None:
             continue
         inputs = [value if n == at else None for n in range(len(kernel.parameters) + 1)]
+        if not analysis.summaries.of(kernel, inputs, Context()).write:
+            continue  # Constants can only rule a write out, so most arguments need none.
         # An optional can only be written by a call that passes it.
         name = kernel.parameters[at].name
         is_set = argument.is_optional and not kernel.assigned(name)

@@ -336,7 +336,7 @@ def _member(owner: Value | None, name: str, is_arrow: bool) -> Value | None:
 def _arithmetic(operator: str, left: Value | None, right: Value | None) -> Value | None:
     """An offset from a pointer is a pointer, and the distance between two is not."""
     moved = [side for side in (left, right) if side and side.kind in (Kind.POINTER, Kind.RECORD)]
-    if len(moved) == 1 and (operator == "+" or (operator == "-" and moved[0] is left)):
+    if moved and (operator == "+" or (operator == "-" and moved == [left])):
         return moved[0]
     return None
 

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from functools import cache, cached_property
 from itertools import pairwise
 
-from opgen.schema.model import Argument, Schema
+from opgen.schema.model import Schema
 from opgen.sources.cpp import nodes
 from opgen.sources.cpp.declarations import parse_declaration, parse_parameters
 from opgen.sources.cpp.nodes import Variable
@@ -109,14 +109,19 @@ class Routine:
         has_keys = bool(self.parameters) and self.parameters[0].type.name == "DispatchKeySet"
         return self.parameters[has_keys:]
 
-    def position_of(self, schema: Schema, argument: Argument) -> int | None:
-        """Which parameter receives the argument, if this is a kernel of that schema."""
-        names = [parameter.name for parameter in self.parameters]
-        if any("$" in p.name + p.type.name for p in self.parameters):  # A template adds more.
-            return names.index(argument.name) if argument.name in names else None
-        if len(self.op_parameters) != len(schema.arguments):
-            return None
-        return schema.arguments.index(argument) + len(names) - len(self.op_parameters)
+    @property
+    def is_templated(self) -> bool:
+        """Whether it is in a Jinja template, which may add parameters or leave some out."""
+        return "$" in self.name or any("$" in text for text in self.parameter_list.texts)
+
+    def positions(self, schema: Schema) -> dict[str, int]:
+        """Which parameter receives each argument. It is empty if the schema is not this kernel's."""
+        names = [argument.name for argument in schema.arguments]
+        if self.is_templated:
+            return {p.name: at for at, p in enumerate(self.parameters) if p.name in names}
+        if len(self.op_parameters) != len(names):
+            return {}
+        return {name: at for at, name in enumerate(names, len(self.parameters) - len(names))}
 
     def tests(self, name: str) -> bool:
         """Whether the body asks if the pointer is null."""

@@ -12,7 +12,7 @@ from opgen.sources.cpp.nodes import Type
 from opgen.sources.cpp.tokens import Fragment
 
 ITEMS = "[]"  # The field of a record that stands for any of its items.
-_MAX_SIZE = 64
+_MAX_SIZE = 256
 _MAX_STEPS = 40
 _ADDRESSES = frozenset({"int64_t", "uint64_t", "long", "size_t"})
 

@@ -1,6 +1,6 @@
-"""Traces each tensor argument of an op through its C++ kernels, to a write."""
+"""Traces the tensor arguments of an op through its C++ kernels, each to a write."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from opgen.schema.model import Argument
 from opgen.sources.cpp.analysis import Analysis
@@ -13,52 +13,58 @@ from opgen.sources.text import Span
 from opgen.sources.trace import Step, TracedWrite
 
 _MAX_QUOTED = 80
+_TENSOR = Value(Kind.TENSOR, Trail())
 
 
 def cpp_writes(registry: Registry) -> Iterator[TracedWrite]:
     """The writes that no `!` declares."""
     analysis = Analysis.of(registry)
     for op in registry.ops:
-        kernels = analysis.kernels(op) if op.literal else []
-        for argument in op.schema.arguments:
-            if not argument.is_written and (steps := trace(analysis, op, argument, kernels)):
-                yield TracedWrite(op, argument.name, steps)
+        unmarked = [argument for argument in op.schema.arguments if not argument.is_written]
+        for kernel in analysis.kernels(op) if op.literal else ():
+            for write in kernel_writes(analysis, op, kernel, unmarked):
+                unmarked = [argument for argument in unmarked if argument.name != write.argument]
+                yield write
 
 
-def trace(
-    analysis: Analysis, op: Op, argument: Argument, kernels: list[Routine]
-) -> tuple[Step, ...]:
-    """The path to the first write of the argument that is found. It is empty if none is."""
-    if not argument.is_tensor:
-        return ()
-    tensor = Value(Kind.TENSOR, Trail())
-    value = record({ITEMS: tensor}) if argument.is_list else tensor
-    for kernel in kernels:
-        if (at := kernel.position_of(op.schema, argument)) is None:
+def kernel_writes(
+    analysis: Analysis, op: Op, kernel: Routine, arguments: Sequence[Argument]
+) -> Iterator[TracedWrite]:
+    """The path to one write of each of these arguments, where one is found."""
+    positions = kernel.positions(op.schema)
+    tensors = {positions[a.name]: a for a in arguments if a.is_tensor and a.name in positions}
+
+    def write_of(traced: Sequence[int], context: Context) -> Trail | None:
+        inputs: list[Value | None] = [None] * (len(kernel.parameters) + 1)
+        for at in traced:
+            inputs[at] = record({ITEMS: _TENSOR}) if tensors[at].is_list else _TENSOR
+        return analysis.summaries.of(kernel, inputs, context).write
+
+    # Most arguments are not written, and one pass over a group, with no constants, shows that.
+    groups = [list(tensors)] if tensors else []
+    while groups:
+        group = groups.pop()
+        if not (write := write_of(group, Context())):
             continue
-        inputs = [value if n == at else None for n in range(len(kernel.parameters) + 1)]
-        if not analysis.summaries.of(kernel, inputs, Context()).write:
-            continue  # Constants can only rule a write out, so most arguments need none.
+        at = write.origin
+        if len(group) > 1:
+            groups += [other for other in group if other != at], [at]
+            continue
         # An optional can only be written by a call that passes it.
         name = kernel.parameters[at].name
-        is_set = argument.is_optional and not kernel.assigned(name)
-        context = Context(((name, True),) if is_set else ())
-        if write := analysis.summaries.of(kernel, inputs, context).write:
-            first = kernel.parameters[at].place, f"`{argument.name}` is {_role(kernel, at)}"
-            spans = ((analysis.program.span(place), text) for place, text in (first, *write.steps))
-            return tuple(
-                Step(span, text or f"it is written: {_line(span)}") for span, text in spans
-            )
-    return ()
-
-
-def _role(kernel: Routine, at: int) -> str:
-    name = kernel.name if kernel.outer else f"`{kernel.name}`"
-    return f"passed to {name} as `{kernel.parameters[at].name}`"
+        is_set = tensors[at].is_optional and not kernel.assigned(name)
+        if write := write_of(group, Context(((name, True),) if is_set else ())):
+            callee = kernel.name if kernel.outer else f"`{kernel.name}`"
+            first = f"`{tensors[at].name}` is passed to {callee} as `{name}`"
+            steps = [(kernel.parameters[at].place, first), *write.steps]
+            spans = ((analysis.program.span(place), message) for place, message in steps)
+            path = (Step(span, said or f"it is written: `{_line(span)}`") for span, said in spans)
+            yield TracedWrite(op, tensors[at].name, tuple(path))
 
 
 def _line(span: Span) -> str:
+    """The line of the span, or the part of a long one that is round it."""
     file = span.file
-    start = max(file.line_start(span.start), span.start - _MAX_QUOTED // 2 - 20)
-    line = " ".join(file.text[start : min(file.line_end(span.start), start + 400)].split())
-    return f"`{line}`" if len(line) <= _MAX_QUOTED else f"`{line[: _MAX_QUOTED - 3]}...`"
+    start = max(file.line_start(span.start), span.start - _MAX_QUOTED * 3 // 4)
+    line = " ".join(file.text[start : start + 400].splitlines()[0].split())
+    return line if len(line) <= _MAX_QUOTED else f"{line[: _MAX_QUOTED - 3]}..."

@@ -7,7 +7,7 @@ from opgen.sources.cpp.hints.model import KernelHints
 from opgen.sources.cpp.hints.notes import Notes
 from opgen.sources.cpp.hints.symbols import symbol_for
 from opgen.sources.cpp.hints.walk import Shared, Walk
-from opgen.sources.cpp.writes import trace
+from opgen.sources.cpp.writes import kernel_writes
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 
@@ -24,13 +24,13 @@ def kernel_hints(registry: Registry, ops: list[Op], device: str = "cpu") -> dict
     for op in ops:
         if not (kernels := analysis.kernels(op, device.upper())):
             continue
-        shared = Shared(analysis, known, Notes(), {})
+        shared, arguments = Shared(analysis, known, Notes(), {}), op.schema.arguments
         for kernel in kernels:
-            positions = ((kernel.position_of(op.schema, a), a) for a in op.schema.arguments)
             variables = {
-                kernel.parameters[at].name: symbol_for(a) for at, a in positions if at is not None
+                kernel.parameters[at].name: symbol_for(op.schema.argument(name))
+                for name, at in kernel.positions(op.schema).items()
             }
             Walk(shared, kernel, variables).run(kernel.body)
-        written = (a.name for a in op.schema.arguments if trace(analysis, op, a, kernels))
-        found[op] = shared.notes.hints(written)
+        written = {w.argument for k in kernels for w in kernel_writes(analysis, op, k, arguments)}
+        found[op] = shared.notes.hints(a.name for a in arguments if a.name in written)
     return found

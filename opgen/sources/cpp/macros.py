@@ -27,8 +27,9 @@ class Run(NamedTuple):
 
 def body_of(macro: Macro) -> list[str]:
     text = _STRING_OR_COMMENT.sub(r"\1 ", macro.source.text[macro.start : macro.end])
+    text = re.sub(r"\\\r?\n", " ", text)
     text = re.sub(r"__VA_OPT__\s*\(([^()]*)\)", r"\1", text)  # A comma too many does no harm.
-    return tokenize(text, text, 0, len(text))[0]
+    return tokenize(text, text, 0)[0]
 
 
 class Expander:

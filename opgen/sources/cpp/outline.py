@@ -9,7 +9,6 @@ from functools import cached_property
 from opgen.sources.cpp.preprocessor import Source
 
 _BRACE = re.compile(r"[{}]")
-_PARENTHESIS = re.compile(r"[()]")
 _NAMESPACE = re.compile(
     r'\bnamespace\b\s*+([\w:]*+)\s*+(?:\w+\s*\([^{}]*\)\s*)?\Z|\bextern\s*" *"\s*\Z'
 )
@@ -99,10 +98,10 @@ def outline(source: Source, outer: tuple[str, ...] = ()) -> Outline:
         if brace[0] == "}":
             del scopes[max(len(scopes) - 1, 1) :]
         elif unclosed > 0 and opening - start < _MAX_HEAD:  # A default argument, as in `= {}`.
-            at = closing(code, opening, _BRACE)
+            at = closing(code, opening, "{}")
             continue
         elif len(scopes) > _MAX_SCOPES:
-            at = closing(code, opening, _BRACE)
+            at = closing(code, opening, "{}")
         elif ("namespace" in head or "extern" in head) and (found := _NAMESPACE.search(head)):
             scopes.append(((*scope, *(() if found[1] is None else found[1].split("::"))), None))
         elif _has_class_word(head) and (found := _CLASS.search(head, _after_templates(head))):
@@ -110,7 +109,7 @@ def outline(source: Source, outer: tuple[str, ...] = ()) -> Outline:
             scopes.append(((*scope, found[1] or "struct"), result.classes[-1]))
             declarations_end = head_start + found.start()
         else:
-            at = closing(code, opening, _BRACE)
+            at = closing(code, opening, "{}")
             if named := _function_name(head):
                 *qualifiers, name = named[0]
                 if named[2] and re.search(r"[\w>]\s*\Z", head[-80:]):  # A member, as in `: x{0}`.
@@ -131,13 +130,15 @@ def _has_class_word(head: str) -> bool:
     return "struct" in head or "class" in head or "union" in head
 
 
-def closing(code: str, opening: int, brackets: re.Pattern[str], stop: int | None = None) -> int:
+def closing(code: str, opening: int, brackets: str, stop: int | None = None) -> int:
     """The offset after the bracket that closes the one at `opening`."""
     depth, stop = 0, len(code) if stop is None else stop
-    for bracket in brackets.finditer(code, opening, stop):
-        depth += 1 if bracket[0] in "({" else -1
-        if not depth:
-            return bracket.end()
+    left, right = brackets
+    while (found := code.find(right, opening, stop)) >= 0:
+        depth += code.count(left, opening, found) - 1
+        opening = found + 1
+        if depth <= 0:
+            return opening
     return stop
 
 
@@ -146,7 +147,7 @@ def _macro_uses(
 ) -> list[tuple[int, int, tuple[str, ...]]]:
     uses = []
     while found := _MACRO_USE.search(code, at, stop):
-        at = closing(code, found.end(), _PARENTHESIS, stop)
+        at = closing(code, found.end(), "()", stop)
         uses.append((found.start(), at, scope))
     return uses
 
@@ -171,7 +172,7 @@ def _function_name(head: str) -> tuple[list[str], int, bool] | None:
         before = head[max(at, opening - 300) : opening]
         if before.rstrip().endswith("operator") and head.startswith("()", opening):
             before, opening = before + "()", head.find("(", opening + 1)
-        at = closing(head, opening, _PARENTHESIS) if opening >= 0 else len(head)
+        at = closing(head, opening, "()") if opening >= 0 else len(head)
         found = _NAME_BACKWARDS.match(before[::-1])
         name = "".join((found[1] or found[2])[::-1].split()) if found else ""
         if found and not _ATTRIBUTES.fullmatch(name):

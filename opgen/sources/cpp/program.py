@@ -77,10 +77,11 @@ class Program:
         )
 
     def tokens(self, source: Source, start: int, end: int, *, expand: bool = True) -> Tokens:
-        texts, offsets = tokenize(source.code, source.text, start, end)
+        code, text = source.code[start:end], source.text[start:end]
+        texts, places = tokenize(code, text, source.base + start)
         if source.expanded_in:
             return Tokens(texts, [source.base] * len(texts))
-        run = Run(texts, list(map(source.base.__add__, offsets)))
+        run = Run(texts, places)
         if expand:
             budget = min(MAX_EXPANSION + len(texts), self._budget)
             expander = Expander(self.macros, partial(self._macro, source), budget)
@@ -92,7 +93,8 @@ class Program:
         """The token at a place."""
         source = self.sources[bisect_right(self.sources, place, key=lambda s: s.base) - 1]
         start = place - source.base
-        texts, _ = tokenize(source.code, source.code, start, start + 200)
+        code = source.code[start : start + 200]
+        texts, _ = tokenize(code, code, 0)
         return Span(source.file, start, start + len("".join(texts[:1])))
 
     def nearest(self, items: Sequence[T], source_of: Callable[[T], Source], to: Source) -> list[T]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left
 from functools import cache, cached_property
 from itertools import pairwise
@@ -15,7 +14,6 @@ from opgen.sources.cpp.outline import Function, closing
 from opgen.sources.cpp.program import Program
 from opgen.sources.cpp.tokens import Fragment, is_name
 
-_PARENTHESIS = re.compile(r"[()]")
 _MAX_DEFINITIONS = 8
 _MAX_USES = 64
 _MAX_TYPE_TOKENS = 200
@@ -86,7 +84,7 @@ class Routine:
     @cached_property
     def _listed(self) -> int:
         function = self.function
-        return closing(function.source.code, function.opening, _PARENTHESIS, function.end)
+        return closing(function.source.code, function.opening, "()", function.end)
 
     @cached_property
     def _rest(self) -> Fragment:

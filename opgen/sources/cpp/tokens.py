@@ -6,7 +6,8 @@ import re
 from array import array
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, islice
+from operator import sub
 from sys import intern
 from typing import Any
 
@@ -14,8 +15,9 @@ from opgen.sources.cpp import lexer, outside
 
 # `>>` stays two tokens, since it may close two lists of template arguments.
 _TOKEN = re.compile(
-    rf"([A-Za-z_$][\w$]*+|[()\[\]{{}};]|{lexer.TABLE}|{lexer.NUMBER}|{lexer.STRING}|{lexer.CHARACTER}"
-    r"|::|->|<<<|<<=?|>>=|\+\+|--|&&|\|\||\#\#|\.\.\.|[-+*/%&|^<>=!]=|[^\s\\])",
+    rf"\s*+(?:[A-Za-z_$][\w$]*+|[()\[\]{{}};]|{lexer.TABLE}|,|{lexer.NUMBER}|{lexer.STRING}"
+    r"|::|->|<<<|<<=?|>>=|\+\+|--|&&|\|\||\#\#|\.\.\.|[-+*/%&|^<>=!]="
+    rf"|{lexer.CHARACTER}|\S)",
     re.DOTALL,
 )
 OPENERS = frozenset("([{")
@@ -28,15 +30,16 @@ _MAX_TEMPLATE_TOKENS = 400
 _MAX_SCANNED = 200  # Up to this length, a scan costs less than keeping a set of words.
 
 
-def tokenize(code: str, text: str, start: int, end: int) -> tuple[list[str], list[int]]:
-    """The tokens in a range of `code`, with strings as `text` has them, and their offsets."""
-    parts = _TOKEN.split(code[start:end])
-    texts = list(map(intern, parts[1::2]))
-    offsets = list(accumulate(map(len, parts), initial=start))[1:-1:2]
-    if code is not text and code.find('"', start, end) >= 0:
-        for index in [index for index, token in enumerate(texts) if token[0] == '"']:
-            texts[index] = text[offsets[index] : offsets[index] + len(texts[index])]
-    return texts, offsets
+def tokenize(code: str, text: str, base: int) -> tuple[list[str], list[int]]:
+    """The tokens of `code`, with strings as `text` has them, and their offsets from `base` on."""
+    padded = _TOKEN.findall(code.rstrip())
+    texts = list(map(intern, map(str.lstrip, padded)))
+    ends = islice(accumulate(map(len, padded), initial=base), 1, None)
+    places = list(map(sub, ends, map(len, texts)))
+    if code is not text and '"' in code:
+        for at in [at for at, token in enumerate(texts) if token[0] == '"']:
+            texts[at] = text[places[at] - base : places[at] - base + len(texts[at])]
+    return texts, places
 
 
 def is_name(text: str) -> bool:

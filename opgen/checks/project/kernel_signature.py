@@ -6,6 +6,7 @@ from opgen.checks.project.lookup import CUDA_KERNEL, SHAPE_FUNCTION, KernelUse, 
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.schema.model import Argument, Schema
 from opgen.schema.variants import destinations
+from opgen.sources.cpp import has_cpp_kernels
 from opgen.sources.registry import Registry
 
 # The argument at fault, if it is one of the schema's, and what is wrong.
@@ -21,6 +22,9 @@ def kernel_signature(registry: Registry) -> Iterator[Finding]:
     of another argument is an error, since the two would change places unnoticed. One with a name
     that the schema lacks is a warning, unless it stands for `self` or begins with an underscore.
     A `Pointwise` or `Rowwise` body takes no lists, and its options may name only what the op has.
+
+    A C++ function needs the schema's count and types of parameters and results, or torch refuses it
+    when the library loads. Parameters of one type whose names have changed places give a warning.
 
     Wrong:
 
@@ -53,6 +57,10 @@ def kernel_signature(registry: Registry) -> Iterator[Finding]:
             message = f"has `{stale[0]}`, which `{use.name}` in {use.place} calls `{stale[1]}`"
             advice = "rename the parameter"
             yield Finding(use.op, stale[0], message, advice=advice, severity=Severity.WARNING)
+    if has_cpp_kernels(registry):
+        from opgen.checks.project.cpp_signature import cpp_misfits
+
+        yield from cpp_misfits(registry)
 
 
 def _arguments(use: KernelUse) -> list[Argument]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from opgen.sources.files import CPP_SUFFIXES
+from opgen.sources.files import CPP_SUFFIXES, suffix_of
 
 if TYPE_CHECKING:
     from opgen.sources.registry import Registry
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def cpp_files(registry: Registry) -> list[SourceFile]:
     files = (contents.file for contents in registry.files)
-    return [file for file in files if file.path.suffix.lower() in CPP_SUFFIXES]
+    return [file for file in files if suffix_of(file.path) in CPP_SUFFIXES]
 
 
 def has_cpp_kernels(registry: Registry) -> bool:

@@ -51,7 +51,9 @@ class Frame:
 
     def run(self, fragment: Fragment) -> bool:
         """Follow one statement, and say whether a constant makes control leave the block there."""
-        is_decided = self.constants and fragment.first == "if" and fragment.names_any(self.constants)
+        is_decided = (
+            self.constants and fragment.first == "if" and fragment.names_any(self.constants)
+        )
         if not (is_decided or fragment.names_any(self.variables)):
             return False
         if not self._descend():

@@ -14,7 +14,12 @@ _TABLES = tomllib.loads(files(__package__).joinpath("outside.toml").read_text("u
 
 NAMESPACES = frozenset(_TABLES["namespaces"].split())
 QUERIES = frozenset(_TABLES["queries"].split())
-FUNCTION_WRAPPERS = frozenset(_TABLES["function_wrappers"].split())
+PLAIN_WRAPPERS = frozenset(_TABLES["plain_wrappers"].split())
+FUNCTION_WRAPPERS = PLAIN_WRAPPERS.union(_TABLES["converting_wrappers"].split())
+INTEGERS = frozenset(_TABLES["integers"].split())
+SCHEMA_TYPES = {
+    name: spelling for spelling, names in _TABLES["schema_types"].items() for name in names.split()
+}
 
 
 @cache

@@ -14,7 +14,9 @@ from opgen.sources.text import Literal, SourceFile, Span, joined
 
 _REGISTRARS = ("TORCH_LIBRARY", "RegisterOperators", "torch::Library")
 _DEF_WITH_ARROW = re.compile(r"def\s*\([^;]{0,2000}?->")
-_RELEVANT = re.compile(r"def\s*\(|Library|LIBRARY|RegisterOperators|opgen:|#\s*(?:if|el|endif)|op\s*\(\s*\"|#\s*define\s+\w+[\s\\]+\"")
+_RELEVANT = re.compile(
+    r"def\s*\(|Library|LIBRARY|RegisterOperators|opgen:|#\s*(?:if|el|endif)|op\s*\(\s*\"|#\s*define\s+\w+[\s\\]+\""
+)
 _PLACEHOLDER = re.compile(r"\{[{%]|\$\{|@\w+@")
 _LIBRARY_MACRO = re.compile(r"\w*TORCH_LIBRARY(?!_IMPL)\w*")
 # These use the name as it is written. Any other macro round them expands it first.
@@ -30,12 +32,21 @@ def read_cpp(file: SourceFile, namespace: str = "") -> Contents:
     return _Reader(file, namespace).read()
 
 
+def _is_schema(text: str, *, needs_arrow: bool = False) -> bool:
+    """Of one that is too long, only the beginning is known."""
+    if len(text) > MAX_SCHEMA_LENGTH:
+        return re.match(r"\s*[\w:.]+\s*\(", text) is not None
+    return ("->" in text or not needs_arrow) and is_surely_schema(text)
+
+
 def _irrelevant(file: SourceFile) -> list[tuple[int, int]]:
     """The parameters and body of each function that can have no part in a declaration."""
     return [
         (function.opening, function.end)
         for function in outline(preprocess(file, 0)).functions
-        if not (function.name.isupper() or _RELEVANT.search(file.text, function.opening, function.end))
+        if not (
+            function.name.isupper() or _RELEVANT.search(file.text, function.opening, function.end)
+        )
     ]
 
 
@@ -132,9 +143,7 @@ class _Reader:
             if literal and _PLACEHOLDER.search(literal.value):  # A template of a source file.
                 literal = None
             # pybind11's `def` takes a bare name. So may a library's, if C++ types imply the rest.
-            if literal and (
-                "(" in literal.value if is_library else is_surely_schema(literal.value)
-            ):
+            if literal and ("(" in literal.value if is_library else _is_schema(literal.value)):
                 self.declare(literal, at, self.libraries.get(receiver, ""))
             elif is_library or (literal and name == "op"):
                 self.contents.count_unread(self.extent(at), self.extent(at))
@@ -144,7 +153,7 @@ class _Reader:
         # A project's own macro round `m.def`.
         if block and name.isupper() and not _DECLARES_NOTHING.search(name):
             for literal in filter(None, map(self.string, arguments)):
-                if "->" in literal.value and is_surely_schema(literal.value):
+                if _is_schema(literal.value, needs_arrow=True):
                     self.declare(literal, at, "")
                     return True
         return False
@@ -159,7 +168,10 @@ class _Reader:
         return code.text(at - 2) if code.text(at - 1) in (".", "->") else ""
 
     def string(self, tokens: range, depth: int = 0) -> Literal | None:
-        """The string that the tokens spell, if it is known without running anything."""
+        """The string that the tokens spell, if it is known without running anything.
+
+        One that is longer than a schema may be is cut off soon after that length.
+        """
         code, parts, length, at = self.code, [], 0, tokens.start
         if depth > _MAX_WRAPPERS:
             return None
@@ -184,9 +196,9 @@ class _Reader:
             if part is None:
                 return None
             parts.append(part)
-            length += len(part.value) + 1
+            length += max(len(part.value), 1)
             if length > MAX_SCHEMA_LENGTH:  # Macros can multiply a string.
-                return None
+                break
             at += 1
         return joined(parts) if parts else None
 
@@ -196,6 +208,9 @@ class _Reader:
         return not any(self.code.tokens[at].is_string or self.code.text(at) == "#" for at in body)
 
     def declare(self, literal: Literal, at: int, namespace: str) -> None:
+        if len(literal.value) > MAX_SCHEMA_LENGTH:
+            self.contents.count_unread(self.extent(at), self.extent(at))
+            return
         block = self.block
         namespace = namespace or (block.namespace if block else "")
         # An op whose library is unknown is compared only with those of the same block.

@@ -113,7 +113,7 @@ class Routine:
         return "$" in self.name or any("$" in text for text in self.parameter_list.texts)
 
     def positions(self, schema: Schema) -> dict[str, int]:
-        """Which parameter receives each argument. It is empty if the schema is not this kernel's."""
+        """Which parameter receives each argument. It is empty if the schema does not fit."""
         names = [argument.name for argument in schema.arguments]
         if self.is_templated:
             return {p.name: at for at, p in enumerate(self.parameters) if p.name in names}

@@ -98,7 +98,9 @@ class Summaries:
             name = parameter.name
             if routine.calls(name):
                 found = caller.context.callbacks.get(argument.first) if len(argument) == 1 else ()
-                passed.append((name, tuple(found or self.lookup.referents(argument, caller.routine))))
+                passed.append(
+                    (name, tuple(found or self.lookup.referents(argument, caller.routine)))
+                )
             elif is_exact and self._may_decide(routine, parameter):
                 value = constant(argument, caller.routine, caller.constants)
                 constants += [] if value is None else [(name, value)]
@@ -106,7 +108,9 @@ class Summaries:
             if is_exact and parameter.value and self._may_decide(routine, parameter):
                 value = constant(parameter.value, routine, {})
                 constants += [] if value is None else [(parameter.name, value)]
-        return Context(tuple(constants) if is_exact else None, tuple(item for item in passed if item[1]))
+        return Context(
+            tuple(constants) if is_exact else None, tuple(item for item in passed if item[1])
+        )
 
     def _summarize(self, frame: Frame, inputs: Sequence[Value | None]) -> Summary:
         routine = frame.routine
@@ -169,6 +173,8 @@ class Summaries:
 def _may_decide(routine: Routine, parameter: nodes.Variable) -> bool:
     """Whether a constant that the parameter is given could settle a condition."""
     type_, name = parameter.type, parameter.name
-    is_flag = type_.name in ("bool", "optional") or (type_.name[:1].isupper() and "Tensor" not in type_.name)
+    is_flag = type_.name in ("bool", "optional") or (
+        type_.name[:1].isupper() and "Tensor" not in type_.name
+    )
     may_decide = routine.tests(name) if type_.is_pointer else is_flag
     return may_decide and not routine.assigned(name)

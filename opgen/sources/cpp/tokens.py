@@ -51,7 +51,10 @@ class Tokens:
 
     def __init__(self, texts: list[str], places: list[int]) -> None:
         # The empty tokens at the end let a parser look ahead, or back from the start.
-        self.texts, self.places = [*texts, "", "", ""], array("q", places + (places[-1:] or [0]) * 3)
+        self.texts, self.places = (
+            [*texts, "", "", ""],
+            array("q", places + (places[-1:] or [0]) * 3),
+        )
         self.ends: dict[int, int] = {}
         opened: list[int] = []
         for at in [at for at, text in enumerate(texts) if text in _BRACKETS]:
@@ -87,7 +90,11 @@ class Tokens:
         """The texts, without each name that is only asked for its size or the like."""
         texts, queries = self.texts.copy(), outside.QUERIES
         for at in [at for at, text in enumerate(texts) if text in queries]:
-            if texts[at - 1] in (".", "->") and texts[at + 1] in ("(", "<") and is_name(texts[at - 2]):
+            if (
+                texts[at - 1] in (".", "->")
+                and texts[at + 1] in ("(", "<")
+                and is_name(texts[at - 2])
+            ):
                 texts[at - 2] = "."
         return texts
 

@@ -9,7 +9,7 @@ from opgen.sources.cpp.summaries import Context
 from opgen.sources.cpp.values import ITEMS, Kind, Trail, Value, record
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
-from opgen.sources.text import Span
+from opgen.sources.text import LINE_END, Span
 from opgen.sources.trace import Step, TracedWrite
 
 _MAX_QUOTED = 80
@@ -63,8 +63,10 @@ def kernel_writes(
 
 
 def _line(span: Span) -> str:
-    """The line of the span, or the part of a long one that is round it."""
-    file = span.file
-    start = max(file.line_start(span.start), span.start - _MAX_QUOTED * 3 // 4)
-    line = " ".join(file.text[start : start + 400].splitlines()[0].split())
+    """The line of the span. Of a long one, it is the part in the span's own braces."""
+    text, start = span.file.text, span.file.line_start(span.start)
+    if span.start - start > _MAX_QUOTED // 2:
+        start = max(start, span.start - _MAX_QUOTED * 2)
+        start = max(start, *(text.rfind(mark, start, span.start) + 1 for mark in "{}"))
+    line = " ".join(LINE_END.split(text[start : span.start + _MAX_QUOTED * 2])[0].split())
     return line if len(line) <= _MAX_QUOTED else f"{line[: _MAX_QUOTED - 3]}..."

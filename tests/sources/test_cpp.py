@@ -1,6 +1,10 @@
+from pathlib import Path
+
 import pytest
 
+from opgen.sources.cpp.lexer import lex
 from opgen.sources.registry import read_registry
+from opgen.sources.text import SourceFile
 
 
 def library(body, macro="TORCH_LIBRARY(ns, m)"):
@@ -133,3 +137,20 @@ def test_the_arms_of_an_if_without_braces_may_repeat_a_name(lint):
     body = 'if (cuda) m.def("f(Tensor x) -> Tensor");\nelse m.def("f(int x) -> Tensor");'
     result = lint({"ops.cpp": library(body)})
     assert (result.findings, result.ops) == ([], ["ns::f"])
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [library('m.def("SCHEMA");'), library('OUR_DEF(m, "SCHEMA");'), 'ops.def("SCHEMA");'],
+)
+def test_a_schema_over_the_length_limit_is_counted_as_unread(lint, statement):
+    schema = f"f({', '.join(f'int n{at}' for at in range(4000))}) -> int"
+    result = lint({"ops.cpp": statement.replace("SCHEMA", schema)})
+    assert (result.findings, len(result.json["unread"])) == ([], 1)
+
+
+@pytest.mark.parametrize("item", ["0x1F", "-1.5e-3f", "{1, 2}", "{{1}, {2}}"])
+def test_a_table_of_numbers_is_a_few_tokens(item):
+    text = "float table[] = {" + f"{item},\n" * 5000 + "}; int after;"
+    lexed = lex(SourceFile(Path("a.cpp"), text))
+    assert len(lexed.tokens) < 30 and lexed.tokens[-2].body == -1

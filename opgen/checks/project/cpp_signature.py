@@ -18,7 +18,7 @@ def cpp_misfits(registry: Registry) -> Iterator[Finding]:
         if not all(misfits):
             continue
         seen = list(each.prototypes())
-        misfits += (signature and _misfit(op, signature) for op in each.ops for signature in seen)
+        misfits += (_misfit(op, one) if one else None for op in each.ops for one in seen)
         found = min(filter(None, misfits), key=lambda misfit: misfit.severity is None)
         if all(misfits) and (found.op, found.message) not in reported:
             reported.add((found.op, found.message))
@@ -38,9 +38,9 @@ def _misfit(op: Op, function: Signature) -> Finding | None:
     if len(names) != len(taken):
         # The names tell where the lists part, if they agree until then.
         lacking = [name for name in names if name not in taken]
-        argument = lacking[0] if 0 < len(lacking) == len(names) - len(taken) else None
+        absent = lacking[0] if 0 < len(lacking) == len(names) - len(taken) else None
         return finding(
-            argument, f"has {_count(len(taken), 'parameter')} for {_count(len(names), 'argument')}"
+            absent, f"has {_count(len(taken), 'parameter')} for {_count(len(names), 'argument')}"
         )
     for argument, (name, given) in zip(schema.arguments, function.parameters, strict=True):
         if given and (wanted := type_of(argument.type)) and given != wanted:

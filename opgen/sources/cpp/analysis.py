@@ -7,10 +7,10 @@ from weakref import WeakKeyDictionary
 
 from opgen.sources.cpp import cpp_files
 from opgen.sources.cpp.bindings import Binding, Bindings
+from opgen.sources.cpp.flow.summaries import Summaries
 from opgen.sources.cpp.lookup import Lookup
 from opgen.sources.cpp.program import Program
 from opgen.sources.cpp.routines import Routine
-from opgen.sources.cpp.summaries import Summaries
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 from opgen.sources.text import SourceFile

@@ -7,11 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from opgen.sources.cpp.declarations import parse_type
 from opgen.sources.cpp.lookup import Lookup
 from opgen.sources.cpp.program import fits_template, shared_length
 from opgen.sources.cpp.routines import Routine
-from opgen.sources.cpp.tokens import Fragment, is_name
+from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.declarations import parse_type
+from opgen.sources.cpp.syntax.expressions import expression
+from opgen.sources.cpp.syntax.tokens import Fragment, is_name
 from opgen.sources.op import Op
 
 _LIBRARY = re.compile(r"\w*TORCH_LIBRARY\w*")
@@ -65,6 +67,16 @@ class Bindings:
         skipped = (_DEVICES - {device}) if device else {"Meta"}
         chosen = (b for b in bindings if b.key.removeprefix("Autograd") not in skipped)
         return list(dict.fromkeys(kernel for b in chosen for kernel in self.kernels(b)))
+
+    def dispatched(self, callee: nodes.Member, caller: Routine, device: str = "") -> list[Routine]:
+        """The kernels that `op.call` runs, if `op` was given by `findSchemaOrThrow`."""
+        handle = expression(callee.owner)
+        if callee.name.name not in ("call", "redispatch") or not isinstance(handle, nodes.Name):
+            return []
+        values = [v for v in caller.reaching(handle) if "findSchemaOrThrow" in v.texts]
+        strings = [text[1:-1] for value in values[:1] for text in value.texts if text[0] == '"']
+        namespace, _, name = ".".join(filter(None, strings)).rpartition("::")
+        return self.running(self.named(namespace, name), device)
 
     def kernels(self, binding: Binding) -> list[Routine]:
         found = self.lookup.referents(binding.function, binding.registrar)

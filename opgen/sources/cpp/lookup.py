@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
-from opgen.sources.cpp import nodes, outside
-from opgen.sources.cpp.declarations import parse_type
-from opgen.sources.cpp.expressions import expression
-from opgen.sources.cpp.outline import Class, Function
+from opgen.sources.cpp import outside
 from opgen.sources.cpp.program import Program
 from opgen.sources.cpp.routines import Routine
-from opgen.sources.cpp.tokens import Fragment
+from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.declarations import parse_type
+from opgen.sources.cpp.syntax.expressions import expression
+from opgen.sources.cpp.syntax.outline import Class, Function
+from opgen.sources.cpp.syntax.tokens import Fragment
 
 # A function that picks one of many instances of a kernel is followed to the first few.
 _MAX_REFERENTS = 4
@@ -62,15 +63,15 @@ class Lookup:
         return arity is None or self.routine(function).takes(arity)
 
     def _is_in(self, function: Function, scope: tuple[str, ...], caller: Function) -> bool:
-        own = tuple(filter(None, function.scope))
         if owner := self.owner(function):
             named = scope[-1] if scope else self.owner(caller)
             return owner in self.lineage(named, caller) and function.name != owner
-        return (
-            not scope
-            or own[-len(scope) :] == scope
-            or (len(own) > 0 and own[-1] == scope[-1] and scope[0] not in outside.NAMESPACES)
-        )
+        own = tuple(filter(None, function.scope))
+        if not scope or own[-len(scope) :] == scope:
+            return True
+        # The namespace may be reached through an alias, or be named by a macro.
+        is_alike = bool(own) and (own[-1] == scope[-1] or own[-1] in self.program.macros)
+        return is_alike and scope[0] not in outside.NAMESPACES
 
     def owner(self, function: Function) -> str:
         """The class that a function is a member of, if any."""
@@ -87,7 +88,7 @@ class Lookup:
             self.owner(f) in owners for f in self.program.functions[name]
         )
 
-    def _methods(self, owner: str, name: str, caller: Function, arity: int) -> list[Routine]:
+    def _methods(self, owner: str, name: str, caller: Function, arity: int | None) -> list[Routine]:
         """With no `owner`, those of every class that the caller can see."""
         visible, owners = self.program.visible(caller.source), self.lineage(owner, caller)
         named = [
@@ -126,17 +127,6 @@ class Lookup:
         aliased = caller.assigned(name) if name not in self.program.classes else []
         return parse_type(aliased[0]).name if len(aliased) == 1 else name
 
-    def class_of(self, node: nodes.Expression, caller: Routine) -> str:
-        """The project's class that a variable or a temporary has, if that is plain."""
-        node, name = expression(node), ""
-        if isinstance(node, nodes.Name) and (variable := caller.local(node.name)):
-            name = variable.type.name
-            node = expression(variable.value) if name == "auto" and variable.value else node
-        if isinstance(node, nodes.Call) and isinstance(node.callee, nodes.Name):
-            name = node.callee.name
-        name = self.unaliased(name, caller)
-        return name if name in self.program.classes else ""
-
     def referents(
         self, node: nodes.Expression, caller: Routine, hops: int = _MAX_HOPS
     ) -> list[Routine]:
@@ -166,11 +156,13 @@ class Lookup:
                 return _first(self._returned(chooser, hops - 1) for chooser in choosers)
         return _first(self.referents(each, caller, hops - 1) for each in further[:_MAX_REFERENTS])
 
-    def launched(self, arguments: Sequence[Fragment], caller: Routine) -> list[tuple[Routine, int]]:
+    def launched(
+        self, arguments: Sequence[Fragment], callables: Callable[[Fragment], Sequence[Routine]]
+    ) -> list[tuple[Routine, int]]:
         """The kernels that a launcher is given, each with the position of its first argument."""
         found = []
         for at, argument in enumerate(arguments[:2]):
-            for kernel in self.referents(argument, caller) if argument.first != "[" else ():
+            for kernel in callables(argument) if argument.first != "[" else ():
                 starts = (at + 1 + gap for gap in _LAUNCH_GAPS if at + 1 + gap < len(arguments))
                 fitting = [start for start in starts if kernel.takes(len(arguments) - start)]
                 found += [(kernel, start) for start in fitting[:1]]

@@ -11,10 +11,10 @@ from fnmatch import fnmatchcase
 from functools import cache, cached_property, partial
 from typing import TypeVar
 
-from opgen.sources.cpp.macros import Expander, Run, body_of
-from opgen.sources.cpp.outline import Class, Function, Outline, outline
-from opgen.sources.cpp.preprocessor import Macro, Source, preprocess
-from opgen.sources.cpp.tokens import Tokens, tokenize
+from opgen.sources.cpp.syntax.macros import Expander, Run, body_of
+from opgen.sources.cpp.syntax.outline import Class, Function, Outline, outline
+from opgen.sources.cpp.syntax.preprocessor import Macro, Source, preprocess
+from opgen.sources.cpp.syntax.tokens import Tokens, tokenize
 from opgen.sources.text import SourceFile, Span
 
 T = TypeVar("T")

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from opgen.schema.parser import MAX_SCHEMA_LENGTH
 from opgen.sources.contents import Contents, is_surely_schema
 from opgen.sources.cpp.lexer import lex
-from opgen.sources.cpp.outline import outline
-from opgen.sources.cpp.preprocessor import preprocess
+from opgen.sources.cpp.syntax.outline import outline
+from opgen.sources.cpp.syntax.preprocessor import preprocess
 from opgen.sources.op import Site
 from opgen.sources.text import Literal, SourceFile, Span, joined
 
 _REGISTRARS = ("TORCH_LIBRARY", "RegisterOperators", "torch::Library")
-_DEF_WITH_ARROW = re.compile(r"def\s*\([^;]{0,2000}?->")
+_DEF_WITH_ARROW = re.compile(r"def\s*\((?:[^;]{0,2000}?->|[^;]{2000})")
 _RELEVANT = re.compile(
     r"def\s*\(|Library|LIBRARY|RegisterOperators|opgen:|#\s*(?:if|el|endif)|op\s*\(\s*\"|#\s*define\s+\w+[\s\\]+\""
 )

@@ -7,12 +7,13 @@ from functools import cache, cached_property
 from itertools import pairwise
 
 from opgen.schema.model import Schema
-from opgen.sources.cpp import nodes
-from opgen.sources.cpp.declarations import parse_declaration, parse_parameters
-from opgen.sources.cpp.nodes import Variable
-from opgen.sources.cpp.outline import Function, closing
 from opgen.sources.cpp.program import Program
-from opgen.sources.cpp.tokens import Fragment, is_name
+from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.declarations import parse_declaration, parse_parameters
+from opgen.sources.cpp.syntax.expressions import expression
+from opgen.sources.cpp.syntax.nodes import Variable
+from opgen.sources.cpp.syntax.outline import Function, closing
+from opgen.sources.cpp.syntax.tokens import Fragment, is_name
 
 _MAX_DEFINITIONS = 8
 _MAX_USES = 64
@@ -27,6 +28,11 @@ class Routine:
         self.outer: Routine | None = None
         self.local = cache(self._local)
         self.assigned = cache(self._assigned)
+
+    @property
+    def shown(self) -> str:
+        """Its name in a message."""
+        return self.name if self.outer else f"`{self.name}`"
 
     def inner(self, node: nodes.Lambda, name: str) -> Routine:
         routine = Routine(self.program, self.function)
@@ -51,7 +57,10 @@ class Routine:
     @cached_property
     def template_parameters(self) -> list[Variable]:
         tokens = self.head.tokens
-        for at in reversed(tokens.occurrences.get("template", [])):
+        keywords = [
+            at for at in self.head.outermost(is_type=True) if tokens.texts[at] == "template"
+        ]
+        for at in reversed(keywords):
             if end := tokens.template_end(at + 1, self.head.stop, is_type=True):
                 return parse_parameters(Fragment(tokens, at + 2, end))
         return []
@@ -183,6 +192,16 @@ class Routine:
                 if before in ("&", "*", ">") or (is_name(before) and before != "else"):
                     break
         return values
+
+    def type_of(self, node: nodes.Expression) -> str:
+        """The name of the type that a variable or a temporary has, if that is plain."""
+        node, name = expression(node), ""
+        if isinstance(node, nodes.Name) and (variable := self.local(node.name)):
+            name = variable.type.name
+            node = expression(variable.value) if name == "auto" and variable.value else node
+        if isinstance(node, nodes.Call) and isinstance(node.callee, nodes.Name):
+            name = node.callee.name
+        return name
 
     def statement_end(self, at: int) -> int:
         tokens = self.body.tokens

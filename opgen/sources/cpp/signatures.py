@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from opgen.schema import model
-from opgen.sources.cpp import nodes, outside
+from opgen.sources.cpp import outside
 from opgen.sources.cpp.analysis import Analysis
 from opgen.sources.cpp.bindings import Binding
-from opgen.sources.cpp.declarations import parse_type
-from opgen.sources.cpp.expressions import expression
-from opgen.sources.cpp.outline import Function, closing
 from opgen.sources.cpp.routines import Routine
-from opgen.sources.cpp.tokens import Fragment
+from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.declarations import parse_type
+from opgen.sources.cpp.syntax.expressions import expression
+from opgen.sources.cpp.syntax.outline import Function, closing
+from opgen.sources.cpp.syntax.tokens import Fragment
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 from opgen.sources.text import Span

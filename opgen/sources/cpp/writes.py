@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from opgen.schema.model import Argument
 from opgen.sources.cpp.analysis import Analysis
+from opgen.sources.cpp.flow.contexts import Context
+from opgen.sources.cpp.flow.values import ITEMS, Kind, Trail, Value, record
 from opgen.sources.cpp.routines import Routine
-from opgen.sources.cpp.summaries import Context
-from opgen.sources.cpp.values import ITEMS, Kind, Trail, Value, record
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 from opgen.sources.text import LINE_END, Span
@@ -54,8 +54,7 @@ def kernel_writes(
         name = kernel.parameters[at].name
         is_set = tensors[at].is_optional and not kernel.assigned(name)
         if write := write_of(group, Context(((name, True),) if is_set else ())):
-            callee = kernel.name if kernel.outer else f"`{kernel.name}`"
-            first = f"`{tensors[at].name}` is passed to {callee} as `{name}`"
+            first = f"`{tensors[at].name}` is passed to {kernel.shown} as `{name}`"
             steps = [(kernel.parameters[at].place, first), *write.steps]
             spans = ((analysis.program.span(place), message) for place, message in steps)
             path = (Step(span, said or f"it is written: `{_line(span)}`") for span, said in spans)

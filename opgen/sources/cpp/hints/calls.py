@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
-from opgen.sources.cpp import nodes, outside
-from opgen.sources.cpp.declarations import ARITHMETIC
-from opgen.sources.cpp.expressions import expression
+from opgen.sources.cpp import outside
 from opgen.sources.cpp.hints.literals import dtypes_in
 from opgen.sources.cpp.hints.model import Aspect, Constant, Operation, Quantity
 from opgen.sources.cpp.hints.notes import operation
 from opgen.sources.cpp.hints.symbols import Pointer, Symbol, Tensor, as_term, counter, method_of
 from opgen.sources.cpp.routines import Routine
-from opgen.sources.cpp.tokens import Fragment
+from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.declarations import ARITHMETIC
+from opgen.sources.cpp.syntax.expressions import expression
+from opgen.sources.cpp.syntax.tokens import Fragment
 
 if TYPE_CHECKING:
     from opgen.sources.cpp.hints.walk import Walk
@@ -137,8 +139,9 @@ def _method(walk: Walk, callee: nodes.Member, arguments: list[Fragment]) -> Symb
             return _read(walk, Tensor(owner.argument), callee.name.arguments, is_flat=True)
     if name == "build" and isinstance(owner, Pointer):
         return owner
-    if name in ("call", "redispatch"):
-        kernels = walk.shared.analysis.summaries.dispatched(callee.owner, walk.routine, "CPU")
+    if kernels := walk.shared.analysis.bindings.dispatched(
+        callee, walk.routine, walk.shared.device
+    ):
         return _enter(walk, [kernel for kernel in kernels if kernel.takes(len(values))], values)
     if name == "compare":
         walk.notes.compare(as_term(owner), as_term(first))
@@ -179,7 +182,10 @@ def _read(
 
 def _launch(walk: Walk, arguments: list[Fragment], values: list[Symbol]) -> Symbol:
     if any(isinstance(value, Pointer | dict) for value in values[1:]):
-        for kernel, start in walk.shared.analysis.lookup.launched(arguments, walk.routine):
+        lookup = walk.shared.analysis.lookup
+        for kernel, start in lookup.launched(
+            arguments, partial(lookup.referents, caller=walk.routine)
+        ):
             _enter(walk, [kernel], values[start:])
     return None
 

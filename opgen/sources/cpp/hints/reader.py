@@ -24,7 +24,10 @@ def kernel_hints(registry: Registry, ops: list[Op], device: str = "cpu") -> dict
     for op in ops:
         if not (kernels := analysis.kernels(op, device.upper())):
             continue
-        shared, arguments = Shared(analysis, known, Notes(), {}), op.schema.arguments
+        shared, arguments = (
+            Shared(analysis, known, device.upper(), Notes(), {}),
+            op.schema.arguments,
+        )
         for kernel in kernels:
             variables = {
                 kernel.parameters[at].name: symbol_for(op.schema.argument(name))

@@ -5,10 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from opgen.sources.cpp import nodes
 from opgen.sources.cpp.analysis import Analysis
-from opgen.sources.cpp.declarations import parse_type
-from opgen.sources.cpp.expressions import expression
 from opgen.sources.cpp.hints import calls
 from opgen.sources.cpp.hints.literals import Globals, dtype_named, literal
 from opgen.sources.cpp.hints.model import Aspect, Indexing, Operation, Quantity, Term, quantities
@@ -24,8 +21,11 @@ from opgen.sources.cpp.hints.symbols import (
     item_of,
 )
 from opgen.sources.cpp.routines import Routine
-from opgen.sources.cpp.statements import statement
-from opgen.sources.cpp.tokens import Fragment
+from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.declarations import parse_type
+from opgen.sources.cpp.syntax.expressions import expression
+from opgen.sources.cpp.syntax.statements import statement
+from opgen.sources.cpp.syntax.tokens import Fragment
 
 _MAX_DEPTH = 130
 _MAX_STEPS = 150_000
@@ -41,6 +41,7 @@ class Shared:
 
     analysis: Analysis
     globals: Globals
+    device: str
     notes: Notes
     walked: dict[tuple[Routine, str], Symbol]
     steps: int = 0

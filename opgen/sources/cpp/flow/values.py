@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import NamedTuple
 
-from opgen.sources.cpp.declarations import ARITHMETIC
-from opgen.sources.cpp.nodes import Type
-from opgen.sources.cpp.tokens import Fragment
+from opgen.sources.cpp.syntax.declarations import ARITHMETIC
+from opgen.sources.cpp.syntax.nodes import Type
+from opgen.sources.cpp.syntax.tokens import Fragment
 
 ITEMS = "[]"  # The field of a record that stands for any of its items.
-_MAX_SIZE = 256
+RESULT = "()"  # The field of a closure that stands for what it returns.
+METHOD = "a method"  # The type of the value that makes a call of a sibling method worth a look.
+_MAX_SIZE = 1024
 _MAX_STEPS = 40
 _ADDRESSES = frozenset({"int64_t", "uint64_t", "long", "size_t"})
 
@@ -88,6 +90,10 @@ class Value:
         ]
         return join(map(self.get, keys))
 
+    def items(self) -> list[Value | None]:
+        """Those of a record of numbered items, in order."""
+        return [self.get(str(at)) for at in range(self.rank)]
+
     def leaves(self) -> list[Value]:
         if self.kind is not Kind.RECORD:
             return [self]
@@ -105,7 +111,8 @@ def record(fields: Mapping[str, Value | None], type_: str = "", rank: int = 1) -
     held = [
         (key, value) for key, value in fields.items() if value and value.kind is not Kind.ELEMENT
     ]
-    size = 1 + sum(value.size for _, value in held)
+    # A level of nesting counts double, which bounds the depth as well.
+    size = 1 + sum(value.size * (2 if value.fields else 1) for _, value in held)
     if not held or size > _MAX_SIZE:
         return None
     return Value(
@@ -113,7 +120,7 @@ def record(fields: Mapping[str, Value | None], type_: str = "", rank: int = 1) -
     )
 
 
-def numbered(items: list[Value | None], type_: str = "") -> Value | None:
+def numbered(items: Sequence[Value | None], type_: str = "") -> Value | None:
     return record({str(at): item for at, item in enumerate(items) if item}, type_, len(items))
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from opgen.sources.cpp.tokens import Fragment
+from opgen.sources.cpp.syntax.tokens import Fragment
 
 
 class Type(NamedTuple):

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from opgen.sources.cpp import nodes
-from opgen.sources.cpp.outside import is_a, written
-from opgen.sources.cpp.values import (
+from opgen.sources.cpp.flow.values import (
     ITEMS,
     Kind,
     Value,
@@ -17,9 +15,11 @@ from opgen.sources.cpp.values import (
     record,
     with_field,
 )
+from opgen.sources.cpp.outside import is_a, written
+from opgen.sources.cpp.syntax import nodes
 
 if TYPE_CHECKING:
-    from opgen.sources.cpp.frame import Frame
+    from opgen.sources.cpp.flow.frame import Frame
 
 Values = Sequence[Value | None]
 
@@ -32,7 +32,7 @@ def function(frame: Frame, callee: nodes.Name, values: Values, place: int) -> Va
     _write_tensors(frame, name, written("tensor_writers", name, values), place)
     if is_a("functions", "tuple", name):
         is_copy = len(values) == 1 and first and first.kind is Kind.RECORD
-        return first if is_copy else numbered(list(values))
+        return first if is_copy else numbered(values)
     if first is None:
         return None
     if name == "from_blob" and first.kind is Kind.POINTER:
@@ -53,8 +53,7 @@ def hand_over(frame: Frame, struct: str, values: Values, place: int) -> None:
     for destination in filter(None, written("destinations", struct, values)):
         frame.write(destination.leaves(), place, Kind.POINTER)
     for epilogue in filter(None, written("epilogues", struct, values)):
-        items = [epilogue.get(str(at)) for at in range(epilogue.rank)]
-        hand_over(frame, "EpilogueArguments", items, place)
+        hand_over(frame, "EpilogueArguments", epilogue.items(), place)
 
 
 def method(

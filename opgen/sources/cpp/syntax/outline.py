@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from opgen.sources.cpp.preprocessor import Source
+from opgen.sources.cpp.syntax.preprocessor import Source
 
 _BRACE = re.compile(r"[{}]")
 _NAMESPACE = re.compile(
@@ -84,13 +84,13 @@ class Outline:
 def outline(source: Source, outer: tuple[str, ...] = ()) -> Outline:
     code, result = source.code, Outline()
     scopes: list[tuple[tuple[str, ...], Class | None]] = [(outer, None)]
-    start = at = unclosed = 0
+    start = head_start = at = unclosed = 0
     while brace := _BRACE.search(code, at):
         (scope, owner), opening = scopes[-1], brace.start()
         if (semicolon := code.rfind(";", at, opening)) >= 0:
             head_start, unclosed = semicolon + 1, 0
         else:
-            head_start = max(start, opening - _MAX_HEAD)
+            head_start = max(start, head_start, opening - _MAX_HEAD)
         counted = max(at, head_start)
         unclosed += code.count("(", counted, opening) - code.count(")", counted, opening)
         head, at = code[head_start:opening], brace.end()
@@ -111,7 +111,7 @@ def outline(source: Source, outer: tuple[str, ...] = ()) -> Outline:
         else:
             at = closing(code, opening, "{}")
             if named := _function_name(head):
-                *qualifiers, name = named[0]
+                qualifiers, name = named[0][:-1], named[0][-1]
                 if named[2] and re.search(r"[\w>]\s*\Z", head[-80:]):  # A member, as in `: x{0}`.
                     continue
                 offsets = head_start, head_start + named[1], at

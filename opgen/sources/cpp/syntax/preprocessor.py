@@ -105,7 +105,7 @@ def _choose_branches(code: str, conditionals: list[re.Match[str]]) -> str:
                 (dropped if is_dead else live).append((opening.end(), closing.start()))
             if len(live) > 1 and not all(_is_whole(code[start:end]) for start, end in live):
                 dropped += sorted(live, key=lambda branch: branch[0] - branch[1])[1:]
-    parts, at = [], 0
+    parts, at = list[str](), 0
     for start, end in sorted(dropped):
         if start >= at:
             parts += code[at:start], " " * (end - start)

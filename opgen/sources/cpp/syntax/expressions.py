@@ -1,9 +1,9 @@
 """Parses an expression by precedence. What it does not understand, it passes over."""
 
-from opgen.sources.cpp import nodes
-from opgen.sources.cpp.declarations import ARITHMETIC, parse_parameters, parse_type
-from opgen.sources.cpp.nodes import Expression
-from opgen.sources.cpp.tokens import Fragment, is_name
+from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.declarations import ARITHMETIC, parse_parameters, parse_type
+from opgen.sources.cpp.syntax.nodes import Expression
+from opgen.sources.cpp.syntax.tokens import Fragment, is_name
 
 _LEVELS = (
     *("= += -= *= /= %= &= |= ^= <<= >>=", "?", "|| or", "&& and", "|", "^", "&"),
@@ -40,7 +40,7 @@ class _Parser:
 
     def series(self) -> Expression:
         items = []
-        while self.at < self.stop:
+        while self.peek():
             items.append(self.binary(0, 0))
             self.at += self.peek() in (",", ";", "...")
         return items[0] if len(items) == 1 else nodes.Series(items)

@@ -1,7 +1,7 @@
 """Parses types, parameters and local declarations, with no table of which names are types."""
 
-from opgen.sources.cpp.nodes import Declaration, Type, Variable
-from opgen.sources.cpp.tokens import Fragment, is_name
+from opgen.sources.cpp.syntax.nodes import Declaration, Type, Variable
+from opgen.sources.cpp.syntax.tokens import Fragment, is_name
 
 ARITHMETIC = frozenset(
     {"bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "size_t"}

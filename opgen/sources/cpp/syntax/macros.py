@@ -5,8 +5,8 @@ from collections.abc import Callable, Container
 from typing import NamedTuple
 
 from opgen.sources.cpp import lexer
-from opgen.sources.cpp.preprocessor import Macro
-from opgen.sources.cpp.tokens import tokenize
+from opgen.sources.cpp.syntax.preprocessor import Macro
+from opgen.sources.cpp.syntax.tokens import tokenize
 
 Lookup = Callable[[str, int], tuple[Macro, list[str]] | None]
 

@@ -1,10 +1,10 @@
 """Splits a body into statements, and parses one of them, one level at a time."""
 
-from opgen.sources.cpp import nodes
-from opgen.sources.cpp.declarations import parse_declaration
-from opgen.sources.cpp.expressions import expression
-from opgen.sources.cpp.nodes import Node
-from opgen.sources.cpp.tokens import Fragment, Tokens, is_name
+from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.declarations import parse_declaration
+from opgen.sources.cpp.syntax.expressions import expression
+from opgen.sources.cpp.syntax.nodes import Node
+from opgen.sources.cpp.syntax.tokens import Fragment, Tokens, is_name
 
 _HEADED = frozenset({"if", "for", "while", "switch", "catch"})
 _KEYWORDS = _HEADED | {"do", "try", "else", "case", "default"}

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from opgen.sources.cpp import nodes, outside
-from opgen.sources.cpp.expressions import expression
+from opgen.sources.cpp import outside
 from opgen.sources.cpp.routines import Routine
+from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.expressions import expression
 
 # A truth value, which for a pointer or an optional says whether it is set, or `Enum::item`.
 Constant = bool | tuple[str, str]

@@ -1,0 +1,1 @@
+"""The dataflow analysis that follows a tensor argument to a write."""

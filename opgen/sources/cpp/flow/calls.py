@@ -1,0 +1,160 @@
+"""Decides what a call is of: a project's function, method or kernel, or something outside."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from opgen.sources.cpp import outside
+from opgen.sources.cpp.flow import library
+from opgen.sources.cpp.flow.objects import constructed
+from opgen.sources.cpp.flow.passing import Site, apply, site_of
+from opgen.sources.cpp.flow.values import (
+    ITEMS,
+    METHOD,
+    RESULT,
+    Kind,
+    Value,
+    Written,
+    join,
+    numbered,
+)
+from opgen.sources.cpp.routines import Routine
+from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.expressions import expression
+
+if TYPE_CHECKING:
+    from opgen.sources.cpp.flow.frame import Frame
+
+
+def call(frame: Frame, node: nodes.Call) -> Value | None:
+    callee = expression(node.callee)
+    this = frame.value(callee.owner if isinstance(callee, nodes.Member) else callee)
+    has_message = isinstance(callee, nodes.Name) and callee.name.startswith("TORCH_CHECK")
+    site = site_of(frame, node.arguments[:1] if has_message else node.arguments, node.place)
+    if not (this or any(site.values)):
+        return None
+    if isinstance(callee, nodes.Member):
+        site = site._replace(template=callee.name.arguments, receiver=callee.owner, this=this)
+        return _method(frame, callee, site)
+    if this and this.type != METHOD:
+        return _holder(frame, callee, this, site)
+    if isinstance(callee, nodes.Name):
+        return _named(frame, callee, site._replace(template=callee.arguments))
+    return _indirect(frame, callee, site)
+
+
+def operators(frame: Frame, owner: str, symbol: str, count: int) -> list[Routine]:
+    return frame.lookup.methods(owner, f"operator{symbol}", frame.routine.function, count)
+
+
+def _named(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
+    lookup, function = frame.lookup, frame.routine.function
+    name, scope, count = callee.name, callee.scope, len(site.values)
+    is_outside = bool(scope) and scope[0] in outside.NAMESPACES
+    if scope and not is_outside:
+        scope = (*scope[:-1], frame.class_named(scope[-1]) or scope[-1])
+    if not scope and name in frame.callbacks:
+        return apply(frame, [each for each in frame.callbacks[name] if each.takes(count)], site)
+    if not scope and frame.routine.local(name):
+        return _indirect(frame, callee, site)
+    if found := lookup.functions(name, scope, function, count):
+        is_sibling = not scope and lookup.owner(found[0].function)
+        return _enter(frame, found, site._replace(this=frame.this()) if is_sibling else site)
+    if name == "apply" and scope and count:  # An autograd function: `forward` takes a context too.
+        site = Site([site.arguments[0], *site.arguments], [None, *site.values], site.place)
+        return apply(frame, lookup.functions("forward", scope, function, count + 1), site)
+    if not is_outside and (owner := frame.class_named(name)):
+        return constructed(frame, owner, site)
+    if scope and not is_outside and scope[-1] not in lookup.program.classes:
+        _of_any_class(frame, name, site)
+    return _outside(frame, callee, site)
+
+
+def _enter(frame: Frame, overloads: list[Routine], site: Site) -> Value | None:
+    """A variadic function that is given a kernel is a launcher, whatever it does on the way."""
+    if any(routine.is_variadic for routine in overloads) and _launch(frame, site):
+        return None
+    return apply(frame, overloads, site)
+
+
+def _outside(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
+    result = library.function(frame, callee, site.values, site.place)
+    if result or _launch(frame, site):
+        return result
+    _call_functors(frame, site)
+    return numbered(site.values, callee.name) if callee.name[:1].isupper() else None
+
+
+def _call_functors(frame: Frame, site: Site) -> None:
+    """What is outside the project, and is handed a functor, is taken to call it."""
+    for functor in site.values:
+        if functor and functor.type in frame.lookup.program.classes:
+            for count in range(3):
+                found = operators(frame, functor.type, "()", count)
+                apply(frame, found, Site((), (), site.place, this=functor))
+
+
+def _indirect(frame: Frame, callee: nodes.Expression, site: Site) -> Value | None:
+    """A call of a lambda, a pointer to a function, or a functor without the argument."""
+    return apply(
+        frame, [each for each in frame.callables(callee) if each.takes(len(site.values))], site
+    )
+
+
+def _holder(frame: Frame, callee: nodes.Expression, this: Value, site: Site) -> Value | None:
+    """A call of something that holds the argument: a closure, a functor, or a CuTe tensor."""
+    if this.kind is Kind.POINTER:
+        is_slice = any("_" in argument.texts for argument in site.arguments)
+        return this if is_slice else this.becomes(Kind.ELEMENT)
+    if this.type:
+        found = operators(frame, this.type, "()", len(site.values))
+        return apply(frame, found, site._replace(receiver=callee, this=this))
+    return join([this.get(RESULT), _indirect(frame, callee, site)])
+
+
+def _method(frame: Frame, callee: nodes.Member, site: Site) -> Value | None:
+    name, this, count = callee.name.name, site.this, len(site.values)
+    if this and callee.is_arrow and not outside.is_a("methods", "container", name):
+        this = this.get(ITEMS) or this
+        site = site._replace(this=this)
+    if not this or this.kind is Kind.RECORD:
+        owner = (this and frame.class_named(this.type)) or frame.class_of(callee.owner)
+        if owner and (found := frame.lookup.methods(owner, name, frame.routine.function, count)):
+            return _enter(frame, found, site)
+        if kernels := frame.summaries.bindings.dispatched(callee, frame.routine):
+            return apply(frame, [kernel for kernel in kernels if kernel.takes(count)], site)
+        if not owner and not _launch(frame, site):
+            _of_any_class(frame, name, site)
+            _call_functors(frame, site)
+    return library.method(frame, callee, this, site.values, site.place)
+
+
+def _of_any_class(frame: Frame, name: str, site: Site) -> None:
+    """The class is not known, so it is a write only if every class with this method writes."""
+    classes: dict[str, list[Routine]] = {}
+    for routine in frame.lookup.methods("", name, frame.routine.function, len(site.values)):
+        classes.setdefault(routine.function.scope[-1], []).append(routine)
+    writes = []
+    for overloads in classes.values():
+        try:
+            apply(frame, overloads, site._replace(receiver=None))
+            return
+        except Written as written:
+            writes.append(written)
+    if writes:
+        raise writes[0]
+
+
+def _launch(frame: Frame, site: Site) -> bool:
+    """Follow a call that is given a kernel and its arguments, and say whether it was one."""
+    if not any(site.values[1:]) or site.values[0]:
+        return False
+    packed = site.values[3] if len(site.values) == 6 and not any(site.values[4:]) else None
+    if packed and any(packed.items()):  # `cudaLaunchKernel` takes the arguments' addresses.
+        values = [item and (item.get(ITEMS) or item) for item in packed.items()]
+        _indirect(frame, site.arguments[0], Site((), values, site.place))
+        return True
+    launched = frame.lookup.launched(site.arguments, frame.callables)
+    for kernel, start in launched:
+        apply(frame, [kernel], Site(site.arguments[start:], site.values[start:], site.place))
+    return bool(launched)

@@ -1,0 +1,61 @@
+"""What a call fixes beside the traced argument: flags, functions and classes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from opgen.sources.cpp.flow.constants import Constant, constant
+from opgen.sources.cpp.flow.passing import Site
+from opgen.sources.cpp.routines import Routine
+from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.declarations import parse_type
+
+if TYPE_CHECKING:
+    from opgen.sources.cpp.flow.frame import Frame
+
+
+class Context(NamedTuple):
+    """Each part pairs the names of parameters with what they are given.
+
+    With None for `constants`, every branch is taken, here and in all callees.
+    """
+
+    constants: tuple[tuple[str, Constant], ...] | None = None
+    callbacks: tuple[tuple[str, tuple[Routine, ...]], ...] = ()
+    classes: tuple[tuple[str, str], ...] = ()
+
+
+def context_of(routine: Routine, site: Site, caller: Frame) -> Context:
+    template = site.template.split() if site.template else []
+    types = list(zip(routine.template_parameters, template, strict=False)) if template else []
+    given = [*zip(routine.parameters, site.arguments, strict=False), *types]
+    callbacks = [(p.name, tuple(caller.callables(a))) for p, a in given if routine.calls(p.name)]
+    classes = [(p.name, caller.class_named(parse_type(a).name)) for p, a in types]
+    context = Context(
+        None,
+        tuple(pair for pair in callbacks if pair[1]),
+        tuple(pair for pair in classes if pair[1]),
+    )
+    if caller.context.constants is None:
+        return context
+    constants = [
+        (parameter.name, constant(argument, caller.routine, caller.constants))
+        for parameter, argument in given
+        if _may_decide(routine, parameter)
+    ]
+    constants += [
+        (parameter.name, constant(parameter.value, routine, {}))
+        for parameter in (routine.parameters[len(site.values) :] if site.arguments else ())
+        if parameter.value and _may_decide(routine, parameter)
+    ]
+    return context._replace(
+        constants=tuple((n, value) for n, value in constants if value is not None)
+    )
+
+
+def _may_decide(routine: Routine, parameter: nodes.Variable) -> bool:
+    """Whether a constant that the parameter is given could settle a condition."""
+    type_, name = parameter.type, parameter.name
+    may_be_enum = type_.name[:1].isupper() and "Tensor" not in type_.name
+    is_flag = type_.name in ("bool", "optional") or may_be_enum
+    return (routine.tests(name) if type_.is_pointer else is_flag) and not routine.assigned(name)

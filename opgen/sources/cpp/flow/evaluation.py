@@ -1,0 +1,181 @@
+"""The value of each kind of expression, and the assignments that write or keep the argument."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from opgen.sources.cpp import outside
+from opgen.sources.cpp.flow.calls import operators
+from opgen.sources.cpp.flow.constants import constant
+from opgen.sources.cpp.flow.objects import braced
+from opgen.sources.cpp.flow.passing import Site, apply
+from opgen.sources.cpp.flow.values import (
+    ITEMS,
+    RESULT,
+    Kind,
+    Value,
+    converted,
+    join,
+    record,
+    with_field,
+)
+from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.expressions import expression
+
+if TYPE_CHECKING:
+    from opgen.sources.cpp.flow.frame import Frame
+
+
+def evaluate(frame: Frame, node: nodes.Expression) -> Value | None:
+    match node:
+        case nodes.Member(owner, name, is_arrow):
+            return _member(frame.value(owner), name.name, is_arrow)
+        case nodes.Index(owner, index):
+            frame.value(index)
+            container = frame.value(owner)
+            if container and container.type:
+                site = Site((), (), index.place, None, owner, container)
+                return apply(frame, operators(frame, container.type, "[]", 1), site)
+            return indexed(container, index.first if len(index) == 1 else "")
+        case nodes.Cast(type_, operand):
+            return converted(frame.value(operand), type_)
+        case nodes.Assignment():
+            return _assign(frame, node)
+        case nodes.Unary():
+            return _unary(frame, node)
+        case nodes.Binary(operator, left, right):
+            return _arithmetic(operator, frame.value(left), frame.value(right))
+        case nodes.Conditional(condition, chosen, otherwise):
+            frame.value(condition)
+            holds = constant(condition, frame.routine, frame.constants)
+            arms = [
+                arm for arm, unless in ((chosen, False), (otherwise, True)) if holds is not unless
+            ]
+            return join([frame.value(arm) for arm in arms])
+        case nodes.Braces(items):
+            return braced(frame, items)
+        case nodes.Series(parts) if parts:
+            return [frame.value(part) for part in parts][-1]
+        case nodes.Lambda():
+            return record({RESULT: frame.run_lambda(node)})
+    return None
+
+
+def indexed(owner: Value | None, position: str = "") -> Value | None:
+    if owner is None or owner.kind is Kind.ELEMENT:
+        return owner
+    if owner.kind is Kind.RECORD:
+        return owner.item(position if position.isdigit() else "")
+    if owner.is_tensor:
+        return owner.becomes(Kind.VIEW)
+    return (
+        owner.becomes(Kind.POINTER, owner.rank - 1)
+        if owner.rank > 1
+        else owner.becomes(Kind.ELEMENT)
+    )
+
+
+def _unary(frame: Frame, node: nodes.Unary) -> Value | None:
+    value = frame.value(node.operand)
+    match node.operator, value and value.kind:
+        case "++" | "--", _:
+            frame.write([value], node.place, Kind.ELEMENT)
+        case "*", Kind.POINTER:
+            return indexed(value)
+        case "*", Kind.RECORD if value:
+            return value.get(ITEMS) or value
+        case "&", Kind.ELEMENT if value:
+            return value.becomes(Kind.POINTER)
+        case "&", Kind.POINTER:
+            return record({ITEMS: value})
+        case ("*", Kind.ELEMENT) | ("!" | "-" | "~", _):
+            return None
+    return value
+
+
+def _assign(frame: Frame, node: nodes.Assignment) -> Value | None:
+    value, target = frame.value(node.value), frame.value(node.target)
+    frame.write([target], node.place, Kind.ELEMENT)
+    if node.operator != "=" or _is_temporary(node.target, frame):
+        frame.write([target], node.place, Kind.TENSOR, Kind.VIEW)
+        return target
+    value = None if value and value.kind is Kind.ELEMENT else value
+    if value or target:
+        store(
+            frame,
+            node.target,
+            value and value.noting(node.place, f"it is kept in `{_spelled(node.target)}`"),
+        )
+    return value
+
+
+def store(frame: Frame, target: nodes.Expression, value: Value | None) -> None:
+    """Put a value in a variable, or in a field or an item of one."""
+    for _ in range(16):
+        match expression(target):
+            case nodes.Name(name, ()):
+                frame.set(name, value)
+                return
+            case nodes.Member(nodes.Name("this"), name):
+                target = name
+            case nodes.Member(target, name):
+                value = with_field(frame.value(target), name.name, value)
+            case nodes.Index(target) | nodes.Unary("*", target) if value:
+                held = frame.value(target)
+                value = with_field(held, ITEMS, join([held and held.get(ITEMS), value]))
+            case nodes.Unary("&", target):
+                value = value and (value.get(ITEMS) or value)
+            case nodes.Cast(_, target) | nodes.Call(nodes.Member(target)) if value:
+                pass
+            case nodes.Call(nodes.Name("tie"), targets):
+                for position, each in enumerate(targets):
+                    if len(each) == 1:
+                        frame.set(each.first, value and value.item(str(position)))
+                return
+            case _:
+                return
+
+
+def _is_temporary(target: nodes.Expression, frame: Frame) -> bool:
+    """Assigning to a temporary tensor, as in `x[0] = y`, copies into it."""
+    match expression(target):
+        case nodes.Index(owner):
+            return bool((value := frame.value(owner)) and value.is_tensor)
+        case nodes.Call(nodes.Member(_, name)):
+            return outside.is_a("methods", "view", name.name)
+    return False
+
+
+def _member(owner: Value | None, name: str, is_arrow: bool) -> Value | None:
+    if owner is None:
+        return None
+    if owner.kind is Kind.RECORD:
+        name = {"first": "0", "second": "1"}.get(name, name) if not owner.get(name) else name
+        pointee = owner.get(ITEMS)
+        return owner.get(name) or (pointee and pointee.get(name))
+    if owner.kind is Kind.POINTER and not is_arrow:
+        return owner.becomes(Kind.POINTER) if name == "data" else None
+    is_in_memory = owner.kind is (Kind.POINTER if is_arrow else Kind.ELEMENT)
+    return owner.becomes(Kind.ELEMENT) if is_in_memory else None
+
+
+def _arithmetic(operator: str, left: Value | None, right: Value | None) -> Value | None:
+    """An offset from a pointer is a pointer, and the distance between two is not."""
+    moved = [side for side in (left, right) if side and side.kind in (Kind.POINTER, Kind.RECORD)]
+    if moved and (operator == "+" or (operator == "-" and moved == [left])):
+        return moved[0]
+    return None
+
+
+def _spelled(node: nodes.Expression) -> str:
+    fields: list[str] = []
+    while True:
+        match expression(node):
+            case nodes.Name(name):
+                return ".".join([name, *reversed(fields)])
+            case nodes.Member(node, name):
+                fields.append(name.name)
+            case nodes.Index(node) | nodes.Unary(_, node) | nodes.Cast(_, node) | nodes.Call(node):
+                fields.clear()
+            case _:
+                return "memory"

@@ -1,0 +1,93 @@
+"""Passes the traced argument to a project's function, and takes back what its summary says."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from opgen.sources.cpp.flow.values import Kind, Value, Written, converted, join, numbered, record
+from opgen.sources.cpp.routines import Routine
+from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.tokens import Fragment
+
+if TYPE_CHECKING:
+    from opgen.sources.cpp.flow.frame import Frame
+
+
+class Site(NamedTuple):
+    """One call. `this` is the value of `receiver`, the object whose method is called."""
+
+    arguments: Sequence[Fragment]
+    values: Sequence[Value | None]
+    place: int
+    template: Fragment | None = None
+    receiver: nodes.Expression | None = None
+    this: Value | None = None
+
+
+def site_of(frame: Frame, arguments: Sequence[Fragment], place: int) -> Site:
+    given, values = list[Fragment](), list[Value | None]()
+    for argument in arguments:
+        value = frame.value(argument)
+        items = value.items() if value and argument.last == "..." else [value]
+        given += [argument] * len(items)
+        values += items
+    return Site(given, values, place)
+
+
+def apply(frame: Frame, overloads: Sequence[Routine], site: Site) -> Value | None:
+    """Use the summary of each function that may be the one called."""
+    if len(overloads) > 1:
+        overloads = [routine for routine in overloads if _fits(routine, site)] or overloads
+    results = []
+    for routine in overloads:
+        inputs = _inputs(frame, routine, site)
+        if not any(inputs):
+            continue
+        summary = frame.summaries.of_call(routine, inputs, site, frame)
+        if summary.write:
+            raise Written(summary.write.after(inputs))
+        if summary.result:
+            results.append(summary.result.along(summary.result.trail.after(inputs)))
+        targets = {-1: site.receiver, **dict(enumerate(site.arguments))} if summary.outputs else {}
+        for position, value in summary.outputs:
+            if target := targets.get(position):
+                held = value.along(value.trail.after(inputs))
+                frame.store(target, join([held, frame.value(target)]))
+    return join(results)
+
+
+def _fits(routine: Routine, site: Site) -> bool:
+    """Whether an overload takes a tensor where it is given one, and a pointer where it is that."""
+    for parameter, value in zip(routine.parameters, site.values, strict=False):
+        type_ = parameter.type
+        if value and value.is_tensor and type_.is_pointer and type_.name != "Tensor":
+            return False
+        if value and value.kind is Kind.POINTER and type_.name == "Tensor" and not type_.arguments:
+            return False
+    return True
+
+
+def _inputs(frame: Frame, routine: Routine, site: Site) -> list[Value | None]:
+    """The value of each parameter, and last that of `this`."""
+    inputs: list[Value | None] = [None] * (len(routine.parameters) + 1)
+    for at, (parameter, value) in enumerate(zip(routine.parameters, site.values, strict=False)):
+        if parameter.is_pack:
+            value = numbered(site.values[at:])
+        if value := converted(as_struct(frame, value, parameter.type.name), parameter.type):
+            place = site.arguments[at].place if at < len(site.arguments) else site.place
+            passed = f"it is passed to {routine.shown} as `{parameter.name}`"
+            inputs[at] = value.noting(place, passed)
+    if site.this and site.this.kind is Kind.RECORD:
+        called = f"{routine.shown} is called on the object that holds it"
+        inputs[-1] = site.this.noting(site.place, called)
+    return inputs
+
+
+def as_struct(frame: Frame, value: Value | None, name: str) -> Value | None:
+    """A list in braces, once it is given to one of the project's structs."""
+    is_list = value and value.fields and not value.type and value.fields[0][0].isdigit()
+    if not (value and is_list and name in frame.lookup.program.classes):
+        return value
+    fields = frame.lookup.fields(name, frame.routine.function)
+    return record(dict(zip(fields, value.items(), strict=False)), name) or value

@@ -1,0 +1,115 @@
+"""What a function does with the traced argument, worked out once for each way it is called."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from opgen.sources.cpp.bindings import Bindings
+from opgen.sources.cpp.flow.contexts import Context, context_of
+from opgen.sources.cpp.flow.frame import Frame
+from opgen.sources.cpp.flow.objects import initialized
+from opgen.sources.cpp.flow.passing import Site
+from opgen.sources.cpp.flow.values import METHOD, Kind, Trail, Value, Written, converted, join
+from opgen.sources.cpp.routines import Routine
+from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.expressions import expression
+
+Inputs = Sequence[Value | None]
+
+# Of statements, expressions and calls together. It keeps the analysis within Python's stack.
+MAX_DEPTH = 170
+_CALL_DEPTH = 3
+# How many ways of calling one function are told apart, beside two for each of its parameters.
+_MAX_CONTEXTS = 256
+
+
+class Summary(NamedTuple):
+    """`outputs` are the parameters that it leaves holding the argument. Position -1 is `this`."""
+
+    write: Trail | None = None
+    result: Value | None = None
+    outputs: Sequence[tuple[int, Value]] = ()
+
+
+class Summaries:
+    def __init__(self, bindings: Bindings) -> None:
+        self.bindings, self.lookup = bindings, bindings.lookup
+        self.depth = 0
+        self._known: dict[Hashable, Summary] = {}
+        self._contexts: dict[Hashable, Context] = {}
+        self._counts: Counter[Routine] = Counter()
+
+    def descend(self) -> bool:
+        """Go one level deeper, if there is room. The caller takes it off `depth` again."""
+        has_room = self.depth < MAX_DEPTH
+        self.depth += has_room
+        return has_room
+
+    def of(self, routine: Routine, inputs: Inputs, context: Context) -> Summary:
+        """`inputs` has the value of each parameter, and last that of `this`."""
+        key = routine, tuple(inputs), context
+        if (summary := self._known.get(key)) is None:
+            summary = self._known[key] = Summary()  # What a recursive call gets.
+            self._counts[routine] += 1
+            if self._counts[routine] <= _MAX_CONTEXTS + 2 * len(inputs):
+                self.depth += _CALL_DEPTH
+                try:
+                    summary = _summarize(Frame(self, routine, context), inputs)
+                except Written as written:
+                    summary = Summary(written.trail)
+                self.depth -= _CALL_DEPTH
+                self._known[key] = summary
+        return summary
+
+    def of_call(self, routine: Routine, inputs: Inputs, site: Site, caller: Frame) -> Summary:
+        key = routine, tuple(site.arguments), site.template, caller.context
+        if key not in self._contexts:
+            self._contexts[key] = context_of(routine, site, caller)
+        return self.of(routine, inputs, self._contexts[key])
+
+
+def _summarize(frame: Frame, inputs: Inputs) -> Summary:
+    routine = frame.routine
+    *arguments, this = (value and value.along(Trail(at)) for at, value in enumerate(inputs))
+    if this:
+        _open(frame, this)
+    for parameter, value in zip(routine.parameters, arguments, strict=True):
+        frame.set(parameter.name, value)
+    _initialize_members(frame)
+    frame.run(routine.body)
+    owner = "" if routine.outer else frame.lookup.owner(routine.function)
+    if owner and owner == routine.name:
+        return Summary(result=frame.this())
+    outputs = []
+    for at, (parameter, given) in enumerate(zip(routine.parameters, arguments, strict=True)):
+        value, type_ = frame.variables.get(parameter.name), parameter.type
+        if value and value != given and (type_.is_reference or (type_.is_pointer and value.fields)):
+            outputs.append((at, value))
+    if owner and (held := frame.this()) and (not this or held.fields != this.fields):
+        outputs.append((-1, held))
+    returned = nodes.Type("auto", is_reference=routine.returns_reference)
+    return Summary(result=converted(join(frame.results), returned), outputs=outputs)
+
+
+def _open(frame: Frame, this: Value) -> None:
+    """In a method, the object's fields are variables, and a call of a sibling may use them."""
+    lookup, routine = frame.lookup, frame.routine
+    frame.variables = {name: value.along(this.trail) for name, value in this.fields}
+    frame.variables["this"] = this
+    for name in sorted(name for name in routine.body.words if name in lookup.program.functions):
+        if lookup.is_method(name, routine.function):
+            frame.variables[name] = Value(Kind.RECORD, this.trail, type=METHOD)
+
+
+def _initialize_members(frame: Frame) -> None:
+    members: dict[str, Value | None] = {}
+    for initializer in frame.routine.initializers:
+        match expression(initializer):
+            case nodes.Call(nodes.Name(name), given, place) if base := frame.class_named(name):
+                made = initialized(frame, nodes.Type(base), given, place)
+                members |= {key: made.get(key) for key, _ in made.fields} if made else {}
+            case nodes.Call(nodes.Name(name), given, place):
+                members[name] = initialized(frame, nodes.Type("auto"), given, place)
+    frame.variables |= {n: v for n, v in members.items() if v and v.kind is not Kind.ELEMENT}

@@ -1,8 +1,6 @@
 """Why a true finding may be no surprise to the op's authors. It is reported all the same."""
 
-import tomllib
 from functools import cache
-from importlib.resources import files
 
 from opgen.probe.effects import Observations
 from opgen.sources.op import Op, name_matches
@@ -12,6 +10,9 @@ LOOSE_TAG = "maybe_aliasing_or_mutating"
 
 @cache
 def _on_purpose() -> dict[str, list[str]]:
+    import tomllib
+    from importlib.resources import files
+
     return tomllib.loads(files("opgen.checks").joinpath("on_purpose.toml").read_text("utf-8"))
 
 

@@ -68,6 +68,15 @@ def walk(type_: Type) -> Iterator[Type]:
         yield from walk(inner)
 
 
+def _aliases(type_: Type) -> tuple[Alias, ...]:
+    if isinstance(type_, OptionalOf):
+        return _aliases(type_.element)
+    own = (type_.alias,) if type_.alias else ()
+    if isinstance(type_, ListOf):
+        return own + _aliases(type_.element)
+    return sum(map(_aliases, type_.parameters), own) if type_.parameters else own
+
+
 def innermost(type_: Type) -> Named:
     """What is left without `?` and `[]`: `Tensor(a!)` for `Tensor(a!)?[]`."""
     while not isinstance(type_, Named):
@@ -109,7 +118,7 @@ class Default:
     value: Constant | tuple[Constant, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, init=False)
 class Argument:
     """An argument or a result. A result may have no name.
 
@@ -124,24 +133,30 @@ class Argument:
     start: int = field(default=0, compare=False, repr=False)
     type_end: int = field(default=0, compare=False, repr=False)
     end: int = field(default=0, compare=False, repr=False)
+    # Every annotation in the type, outermost first, and whether one of them has a `!`.
+    aliases: tuple[Alias, ...] = field(init=False, compare=False, repr=False)
+    is_written: bool = field(init=False, compare=False, repr=False)
 
-    @property
-    def aliases(self) -> tuple[Alias, ...]:
-        """Every annotation in the type, outermost first."""
-        type_ = self.type
-        if isinstance(type_, Named) and not type_.parameters:
-            return (type_.alias,) if type_.alias else ()
-        return tuple(t.alias for t in walk(type_) if not isinstance(t, OptionalOf) and t.alias)
+    def __init__(
+        self,
+        name: str,
+        type: Type,
+        default: Default | None = None,
+        keyword_only: bool = False,
+        start: int = 0,
+        type_end: int = 0,
+        end: int = 0,
+    ) -> None:
+        # A frozen class's own constructor is slow enough to show, on a file of 10,000 arguments.
+        fields, aliases = self.__dict__, _aliases(type)
+        fields["name"], fields["type"], fields["default"] = name, type, default
+        fields["keyword_only"], fields["aliases"] = keyword_only, aliases
+        fields["is_written"] = any(alias.writes for alias in aliases) if aliases else False
+        fields["start"], fields["type_end"], fields["end"] = start, type_end, end
 
     @property
     def alias_sets(self) -> frozenset[str]:
-        return frozenset(name for alias in self.aliases for name in alias.sets + alias.after)
-
-    @property
-    def is_written(self) -> bool:
-        if isinstance(type_ := self.type, Named) and not type_.parameters:
-            return bool(type_.alias and type_.alias.writes)
-        return any(alias.writes for alias in self.aliases)
+        return frozenset([name for alias in self.aliases for name in alias.sets + alias.after])
 
     @property
     def is_tensor(self) -> bool:
@@ -186,11 +201,11 @@ class Schema:
 
     @property
     def written(self) -> tuple[Argument, ...]:
-        return tuple(argument for argument in self.arguments if argument.is_written)
+        return tuple([argument for argument in self.arguments if argument.is_written])
 
     @property
     def outs(self) -> tuple[Argument, ...]:
-        return tuple(argument for argument in self.arguments if argument.is_out)
+        return tuple([a for a in self.arguments if a.keyword_only and a.is_written])
 
     @property
     def base_name(self) -> str:

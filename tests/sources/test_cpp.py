@@ -92,7 +92,7 @@ def test_only_declarations_that_are_built_together_clash(lint):
     text += library('m.def("h() -> int");', "TORCH_LIBRARY(other, m)")
     text += library('m.def("k() -> int");', "TORCH_LIBRARY_EXPAND(CAT(NAME, _a), m)")
     text += library('m.def("k() -> int");', "TORCH_LIBRARY_EXPAND(CAT(NAME, _b), m)")
-    report = lint({"a.cpp": text, "b.cpp": library('m.def("h() -> int");')}).json
+    report = lint({"a.cpp": text, "b.cpp": library('m.def("h() -> float");')}).json
     found = [(f["op"], f["severity"], f["path"], f["line"]) for f in report["findings"]]
     assert found == [("ns::h", "error", "a.cpp", 9), ("ns::h", "warning", "b.cpp", 2)]
 

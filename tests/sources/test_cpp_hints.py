@@ -20,7 +20,7 @@ SOURCE = """
           if (rows[i] != kPadding) out[b] += table[rows[i]];
     }
 
-    void bag(Tensor out, Tensor table, Tensor rows, Tensor offsets, int64_t mode, std::string kind) {
+    void bag(Tensor out, Tensor table, Tensor rows, Tensor offsets, int64_t mode, string kind) {
       CHECK_RANK(table, 2);
       const auto bags = offsets.numel() - 1;
       TORCH_CHECK(out.size(0) == bags && table.size(-1) % 16 == 0, "bad sizes");

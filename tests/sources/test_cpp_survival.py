@@ -35,7 +35,7 @@ template <class... A> __global__ void __launch_bounds__(32) kernel(Mode mode, A.
   switch (mode) { case Mode::Sum: clear(rest...); break; default: kernel(mode, rest...); }
 }
 }}
-std::tuple<Tensor, Tensor> f(const Tensor& x, std::optional<Tensor> y, TensorList z, int64_t m = {}) {
+std::tuple<Tensor, Tensor> f(const Tensor& x, optional<Tensor> y, TensorList z, int64_t m = {}) {
   CHECK_RANK(x, 2);
   auto [a, b] = std::make_tuple(x.view({-1, 1 << 2}), y ? *y : x), c = z[0].size(x.dim() - 1) / m;
 #if A

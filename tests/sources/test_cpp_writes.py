@@ -86,7 +86,9 @@ WRITES = {
         "Params params; set(&params, q, p); run(params);",
     ),
     "class": (
-        "class Row { float* at_; public: Row(float* v) : at_{v} {} void clear() { set(0); } void set(float v) { *at_ = v; } float get() { return *at_; } };",
+        "class Row { float* at_; public: Row(float* v) : at_{v} {}"
+        " void clear() { set(0); }"
+        " void set(float v) { *at_ = v; } float get() { return *at_; } };",
         "Row to(p), from(q); from.get(); to.clear();",
     ),
     "functor": (
@@ -94,11 +96,14 @@ WRITES = {
         "queue.parallel_for(n, Fill{p});",
     ),
     "policy": (
-        "struct R { static void go(float*) {} }; struct W { static void go(float* v) { *v = 0; } }; template <class P> void g(float* v) { P::go(v); }",
+        "struct R { static void go(float*) {} };"
+        "struct W { static void go(float* v) { *v = 0; } };"
+        "template <class P> void g(float* v) { P::go(v); }",
         "g<W>(p); g<R>(q);",
     ),
     "autograd": (
-        "struct G : Function<G> { static Tensor forward(Context* c, Tensor a, Tensor b) { return a.add_(b); } };",
+        "struct G : Function<G> {"
+        " static Tensor forward(Context* c, Tensor a, Tensor b) { return a.add_(b); } };",
         "return G::apply(x, y);",
     ),
     "flag on": (

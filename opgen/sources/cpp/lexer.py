@@ -18,8 +18,9 @@ NUMBER = r"\.?\d(?:[eEpP][-+]|[\w'.])*+"
 
 # A long list of numbers, or of rows of them, is one token, so that a table costs little.
 _CELL = rf"[-+]?{NUMBER}"
-_ROW = rf"\{{(?:{_CELL}|[\s,]++|\{{(?:{_CELL}|[\s,]++)*+\}})*+\}}"
-TABLE = rf",(?:\s*+(?:{_CELL}|{_ROW})\s*+,){{32,}}+"
+_GAP = rf"\s++|{COMMENT}"
+_ROW = rf"\{{(?:{_CELL}|,|{_GAP}|\{{(?:{_CELL}|,|{_GAP})*+\}})*+\}}"
+TABLE = rf",(?:(?:{_GAP})*+(?:{_CELL}|{_ROW})(?:{_GAP})*+,){{32,}}+"
 
 _TOKEN = re.compile(
     rf"""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from functools import cache, cached_property
-from itertools import pairwise
 
 from opgen.schema.model import Schema
 from opgen.sources.cpp.program import Program
@@ -141,13 +140,7 @@ class Routine:
         )
 
     def calls(self, name: str) -> bool:
-        return name in self._called
-
-    @cached_property
-    def _called(self) -> set[str]:
-        texts = self.body.tokens.texts
-        launched = {a for a, b in pairwise(texts) if b == "<<<"} if "<<<" in texts else set()
-        return launched | {texts[at - 1] for at in self.body.tokens.ends if texts[at] == "("}
+        return name in self.body.tokens.called
 
     @cached_property
     def _by_name(self) -> dict[str, Variable]:

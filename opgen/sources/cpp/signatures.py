@@ -48,14 +48,14 @@ class Registration:
     def prototypes(self) -> Iterator[Signature | None]:
         """None stands for one that cannot be judged."""
         program, name = self.analysis.program, self.definitions[0].name
-        declared = re.compile(rf"(?<=[\w>&*\s]){re.escape(name)}\s*\(")
+        declared = re.compile(rf"{re.escape(name)}\s*\(")
         for source in program.visible(self.binding.registrar.function.source):
-            for found in declared.finditer(source.code) if name in source.code else ():
+            for found in declared.finditer(source.code):
                 end = closing(source.code, found.end() - 1, "()")
                 head = re.split("[;{}]", source.code[max(0, found.start() - 400) : found.start()])[
                     -1
                 ]
-                if re.fullmatch(r"(?!\s*return\b)[\w\s:<>,&*]*[\w>&*]\s*", head):
+                if re.fullmatch(r"(?!\s*return\b)[\w\s:<>,&*]*(?:\w\s|[>&*])\s*", head):
                     start = found.start() - len(head)
                     function = Function(name, (), source, start, found.end() - 1, end)
                     yield _signature(Routine(program, function))

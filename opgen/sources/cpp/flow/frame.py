@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 Variables = dict[str, Value]
 
+_MAX_VARIABLES = 256  # That hold the argument at one time. Each branch copies them.
 _LEAVING = frozenset({"return", "throw", "continue", "break"})
 # A PTX instruction that writes global memory, with the number of its address operand.
 _PTX_STORE = re.compile(r"\b(?:st|red|atom)\.(?![\w.:]*shared)[^\[;]{0,200}\[\s*%(\d{1,3})")
@@ -166,10 +167,9 @@ class Frame:
         self.set(name, value)
 
     def set(self, name: str, value: Value | None) -> None:
-        if value:
+        self.variables.pop(name, None)
+        if value and len(self.variables) < _MAX_VARIABLES:
             self.variables[name] = value
-        else:
-            self.variables.pop(name, None)
 
     def this(self) -> Value | None:
         """The object whose method this is, as its fields are now."""

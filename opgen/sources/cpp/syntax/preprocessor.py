@@ -9,6 +9,7 @@ from itertools import pairwise
 from opgen.sources.cpp import lexer
 from opgen.sources.text import SourceFile
 
+_MAX_NESTING = 32
 _HEADER_SUFFIXES = frozenset({".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl"})
 
 # Each choice begins with a plain character, which lets the search skip what lies between.
@@ -103,7 +104,8 @@ def _choose_branches(code: str, conditionals: list[re.Match[str]]) -> str:
             for opening, closing in pairwise(group):
                 is_dead = lexer.is_never(opening.string[opening.end("directive") : opening.end()])
                 (dropped if is_dead else live).append((opening.end(), closing.start()))
-            if len(live) > 1 and not all(_is_whole(code[start:end]) for start, end in live):
+            is_choice = len(live) > 1 and len(groups) < _MAX_NESTING
+            if is_choice and not all(_is_whole(code[start:end]) for start, end in live):
                 dropped += sorted(live, key=lambda branch: branch[0] - branch[1])[1:]
     parts, at = list[str](), 0
     for start, end in sorted(dropped):

@@ -6,7 +6,7 @@ import re
 from array import array
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 from operator import sub
 from sys import intern
 from typing import Any
@@ -84,6 +84,13 @@ class Tokens:
                 return at if is_type or following in likely else None
             at = self.ends.get(at, at) + 1
         return None
+
+    @cached_property
+    def called(self) -> set[str]:
+        """The names that are called or launched."""
+        texts = self.texts
+        launched = {a for a, b in pairwise(texts) if b == "<<<"} if "<<<" in texts else set()
+        return launched | {texts[at - 1] for at in self.ends if texts[at] == "("}
 
     @cached_property
     def mentions(self) -> list[str]:

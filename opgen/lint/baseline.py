@@ -76,12 +76,13 @@ class Baseline:
         left, new = self.findings.copy(), []
         traced = {op for rule, op, *_ in self.findings if rule == TRACED}
         for finding in report.findings:
-            left[finding.identity] -= 1
+            key = self._identity_of(finding)
+            left[key] -= 1
             # A run that is not given the kernel's file can only suspect what another has traced.
             is_known = finding.rule == SUSPECTED and finding.op_name in traced
             is_known |= any(self.findings[key] for key in _named(finding, accepted_as(finding)[1:]))
             left.subtract(_named(finding, replaced_by(finding)))
-            if left[finding.identity] < 0 and not is_known:
+            if left[key] < 0 and not is_known:
                 new.append(finding)
         notes = list(report.notes)
         gone = sum(n for (rule, op, *_), n in (+left).items() if op and reach.applied(rule, op))
@@ -93,6 +94,12 @@ class Baseline:
         known = len(report.findings) - len(new)
         report = replace(report, findings=new, notes=notes, baselined=known, excused=self.gaps)
         return replace(report, unaccepted=self._unaccepted(report))
+
+    def _identity_of(self, finding: Finding) -> Identity:
+        """A baseline has an op's bare name if its namespace was not known at the time."""
+        rule, op, *rest = own = finding.identity
+        bare = rule, op and op.rpartition("::")[2], rest[0], rest[1]
+        return bare if own not in self.findings and bare in self.findings else own
 
     def _unaccepted(self, report: Report) -> int:
         """An older baseline lists no unread declarations, which were all accepted then."""

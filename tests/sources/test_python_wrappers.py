@@ -54,6 +54,14 @@ WRAPPERS = """
     def from_text(name, signature):
         ours.define(f"{name}{signature}")
 
+    def in_library(library):
+        def decorator(function):
+            name = function.__name__.removeprefix("_").split("_impl")[0]
+            if name[0] == "_" or name.startswith("private"):
+                name = name[1:]
+            library.define(f"{name}{infer_schema(function, mutates_args=())}")
+        return decorator
+
     elsewhere = partial(direct, target=other)
 """
 FUNCTION = "def f(x: Tensor, y: Tensor) -> None: ...\n"
@@ -69,6 +77,7 @@ USES = [
     ("@declared(op_name='g', mutates_args=['y'])\n" + FUNCTION, f"ours::g{WRITES}"),
     ("@prefixed('g', mutates_args={'y'})\n" + FUNCTION, f"ours::my_g{WRITES}"),
     ("@all_written\n" + FUNCTION, "ours::f(Tensor(a0!) x, Tensor(a1!) y) -> ()"),
+    ("mine = in_library(other)\n@mine\n" + FUNCTION, f"other::f{PLAIN}"),
     (f"from_text('g', '{WRITES}')", f"ours::g{WRITES}"),
     (FUNCTION + "from .wrappers import direct as add\nadd('g', f)", f"ours::g{PLAIN}"),
 ]
@@ -201,3 +210,24 @@ def test_a_waiver_may_stand_on_the_call_or_on_the_function(lint):
 def test_recursion_ends(lint, wrapper):
     result = lint({"ops.py": f"lib = Library('ns', 'DEF')\n{wrapper}\nagain('g', again)"})
     assert result.json["notes"] == []
+
+
+def test_a_name_that_is_defined_twice_stands_for_its_latest_function(write):
+    use = f"{FUNCTION}direct('g', f)\ndef f(n: int) -> int: ...\ndirect('h', f)"
+    found = schemas(read_registry([write(package(use))]))
+    assert found == [f"ours::g{PLAIN}", "ours::h(SymInt n) -> SymInt"]
+
+
+def test_a_wrapper_that_registers_nothing_is_not_held_to_torchs_rules(lint):
+    use = "@register_custom_op('ns::f', mutates_args=['n'])\ndef f(n: int) -> int: ..."
+    assert lint({"ops.py": use}).findings[0][0] == "invalid-schema"
+    idle = "def register_custom_op(name, mutates_args): return lambda function: function\n"
+    report = lint({"ops.py": idle + use}).json
+    assert (report["findings"], len(report["unread"])) == ([], 1)
+
+
+def test_a_baseline_from_before_the_namespace_was_known_still_holds(lint, tmp_path):
+    use = f"from pkg.wrappers import ours\nours.define('g{PLAIN}')"
+    lint({"ops.py": use}, baseline=tmp_path / "old.json", update_baseline=True)
+    report = lint(package(""), baseline=tmp_path / "old.json").json
+    assert (report["ops"][0]["op"], report["findings"], report["baselined"]) == ("ours::g", [], 1)

@@ -2,7 +2,6 @@
 
 import ast
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -58,7 +57,7 @@ class Declarations:
         literal = found.schema
         if isinstance(literal, Inferred):
             found = found._replace(function=literal.function, mutates_args=literal.mutates_args)
-            literal = self._infer(literal, statement)
+            literal = self._infer(literal, statement, found.reaches_torch)
         if not isinstance(literal, Literal):
             return False
         namespace = found.library.namespace if isinstance(found.library, Library) else ""
@@ -94,36 +93,28 @@ class Declarations:
             name = name if "::" in name else qualified(namespace or self.namespace, name)
             self.contents.python_kernels.append(PythonKernel(name, *function))
 
-    def _infer(self, schema: Inferred, statement: Statement) -> Literal | None:
+    def _infer(self, schema: Inferred, statement: Statement, reaches_torch: bool) -> Literal | None:
         if not (found := function_of(schema.function)):
             return None
         (scope, function), name = found, schema.name
         if name is None:
             name = name_of(scope.module.file, function)
             name = name if name.file is self.contents.file else placed(name.value, statement.span)
-        if isinstance(name, Literal) and name.value:
-            with suppress(UnknownHintError):
-                written = self._written(schema.mutates_args, scope, function, name)
-                return inferred_schema(name, function, scope, written, _tags(schema.tags))
-        return None
-
-    def _written(
-        self, mutates_args: Value, scope: Scope, function: Function, op: Literal
-    ) -> list[str] | None:
-        if isinstance(mutates_args, Literal) and mutates_args.value == "unknown":
+        if not (isinstance(name, Literal) and name.value):
             return None
-        items = Items() if mutates_args is None else mutates_args
-        if not isinstance(items, Items):
-            raise UnknownHintError
-        names = [name for name in items.values if isinstance(name, Literal)]
-        if len(names) < len(items.values):
-            raise UnknownHintError
-        for name in names:
-            if objection := why_not_written(name.value, function, scope):
-                message = f"mutates_args names `{name.value}`, which {objection}"
-                problem = Problem("invalid-schema", message, name.span(), op.value)
-                self.contents.problems.append(problem)
-        return [name.value for name in names]
+        try:
+            written = _written(schema.mutates_args)
+            for each in written or ():
+                if objection := why_not_written(each.value, function, scope):
+                    if not reaches_torch:
+                        return None
+                    message = f"mutates_args names `{each.value}`, which {objection}"
+                    problem = Problem("invalid-schema", message, each.span(), name.value)
+                    self.contents.problems.append(problem)
+            names = None if written is None else [each.value for each in written]
+            return inferred_schema(name, function, scope, names, _tags(schema.tags))
+        except UnknownHintError:
+            return None
 
     def _decorator(
         self, found: Registration, literal: Literal, statement: Statement, keyword: str
@@ -159,6 +150,19 @@ class Declarations:
             line = text[self.contents.file.line_start(found.start()) : found.start()]
             names.update(re.findall(r"(\w+)\.$", line[-200:]), re.findall(r"\w+", found[1] or ""))
         return names
+
+
+def _written(mutates_args: Value) -> list[Literal] | None:
+    """The names of the written arguments, or None for all of them."""
+    if isinstance(mutates_args, Literal) and mutates_args.value == "unknown":
+        return None
+    items = Items() if mutates_args is None else mutates_args
+    if not isinstance(items, Items):
+        raise UnknownHintError
+    names = [name for name in items.values if isinstance(name, Literal)]
+    if len(names) < len(items.values):
+        raise UnknownHintError
+    return names
 
 
 def _is_spelt(literal: Literal, prefix: str) -> bool:

@@ -21,6 +21,7 @@ from opgen.sources.python.values import (
     added,
     either,
     formatted,
+    sliced,
     truth,
 )
 from opgen.sources.text import Literal, Span
@@ -66,6 +67,8 @@ class Evaluator:
             case ast.Tuple(items) | ast.List(items) | ast.Set(items):
                 values = tuple(self.evaluate(item, frame) for item in items)
                 return Items(values, frame.scope.span(node))
+            case ast.Subscript(owner, index):
+                return self._subscript(self.evaluate(owner, frame), index)
             case ast.Dict([]):
                 return Items((), frame.scope.span(node))
             case ast.BinOp(left, ast.Add(), right):
@@ -84,6 +87,10 @@ class Evaluator:
                 value = self.evaluate(left, frame)
                 if not isinstance(value, Unknown | External):
                     return (value is None) == isinstance(operator, ast.Is)
+            case ast.Compare(left, [ast.Eq() | ast.NotEq() as comparison], [right]):
+                one, other = self.evaluate(left, frame), self.evaluate(right, frame)
+                if isinstance(one, Literal) and isinstance(other, Literal):
+                    return (one.value == other.value) == isinstance(comparison, ast.Eq)
         return UNKNOWN
 
     def arguments(self, call: ast.Call, frame: Frame) -> Arguments:
@@ -125,6 +132,18 @@ class Evaluator:
                 return placed(owner.namespace, self.anchor)
         if node.attr in _LIBRARY_METHODS:
             return Method(owner, node.attr, dotted(node.value))
+        return UNKNOWN
+
+    def _subscript(self, owner: Value, index: ast.expr) -> Value:
+        match owner, index:
+            case Literal(), ast.Slice(ast.Constant(int() as start), None, None):
+                return sliced(owner, min(start, len(owner.value)))
+            case Literal(), ast.Constant(int() as at) if at < len(owner.value):
+                return sliced(owner, at, at + 1)
+            case Items(values), ast.Constant(int() as at) if at < len(values):
+                return values[at]
+            case Items(values), ast.UnaryOp(ast.USub(), ast.Constant(1)) if values:
+                return values[-1]
         return UNKNOWN
 
     def _boolean(self, node: ast.BoolOp, frame: Frame) -> Value:
@@ -176,12 +195,15 @@ class Evaluator:
         return value
 
     def _meant(self, meanings: list[Meaning], frame: Frame) -> Value:
-        """A name may be bound to a stand-in as well, for when torch is old or absent."""
+        """Choose among a name's bindings: torch's own over a stand-in, and the latest function."""
         # In `f = register(f)`, the argument is the earlier `f`.
         others = (m for m in meanings if isinstance(m, str) or m.node not in self.pending)
         values = [self._defined(meaning, frame) for meaning in others]
         if real := [v for v in values if is_torch_function(v) or isinstance(v, Library)]:
             values = real
+        elif len(functions := [v for v in values if isinstance(v, Closure)]) > 1:
+            above = [v for v in functions if v.scope.span(v.node).start < self.anchor.start]
+            return (above or functions)[-1]
         result = values[0] if values else UNKNOWN
         for value in values[1:]:
             result = either(result, value)

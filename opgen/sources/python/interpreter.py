@@ -8,6 +8,7 @@ from opgen.sources.python.evaluator import Evaluator
 from opgen.sources.python.registrations import TORCH_FUNCTIONS, Registrations, is_by_parameters
 from opgen.sources.python.syntax import Function, callee_name, last_name, parameters
 from opgen.sources.python.values import (
+    STRING_METHODS,
     UNKNOWN,
     Arguments,
     Closure,
@@ -21,6 +22,7 @@ from opgen.sources.python.values import (
     Partial,
     Value,
     either,
+    string_method,
     truth,
 )
 from opgen.sources.text import Span
@@ -28,6 +30,7 @@ from opgen.sources.wrappers import Wrapper
 
 _MAX_DEPTH = 12
 _COLLECTIONS = ("list", "tuple", "set", "frozenset", "sorted")
+_FOLLOWED = frozenset({*TORCH_FUNCTIONS, *_COLLECTIONS, "partial", "wraps"})
 
 
 @dataclass
@@ -64,6 +67,11 @@ class Interpreter(Evaluator):
         return value
 
     def call(self, node: ast.Call, frame: Frame) -> Value:
+        if isinstance(node.func, ast.Attribute) and node.func.attr in STRING_METHODS:
+            text, given = self.evaluate(node.func.value, frame), self.arguments(node, frame)
+            return (
+                UNKNOWN if node.keywords else string_method(text, node.func.attr, given.positional)
+            )
         if not self._may_matter(node, frame):
             return UNKNOWN
         if frame.is_wrapper:
@@ -82,7 +90,7 @@ class Interpreter(Evaluator):
         is_torchs = isinstance(callee, External) and name in TORCH_FUNCTIONS
         is_followed = is_torchs or len(self.made.ops) > before or is_callable(result)
         if not is_followed and is_by_parameters(name, arguments):
-            return self.made.call_wrapper(Wrapper(name), arguments)
+            return self.made.call_wrapper(Wrapper(name), arguments, isinstance(callee, Closure))
         return result
 
     def apply(self, callee: Value, arguments: Arguments) -> Value:
@@ -108,7 +116,7 @@ class Interpreter(Evaluator):
     def _may_matter(self, node: ast.Call, frame: Frame) -> bool:
         """Following any other call would parse half of the project."""
         name = callee_name(node)
-        if name in self.names or name in (*TORCH_FUNCTIONS, *_COLLECTIONS, "partial", "wraps"):
+        if name in self.names or name in self.wrappers.names or name in _FOLLOWED:
             return True
         if isinstance(node.func, ast.Attribute) and isinstance(node.func.value, ast.Name):
             receiver = frame.variables.get(node.func.value.id)

@@ -18,17 +18,17 @@ from opgen.sources.python.values import (
     Library,
     Value,
 )
-from opgen.sources.text import SourceFile, Span
+from opgen.sources.text import SourceFile
 from opgen.sources.wrappers import Wrapper
 
-# A file is parsed only if it has one of these words, in this setting, or a wrapper's name.
+# A file is parsed only if it has a wrapper's name, or one of these words and its pattern.
 _SIGNS = {
     "define": re.compile(r"define(?:\s*\(| as )"),
     "mutates_args": re.compile("mutates_args"),
     "op_func": re.compile(r"op_func\s*="),
     "register_custom_op": re.compile(r"register_custom_op\b"),
     "impl(": re.compile(r"impl\((?<=[.@]impl\()"),
-    "register_kernel(": re.compile(r"register_kernel\((?<=\.register_kernel\()"),
+    "torch.library": re.compile(r"register_kernel\(|impl\((?<!\wimpl\()"),
 }
 _WORDS = frozenset({*REGISTRARS, *LIBRARIES, "mutates_args", "op_func"})
 _MAX_WRAPPER_DEPTH = 6
@@ -72,6 +72,7 @@ class _Reader:
         text = module.file.text
         self.names = {*REGISTRARS, *(name for name in wrappers.names if name in text)}
         self.libraries: dict[str, Library] = {}
+        self.aliases: set[ast.expr] = set()
         self.exported: set[str] = set()
         self.unread: list[Statement] = []
 
@@ -105,6 +106,7 @@ class _Reader:
                     self.names |= {a.asname for a in aliases if a.asname and self._is_known(a.name)}
                 case ast.Assign([ast.Name(name)], value) if self._is_alias(value, scope):
                     self.names.add(name)
+                    self.aliases.add(value)
                     self.exported |= set() if scope.parent else {name}
 
     def _is_known(self, name: str) -> bool:
@@ -115,6 +117,11 @@ class _Reader:
             return self._is_alias(value.body, scope) or self._is_alias(value.orelse, scope)
         if isinstance(value, ast.Call) and last_name(value.func) == "partial" and value.args:
             return self._is_known(last_name(value.args[0])) or may_register(value)
+        if isinstance(value, ast.Call) and self._may_register(value):  # It may give a decorator.
+            interpreter = self._interpreter(value, scope)
+            return (
+                is_callable(interpreter.evaluate(value, Frame(scope))) and not interpreter.made.ops
+            )
         return last_name(value) != "impl" and self._is_known(last_name(value))
 
     def _walk(self) -> Iterator[tuple[ast.AST, Scope, str]]:
@@ -163,28 +170,29 @@ class _Reader:
                 | ast.withitem(value, target)
             ) if isinstance(value, ast.Call) and dotted(target):
                 if callee_name(value) in (*LIBRARIES, *self.names - set(REGISTRARS)):
-                    library = self._interpreter(scope.span(value)).evaluate(value, Frame(scope))
+                    library = self._interpreter(value, scope).evaluate(value, Frame(scope))
                     if isinstance(library, Library):
                         self.libraries[dotted(target)] = library
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 for decorator in filter(self._may_register, node.decorator_list):
                     self._read(Statement(decorator, scope, block, node))
-            case ast.Call() if self._may_register(node):
+            case ast.Call() if self._may_register(node) and node not in self.aliases:
                 self._read(Statement(node, scope, block))
 
-    def _interpreter(self, anchor: Span) -> Interpreter:
-        return Interpreter(anchor, self.libraries, self.wrappers, self.names | self.wrappers.names)
-
-    def _read(self, statement: Statement) -> None:
-        node, scope, _, decorated = statement
+    def _interpreter(self, node: ast.expr, scope: Scope) -> Interpreter:
         callee = node
         while isinstance(callee, ast.Call):
             callee = callee.func
-        interpreter = self._interpreter(scope.span(callee))
+        interpreter = Interpreter(scope.span(callee), self.libraries, self.wrappers, self.names)
         interpreter.pending.add(node)
+        return interpreter
+
+    def _read(self, statement: Statement) -> None:
+        node, scope, _, decorated = statement
+        interpreter = self._interpreter(node, scope)
         result = interpreter.evaluate(node, Frame(scope))
         function: Value = Closure(scope, decorated) if decorated else UNKNOWN
-        if decorated and node is callee:
+        if decorated and not isinstance(node, ast.Call):
             interpreter.apply_named(last_name(node), result, Arguments([function]))
         elif is_callable(result) and not interpreter.made.ops:
             interpreter.apply(result, Arguments([function]))

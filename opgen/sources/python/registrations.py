@@ -34,7 +34,8 @@ class Registration(NamedTuple):
     """An op's schema, as far as it is known, and the library that it goes to.
 
     `owner` is that library as it is written. `is_sure` is false where the receiver of `define` is
-    not known to be a library, and its argument is not known at all.
+    not known to be a library, and its argument is not known at all. `reaches_torch` is false where
+    torch may never see the schema, so that what it would refuse is no error.
     """
 
     schema: Value
@@ -44,6 +45,7 @@ class Registration(NamedTuple):
     function: Value = None
     mutates_args: Value = UNKNOWN
     is_sure: bool = True
+    reaches_torch: bool = True
 
     @property
     def name(self) -> str:
@@ -95,8 +97,11 @@ class Registrations:
                 return self._impl(arguments)
         return UNKNOWN
 
-    def call_wrapper(self, wrapper: Wrapper, arguments: Arguments) -> Value:
-        """Read a wrapper by its parameters alone. Without a function, it is a decorator."""
+    def call_wrapper(self, wrapper: Wrapper, arguments: Arguments, is_idle: bool = False) -> Value:
+        """Read a wrapper by its parameters alone. Without a function, it is a decorator.
+
+        `is_idle` says that its source was followed, and was not seen to register anything.
+        """
 
         def part(where: str | int, kind: type, usual: tuple[str, ...]) -> Value:
             if where != "":
@@ -108,7 +113,9 @@ class Registrations:
 
         def finish(made: Registrations, function: Value) -> Value:
             keywords = {**arguments.keywords, "mutates_args": mutates_args}
+            function = function or UNKNOWN
             made._custom_op(Arguments([name], keywords), function, library)
+            made.ops[-1] = made.ops[-1]._replace(reaches_torch=not is_idle)
             return function
 
         name = part(wrapper.name, Literal, _NAME_KEYWORDS)

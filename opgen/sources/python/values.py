@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 
 # Twice the longest schema. It ends a string that doubles at each step.
 _MAX_STRING_LENGTH = 2**16
+STRING_METHODS = frozenset(
+    {"endswith", "partition", "rpartition", "split", "startswith"}
+    | {"lstrip", "removeprefix", "removesuffix", "rstrip", "strip"}
+)
 
 
 class Unknown(Enum):
@@ -183,6 +187,25 @@ def added(left: Value, right: Value) -> Value:
 def sliced(literal: Literal, start: int, end: int | None = None) -> Literal:
     end = len(literal.value) if end is None else end
     return Literal(literal.file, literal.value[start:end], literal.offsets[start : end + 1])
+
+
+def string_method(text: Value, name: str, arguments: Sequence[Value]) -> Value:
+    """Apply one of the methods with which wrappers cut a name out of a string."""
+    given = [each.value if isinstance(each, Literal) else each for each in arguments]
+    if not isinstance(text, Literal) or UNKNOWN in given:
+        return UNKNOWN
+    try:
+        result = getattr(text.value, name)(*given)
+    except (TypeError, ValueError):
+        return UNKNOWN
+    if isinstance(result, bool):
+        return result
+    pieces, at = [], 0
+    for piece in [result] if isinstance(result, str) else result:
+        start = text.value.index(piece, at)
+        at = start + len(piece)
+        pieces.append(sliced(text, start, at))
+    return pieces[0] if isinstance(result, str) else Items(tuple(pieces))
 
 
 def formatted(pieces: Sequence[tuple[Literal, bool]], fields: Sequence[Value]) -> Value:

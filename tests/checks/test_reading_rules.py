@@ -211,3 +211,17 @@ def test_overloads_of_one_name_are_not_each_compared_with_all(lint, monkeypatch)
         assert len(lint("".join(map(entry.format, range(overloads)))).findings) == overloads
         counts.append(len(reads))
     assert counts[1] <= 11 * counts[0]
+
+
+def test_builds_may_each_declare_an_op_and_are_reported_where_they_disagree(lint):
+    schemas = {
+        "a_cuda.cc": "f(Tensor(a!) x, int n=1) -> ()",
+        "b_rocm.cc": "f(Tensor! x,int n = 1)->()",
+        "c_musa.cc": "f(Tensor! x, int n=2) -> ()",
+        "d_xpu.cc": "f(Tensor! x, int n=2) -> ()",
+    }
+    block = 'TORCH_LIBRARY(ns, m) { m.def("%s"); }'
+    result = lint({name: block % schema for name, schema in schemas.items()})
+    (found,) = result.json["findings"]
+    assert (found["rule"], found["severity"]) == ("duplicate-op", "warning")
+    assert found["path"] == "c_musa.cc" and found["message"].endswith("at a_cuda.cc:1")

@@ -36,7 +36,7 @@ def test_the_path_is_in_every_format(lint):
     finding = lint(FILES).json["findings"][0]
     assert (finding["severity"], finding["path"], finding["line"]) == ("warning", "ops.cpp", 2)
     assert [(step["line"], step["message"]) for step in finding["trace"]] == PATH
-    assert f"= clear.cu:2:19: {PATH[-1][1]}\n" in lint(format="text").out
+    assert f"= clear.cu:2:3: {PATH[-1][1]}\n" in lint(format="text").out
     (flow,) = lint(format="sarif").json["runs"][0]["results"][0]["codeFlows"]
     steps = [step["location"] for step in flow["threadFlows"][0]["locations"]]
     lines = [step["physicalLocation"]["region"]["startLine"] for step in steps]

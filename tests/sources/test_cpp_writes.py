@@ -44,6 +44,7 @@ WRITES = {
     "ptx": ("", 'asm volatile("st.global.f32 [%1], %0;" :: "f"(*q), "l"(p));'),
     "cute": ("", "auto g = make_tensor(make_gmem_ptr(p), l); copy(c, s, t.partition_D(g));"),
     "cutlass": ("", "typename G::Arguments a{mode, shape, {q, s}, {{}, q, s, p, s}};"),
+    "cutlass 2": ("", "using A = typename Gemm::Arguments; A a{size, {q, n}, {q, n}, {}, {p, n}};"),
     "either": ("", "float* r = nullptr; if (n) r = p; else r = buffer; r[0] = 0;"),
     "next turn": ("", "float* r = buffer; while (n--) { *r = 0; r = p; }"),
     "case": ("", "float* r; switch (n) { case 0: r = p; break; default: r = buffer; } *r = 0;"),
@@ -80,6 +81,9 @@ WRITES = {
     ),
     "aggregate": (PARAMS, "Params params{q, p, 1}; run(params);"),
     "designated": (PARAMS, "run(Params{.in = q, .out = p});"),
+    "same name": (PARAMS, "auto out = x; run(Params{.out = out.data_ptr<float>()});"),
+    "assigned": (PARAMS, "Params params; params = {q, p}; run(params);"),
+    "local prototype": ("void g(float* v) { *v = 0; }", "extern void g(float* v); g(p);"),
     "braces": (PARAMS, "run({q, p});"),
     "filled": (
         PARAMS + "void set(Params* s, float* a, float* b) { s->in = a; s->out = b; }",
@@ -98,7 +102,7 @@ WRITES = {
     "policy": (
         "struct R { static void go(float*) {} };"
         "struct W { static void go(float* v) { *v = 0; } };"
-        "template <class P> void g(float* v) { P::go(v); }",
+        "template <typename P> void g(float* v) { P::go(v); }",
         "g<W>(p); g<R>(q);",
     ),
     "autograd": (
@@ -124,6 +128,8 @@ LOOKALIKES = {
     "comment": ("", '// p[0] = 0;\n/* x.zero_(); */ puts("p[0] = 0; }");\n#if 0\n*p = 0;\n#endif'),
     "source of a copy": ("", "std::memcpy(buffer, p, 4); std::copy(p, p + n, buffer);"),
     "unknown function": ("", "mystery(p, x);"),
+    "unread library": ("", "other::copy(buffer, p); gemm_out(x, y);"),
+    "other arguments": ("", "typename Mainloop::Arguments a{q, n, q, n, p, n};"),
     "shared memory": ("", 'asm("st.shared.f32 [%0], %1;" :: "l"(p), "f"(v));'),
     "other field": (PARAMS, "Params params{p, buffer, 1}; run(params);"),
     "arity": ("void g(float* v) { *v = 0; } void g(float* v, int n) {}", "g(p, 1);"),

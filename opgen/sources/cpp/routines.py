@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from dataclasses import replace
 from functools import cache, cached_property
 
 from opgen.schema.model import Schema
@@ -61,7 +62,8 @@ class Routine:
         ]
         for at in reversed(keywords):
             if end := tokens.template_end(at + 1, self.head.stop, is_type=True):
-                return parse_parameters(Fragment(tokens, at + 2, end))
+                listed = parse_parameters(Fragment(tokens, at + 2, end))
+                return [replace(each, name=each.name or each.type.name) for each in listed]
         return []
 
     @cached_property
@@ -159,8 +161,9 @@ class Routine:
                 while start > lowest and tokens.texts[start - 1] not in (";", "{", "}", "(", ")"):
                     start -= 1
                 declared = parse_declaration(Fragment(tokens, start, self.statement_end(at)))
-                if declared and declared.variables and declared.variables[0].name == name:
-                    return declared.variables[0]
+                first = declared.variables[0] if declared and declared.variables else None
+                if first and first.name == name and tokens.texts[start] != "extern":
+                    return first
         return None
 
     def _assigned(self, name: str) -> list[Fragment]:

@@ -1,5 +1,6 @@
 """Traces the tensor arguments of an op through its C++ kernels, each to a write."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from opgen.schema.model import Argument
@@ -9,7 +10,7 @@ from opgen.sources.cpp.flow.values import ITEMS, Kind, Trail, Value, record
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
-from opgen.sources.text import LINE_END, Span
+from opgen.sources.text import Span
 from opgen.sources.trace import Step, TracedWrite
 
 _MAX_QUOTED = 80
@@ -62,10 +63,11 @@ def kernel_writes(
 
 
 def _line(span: Span) -> str:
-    """The line of the span. Of a long one, it is the part in the span's own braces."""
-    text, start = span.file.text, span.file.line_start(span.start)
-    if span.start - start > _MAX_QUOTED // 2:
-        start = max(start, span.start - _MAX_QUOTED * 2)
-        start = max(start, *(text.rfind(mark, start, span.start) + 1 for mark in "{}"))
-    line = " ".join(LINE_END.split(text[start : span.start + _MAX_QUOTED * 2])[0].split())
+    """The code from the span's line to the end of its statement, on one short line."""
+    text = span.file.text
+    start = max(span.file.line_start(span.start), span.start - _MAX_QUOTED)
+    if span.start - start > _MAX_QUOTED // 3 and re.search(r"[;)]", text[start : span.start]):
+        start = span.start
+    rest = re.match(r"[^;{]*(?:\{[^;\n]*)?;?", text[span.start : span.start + 4 * _MAX_QUOTED])
+    line = " ".join((text[start : span.start] + (rest[0] if rest else "")).split())
     return line if len(line) <= _MAX_QUOTED else f"{line[: _MAX_QUOTED - 3]}..."

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from opgen.sources.cpp import outside
 from opgen.sources.cpp.flow import library
-from opgen.sources.cpp.flow.objects import constructed
+from opgen.sources.cpp.flow.objects import braced, constructed
 from opgen.sources.cpp.flow.passing import Site, apply, site_of
 from opgen.sources.cpp.flow.values import (
     ITEMS,
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 def call(frame: Frame, node: nodes.Call) -> Value | None:
     callee = expression(node.callee)
+    if isinstance(callee, nodes.Name) and node.arguments and node.arguments[0].first == ".":
+        return braced(frame, node.arguments, frame.class_named(callee.name))
     this = frame.value(callee.owner if isinstance(callee, nodes.Member) else callee)
     has_message = isinstance(callee, nodes.Name) and callee.name.startswith("TORCH_CHECK")
     site = site_of(frame, node.arguments[:1] if has_message else node.arguments, node.place)
@@ -63,9 +65,13 @@ def _named(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
     if name == "apply" and scope and count:  # An autograd function: `forward` takes a context too.
         site = Site([site.arguments[0], *site.arguments], [None, *site.values], site.place)
         return apply(frame, lookup.functions("forward", scope, function, count + 1), site)
+    if name[:1].isupper():
+        struct = nodes.Type(name, scope="".join(callee.scope[-1:]))
+        library.hand_over(frame, struct, site.values, site.place)
     if not is_outside and (owner := frame.class_named(name)):
         return constructed(frame, owner, site)
     if scope and not is_outside and scope[-1] not in lookup.program.classes:
+        library.write_as_method(frame, name, site.values, site.place)
         _of_any_class(frame, name, site)
     return _outside(frame, callee, site)
 

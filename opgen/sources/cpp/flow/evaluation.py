@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 from opgen.sources.cpp import outside
 from opgen.sources.cpp.flow.calls import operators
 from opgen.sources.cpp.flow.constants import constant
+from opgen.sources.cpp.flow.library import hand_over
 from opgen.sources.cpp.flow.objects import braced
-from opgen.sources.cpp.flow.passing import Site, apply
+from opgen.sources.cpp.flow.passing import Site, apply, as_struct
 from opgen.sources.cpp.flow.values import (
     ITEMS,
     RESULT,
@@ -100,6 +101,10 @@ def _assign(frame: Frame, node: nodes.Assignment) -> Value | None:
         frame.write([target], node.place, Kind.TENSOR, Kind.VIEW)
         return target
     value = None if value and value.kind is Kind.ELEMENT else value
+    match value and (expression(node.target), expression(node.value)):
+        case nodes.Name(name), nodes.Braces() if value and (local := frame.routine.local(name)):
+            hand_over(frame, local.type, value.items(), node.place)
+            value = as_struct(frame, value, frame.class_named(local.type.name))
     if value or target:
         store(
             frame,

@@ -15,8 +15,9 @@ from opgen.sources.cpp.flow.values import (
     record,
     with_field,
 )
-from opgen.sources.cpp.outside import is_a, written
+from opgen.sources.cpp.outside import NAMESPACES, is_a, written
 from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.declarations import parse_type
 
 if TYPE_CHECKING:
     from opgen.sources.cpp.flow.frame import Frame
@@ -26,10 +27,12 @@ Values = Sequence[Value | None]
 
 def function(frame: Frame, callee: nodes.Name, values: Values, place: int) -> Value | None:
     name, first = callee.name, values[0] if values else None
-    frame.write(written("pointer_writers", name, values), place, Kind.POINTER)
-    frame.write(written("element_writers", name, values), place, Kind.ELEMENT)
-    hand_over(frame, name, values, place)
-    _write_tensors(frame, name, written("tensor_writers", name, values), place)
+    is_known = not NAMESPACES.isdisjoint(callee.scope[:1])
+    if is_known or not callee.scope:  # Another library may mean something else by `copy`.
+        frame.write(written("pointer_writers", name, values), place, Kind.POINTER)
+        frame.write(written("element_writers", name, values), place, Kind.ELEMENT)
+    if is_known:
+        _write_tensors(frame, name, written("tensor_writers", name, values), place)
     if is_a("functions", "tuple", name):
         is_copy = len(values) == 1 and first and first.kind is Kind.RECORD
         return first if is_copy else numbered(values)
@@ -48,19 +51,28 @@ def function(frame: Frame, callee: nodes.Name, values: Values, place: int) -> Va
     return _of_tensor(first, callee) if first.is_tensor and callee.scope else None
 
 
-def hand_over(frame: Frame, struct: str, values: Values, place: int) -> None:
+def hand_over(frame: Frame, type_: nodes.Type, values: Values, place: int) -> None:
     """A pointer that becomes the destination in CUTLASS's arguments counts as written there."""
-    for destination in filter(None, written("destinations", struct, values)):
-        frame.write(destination.leaves(), place, Kind.POINTER)
+    if not type_.scope and len(aliased := frame.routine.assigned(type_.name)) == 1:
+        type_ = parse_type(aliased[0])
+    struct = f"{type_.scope}::{type_.name}/{len(values)}"
+    destinations = written("destinations", struct, values)
     for epilogue in filter(None, written("epilogues", struct, values)):
-        hand_over(frame, "EpilogueArguments", epilogue.items(), place)
+        items = epilogue.items()
+        destinations += written("destinations", f"::EpilogueArguments/{len(items)}", items)
+    for destination in filter(None, destinations):
+        frame.write(destination.leaves(), place, Kind.POINTER)
+
+
+def write_as_method(frame: Frame, name: str, values: Values, place: int) -> None:
+    frame.write(written("method_writers", name, values), place, Kind.POINTER)
 
 
 def method(
     frame: Frame, callee: nodes.Member, this: Value | None, values: Values, place: int
 ) -> Value | None:
     name = callee.name.name
-    frame.write(written("method_writers", name, values), place, Kind.POINTER)
+    write_as_method(frame, name, values, place)
     if name.endswith("output"):
         _write_tensors(frame, name, written("tensor_writers", name, values), place)
     if (

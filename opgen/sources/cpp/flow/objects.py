@@ -19,16 +19,16 @@ def initialized(
     frame: Frame, type_: nodes.Type, arguments: list[Fragment], place: int
 ) -> Value | None:
     """The value of a variable or a member that is given arguments in brackets."""
+    if arguments and arguments[0].first == ".":
+        return braced(frame, arguments, frame.class_named(type_.name))
     site = site_of(frame, arguments, place)
     if not any(site.values):
         return None
     if type_.is_pointer or type_.is_reference or type_.name == "auto" or "Accessor" in type_.name:
         return site.values[0]
-    library.hand_over(frame, type_.name, site.values, place)
+    library.hand_over(frame, type_, site.values, place)
     if owner := frame.class_named(type_.name):
         return constructed(frame, owner, site)
-    if arguments[0].first == ".":
-        return braced(frame, arguments, type_.name)
     made = library.function(frame, nodes.Name(type_.name, (), None, place), site.values, place)
     return made or numbered(site.values, type_.name)
 
@@ -40,8 +40,6 @@ def constructed(frame: Frame, owner: str, site: Site) -> Value | None:
         return first
     if constructors := frame.lookup.methods(owner, owner, frame.routine.function, count):
         return apply(frame, constructors, site)
-    if site.arguments and site.arguments[0].first == ".":
-        return braced(frame, site.arguments, owner)
     return as_struct(frame, numbered(site.values), owner)
 
 

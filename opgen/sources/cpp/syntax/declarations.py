@@ -19,7 +19,7 @@ _NOT_TYPES = frozenset(
 
 
 def parse_type(fragment: Fragment) -> Type:
-    tokens, name, arguments = fragment.tokens, "", None
+    tokens, name, scope, arguments = fragment.tokens, "", "", None
     words = []
     for at in fragment.outermost(is_type=True):
         text = tokens.texts[at]
@@ -28,9 +28,9 @@ def parse_type(fragment: Fragment) -> Type:
             end = tokens.template_end(at, fragment.stop, is_type=True)
             arguments = Fragment(tokens, at + 1, end or at)
         elif is_name(text) and text not in _QUALIFIERS and "*" not in words:
-            name, arguments = text, None
+            name, scope, arguments = text, name if words[-2:] == ["::", text] else "", None
     is_const = "const" in words or "constexpr" in words
-    return Type(name, arguments, is_const, "*" in words, "&" in words or "&&" in words)
+    return Type(name, arguments, is_const, "*" in words, "&" in words or "&&" in words, scope)
 
 
 def parse_parameters(fragment: Fragment) -> list[Variable]:

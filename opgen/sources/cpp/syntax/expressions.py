@@ -46,6 +46,7 @@ class _Parser:
         return items[0] if len(items) == 1 else nodes.Series(items)
 
     def binary(self, lowest: int, depth: int) -> Expression:
+        place = self.tokens.places[min(self.at, self.stop)]
         left = self.unary(depth)
         while depth < _MAX_DEPTH:
             operator = self.peek()
@@ -53,7 +54,6 @@ class _Parser:
             level = _PRECEDENCE.get(">>" if is_shift else operator, -1)
             if level < lowest:
                 break
-            place = self.tokens.places[self.at]
             self.at += 1 + is_shift
             if operator == "?":
                 chosen = self.binary(0, depth + 1)

@@ -12,13 +12,17 @@ from opgen.sources.cpp.syntax.tokens import Fragment
 
 
 class Type(NamedTuple):
-    """A declared type. `name` is its last word outside template arguments, as in `optional`."""
+    """A declared type. `name` is its last word outside template arguments, as in `optional`.
+
+    `scope` is the namespace or class before that word.
+    """
 
     name: str
     arguments: Fragment | None = None
     is_const: bool = False
     is_pointer: bool = False
     is_reference: bool = False
+    scope: str = ""
 
 
 @dataclass(slots=True, eq=False)

@@ -334,7 +334,7 @@ def writes_its_own_copy(x: Tensor) -> Tensor:
     return x.contiguous().clone().sub_(1)
 
 
-@sound(fake=torch.empty_like)
+@fault("uninitialized-result", fake=torch.empty_like)
 def leaves_result_uninitialised(x: Tensor) -> Tensor:
     return torch.empty_like(x)
 

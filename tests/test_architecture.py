@@ -13,24 +13,32 @@ PACKAGE = Path(opgen.__file__).parent
 
 # A part may import those in its own row and in earlier rows.
 LAYERS = [
-    {"errors", "runtime", "writing"},
+    {"errors", "writing", "dtypes", "runtime"},
     {"schema"},
-    {"sources"},
+    {"effects", "sources"},
     {"codegen", "templates"},
-    {"backends", "targets"},
-    {"probe"},
+    {"inputs"},
+    {"backends"},
+    {"targets"},
+    {"repro"},
+    {"detectors"},
+    {"executor"},
+    {"fuzz"},
     {"checks"},
     {"fix", "report"},
     {"lint"},
     {"watching", "pytest_plugin"},
     {"cli", "__init__", "__main__"},
 ]
+# Released reproducers import this module, which only passes a name on.
+KEPT_FOR_REPRODUCERS = PACKAGE / "backends/library.py"
+ENGINE = ("inputs", "detectors", "executor", "fuzz")
 RANKS = {part: rank for rank, row in enumerate(LAYERS) for part in row}
 
 
 def imports():
     """The part of opgen that imports, and the module that it imports."""
-    for path in PACKAGE.rglob("*.py"):
+    for path in set(PACKAGE.rglob("*.py")) - {KEPT_FOR_REPRODUCERS}:
         part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
@@ -48,6 +56,11 @@ def inner_imports():
 
 def test_a_layer_imports_only_those_above_it():
     assert {(part, other) for part, other in inner_imports() if RANKS[other] > RANKS[part]} == set()
+
+
+def test_inputs_are_pure():
+    outside = {module.split(".")[0] for part, module in imports() if part == "inputs"}
+    assert outside.isdisjoint({"torch", "cupy", "os", "subprocess", "multiprocessing"})
 
 
 def test_the_runtime_stands_apart():
@@ -73,8 +86,8 @@ def test_no_op_is_named_in_the_search(native_functions):
     """Single words such as `sum` and `size` are also modes and argument names."""
     declared = set(re.findall(r"^- func: (\w+)", native_functions.read_text(), re.MULTILINE))
     compound = {name for name in declared if "_" in name.strip("_")}
-    strings = {str(tomllib.loads((PACKAGE / "probe/hints.toml").read_text()))}
-    for path in (PACKAGE / "probe").glob("*.py"):
+    strings = {str(tomllib.loads((PACKAGE / "inputs/hints.toml").read_text()))}
+    for path in (path for part in ENGINE for path in (PACKAGE / part).rglob("*.py")):
         constants = (
             n for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.Constant)
         )

@@ -1,4 +1,4 @@
-"""What the probe needs from an array library."""
+"""What the engine needs from an array library."""
 
 from __future__ import annotations
 
@@ -6,23 +6,21 @@ import ctypes
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from opgen.schema.model import Schema
-from opgen.targets.binding import Callee
+from opgen.backends.dialects import Dialect
+from opgen.inputs.strides import Shape
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-Shape = tuple[int, ...]
 Arguments = Sequence[Any]
 Keywords = Mapping[str, Any]
 # An identity, an address and a size, as a `View` has them.
 Buffer = tuple[int, int, int]
 # A tensor's buffer, the bytes of its extent, and whatever else the backend has noted of it.
-Glance = tuple[Buffer, bytes, Any]
+Footprint = tuple[Buffer, bytes, Any]
 
 # Stands in for a call that a mode has seen: it gets the function to go on with, and its arguments.
 Interceptor = Callable[[Callable[..., Any], Arguments, Keywords], Any]
@@ -73,41 +71,8 @@ class Part(NamedTuple):
     owner: Any
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """How a library is written in a stand-alone script.
-
-    Templates take `str.format` fields. `helpers` holds the source of the functions that scripts
-    call, by name; every dialect defines the same ones. `context` is the `with` item that puts a
-    script in the state in which the probe calls kernels.
-    """
-
-    imports: tuple[str, ...]
-    tensor: str
-    expand: str
-    constants: Mapping[str, str]
-    forms: Mapping[str, str]
-    helpers: Mapping[str, str]
-    context: str | None = None
-
-
-@dataclass(frozen=True)
-class Subject:
-    """An op that can be called.
-
-    `forms` are the kinds of tensor that it has kernels for. `twin` is its functional form. Each of
-    `fakes` predicts its results; the later ones are slower, and have the last word. A CUDA
-    kernel has a `reference` to agree with, which like its twin takes NumPy arrays.
-    """
-
-    schema: Schema
-    callee: Callee
-    tags: frozenset[str] = frozenset()
-    composite: bool = False
-    forms: tuple[str, ...] = ("dense",)
-    twin: Subject | None = None
-    fakes: tuple[Callee, ...] = ()
-    reference: Callee | None = None
+class UnreadableTensorError(Exception):
+    """The library gives no values for this tensor, as for one of packed bits."""
 
 
 class Backend(ABC):
@@ -144,7 +109,7 @@ class Backend(ABC):
 
     @abstractmethod
     def describe(self, tensor: Any) -> tuple[Shape, str, str]:
-        """The shape, dtype and form of a tensor."""
+        """The shape, dtype and layout of a tensor."""
 
     @abstractmethod
     def values(self, tensor: Any) -> NDArray[Any]:
@@ -170,27 +135,26 @@ class Backend(ABC):
 
     # A shortcut for dense tensors on the host, which a backend need not offer.
 
-    def glance(self, tensor: Any, with_bytes: bool) -> Glance | None:
+    def footprint(self, tensor: Any, with_bytes: bool) -> Footprint | None:
         """What `parts` and `read` would tell, at less cost. None for any other value."""
         return None
 
     def buffer(self, tensor: Any) -> Buffer | None:
         return None
 
-    def is_as_seen(self, tensor: Any, glance: Glance) -> bool:
+    def is_unchanged(self, tensor: Any, footprint: Footprint) -> bool:
         return False
 
-    def part_of(self, glance: Glance) -> Part:
-        """The tensor's memory as it was at that glance."""
+    def part_of(self, footprint: Footprint) -> Part:
+        """The tensor's memory as it was when the footprint was taken."""
         raise NotImplementedError
 
     def prepare(self) -> None:  # noqa: B027
         """Set up a new process that will call kernels."""
 
-
-def dtype_kind(dtype: str) -> str:
-    """`bool`, `int`, `uint`, `float` or `complex`."""
-    return next((k for k in ("bool", "int", "uint", "complex") if dtype.startswith(k)), "float")
+    def is_poisoned(self) -> bool:
+        """Whether the device fails every call from now on, so that the process is of no use."""
+        return False
 
 
 # This process's memory by address. A slice costs less than a foreign call, and copies nothing.

@@ -15,11 +15,12 @@ from opgen.backends.base import (
     Interceptor,
     Keywords,
     Part,
-    Shape,
     View,
     read_memory,
 )
 from opgen.backends.dialects import NUMPY
+from opgen.dtypes import NUMPY_DTYPES
+from opgen.inputs.strides import Shape
 from opgen.runtime.modes import Mode
 
 # 624 words and the position among them.
@@ -37,10 +38,7 @@ class _InterceptingMode(Mode):
 
 class NumpyBackend(Backend):
     dialect = NUMPY
-    dtypes = (
-        *("float32", "float64", "int64", "float16", "int32", "bool", "uint8", "complex64"),
-        *("int8", "int16", "complex128", "uint16", "uint32", "uint64"),
-    )
+    dtypes = NUMPY_DTYPES
     negative_strides = True
 
     def encode(self, values: NDArray[Any], dtype: str) -> bytes:

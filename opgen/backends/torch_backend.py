@@ -15,21 +15,18 @@ from opgen.backends.base import (
     Arguments,
     Backend,
     Buffer,
-    Glance,
+    Footprint,
     Interceptor,
     Keywords,
     Part,
-    Shape,
+    UnreadableTensorError,
     View,
     read_memory,
 )
 from opgen.backends.dialects import torch_dialect
+from opgen.dtypes import DTYPES
+from opgen.inputs.strides import Shape
 
-_DTYPES = (
-    *("float32", "float64", "int64", "float16", "bfloat16", "int32", "bool", "uint8", "complex64"),
-    *("int8", "int16", "complex128", "float8_e4m3fn", "float8_e5m2", "uint16", "uint32", "uint64"),
-    *("complex32", "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu"),
-)
 _CONSTANT_KINDS = {torch.dtype: "ScalarType", torch.layout: "Layout"} | {
     torch.memory_format: "MemoryFormat",
     torch.qscheme: "QScheme",
@@ -69,7 +66,7 @@ class _InterceptingMode(TorchDispatchMode):  # type: ignore[misc]
 
 
 class TorchBackend(Backend):
-    dtypes = tuple(name for name in _DTYPES if hasattr(torch, name))
+    dtypes = tuple(name for name in DTYPES if hasattr(torch, name))
     resizes_out = True
 
     def __init__(self, device: str = "cpu") -> None:
@@ -79,9 +76,6 @@ class TorchBackend(Backend):
 
     def prepare(self) -> None:
         torch.set_num_threads(1)
-        # Only in inference mode does a dispatch mode see a CompositeImplicit op whole.
-        self._inference = torch.inference_mode()
-        self._inference.__enter__()
 
     def encode(self, values: NDArray[Any], dtype: str) -> bytes:
         cast = torch.from_numpy(values.copy()).to(getattr(torch, dtype))
@@ -145,7 +139,7 @@ class TorchBackend(Backend):
         except RuntimeError:
             return None
 
-    def glance(self, tensor: Any, with_bytes: bool) -> Glance | None:
+    def footprint(self, tensor: Any, with_bytes: bool) -> Footprint | None:
         if type(tensor) not in _PLAIN or not tensor.is_cpu:
             return None
         try:
@@ -161,8 +155,8 @@ class TorchBackend(Backend):
         image = memory.tobytes() if with_bytes else b""
         return (storage._cdata, address, size), image, (geometry, memory, storage)
 
-    def is_as_seen(self, tensor: Any, glance: Glance) -> bool:
-        buffer, image, (geometry, memory, _) = glance
+    def is_unchanged(self, tensor: Any, footprint: Footprint) -> bool:
+        buffer, image, (geometry, memory, _) = footprint
         storage = tensor.untyped_storage()
         return (
             buffer == (storage._cdata, storage.data_ptr(), storage.nbytes())
@@ -171,8 +165,8 @@ class TorchBackend(Backend):
             and image.startswith(memory)
         )
 
-    def part_of(self, glance: Glance) -> Part:
-        buffer, _, (geometry, _, storage) = glance
+    def part_of(self, footprint: Footprint) -> Part:
+        buffer, _, (geometry, _, storage) = footprint
         return Part(View._make((*buffer, *_in_bytes(geometry)[0], "cpu")), storage)
 
     def read(self, part: Part, start: int, stop: int) -> bytes:
@@ -188,10 +182,16 @@ class TorchBackend(Backend):
             return (), dtype, "nested"
         if tensor.is_quantized:
             return tuple(tensor.shape), "float32", dtype
-        form = "dense" if tensor.layout is torch.strided else _bare(tensor.layout).lstrip("_")
-        return tuple(tensor.shape), dtype, form
+        layout = "dense" if tensor.layout is torch.strided else _bare(tensor.layout).lstrip("_")
+        return tuple(tensor.shape), dtype, layout
 
     def values(self, tensor: Any) -> NDArray[Any]:
+        try:
+            return self._values(tensor)
+        except (RuntimeError, TypeError, IndexError) as error:
+            raise UnreadableTensorError(str(error)) from error
+
+    def _values(self, tensor: Any) -> NDArray[Any]:
         if tensor.is_nested:
             tensor = tensor.values()
         elif tensor.is_quantized:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from opgen.checks.rule import Finding, Rule, Scope
-from opgen.probe.effects import Observations
+from opgen.effects import OpResult
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 
@@ -20,7 +20,7 @@ def reading_findings(registry: Registry, rules: Iterable[Rule]) -> Iterator[Find
 
 
 def running_findings(
-    observed: Sequence[tuple[Op, Observations]], rules: Iterable[Rule]
+    observed: Sequence[tuple[Op, OpResult]], rules: Iterable[Rule]
 ) -> Iterator[Finding]:
     for rule in rules:
         if rule.scope is Scope.RUN:

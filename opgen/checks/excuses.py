@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from opgen.probe.effects import Observations
+from opgen.effects import OpResult
 from opgen.sources.op import Op, name_matches
 
 LOOSE_TAG = "maybe_aliasing_or_mutating"
@@ -20,7 +20,7 @@ def is_on_purpose(rule: str, op_name: str) -> bool:
     return any(name_matches(op_name, pattern) for pattern in _on_purpose().get(rule, ()))
 
 
-def excuse(rule: str, op: Op, seen: Observations) -> str:
+def excuse(rule: str, op: Op, seen: OpResult) -> str:
     """The end of a message about a write or an alias, or nothing."""
     if is_on_purpose(rule, op.name):
         return " (on purpose)"

@@ -10,8 +10,8 @@ from inspect import cleandoc
 from pkgutil import walk_packages
 from typing import Any, TypeVar
 
+from opgen.effects import Evidence, Kind
 from opgen.errors import OpgenError
-from opgen.probe.effects import Witness
 from opgen.sources.op import Op
 from opgen.sources.spelling import did_you_mean
 from opgen.sources.text import Span
@@ -28,7 +28,7 @@ class Scope(StrEnum):
 
     OP = "op"  # (op: Op, registry: Registry), for each declared op
     REGISTRY = "registry"  # (registry: Registry), once
-    RUN = "run"  # (op: Op, seen: Observations), for each op that ran
+    RUN = "run"  # (op: Op, seen: OpResult), for each op that ran
     HISTORY = "history"  # (pair: Counterpart), for each op that --against finds
     WAIVERS = "waivers"  # (waivers: Waivers), once, after all other rules
 
@@ -55,7 +55,7 @@ class Finding:
     op: Op | None
     argument: str | None
     message: str
-    witness: Witness | None = None
+    witness: Evidence | None = None
     fix: str | None = None
     advice: str | None = None
     span: Span | None = None
@@ -72,6 +72,10 @@ class Finding:
         return self.op.name if self.op else self.about
 
     @property
+    def oddity(self) -> str | None:
+        return self.witness.oddity if self.witness else None
+
+    @property
     def identity(self) -> Identity:
         return identity(self.rule, self.op_name, self.argument, self.headline)
 
@@ -86,10 +90,14 @@ CheckT = TypeVar("CheckT", bound=Check)
 
 @dataclass(frozen=True)
 class Rule:
+    """`kinds` are the effects that it reports. One that is `opt_in` runs only when it is named."""
+
     name: str
     severity: Severity
     scope: Scope
     check: Check
+    kinds: tuple[Kind, ...] = ()
+    opt_in: bool = False
 
     @property
     def explanation(self) -> str:
@@ -102,18 +110,21 @@ class Rule:
     def findings(self, *subjects: Any) -> Iterator[Finding]:
         for found in self.check(*subjects):
             span = found.span or (found.op.span(found.argument) if found.op else None)
-            severity = found.severity or self.severity
+            # A fault that takes an odd call is a missing input check, whatever its rule.
+            severity = Severity.WARNING if found.oddity else found.severity or self.severity
             yield replace(found, rule=self.name, severity=severity, span=span)
 
 
 _RULES: dict[str, Rule] = {}
 
 
-def rule(name: str, severity: Severity, scope: Scope) -> Callable[[CheckT], CheckT]:
+def rule(
+    name: str, severity: Severity, scope: Scope, *kinds: Kind, opt_in: bool = False
+) -> Callable[[CheckT], CheckT]:
     """Register a function as a rule. Its docstring is what `opgen rule NAME` prints."""
 
     def register(check: CheckT) -> CheckT:
-        _RULES[name] = Rule(name, severity, scope, check)
+        _RULES[name] = Rule(name, severity, scope, check, kinds, opt_in)
         return check
 
     return register

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from opgen.errors import OpgenError
+from opgen.report import samples
 from opgen.report.formats import FORMATS, render, with_reproducer_hint
 from opgen.report.model import Report, counted
 from opgen.report.terminal import inert, progress_line, wants_colour
@@ -54,6 +56,13 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
     metavar="GLOB",
     help="Only ops whose name.overload matches. Repeatable.",
 )
+@click.option(
+    "--skip-op",
+    "skipped",
+    multiple=True,
+    metavar="GLOB",
+    help="Never load or call these ops, such as collectives. Repeatable.",
+)
 @click.option("--fix", is_flag=True, help="Rewrite the declarations, and report what remains.")
 @click.option("--diff", is_flag=True, help="Show that rewrite, and write nothing.")
 @click.option(
@@ -65,6 +74,13 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
 @click.option("--reproducers", is_flag=True, help="Print each finding's script in the text report.")
 @click.option(
     "--select", multiple=True, metavar="RULE", callback=_names, help="Only this rule. Repeatable."
+)
+@click.option(
+    "--extend-select",
+    multiple=True,
+    metavar="RULE",
+    callback=_names,
+    help="Also this opt-in rule. Repeatable.",
 )
 @click.option(
     "--ignore", multiple=True, metavar="RULE", callback=_names, help="Not this rule. Repeatable."
@@ -90,8 +106,22 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
     metavar="SECONDS",
     help="How long one call may take.",
 )
+@click.option(
+    "--time-limit",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Stop then, and report the rest as not checked.",
+)
+@click.option("--no-cache", is_flag=True, help="Neither read nor write cached results.")
+@click.option(
+    "--print-samples",
+    is_flag=True,
+    help="Print the call that got furthest for each op, as a SAMPLES file to finish.",
+)
 @click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu", show_default=True)
-def lint(fix: bool, diff: bool, format_: str, reproducers: bool, **flags: Any) -> None:
+def lint(
+    fix: bool, diff: bool, format_: str, reproducers: bool, print_samples: bool, **flags: Any
+) -> None:
     """Check schemas, by reading them and by running their kernels.
 
     PATHs are YAML, C++ or Python files, or folders of them. The default is what [tool.opgen] in
@@ -101,17 +131,25 @@ def lint(fix: bool, diff: bool, format_: str, reproducers: bool, **flags: Any) -
         gc.disable()
 
     from opgen.lint.driver import Lint
+    from opgen.lint.options import Stop
     from opgen.lint.request import Request
 
     if diff and flags["update_baseline"]:
         raise click.UsageError("--diff writes nothing, so it cannot go with --update-baseline")
     if flags["unsafe_fixes"] and not (fix or diff):
         raise click.UsageError("--unsafe-fixes needs --fix or --diff")
+    if print_samples and (fix or diff or flags["static"]):
+        raise click.UsageError("--print-samples cannot go with --fix, --diff or --static")
+    # A CI job that is cancelled gets the report so far, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with progress_line() as progress:
         run = Lint(Request(**flags), progress)
         unfixed = run.report() if diff else None
-        fixes = run.fix() if fix or diff else None
-    if fixes and unfixed:
+        fixes = run.fix() if (fix or diff) and run.clock.stop is not Stop.INTERRUPT else None
+    if print_samples:
+        report = run.report()
+        click.echo(samples.render(report), nl=False)
+    elif fixes and unfixed:
         report = unfixed
         _show_diff(fixes, report)
     else:
@@ -122,6 +160,8 @@ def lint(fix: bool, diff: bool, format_: str, reproducers: bool, **flags: Any) -
         text = render(shown, format_, colour=wants_colour(sys.stdout), reproducers=reproducers)
         click.echo(text, nl=False, color=True)
     gc.freeze()  # Freeing what was read, object by object, would only delay the exit.
+    if run.clock.stop is Stop.INTERRUPT:
+        raise KeyboardInterrupt
     if report.own_faults and not report.fails():
         names = ", ".join(row.op for row in report.own_faults)
         raise OpgenError(f"a fault in opgen itself kept it from checking {names}. Please report it")

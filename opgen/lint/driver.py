@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from opgen.errors import OpgenError
 from opgen.fix.plan import plan_repairs
 from opgen.lint.inspection import Inspection, Progress
 from opgen.lint.no_match import why_no_match
+from opgen.lint.options import Clock
 from opgen.lint.reach import Reach
 from opgen.lint.request import Request
 from opgen.report.model import OpRow, Report, counted
@@ -32,6 +34,7 @@ class Lint:
     def __init__(self, request: Request, progress: Progress | None = None) -> None:
         self.settings = governing_project(request.paths)
         self.request = request.with_settings(self.settings)
+        self.clock = Clock(request.time_limit or inf)
         self.fixes: Fixes | None = None
         self.baseline = None
         if self.request.baseline and not request.update_baseline:
@@ -62,21 +65,32 @@ class Lint:
             return self._of_namespaces(progress)
         if not paths and (request.imports or request.configured_imports):
             raise OpgenError("--import needs --torch NAMESPACE, to say which ops to check")
-        return [Inspection(unit, request, self.settings, progress) for unit in self._read(paths)]
+        units = self._read(paths)
+        # A schema that a template or a macro makes is known only to the library that was built.
+        unread = [u.registry for u in units if any(file.unread for file in u.registry.files)]
+        is_whole = request.namespaces and not request.static and any(map(Path.is_dir, paths))
+        return self._inspections(units, progress, unread[0] if unread and is_whole else None)
 
     def _of_namespaces(self, progress: Progress | None) -> list[Inspection]:
         """Every op of the namespaces: with its file if the settings have one, and else live."""
         settings, namespaces = self.settings, self.request.namespaces
-        self.request = request = replace(self.request, within=namespaces)
+        self.request = replace(self.request, within=namespaces)
         paths = paths_for(settings, namespaces)
         units = self._read(paths) if paths else []
         if settings and settings.namespace in namespaces:
             # The registry's ops are checked as they are registered, but its waivers still hold.
             rest = [p for p in default_paths(settings) if p not in paths and p.exists()]
             self._lent = read_waivers(None, read_registry(rest, settings).files).waivers
+        return self._inspections(units, progress, units[0].registry if units else Registry())
+
+    def _inspections(
+        self, units: list[Unit], progress: Progress | None, sources: Registry | None
+    ) -> list[Inspection]:
+        """With `sources`, also one of the live ops that no unit declares."""
+        common = self.request, self.settings, self.clock, progress
         declared = frozenset(op.name for unit in units for op in unit.ops)
-        live = Inspection(Unit(Registry()), request, settings, progress, True, declared)
-        return [*(Inspection(unit, request, settings, progress) for unit in units), live]
+        live = [Inspection(Unit(Registry()), *common, True, declared, sources)] if sources else []
+        return [*(Inspection(unit, *common) for unit in units), *live]
 
     def _read(self, paths: Sequence[Path]) -> list[Unit]:
         return read_units(paths, self.settings, self._namespace)
@@ -102,7 +116,8 @@ class Lint:
         """A mistyped glob must not pass for a clean run."""
         found = any(inspection.rows or inspection.findings for inspection in self.inspections)
         earlier = (op for unit in self.earlier.units for op in unit.ops) if self.earlier else ()
-        if self.request.ops and not (found or any(self.request.selects(op.name) for op in earlier)):
+        found = found or any(self.request.selects(op.name) for op in earlier)
+        if self.request.ops and not found and not self.clock.stop:
             names = [op.name for inspection in self.inspections for op in inspection.unit.ops]
             raise OpgenError(why_no_match(self.request.ops, names))
 
@@ -167,10 +182,13 @@ class Lint:
             unresolved=len(self._unresolved()),
             waived=waived,
             fixed=self.fixes.count if self.fixes else 0,
+            stopped=self.clock.stop,
         )
         return self._against_baseline(report, reach)
 
     def _against_baseline(self, report: Report, reach: Reach) -> Report:
+        if self.request.update_baseline and report.stopped:
+            return replace(report, notes=[*report.notes, "the baseline was left as it is"])
         if self.request.update_baseline and self.request.baseline:
             from opgen.lint.baseline import Baseline
 

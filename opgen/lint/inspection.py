@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from opgen.checks.apply import reading_findings, running_findings
 from opgen.checks.precedence import strongest
 from opgen.checks.rule import Finding, Scope
+from opgen.effects import OpResult
+from opgen.lint.options import Clock
 from opgen.lint.request import Request
-from opgen.probe.effects import Observations
 from opgen.report.model import OpRow
 from opgen.sources.op import Op
 from opgen.sources.project import Project
@@ -24,18 +26,21 @@ class Inspection:
     """With `live`, no file was read, and the ops are those of the namespaces asked for.
 
     It then leaves out the ops named in `declared`, which are checked with their files.
+    Its kernels may be in `sources`.
     """
 
     unit: Unit
     request: Request
     settings: Project | None
+    clock: Clock
     progress: Progress | None = None
     live: bool = False
     declared: frozenset[str] = frozenset()
+    sources: Registry | None = None
     findings: list[Finding] = field(default_factory=list)
     rows: list[OpRow] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    _seen: dict[Hashable, Observations | None] = field(default_factory=dict)
+    _seen: dict[Hashable, OpResult | None] = field(default_factory=dict)
 
     def judge(self) -> None:
         """Bring `findings` and `rows` up to date. Only ops that have changed are run again."""
@@ -65,7 +70,7 @@ class Inspection:
         is_declared = op.name in self.declared or op.schema.full_name in self.declared
         return self.request.selects(op.name) and not is_declared
 
-    def _observe(self, ops: list[Op]) -> list[tuple[Op, Observations]]:
+    def _observe(self, ops: list[Op]) -> list[tuple[Op, OpResult]]:
         keys = {op: _declaration(op) for op in ops}
         if fresh := {op.name for op in ops if keys[op] not in self._seen}:
             self._seen |= {keys[op]: None for op in ops if op.name in fresh}
@@ -73,11 +78,14 @@ class Inspection:
             self._seen |= {_declaration(op): seen for op, seen in ran}
         return [(op, seen) for op in ops if (seen := self._seen[keys[op]])]
 
-    def _run(self, selects: Callable[[Op], bool]) -> list[tuple[Op, Observations]]:
+    def _run(self, selects: Callable[[Op], bool]) -> list[tuple[Op, OpResult]]:
+        from opgen.executor.host import ONE_THREAD
+
+        os.environ.update(ONE_THREAD)  # Before NumPy is imported, since the host inherits it.
         from opgen.lint.running import run_kernels
 
-        options = self.request.run_options(self.unit.registry.project or self.settings)
-        run = run_kernels(self.unit.registry, selects, options, self.progress)
+        options = self.request.run_options(self.unit.registry.project or self.settings, self.clock)
+        run = run_kernels(self.unit.registry, selects, options, self.progress, self.sources)
         self.notes += run.notes
         return run.observed
 

@@ -1,20 +1,39 @@
-"""What a lint run was asked to do."""
+"""How a lint run reaches and runs kernels."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
+from enum import StrEnum
+from math import inf
 from pathlib import Path
-from typing import NamedTuple
+
+from opgen.effects import Kind
+from opgen.sources.op import Op, name_matches
+from opgen.targets.imports import Import
 
 
-class Import(NamedTuple):
-    """A module or a file to load, and the folder from which it was named."""
+class Stop(StrEnum):
+    """Why a run ended early, as the reason for each op that it did not get to."""
 
-    target: str
-    folder: Path
+    TIME_LIMIT = "the run reached its --time-limit"
+    INTERRUPT = "the run was interrupted"
+
+
+@dataclass
+class Clock:
+    """One for the whole run, so that when it stops it does so for every registry."""
+
+    limit: float = inf
+    start: float = field(default_factory=time.monotonic)
+    stop: Stop | None = None
+
+    @property
+    def deadline(self) -> float:
+        return self.start + self.limit
 
 
 @dataclass(frozen=True)
 class RunOptions:
-    """How kernels are reached and run."""
+    """`kinds` are the effects that the selected rules report, and `skipped` are globs of ops."""
 
     imports: tuple[Import, ...] = ()
     namespaces: tuple[str, ...] = ()
@@ -23,3 +42,12 @@ class RunOptions:
     seed: int = 0
     timeout: float = 10.0
     device: str = "cpu"
+    kinds: frozenset[Kind] = frozenset(Kind)
+    skipped: tuple[str, ...] = ()
+    uses_cache: bool = False
+    clock: Clock = field(default_factory=Clock)
+
+    def skips(self, op: Op) -> bool:
+        """A derived op calls the kernel of its source, so it is skipped with it."""
+        names = (each.name for each in (op, op.derived_from) if each)
+        return any(name_matches(name, glob) for name in names for glob in self.skipped)

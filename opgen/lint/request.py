@@ -8,9 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from opgen.checks.rule import Rule, Scope, all_rules, find_rule
-from opgen.lint.options import Import, RunOptions
+from opgen.effects import Kind
+from opgen.lint.options import Clock, RunOptions
 from opgen.sources.op import name_matches
 from opgen.sources.project import Project, absolute, as_shown
+from opgen.targets.imports import Import
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Request:
     timeout: float | None = None
     device: str = "cpu"
     unsafe_fixes: bool = False
+    extend_select: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+    time_limit: float | None = None
+    no_cache: bool = False
     configured_imports: tuple[Import, ...] = ()
     within: tuple[str, ...] = ()
 
@@ -49,24 +55,35 @@ class Request:
             imports=tuple(name for name in self.imports if name not in project.imports),
             namespaces=self.namespaces or project.torch,
             select=self.select or project.select,
-            ignore=self.ignore + tuple(n for n in project.ignore if n not in self.select),
+            ignore=self.ignore
+            + tuple(n for n in project.ignore if n not in self.select + self.extend_select),
+            extend_select=self.extend_select + project.extend_select * (not self.select),
+            skipped=self.skipped + project.skipped,
             strict=self.strict or project.strict,
             baseline=self.baseline or (project.baseline and as_shown(project.baseline)),
         )
 
     @cached_property
     def rules(self) -> list[Rule]:
-        selected = [find_rule(name) for name in self.select] or all_rules().values()
+        usual = [rule for rule in all_rules().values() if not rule.opt_in]
+        selected = [
+            *(map(find_rule, self.select) if self.select else usual),
+            *map(find_rule, self.extend_select),
+        ]
         ignored = [find_rule(name) for name in self.ignore]
         ignored += (rule for rule in selected if rule.scope is Scope.HISTORY and not self.against)
         return [rule for rule in dict.fromkeys(selected) if rule not in ignored]
+
+    @property
+    def kinds(self) -> frozenset[Kind]:
+        return frozenset(kind for rule in self.rules for kind in rule.kinds)
 
     def selects(self, name: str) -> bool:
         if self.within and name.rpartition("::")[0] not in ("", *self.within):
             return False
         return not self.ops or any(name_matches(name, pattern) for pattern in self.ops)
 
-    def run_options(self, project: Project | None) -> RunOptions:
+    def run_options(self, project: Project | None, clock: Clock) -> RunOptions:
         samples = (*(project.samples if project else ()), *map(absolute, self.samples))
         imports = (*self.configured_imports, *(Import(name, Path.cwd()) for name in self.imports))
         return RunOptions(
@@ -77,6 +94,10 @@ class Request:
             seed=self.seed,
             timeout=self.timeout or (project and project.timeout) or RunOptions.timeout,
             device=self.device,
+            kinds=self.kinds,
+            skipped=self.skipped,
+            uses_cache=not self.no_cache,
+            clock=clock,
         )
 
 

@@ -1,37 +1,45 @@
-"""Reach the kernels of the selected ops and examine them."""
+"""Reach the kernels of the selected ops, and have the host examine those that are not cached."""
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
+from opgen.effects import OpResult
 from opgen.errors import OpgenError
-from opgen.lint.options import RunOptions
-from opgen.probe.effects import Observations
-from opgen.probe.host import Notify, in_host
+from opgen.executor.execution import Settings
+from opgen.executor.host import Host
+from opgen.fuzz.examine import Examination, Guidance
+from opgen.fuzz.siblings import borrowed_calls
+from opgen.fuzz.sweep import Loaded, Sweep, Task
+from opgen.lint import hosted
+from opgen.lint.cache import Cache
+from opgen.lint.options import RunOptions, Stop
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
-from opgen.sources.spelling import did_you_mean
+from opgen.targets.base import Target
+from opgen.targets.project_target import ProjectTarget
+from opgen.targets.torch_target import TorchLibrary
 
-if TYPE_CHECKING:
-    from opgen.probe.sweep import Target, Task
-
-_UNREACHABLE = "its kernel is out of reach"
+_UNREACHABLE = OpResult(reason="its kernel is out of reach")
+_SKIPPED = OpResult(reason="it is skipped, by --skip-op or `skip-op`", is_skipped=True)
 _HOW_TO_BIND = (
     "To run kernels, load their library with --import and name it with --torch NAMESPACE, or put "
     "NumPy kernels in kernels/ beside registry/. To only read the files, use --static."
 )
+# torch ops share a process in batches, to save forks.
+_LARGEST_BATCH, _OPS_BEFORE_SHARING = 16, 100
+
+Progress = Callable[[int, int], None]
 
 
 @dataclass
 class Run:
-    observed: list[tuple[Op, Observations]] = field(default_factory=list)
+    observed: list[tuple[Op, OpResult]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
@@ -39,23 +47,187 @@ def run_kernels(
     registry: Registry,
     selects: Callable[[Op], bool],
     options: RunOptions,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
+    sources: Registry | None = None,
 ) -> Run:
-    """With namespaces and no files, the ops are those that the running torch has."""
-    declared = list(filter(selects, (*registry.ops, *registry.derived)))
-    live: list[Op] = []
-    found: list[Observations | None] = [None] * len(declared)
+    """With namespaces and no files, the ops are those that the running torch has.
+
+    The kernels' source is looked for in `sources`, or else in the registry.
+    """
     if options.namespaces and not find_spec("torch"):
         raise OpgenError("--torch needs PyTorch, which is not installed where opgen is")
-    if options.namespaces or options.imports or (declared and _project_root(registry)):
-        work = partial(_in_host, registry, declared, selects, options)
-        live, found = in_host(work, lambda counts: progress(*counts) if progress else None)
-    unreachable = Observations(reason=_UNREACHABLE)
-    observed = [(op, seen or unreachable) for op, seen in zip(declared or live, found, strict=True)]
-    return Run(observed, [*[_HOW_TO_BIND] * (None in found), *_partly_checked(observed)])
+    with Host(options.timeout) as host:
+        session = _Session(host, registry, sources or registry, options, progress)
+        try:
+            if not options.clock.stop:
+                session.run(selects)
+        except TimeoutError:
+            options.clock.stop = Stop.TIME_LIMIT
+        except KeyboardInterrupt:
+            options.clock.stop = Stop.INTERRUPT
+        if session.cache:
+            session.cache.save()
+    stopped = OpResult(reason=options.clock.stop)
+    ops = filter(selects, session.ops)
+    observed = [(op, session.found[op].result if op in session.found else stopped) for op in ops]
+    is_unbound = any(result is _UNREACHABLE for _, result in observed)
+    return Run(observed, [*[_HOW_TO_BIND] * is_unbound, *_partly_checked(observed)])
 
 
-def _partly_checked(observed: list[tuple[Op, Observations]]) -> Iterator[str]:
+class _Session:
+    def __init__(
+        self,
+        host: Host,
+        registry: Registry,
+        sources: Registry,
+        options: RunOptions,
+        progress: Progress | None,
+    ) -> None:
+        self.host, self.registry, self.sources = host, registry, sources
+        self.options, self.progress = options, progress
+        self.ops = [*registry.ops, *registry.derived]
+        self.found: dict[Op, Examination] = {}
+        self.torch = TorchLibrary(
+            options.namespaces, options.imports, options.device, options.skipped
+        )
+        self.root = _project_root(registry)
+        # What a GPU does is more than its files can tell.
+        uses_cache = options.uses_cache and options.device == "cpu"
+        asked = (
+            options.imports,
+            options.samples,
+            options.seed,
+            options.timeout,
+            sorted(options.kinds),
+        )
+        self.cache = Cache(repr(asked), host.folder.parent) if uses_cache else None
+        settings = Settings(options.seed, options.timeout, options.kinds)
+        self.sweep = Sweep(settings, host.folder, options.samples, options.jobs, uses_cache)
+        self._host_files: str | None = None
+        self._is_loaded = False
+
+    def run(self, selects: Callable[[Op], bool]) -> None:
+        if not self.registry.files and self.options.namespaces:
+            self.ops = self._live_ops()
+        targets = {op: self._target(op) for op in self.ops if selects(op)}
+        for op, target in targets.items():
+            if self.options.skips(op) or not target:
+                self.found[op] = Examination(_SKIPPED if self.options.skips(op) else _UNREACHABLE)
+        reachable = {
+            op: target for op, target in targets.items() if target and op not in self.found
+        }
+        if not reachable and self.options.imports and self.registry.files:
+            self._load()  # One that fails is an error, even if no op needs it.
+        guidance = self._guidance(list(reachable))
+        tasks = {
+            op: Task(
+                target,
+                tuple(dict.fromkeys((op.name, op.schema.full_name))),
+                guidance.get(op, Guidance()),
+            )
+            for op, target in reachable.items()
+        }
+        self._examine(tasks)
+        # The ops of a library share argument names, so what one accepts may do for another.
+        accepted = {op: self.found[op].accepted for op in tasks}
+        hard = (op for op in tasks if self.found[op].may_borrow)
+        loans = {op: calls for op in hard if (calls := borrowed_calls(op, accepted))}
+        self._examine(
+            {
+                op: replace(tasks[op], guidance=replace(tasks[op].guidance, borrowed=loans[op]))
+                for op in loans
+            }
+        )
+
+    def _target(self, op: Op) -> Target | None:
+        if self.options.namespaces and op.namespace in ("", *self.options.namespaces):
+            return self.torch.target(op)
+        if self.root:
+            return ProjectTarget.of(
+                self.root, self.registry, op, self.options.device, self.options.skips
+            )
+        return None
+
+    def _guidance(self, ops: list[Op]) -> dict[Op, Guidance]:
+        if not self.options.namespaces or not self.sources.files:
+            return {}
+        from opgen.sources.cpp.hints.reader import kernel_hints
+
+        found = kernel_hints(self.sources, ops, self.options.device)
+        return {op: Guidance(hints=hints) for op, hints in found.items()}
+
+    def _call(self, work: Callable[..., Iterator[Any]], *arguments: Any) -> Iterator[Any]:
+        return self.host.call(work, *arguments, deadline=self.options.clock.deadline)
+
+    def _live_ops(self) -> list[Op]:
+        key = f"the ops of {self.torch}"
+        if self.cache and (ops := self.cache.get(key)):
+            return list(ops)
+        ops = self._load()
+        if self.cache:
+            self.cache.put({key: ops}, [self._host_files])
+        return ops
+
+    def _load(self) -> list[Op]:
+        """Have the host load the libraries and the samples. Returns the live ops, if needed."""
+        # Only a whole registry or namespace shows that a sample's op does not exist.
+        known = [(op.name, op.schema.full_name) for op in self.ops if self.registry.project]
+        ((live, files),) = self._call(
+            hosted.load, self.torch, self.sweep, not self.registry.files, known
+        )
+        self._host_files = self.cache.manifest(files) if self.cache else None
+        self._is_loaded = True
+        return list(live)
+
+    def _examine(self, tasks: Mapping[Op, Task]) -> None:
+        keys = {
+            op: f"{t.target.fingerprint()} {t.names} {t.guidance}"
+            for op, t in tasks.items()
+            if self.cache
+        }
+        left = []
+        for op in tasks:
+            if self.cache and (cached := self.cache.get(keys[op])):
+                self._keep(op, replace(cached, result=replace(cached.result, is_cached=True)))
+            else:
+                left.append(op)
+        if not left:
+            return
+        if not self._is_loaded:
+            self._load()
+        fresh: dict[int, Examination] = {}
+        for message in self._call(self.sweep.run, _batches([(op, tasks[op]) for op in left])):
+            if not isinstance(message, Loaded):
+                fresh[message.key] = message.examination
+                self._keep(left[message.key], message.examination)
+                if self.progress:
+                    self.progress(len(fresh), len(left))
+            elif self.cache:
+                values = {
+                    keys[left[key]]: fresh[key] for key in message.keys if fresh[key].is_repeatable
+                }
+                self.cache.put(values, [self._host_files, self.cache.manifest(message.files)])
+
+    def _keep(self, op: Op, found: Examination) -> None:
+        """A second try speaks for the op only if it got further."""
+        if op not in self.found or not found.result.reason or found.result.is_internal_error:
+            self.found[op] = found
+        elif not found.result.is_cached:
+            first = self.found[op]
+            self.found[op] = replace(first, result=replace(first.result, is_cached=False))
+
+
+def _batches(tasks: list[tuple[Op, Task]]) -> list[dict[int, Task]]:
+    """The forms of a project's op go together and alone, so that it is known what they load."""
+    size = min(1 + len(tasks) // _OPS_BEFORE_SHARING, _LARGEST_BATCH)
+    batches: dict[object, dict[int, Task]] = {}
+    for key, (op, task) in enumerate(tasks):
+        group = op.derived_from or op if isinstance(task.target, ProjectTarget) else key // size
+        batches.setdefault(group, {})[key] = task
+    return list(batches.values())
+
+
+def _partly_checked(observed: list[tuple[Op, OpResult]]) -> Iterator[str]:
     gaps = [
         f"{op.schema.full_name}({', '.join(seen.never_given)})"
         for op, seen in observed
@@ -72,63 +244,3 @@ def _project_root(registry: Registry) -> Path | None:
     names = (name for op in registry.ops for name in op.dispatch.values())
     named_by_module = any(re.fullmatch(r"[\w.]+:\w+", name) for name in names)
     return project.root if project.kernels.is_dir() or named_by_module else None
-
-
-def _in_host(
-    registry: Registry,
-    declared: list[Op],
-    selects: Callable[[Op], bool],
-    options: RunOptions,
-    folder: Path,
-    notify: Notify,
-) -> tuple[list[Op], list[Observations | None]]:
-    from opgen.probe.loading import load
-    from opgen.probe.sweep import Sweep
-
-    imports = tuple(statement for named in options.imports for statement in load(*named))
-    live: list[Op] = []
-    targets: dict[Op, Target] = {}
-    if root := _project_root(registry):
-        from opgen.probe.project_target import ProjectTarget
-
-        targets = dict.fromkeys(declared, ProjectTarget(root, registry, options.device))
-    if options.namespaces:
-        from opgen.probe.torch_target import TorchTarget
-
-        torch = TorchTarget(options.namespaces, imports, options.device)
-        live = [] if registry.files else torch.live_ops()
-        targets |= {
-            op: torch for op in (*declared, *filter(selects, live)) if torch.namespace_of(op)
-        }
-    # Only a whole registry or namespace shows that a sample's op does not exist.
-    known = [*registry.ops, *registry.derived] if registry.project else live
-    tasks = _tasks(targets, known, options)
-    # Some kernels write files.
-    os.chdir(folder)
-    notify((0, len(tasks)))
-    sweep = Sweep(tasks, options.seed, options.timeout)
-    results = sweep.run(options.jobs, lambda done: notify((done, len(tasks))))
-    found = dict(zip(targets, results, strict=True))
-    live = list(filter(selects, live))
-    return live, [found.get(op) for op in declared or live]
-
-
-def _tasks(targets: dict[Op, Target], known: list[Op], options: RunOptions) -> list[Task]:
-    from opgen.probe.samples import case_of, read_samples
-    from opgen.probe.sweep import Task
-
-    samples = read_samples(options.samples)
-    spellings = {name for op in known for name in (op.name, op.schema.full_name)}
-    namespaces = {"", *(op.namespace for op in known)} if known else set()
-    for name, given in samples.items():
-        # A recording has every op that the program called, linted or not.
-        given = [sample for sample in given if sample.source]
-        if given and name not in spellings and name.rpartition("::")[0] in namespaces:
-            hint = did_you_mean(name, spellings)
-            raise OpgenError(f"{given[0].origin}: there is no op `{name}`{hint}")
-    tasks = []
-    for op, target in targets.items():
-        names = dict.fromkeys((op.name, op.schema.full_name))
-        given = [sample for name in names for sample in samples.get(name, ())]
-        tasks.append(Task(op, target, [case_of(target.backend, op.schema, s) for s in given]))
-    return tasks

@@ -43,6 +43,7 @@ def finding_fields(finding: Finding) -> dict[str, Any]:
         "message": finding.headline,
         "condition": witness.condition if witness else None,
         "detail": witness.detail if witness else None,
+        "oddity": finding.oddity,
         "fix": finding.fix,
         "advice": finding.advice,
         "reproducer": witness.reproducer if witness else None,
@@ -62,6 +63,7 @@ def _op(row: OpRow) -> dict[str, Any]:
         "calls": row.calls,
         "reason": row.reason,
         "cuda": row.cuda,
+        "example": row.example,
     }
 
 

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opgen.checks.rule import Finding, Severity
-from opgen.errors import OWN_FAULT
-from opgen.probe.effects import Observations
+from opgen.effects import OpResult
 from opgen.sources.text import Span
 from opgen.targets.binding import was_run
 
@@ -23,22 +22,26 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class OpRow:
-    """How far one op was checked. `op` is its qualified name."""
+    """How far one op was checked. `op` is its qualified name, and the rest is as in `OpResult`."""
 
     op: str
     status: Status = Status.STATIC
     calls: int = 0
     reason: str | None = None
     cuda: str | None = None
+    example: str | None = None
+    sample: str | None = None
+    is_own_fault: bool = False
+    is_skipped: bool = False
+    is_cached: bool = False
 
     @classmethod
-    def observed(cls, op: str, seen: Observations) -> "OpRow":
+    def observed(cls, op: str, seen: OpResult) -> "OpRow":
         status = Status.CHECKED if seen.reason is None else Status.NOT_CHECKED
-        return cls(op, status, seen.calls, seen.reason, seen.cuda)
-
-    @property
-    def is_own_fault(self) -> bool:
-        return (self.reason or "").startswith(OWN_FAULT)
+        texts = seen.reason, seen.cuda, seen.example, seen.sample
+        return cls(
+            op, status, seen.calls, *texts, seen.is_internal_error, seen.is_skipped, seen.is_cached
+        )
 
     @property
     def cuda_not_run(self) -> bool:
@@ -53,7 +56,8 @@ class Gaps(NamedTuple):
 
     @classmethod
     def of(cls, rows: Sequence[OpRow]) -> "Gaps":
-        ops = frozenset(row.op for row in rows if row.status is Status.NOT_CHECKED)
+        """An op that the user has asked to skip is no gap."""
+        ops = frozenset(r.op for r in rows if r.status is Status.NOT_CHECKED and not r.is_skipped)
         return cls(ops, frozenset(row.op for row in rows if row.cuda_not_run) - ops)
 
     def exceeds(self, accepted: "Gaps") -> bool:
@@ -68,7 +72,8 @@ class Report:
     `unread` are the declarations whose schema could not be read without running the code.
     `skipped` says why each file that was not read whole was not, and `unaccepted` counts those of
     both that fail `--strict`. `unresolved` counts the bare names that have no schema. `excused` is
-    what the baseline accepts of the ops that were not checked.
+    what the baseline accepts of the ops that were not checked. `stopped` says why the run ended
+    early, if it did.
     """
 
     findings: Sequence[Finding] = ()
@@ -82,6 +87,7 @@ class Report:
     excused: Gaps = field(default_factory=Gaps)
     skipped: Mapping[Path, str] = field(default_factory=dict)
     unaccepted: int = 0
+    stopped: str | None = None
 
     def count(self, severity: Severity) -> int:
         return sum(finding.severity is severity for finding in self.findings)
@@ -92,7 +98,8 @@ class Report:
     def fails(self, *, strict: bool = False) -> bool:
         if not strict:
             return self.count(Severity.ERROR) > 0
-        return bool(self.findings or self.unaccepted) or Gaps.of(self.ops).exceeds(self.excused)
+        has_gaps = self.unaccepted or self.stopped or Gaps.of(self.ops).exceeds(self.excused)
+        return bool(self.findings or has_gaps)
 
     @property
     def own_faults(self) -> list[OpRow]:
@@ -105,6 +112,8 @@ def details(finding: Finding) -> list[str]:
     if witness := finding.witness:
         condition = f"only when {witness.condition}" if witness.condition else ""
         lines.append(": ".join(filter(None, (condition, witness.detail))))
+    if finding.oddity:
+        lines.append(f"a missing input check: it takes a call in which {finding.oddity}")
     lines += (f"{step.span}: {step.message}" for step in finding.trace)
     lines += finding.notes
     lines += (f"in {test}" for test in finding.tests[:_LISTED_TESTS])

@@ -18,7 +18,10 @@ Paint = Callable[[str, str], str]
 
 def render(report: Report, *, colour: bool = False, reproducers: bool = False) -> str:
     painted: Paint = paint if colour else lambda text, style: text
-    blocks = ["\n".join(_finding(found, painted, reproducers)) for found in report.findings]
+    folded = [] if reproducers else [found for found in report.findings if found.oddity]
+    shown = report.findings if reproducers else [f for f in report.findings if not f.oddity]
+    blocks = ["\n".join(_finding(found, painted, reproducers)) for found in shown]
+    blocks += filter(None, ["\n".join(_missing_checks(folded, painted))])
     blocks += filter(None, map(inert, map("\n".join, (_unchecked(report), remarks(report)))))
     return "\n\n".join([*blocks, summary(report, painted)]) + "\n"
 
@@ -29,7 +32,10 @@ def summary(report: Report, painted: Paint = lambda text, style: text) -> str:
         for severity in Severity
         if (number := report.count(severity))
     ]
-    sentence = ", ".join(problems) or painted("No errors", "good")
+    has_run = report.stopped or report.with_status(Status.NOT_CHECKED)
+    is_idle = has_run and not report.with_status(Status.CHECKED)
+    verdict = painted("Nothing was checked", "warning") if is_idle else painted("No errors", "good")
+    sentence = ", ".join(problems) or verdict
     hidden = {"fixed": report.fixed, "waived": report.waived, "in the baseline": report.baselined}
     if asides := [f"{number:,} {what}" for what, number in hidden.items() if number]:
         sentence += f" ({', '.join(asides)})"
@@ -38,7 +44,7 @@ def summary(report: Report, painted: Paint = lambda text, style: text) -> str:
 
 def remarks(report: Report) -> list[str]:
     """What the findings and the summary leave unsaid."""
-    lines = [f"note: {note}" for note in report.notes]
+    lines = [f"note: {note}" for note in filter(None, (*report.notes, report.stopped))]
     if report.unread:
         lines.append(
             f"note: could not read {counted(len(report.unread), 'declaration')} whose schema is"
@@ -80,6 +86,19 @@ def _finding(finding: Finding, painted: Paint, reproducers: bool) -> Iterator[st
         yield f"{margin}{painted('=', 'margin')} " + inert(line).replace("\n", f"\n{margin}  ")
 
 
+def _missing_checks(findings: Sequence[Finding], painted: Paint) -> Iterator[str]:
+    """One line for each op, since a kernel that trusts its caller fails in many ways."""
+    by_op: defaultdict[str | None, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        by_op[finding.op_name].append(finding)
+    for name, found in by_op.items():
+        first, rules = found[0], ",".join(dict.fromkeys(each.rule for each in found))
+        place = f"{first.span}: " if first.span else ""
+        more = f", and {len(found) - 1} more" if found[1:] else ""
+        text = f": {place}{name} lacks an input check: it {first.message} when {first.oddity}{more}"
+        yield painted(f"warning[{rules}]", "warning") + inert(" ".join(text.split()))
+
+
 def _qualified(finding: Finding) -> str:
     """With no file to show, only the namespace says whose op it is."""
     return f"{finding.op_name} {finding.message}"
@@ -110,7 +129,9 @@ def _columns(text: str) -> int:
 def _coverage(report: Report) -> str:
     checked, unchecked, static = map(report.with_status, Status)
     static = [row for row in static if not row.reason]  # The others are the unresolved names.
-    parts = [f"{counted(len(checked), 'op')} checked"] if checked or unchecked else []
+    cached = sum(row.is_cached for row in report.ops)
+    aside = f" ({cached:,} cached)" if cached else ""
+    parts = [f"{counted(len(checked), 'op')} checked{aside}"] if checked or unchecked else []
     if unchecked:
         reason = (
             f" ({_bare(unchecked[0])}: {_one_line(unchecked[0])})" if len(unchecked) == 1 else ""

@@ -20,7 +20,7 @@ SETTINGS_VERSION = 1
 _KEYS = frozenset(
     {"version", "namespace", "registry", "kernels", "generated", "paths", "exclude", "import"}
     | {"torch", "samples", "timeout", "select", "ignore", "strict", "baseline", "waivers"}
-    | {"wrappers"}
+    | {"wrappers", "extend-select", "skip-op"}
 )
 
 
@@ -49,6 +49,8 @@ class Project:
     waivers: tuple[Mapping[str, Any], ...] = ()
     wrappers: tuple[Wrapper, ...] = ()
     settings_file: SourceFile | None = None
+    extend_select: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
 
     def holds(self, path: Path) -> bool:
         return absolute(path).is_relative_to(self.root)
@@ -155,6 +157,8 @@ class _Settings:
             samples=self.paths("samples"),
             timeout=timeout,
             select=self.strings("select"),
+            extend_select=self.strings("extend-select"),
+            skipped=self.strings("skip-op"),
             ignore=self.strings("ignore"),
             strict=self.value("strict", bool, "true or false", False),
             baseline=self.root / baseline if baseline else None,

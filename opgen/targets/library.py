@@ -7,6 +7,7 @@ from typing import Any
 
 from opgen.codegen import declaration
 from opgen.codegen.recipe import variant_source
+from opgen.errors import OpgenError
 from opgen.runtime.arrays import Backend
 from opgen.runtime.folder import Definition, KernelFolder, MissingKernelError
 from opgen.runtime.kernels import Kernels
@@ -14,11 +15,15 @@ from opgen.runtime.operator import Implementation, Operator
 from opgen.runtime.variants import Variant
 from opgen.schema.variants import destinations
 from opgen.sources.op import Op
-from opgen.sources.project import load_project
+from opgen.sources.project import as_shown, load_project
 from opgen.sources.registry import read_registry
 from opgen.targets.binding import Binding, Callee, CudaBinding, UnboundError
 from opgen.targets.cuda import inspect_cuda
+from opgen.targets.imports import importing
 from opgen.targets.library_script import Scripts
+
+# Finding a kernel parses every module, which a process need do only once.
+kernel_folder = cache(KernelFolder)
 
 
 class Library:
@@ -26,7 +31,7 @@ class Library:
 
     def __init__(self, root: Path) -> None:
         project = load_project(root)
-        self.folder = KernelFolder(project.kernels)
+        self.folder = kernel_folder(project.kernels)
         self._scripts = Scripts(project, self.folder)
         self._operators: dict[str, Operator] = {}
         for path in (project.root, self.folder.import_root):
@@ -43,14 +48,13 @@ class Library:
         operator, declared = self.operator(op), op.derived_from or op
         names = declaration.kernel_names(declared)
         try:
-            definition = self._find(names.cpu.name)
-            operator.kernel("cpu")
-            reference = self._callee(op, operator, definition, "cpu")
-            fake = self._fake(op, declared)
-        except UnboundError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise UnboundError(_why_unloadable(error)) from error
+            definition = self._find(names.cpu.name, is_needed=True)
+            with importing(definition.module, unless=MissingKernelError):
+                operator.kernel("cpu")
+                fake = self._fake(op, declared)
+        except MissingKernelError as error:
+            raise UnboundError(str(error)) from error
+        reference = self._callee(op, operator, definition, "cpu")
         return Binding(reference, fake, self._cuda(op, names.cuda, device))
 
     def _implementation(self, op: Op) -> Implementation:
@@ -65,8 +69,10 @@ class Library:
         )
         return Variant(self.operator(op.derived_from), scope["variant"])
 
-    def _find(self, name: str) -> Definition:
+    def _find(self, name: str, is_needed: bool = False) -> Definition:
         definition = self.folder.find(name)
+        for path, why in self.folder.unreadable.items() if definition is None and is_needed else ():
+            raise OpgenError(f"cannot import {as_shown(path)}, which may define `{name}`: it {why}")
         if definition is None:
             raise UnboundError(self.folder.why_absent(name))
         if definition.is_stub:

@@ -1,21 +1,27 @@
 """The ops that are registered with the running PyTorch."""
 
 import re
+import sys
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 from importlib import import_module
 from keyword import iskeyword
 from typing import Any
 
 import torch
 
-from opgen.backends.base import Subject
+from opgen.backends.torch_backend import TorchBackend
 from opgen.errors import OpgenError
 from opgen.schema.model import Schema, innermost
 from opgen.schema.parser import SchemaError, parse_schema
+from opgen.sources.op import Op
+from opgen.targets.base import Context, LoadedOp
 from opgen.targets.binding import Callee, UnboundError
 
-# The dispatch key of each form of tensor, without its device.
-_FORM_KEYS = {
+# The dispatch key of each layout, without its device.
+_LAYOUT_KEYS = {
     "sparse_coo": "Sparse",
     "sparse_csr": "SparseCsr",
     "quint8": "Quantized",
@@ -27,6 +33,14 @@ _COMPOSITE_KEYS = (
     "CompositeExplicitAutograd",
     "CompositeExplicitAutogradNonFunctional",
 )
+
+_BUILTIN_NAMESPACES = frozenset({"aten", "prim", "prims", "quantized", "_quantized", "sparse"})
+# Only in inference mode does a dispatch mode see a CompositeImplicit op whole. But that mode skips
+# Autograd kernels, and some libraries register no other.
+_INFERENCE = Context(torch.inference_mode, "torch.inference_mode()")
+_NO_GRAD = Context(torch.no_grad, "torch.no_grad()")
+
+_backend = cache(TorchBackend)
 
 _FAKE_SOURCE = '''\
 def fake(*args, **kwargs):
@@ -53,6 +67,20 @@ def find_overload(namespace: str, full_name: str) -> Any:
         return getattr(getattr(getattr(torch.ops, namespace), name), overload or "default")
     except (AttributeError, RuntimeError):
         raise UnboundError(f"torch.ops.{namespace} has no such op") from None
+
+
+def declaration(namespace: str, full_name: str) -> Op:
+    """A registered op. One whose schema cannot be read is listed, and `bind` gives the reason."""
+    try:
+        return declaration_of(find_overload(namespace, full_name))
+    except UnboundError:
+        name, _, overload = full_name.partition(".")
+        return Op(Schema(name, overload), namespace)
+
+
+def declaration_of(overload: Any) -> Op:
+    schema = replace(live_schema(overload), namespace="")
+    return Op(schema, overload.namespace, tags=live_tags(overload))
 
 
 def live_schema(overload: Any) -> Schema:
@@ -87,43 +115,58 @@ def require_device(device: str) -> None:
         raise OpgenError("--device cuda: torch finds no CUDA device")
 
 
-def bind(namespace: str, schema: Schema, device: str, imports: tuple[str, ...]) -> Subject:
+def bind(namespace: str, schema: Schema, device: str, imports: tuple[str, ...]) -> LoadedOp:
     """The registered op that `schema` declares. `imports` are the statements that load it."""
     overload = find_overload(namespace, schema.full_name)
     live = live_schema(overload)
     if _shape_of(live) != _shape_of(schema):
         raise UnboundError(f"the registered op has other arguments: {live}")
-    name = f"{namespace}::{schema.full_name}"
-
-    def has_kernel(key: str) -> bool:
-        with suppress(RuntimeError):
-            return bool(torch._C._dispatch_has_kernel_for_dispatch_key(name, key))
-        return False
-
-    key = device.upper()
-    own = has_kernel(key)
-    composite = not own and has_kernel(_COMPOSITE_KEYS[0])
-    dense = own or any(map(has_kernel, _COMPOSITE_KEYS))
-    special = [form for form, prefix in _FORM_KEYS.items() if has_kernel(prefix + key)]
-    if not dense and not special:
+    name, key = f"{namespace}::{schema.full_name}", device.upper()
+    own = has_kernel(name, key)
+    composite = not own and has_kernel(name, _COMPOSITE_KEYS[0])
+    dense = own or any(has_kernel(name, each) for each in _COMPOSITE_KEYS)
+    special = [n for n, prefix in _LAYOUT_KEYS.items() if has_kernel(name, prefix + key)]
+    is_builtin = namespace in _BUILTIN_NAMESPACES
+    # PyTorch gives each op of its own an Autograd kernel, which only passes the call on.
+    autograd_keys = () if dense or is_builtin else ("Autograd", f"Autograd{key}")
+    in_autograd = name not in custom_ops() and any(has_kernel(name, each) for each in autograd_keys)
+    if not dense and not special and not in_autograd:
         raise UnboundError(f"it has no {key} kernel")
 
     expression = _attribute(f"torch.ops.{namespace}", schema.name, schema.overload or "default")
-    return Subject(
+    # `custom_op` registers a Meta kernel that only raises, until it is given a fake.
+    is_placeholder = name in custom_ops() and not custom_ops()[name]._abstract_fn
+    has_fake = has_kernel(name, "Meta") and not composite and not is_placeholder
+    return LoadedOp(
+        _backend(device),
         schema,
         Callee(overload, imports, expression),
         live_tags(overload),
         composite,
-        ("dense", *special) if dense else tuple(special),
-        fakes=_fakes(overload, expression, imports) if has_kernel("Meta") and not composite else (),
+        ("dense", *special) if dense or in_autograd else tuple(special),
+        fakes=_fakes(overload, expression, imports) if has_fake else (),
+        context=_NO_GRAD if in_autograd else _INFERENCE,
+        is_builtin=is_builtin,
+        withholds=name in custom_ops(),
     )
+
+
+def has_kernel(name: str, key: str) -> bool:
+    """An op that only TorchScript knows has none."""
+    is_registered = torch._C._dispatch_has_kernel(name)
+    return bool(is_registered and torch._C._dispatch_has_kernel_for_dispatch_key(name, key))
+
+
+def custom_ops() -> Mapping[str, Any]:
+    """The ops that `custom_op` has defined, by name. torch gives each an Autograd kernel."""
+    return getattr(sys.modules.get("torch._library.custom_ops"), "OPDEFS", {})
 
 
 def warm_up() -> None:
     """Do once what torch does lazily, so that no forked process has to do it again."""
     torch.set_num_threads(1)
     with suppress(RuntimeError):
-        torch.empty(-1)
+        torch.ops.aten.empty.memory_format([-1])
     # Fake kernels and `custom_op` import Dynamo, which takes seconds, on their first call.
     import_module("torch._dynamo")
     with torch._subclasses.FakeTensorMode():

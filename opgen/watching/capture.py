@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from opgen.backends.base import Arguments, Backend, Keywords, dtype_kind
-from opgen.probe.case import Case, Given, Place, TensorSpec, leaves, map_specs
-from opgen.probe.recording import MOST_ELEMENTS, is_recordable
-from opgen.probe.samples import Sample, case_of
+from opgen.backends.base import Arguments, Backend, Keywords
+from opgen.dtypes import is_inexact
+from opgen.inputs.case import Case, Given, Place, TensorSpec, leaves, map_specs
+from opgen.inputs.recording import MOST_ELEMENTS, is_recordable
 from opgen.schema.model import Schema
+from opgen.targets.samples import Sample, case_of
 
 # Of a larger tensor of floats, the first values stand for all. Integers may be indices or offsets.
 _MOST_FLOATS, _FIRST_FLOATS = 1 << 14, 1021
@@ -39,24 +40,24 @@ def capture(backend: Backend, schema: Schema, values: dict[str, Any]) -> Case | 
     live = {name: _densified(backend, value) for name, value in values.items()}
     case = case_of(backend, schema, Sample(live, "", schema.full_name))
     for name, value in values.items():
-        if form := _sparse_form(backend, value):
+        if layout := _sparse_layout(backend, value):
             spec = case[name]
-            case[name] = spec._replace(form=form) if isinstance(spec, TensorSpec) else spec
+            case[name] = spec._replace(layout=layout) if isinstance(spec, TensorSpec) else spec
     case = {name: map_specs(value, _compact) for name, value in case.items()}
     return case if is_recordable(case) else None
 
 
-def _sparse_form(backend: Backend, value: Any) -> str | None:
-    form = backend.describe(value)[2] if backend.is_tensor(value) else ""
-    return form if form.startswith("sparse") and not value.dense_dim() else None
+def _sparse_layout(backend: Backend, value: Any) -> str | None:
+    layout = backend.describe(value)[2] if backend.is_tensor(value) else ""
+    return layout if layout.startswith("sparse") and not value.dense_dim() else None
 
 
 def _densified(backend: Backend, value: Any) -> Any:
-    return value.to_dense() if _sparse_form(backend, value) else value
+    return value.to_dense() if _sparse_layout(backend, value) else value
 
 
 def _compact(spec: TensorSpec) -> TensorSpec:
-    if not isinstance(spec.fill, Given) or dtype_kind(spec.dtype) not in ("float", "complex"):
+    if not isinstance(spec.fill, Given) or not is_inexact(spec.dtype):
         return spec
     values = np.frombuffer(spec.fill.raw, spec.fill.dtype)
     if len(values) > _MOST_FLOATS:

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from opgen.backends.base import Arguments, Backend, Keywords
-from opgen.probe.case import Case
-from opgen.probe.effects import Witness
-from opgen.probe.observe import Held, Observer, Sighting, Snapshot
-from opgen.probe.screen import Screen
-from opgen.probe.search import is_substantial
-from opgen.targets.binding import Callee
+from opgen.detectors.observation import Observation
+from opgen.detectors.sharing import Operand, aliases
+from opgen.detectors.snapshot import Observer, Snapshot
+from opgen.effects import Evidence
+from opgen.inputs.case import Case, elements, specs_of
+from opgen.targets.base import LoadedOp
 from opgen.watching.callers import calling_site
 from opgen.watching.capture import by_name, capture, with_originals
-from opgen.watching.ledger import Fault, Tally
+from opgen.watching.ledger import Occurrence, Tally
 from opgen.watching.proof import drafts
+from opgen.watching.screen import Screen
 from opgen.watching.selection import Outline, outline_of
 
 Call = Callable[[Any, Arguments, Keywords], Any]
@@ -37,12 +38,12 @@ def unchecked(function: Any, args: Arguments, kwargs: Keywords) -> Any:
 
 
 class Checker:
-    """`callee` says how a script reaches the op, and gives None if none can."""
+    """`load` says how a script reaches the op, and gives None if none can."""
 
     def __init__(
-        self, backend: Backend, tally: Tally, context: Context, callee: Callable[[], Callee | None]
+        self, backend: Backend, tally: Tally, context: Context, load: Callable[[], LoadedOp | None]
     ) -> None:
-        self.backend, self.tally, self.context, self.callee = backend, tally, context, callee
+        self.backend, self.tally, self.context, self.load = backend, tally, context, load
         self.schema = tally.op.schema
         self.observer = Observer(backend, self.schema, guarded=False)
         self.screen = Screen(self.observer)
@@ -51,8 +52,8 @@ class Checker:
         """Whatever goes wrong with the check costs the program nothing, and is counted."""
         tally, screen = self.tally, self.screen
         try:
-            glances = screen.before(args, kwargs) if tally.checked else None
-            snapshot = self.observer.before(args, kwargs) if glances is None else None
+            footprints = screen.before(args, kwargs) if tally.checked else None
+            snapshot = self.observer.before(args, kwargs) if footprints is None else None
         except Exception as error:
             failure = repr(error)
         else:
@@ -62,8 +63,8 @@ class Checker:
             if sample:
                 tally.recorded.kept[sample[0]] = sample[1]
             try:
-                if glances is not None and not screen.clears(glances, result):
-                    snapshot = screen.snapshot(glances, args, kwargs)
+                if footprints is not None and not screen.clears(footprints, result):
+                    snapshot = screen.snapshot(footprints, args, kwargs)
                 if snapshot:
                     self._inspect(snapshot, args, kwargs, result)
             except Exception as error:
@@ -76,11 +77,11 @@ class Checker:
 
     def _inspect(self, snapshot: Snapshot, args: Arguments, kwargs: Keywords, result: Any) -> None:
         results = self.observer.results(result)
-        if sightings := snapshot.sightings(results):
-            self._note(sightings, snapshot, args, kwargs)
+        if observations := [*snapshot.writes(), *aliases(snapshot.after, results)]:
+            self._note(observations, snapshot, args, kwargs)
         self._count(snapshot.held + results)
 
-    def _count(self, tensors: list[Held]) -> None:
+    def _count(self, tensors: list[Operand]) -> None:
         # A NumPy scalar has no memory to share or to write.
         tensors = [h for h in tensors if not isinstance(h.tensor, np.generic)]
         if hidden := sum(not held.parts for held in tensors):
@@ -106,27 +107,33 @@ class Checker:
                 return None
             case = capture(self.backend, self.schema, values)
             if case is not None:
-                return (outline, case) if is_substantial(case) else None
+                return (outline, case) if elements(case) or not specs_of(case) else None
         selection.refuse(outline or Outline(None, None))
         return None
 
     def _note(
-        self, sightings: Sequence[Sighting], snapshot: Snapshot, args: Arguments, kwargs: Keywords
+        self,
+        observations: Sequence[Observation],
+        snapshot: Snapshot,
+        args: Arguments,
+        kwargs: Keywords,
     ) -> None:
         faults, test = self.tally.faults, self.context.test
         site = calling_site(self.context.thread)
-        for effect, sighting in {s.effect: s for s in reversed(sightings)}.items():
+        for effect, observation in {s.effect: s for s in reversed(observations)}.items():
             if effect not in faults:
-                witness = Witness(sighting.detail, results=sighting.results)
-                faults[effect] = Fault(witness, self._drafts(sighting, snapshot, args, kwargs))
+                evidence = Evidence(observation.detail, results=observation.results)
+                faults[effect] = Occurrence(
+                    evidence, self._drafts(observation, snapshot, args, kwargs)
+                )
             faults[effect].count(1, [site] if site else [], [test] if test else [])
 
     def _drafts(
-        self, sighting: Sighting, snapshot: Snapshot, args: Arguments, kwargs: Keywords
+        self, observation: Observation, snapshot: Snapshot, args: Arguments, kwargs: Keywords
     ) -> tuple[str, ...]:
         with suppress(Exception):  # The finding stands on what was seen.
             values = with_originals(by_name(self.schema, args, kwargs), dict(snapshot.originals()))
-            case, callee = capture(self.backend, self.schema, values), self.callee()
-            if case is not None and callee:
-                return drafts(self.backend, self.schema, callee, case, sighting)
+            case, op = capture(self.backend, self.schema, values), self.load()
+            if case is not None and op:
+                return drafts(op, case, observation)
         return ()

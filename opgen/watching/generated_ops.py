@@ -9,7 +9,7 @@ from typing import Any
 from opgen.backends.base import Backend
 from opgen.backends.numpy_backend import NumpyBackend
 from opgen.codegen.declaration import schema_text
-from opgen.probe.case import leaves
+from opgen.inputs.case import leaves
 from opgen.runtime.folder import KernelFolder
 from opgen.runtime.kernels import Kernels
 from opgen.runtime.modes import Mode
@@ -19,7 +19,7 @@ from opgen.schema.parser import parse_schema
 from opgen.sources.op import Op
 from opgen.sources.project import Project, find_project
 from opgen.sources.registry import Registry, read_registry
-from opgen.targets.binding import Callee
+from opgen.targets.base import LoadedOp
 from opgen.targets.library_script import Scripts
 from opgen.watching.checker import Call, Checker, Context, unchecked
 from opgen.watching.ledger import Ledger
@@ -42,7 +42,7 @@ class GeneratedMode(Mode):
         if not self.wants(operator.namespace):
             return unchecked
         tally = self.ledger.tally(declaration_of(operator))
-        return Checker(backend, tally, self.context, partial(_callee, operator)).call
+        return Checker(backend, tally, self.context, partial(_loaded, operator, backend)).call
 
 
 def declaration_of(operator: Operator) -> Op:
@@ -83,8 +83,9 @@ def _kernel_folder(operator: Operator) -> KernelFolder | None:
     return implementation.folder if isinstance(implementation, Kernels) else None
 
 
-def _callee(operator: Operator) -> Callee | None:
+def _loaded(operator: Operator, backend: Backend) -> LoadedOp | None:
     if not (found := in_its_registry(operator)):
         return None
     project, _, op = found
-    return Scripts(project, KernelFolder(project.kernels)).through_runtime(operator, op)
+    callee = Scripts(project, KernelFolder(project.kernels)).through_runtime(operator, op)
+    return LoadedOp(backend, op.schema, callee)

@@ -7,15 +7,15 @@ from functools import cached_property
 from opgen.checks.apply import running_findings
 from opgen.checks.excuses import is_on_purpose
 from opgen.checks.rule import Finding
+from opgen.effects import OpResult
 from opgen.lint.request import Request
-from opgen.probe.effects import Observations
 from opgen.report.model import OpRow, Report, counted
 from opgen.sources.op import Op
 from opgen.sources.project import Project
 from opgen.sources.waivers import Waivers, read_waivers
 from opgen.sources.workspace import default_paths, read_units
 from opgen.watching.callers import span_of
-from opgen.watching.ledger import Fault, Ledger, Tally
+from opgen.watching.ledger import Ledger, Occurrence, Tally
 from opgen.watching.proof import confirmed
 
 
@@ -23,7 +23,8 @@ class Judge:
     def __init__(self, project: Project | None) -> None:
         self.project = project
         # A fault in the settings should not wait for the program to end.
-        self.rules = Request().with_settings(project).rules
+        request = Request().with_settings(project)
+        self.rules, self.kinds = request.rules, request.kinds
         read_waivers(project)
         self._reproducers: dict[tuple[str, ...], str | None] = {}
 
@@ -39,7 +40,7 @@ class Judge:
         names = name, name.rpartition("::")[2]
         return any(self._waivers.waives(finding.rule, each, finding.argument) for each in names)
 
-    def findings(self, op: Op, seen: Observations) -> Iterator[Finding]:
+    def findings(self, op: Op, seen: OpResult) -> Iterator[Finding]:
         return running_findings([(op, seen)], self.rules)
 
     def report(self, ledger: Ledger, prove: bool = False) -> Report:
@@ -54,18 +55,18 @@ class Judge:
         notes = [*ledger.notes, *_notes(tallies, [finding for finding, _ in found])]
         return Report(findings, _rows(tallies), notes, waived=len(found) - len(kept))
 
-    def _faults(self, tally: Tally) -> Iterator[tuple[Finding, Fault]]:
+    def _faults(self, tally: Tally) -> Iterator[tuple[Finding, Occurrence]]:
         for effect, fault in sorted(tally.faults.items(), key=lambda item: item[0]):
-            witnesses = {effect: fault.witness}
-            seen = Observations(tally.calls, None, witnesses, tally.op.tags, tally.composite)
+            evidence = {effect: fault.evidence}
+            seen = OpResult(tally.calls, None, evidence, tally.op.tags, tally.composite)
             yield from ((finding, fault) for finding in self.findings(tally.op, seen))
 
-    def _completed(self, finding: Finding, fault: Fault) -> Finding:
+    def _completed(self, finding: Finding, fault: Occurrence) -> Finding:
         spans = list(map(span_of, fault.sites))
         elsewhere = f", also from {', '.join(map(str, spans[1:]))}" if spans[1:] else ""
         return replace(
             finding,
-            witness=replace(fault.witness, reproducer=self._reproducers.get(fault.drafts)),
+            witness=replace(fault.evidence, reproducer=self._reproducers.get(fault.drafts)),
             span=spans[0] if spans else None,
             tests=tuple(fault.tests),
             notes=(f"seen in {counted(fault.calls, 'call')}{elsewhere}",),
@@ -80,7 +81,7 @@ def _rows(tallies: Sequence[Tally]) -> list[OpRow]:
     rows: dict[str, OpRow] = {}
     for tally in tallies:
         reason = tally.why_blind if tally.blind else "it was called only on empty tensors"
-        seen = Observations(tally.calls - tally.blind, None if tally.checked else reason)
+        seen = OpResult(tally.calls - tally.blind, None if tally.checked else reason)
         if tally.checked or tally.op.name not in rows:
             rows[tally.op.name] = OpRow.observed(tally.op.name, seen)
     return list(rows.values())

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from opgen.probe.case import Case
-from opgen.probe.effects import Effect, Witness
+from opgen.effects import Effect, Evidence
+from opgen.inputs.case import Case
 from opgen.sources.op import Op
 from opgen.watching.selection import Selection
 
@@ -23,10 +23,10 @@ class Site(NamedTuple):
 
 
 @dataclass
-class Fault:
+class Occurrence:
     """An effect as its first call showed it. `drafts` are reproducers that have yet to be tried."""
 
-    witness: Witness
+    evidence: Evidence
     drafts: tuple[str, ...] = ()
     calls: int = 0
     sites: dict[Site, None] = field(default_factory=dict)
@@ -49,7 +49,7 @@ class Tally:
     hidden_tensors: int = 0
     checked: bool = False
     why_blind: str = "its tensors have no memory that opgen can read"
-    faults: dict[Effect, Fault] = field(default_factory=dict)
+    faults: dict[Effect, Occurrence] = field(default_factory=dict)
     recorded: Selection = field(default_factory=Selection)
 
     def absorb(self, other: Tally) -> None:
@@ -59,7 +59,7 @@ class Tally:
         self.checked |= other.checked
         self.recorded.absorb(other.recorded)
         for effect, fault in other.faults.items():
-            ours = self.faults.setdefault(effect, Fault(fault.witness, fault.drafts))
+            ours = self.faults.setdefault(effect, Occurrence(fault.evidence, fault.drafts))
             ours.count(fault.calls, list(fault.sites), list(fault.tests))
 
 

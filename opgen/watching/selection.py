@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from opgen.backends.base import Backend
-from opgen.probe.case import Case
+from opgen.inputs.case import Case
 
 _MOST_CALLS, _MOST_OF_A_KIND = 6, 2
 _MOST_REFUSALS = 32

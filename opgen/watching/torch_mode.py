@@ -11,6 +11,7 @@ from opgen.backends.base import Arguments, Keywords
 from opgen.backends.torch_backend import TorchBackend
 from opgen.schema.model import Schema
 from opgen.sources.op import Op
+from opgen.targets import torch_ops
 from opgen.targets.binding import UnboundError
 from opgen.watching import torch_origin
 from opgen.watching.checker import Call, Checker, Context, unchecked
@@ -42,13 +43,13 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
         try:
             if not isinstance(func, torch._ops.OpOverload):
                 raise UnboundError("it is a higher-order op, whose inner calls a mode does not see")
-            op = torch_origin.declaration_of(func)
+            op = torch_ops.declaration_of(func)
         except UnboundError as error:
             tally = self.ledger.tally(Op(Schema(func.__name__), func.namespace))
             tally.why_blind = str(error)
             return partial(_only_counted, tally)
         tally = self.ledger.tally(op, torch_origin.is_composite(op))
-        return Checker(self._backend, tally, self.context, partial(torch_origin.callee, op)).call
+        return Checker(self._backend, tally, self.context, partial(torch_origin.loaded, op)).call
 
 
 def _only_counted(tally: Tally, function: Any, args: Arguments, kwargs: Keywords) -> Any:

@@ -3,35 +3,25 @@
 import linecache
 import re
 import sys
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import torch
 
 from opgen.sources.op import Op
 from opgen.targets import torch_ops
-from opgen.targets.binding import Callee
+from opgen.targets.base import LoadedOp
 
 _MAIN_GUARD = re.compile(r"""if __name__ == ["']__main__["']""")
 
 
-def declaration_of(overload: Any) -> Op:
-    schema = replace(torch_ops.live_schema(overload), namespace="")
-    return Op(schema, overload.namespace, tags=torch_ops.live_tags(overload))
-
-
 def is_composite(op: Op) -> bool:
-    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-    with suppress(RuntimeError):
-        return has_kernel(op.name, "CompositeImplicitAutograd") and not has_kernel(op.name, "CPU")
-    return False
+    has_kernel = torch_ops.has_kernel
+    return has_kernel(op.name, "CompositeImplicitAutograd") and not has_kernel(op.name, "CPU")
 
 
-def callee(op: Op) -> Callee:
-    return torch_ops.bind(op.namespace, op.schema, "cpu", imports(op)).callee
+def loaded(op: Op) -> LoadedOp:
+    return torch_ops.bind(op.namespace, op.schema, "cpu", imports(op))
 
 
 def imports(op: Op) -> tuple[str, ...]:
@@ -39,8 +29,9 @@ def imports(op: Op) -> tuple[str, ...]:
     if op.namespace == "aten":
         return ()
     files = set(re.findall(r"registered at (.+?\.py):\d+", torch._C._dispatch_dump(op.name)))
-    definitions = getattr(sys.modules.get("torch._library.custom_ops"), "OPDEFS", {})
-    names = {getattr(getattr(definitions.get(op.name), "_init_fn", None), "__module__", "")}
+    names = {
+        getattr(getattr(torch_ops.custom_ops().get(op.name), "_init_fn", None), "__module__", "")
+    }
     modules = {name: m for name, m in list(sys.modules.items()) if isinstance(m, ModuleType)}
     names |= {name for name, module in modules.items() if _registers(module, op.namespace, files)}
     # Of an extension in C++ torch knows only the source file, but most take their package's name.

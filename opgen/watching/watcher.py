@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from opgen.errors import OpgenError
-from opgen.probe.recording import write_recording
+from opgen.inputs.recording import write_recording
 from opgen.sources.project import absolute, find_project
 from opgen.watching.checker import Context
 from opgen.watching.generated_ops import GeneratedMode

@@ -38,9 +38,9 @@ FAULTY_OPGEN = """
         return np.array(x)
 """
 PLACES = {
-    "worker": ("opgen.probe.project_target", "ProjectTarget", "examine", "arguments[0].name"),
-    "binding": ("opgen.probe.project_target", "ProjectTarget", "_twin", "arguments[0].name"),
-    "sandbox": ("opgen.probe.sandbox", "_Child", "_answer", "repr(self.subjects)"),
+    "worker": ("opgen.fuzz.sweep", "Sweep", "_on_one_kernel", "arguments[0].schema.name"),
+    "binding": ("opgen.targets.library", "Library", "_cuda", "arguments[0].name"),
+    "sandbox": ("opgen.executor.sandbox", "_Server", "load", "arguments[0].op.name"),
 }
 
 
@@ -71,7 +71,7 @@ def test_a_fault_in_opgen_is_one_line_and_status_2(opgen, write, place):
     assert result.status == 2 and "checking unlucky" in result.err
     assert result.out == (
         "No errors. 1 op checked, 1 not checked (unlucky: opgen itself failed on it:"
-        " ZeroDivisionError: planted (ops.py:6)).\n"
+        " ZeroDivisionError: planted in two lines (ops.py:6)).\n"
     )
 
 

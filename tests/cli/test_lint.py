@@ -39,7 +39,7 @@ def test_find_fix_generate_and_call(opgen, write):
         found.json["findings"][0]["fix"]
         == "tally(Tensor self, Tensor(a!) seen, bool count=False) -> Tensor"
     )
-    fixed = opgen("lint", "--fix")
+    fixed = opgen("lint", "--fix", "--no-cache")
     assert (fixed.status, fixed.out) == (0, "No errors (2 fixed). 4 ops checked.\n")
     assert opgen("variants").out.endswith("bool count=False) -> (Tensor, Tensor seen_out)\n")
     assert [opgen("generate", *flags).status for flags in (["--check"], [], ["--check"])] == [

@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 
 from opgen.checks.rule import Finding
+from opgen.effects import Evidence
 from opgen.fix.fixes import Fixes
 from opgen.fix.plan import plan_repairs
 from opgen.fix.verify import apply_repairs
-from opgen.probe.effects import Witness
 from opgen.sources.workspace import governing_project, read_units
 
 
@@ -25,7 +25,7 @@ def repair(write, tmp_path, monkeypatch):
         findings = []
         for fault in faults:
             name, argument, rule = [*fault.split(), "undeclared-mutation"][:3]
-            witness = Witness("seen", results=(0,))
+            witness = Evidence("seen", results=(0,))
             findings.append(Finding(ops[name], argument, "is at fault", witness, rule=rule))
         plan = plan_repairs(unit.registry, findings)
         applied = apply_repairs(unit, plan.repairs)

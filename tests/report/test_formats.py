@@ -6,7 +6,7 @@ from urllib.parse import unquote
 import pytest
 
 from opgen.checks.rule import Finding, Severity
-from opgen.probe.effects import Witness
+from opgen.effects import Evidence
 from opgen.report.formats import render
 from opgen.report.model import OpRow, Report, Status
 from opgen.schema.parser import parse_schema
@@ -26,7 +26,7 @@ def report(path="registry/activation.yaml", detail="noise[0] went from 0.0 to 1.
         op,
         "noise",
         "writes `noise`, which its schema declares read-only",
-        Witness(detail, "training=True", "import torch\nassert False\n"),
+        Evidence(detail, "training=True", "import torch\nassert False\n"),
         fix="the schema",
         advice="Tensor(b!) noise, and autogen: rrelu_with_noise.functional",
         span=op.span("noise"),

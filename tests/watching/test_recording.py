@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import opgen as api
+from opgen.backends.builder import Builder
 from opgen.backends.numpy_backend import NumpyBackend
 from opgen.errors import OpgenError
-from opgen.probe.build import Builder
-from opgen.probe.recording import read_recording, write_recording
-from opgen.probe.samples import read_samples
+from opgen.inputs.recording import read_recording, write_recording
 from opgen.schema.parser import parse_schema
+from opgen.targets.samples import read_samples
 from opgen.watching.capture import capture
 
 TENSOR = {"shape": [2], "strides": [1], "dtype": "int8", "form": "dense"}
@@ -58,7 +58,7 @@ def test_a_few_distinct_calls_are_kept_as_they_were_before_the_call(tmp_path):
     kinds = [((1,), "float32"), ((2,), "float32"), ((1,), "int32")]
     assert [(spec.shape, spec.dtype) for spec in written] == kinds
     assert not any(byte for spec in written for byte in spec.fill.raw)
-    assert calls["aten::neg"][0]["self"].form == "sparse_coo"
+    assert calls["aten::neg"][0]["self"].layout == "sparse_coo"
     assert "not recorded, as too large or more than plain data: aten::sum" in str(report)
 
 
@@ -121,15 +121,15 @@ def test_version_1_stays_readable(tmp_path):
 )
 def test_a_value_that_is_not_plain_data_is_refused_with_its_place(tmp_path, value, said):
     with pytest.raises(OpgenError, match=f"calls.json: call 1, `x`: .*{said}"):
-        read_samples([recording(tmp_path, value)])
+        read_samples((recording(tmp_path, value),))
 
 
 def test_another_version_or_another_kind_of_file_is_refused(tmp_path):
     with pytest.raises(OpgenError, match="has version 2, and this opgen reads version 1"):
-        read_samples([recording(tmp_path, 1, version=2)])
+        read_samples((recording(tmp_path, 1, version=2),))
     (tmp_path / "calls.json").write_text("open('ran', 'w')")
     with pytest.raises(OpgenError, match=r"neither a \.py file nor a recording"):
-        read_samples([tmp_path / "calls.json"])
+        read_samples((tmp_path / "calls.json",))
     assert not (tmp_path / "ran").exists()
 
 

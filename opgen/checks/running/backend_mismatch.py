@@ -2,18 +2,19 @@ from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.checks.running.mismatches import mismatch
-from opgen.probe.effects import Kind, Observations
+from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("backend-mismatch", Severity.ERROR, Scope.RUN)
-def backend_mismatch(op: Op, seen: Observations) -> Iterator[Finding]:
+@rule("backend-mismatch", Severity.ERROR, Scope.RUN, Kind.BACKEND_DIFFERS)
+def backend_mismatch(op: Op, seen: OpResult) -> Iterator[Finding]:
     """The CUDA kernel gives another result than the NumPy reference.
 
     The reference says what the op means. Without a GPU the CUDA source runs on the host, so this
     holds in any CI. Values are compared within a tolerance for the dtype, which allows for fused
     multiply-adds and flushed subnormals. As with `variant-mismatch`, a difference only at a tie,
-    a rounding boundary, an infinity or a NaN is a warning.
+    a rounding boundary, an infinity or a NaN is a warning. To raise on a call that the reference
+    takes is a mismatch too: a typo, a missing dtype, or a launch that no device allows.
 
     Wrong:
 
@@ -44,5 +45,5 @@ def backend_mismatch(op: Op, seen: Observations) -> Iterator[Finding]:
         return cupy.asarray(self * 2)
     ```
     """
-    if found := seen.firmest(Kind.BACKEND_DIFFERS):
+    for found in seen.effects(Kind.BACKEND_DIFFERS)[:1]:
         yield mismatch(op, *found, "disagrees with its NumPy reference")

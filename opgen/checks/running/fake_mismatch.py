@@ -1,16 +1,16 @@
 from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.probe.effects import Kind, Observations
+from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("fake-mismatch", Severity.ERROR, Scope.RUN)
-def fake_mismatch(op: Op, seen: Observations) -> Iterator[Finding]:
+@rule("fake-mismatch", Severity.ERROR, Scope.RUN, Kind.FAKE_DIFFERS)
+def fake_mismatch(op: Op, seen: OpResult) -> Iterator[Finding]:
     """The fake kernel or shape function predicts another shape or dtype than the real kernel gives.
 
     `torch.compile` and `torch.export` size their buffers and pick their kernels by the prediction.
-    A prediction that depends on the data, or that raises, is not compared.
+    A prediction that depends on the data is not compared.
 
     Wrong:
 
@@ -44,5 +44,5 @@ def fake_mismatch(op: Op, seen: Observations) -> Iterator[Finding]:
     $ opgen lint --import ops.py --torch example
     ```
     """
-    for _, witness in seen.of(Kind.FAKE_DIFFERS):
-        yield Finding(op, None, "returns another shape or dtype than its fake kernel", witness)
+    for _, evidence in seen.of(Kind.FAKE_DIFFERS):
+        yield Finding(op, None, "disagrees with its fake kernel", evidence)

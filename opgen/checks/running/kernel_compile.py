@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.probe.effects import Kind, Observations
+from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("kernel-compile", Severity.ERROR, Scope.RUN)
-def kernel_compile(op: Op, seen: Observations) -> Iterator[Finding]:
+@rule("kernel-compile", Severity.ERROR, Scope.RUN, Kind.FAILS_TO_COMPILE)
+def kernel_compile(op: Op, seen: OpResult) -> Iterator[Finding]:
     """NVRTC rejects the source of the CUDA kernel.
 
     CuPy compiles a kernel when it is first called on a GPU, which a CI without one never does. The
@@ -51,5 +51,5 @@ def kernel_compile(op: Op, seen: Observations) -> Iterator[Finding]:
         return result
     ```
     """
-    for _, witness in seen.of(Kind.FAILS_TO_COMPILE):
-        yield Finding(op, None, "has a CUDA kernel that does not compile", witness)
+    for _, evidence in seen.of(Kind.FAILS_TO_COMPILE):
+        yield Finding(op, None, "has a CUDA kernel that does not compile", evidence)

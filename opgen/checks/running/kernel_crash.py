@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.probe.effects import Kind, Observations
+from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("kernel-crash", Severity.WARNING, Scope.RUN)
-def kernel_crash(op: Op, seen: Observations) -> Iterator[Finding]:
+@rule("kernel-crash", Severity.WARNING, Scope.RUN, Kind.CRASHES)
+def kernel_crash(op: Op, seen: OpResult) -> Iterator[Finding]:
     """The process died, hung or ran out of memory in the kernel.
 
     A kernel should refuse bad input with an exception. This is a warning, because the input may be
@@ -36,5 +36,5 @@ def kernel_crash(op: Op, seen: Observations) -> Iterator[Finding]:
         return self.copy()
     ```
     """
-    for _, witness in seen.of(Kind.CRASHES):
-        yield Finding(op, None, "takes its process down", witness)
+    for _, evidence in seen.of(Kind.CRASHES):
+        yield Finding(op, None, evidence.detail.removeprefix("the process "), evidence)

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.probe.effects import Kind, Observations
+from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("out-of-bounds-write", Severity.ERROR, Scope.RUN)
-def out_of_bounds_write(op: Op, seen: Observations) -> Iterator[Finding]:
+@rule("out-of-bounds-write", Severity.ERROR, Scope.RUN, Kind.OVERRUNS)
+def out_of_bounds_write(op: Op, seen: OpResult) -> Iterator[Finding]:
     """The kernel writes memory beside or between an argument's elements.
 
     That memory belongs to other views of the same buffer, or to the allocator. The usual cause is a
@@ -34,5 +34,5 @@ def out_of_bounds_write(op: Op, seen: Observations) -> Iterator[Finding]:
         return self
     ```
     """
-    for name, witness in seen.of(Kind.OVERRUNS):
-        yield Finding(op, name, f"writes outside the elements of `{name}`", witness)
+    for name, evidence in seen.of(Kind.OVERRUNS):
+        yield Finding(op, name, f"writes outside the elements of `{name}`", evidence)

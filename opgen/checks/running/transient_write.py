@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.probe.effects import Kind, Observations
+from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("transient-write", Severity.WARNING, Scope.RUN)
-def transient_write(op: Op, seen: Observations) -> Iterator[Finding]:
+@rule("transient-write", Severity.WARNING, Scope.RUN, Kind.TOUCHES)
+def transient_write(op: Op, seen: OpResult) -> Iterator[Finding]:
     """The kernel writes a read-only argument, and leaves it as it found it.
 
     Storing the same value, or restoring the old one, races with any other thread or stream that
@@ -37,6 +37,6 @@ def transient_write(op: Op, seen: Observations) -> Iterator[Finding]:
         return np.array(np.invert(self))
     ```
     """
-    for name, witness in seen.of(Kind.TOUCHES):
+    for name, evidence in seen.of(Kind.TOUCHES):
         message = f"writes `{name}`, which is read-only, though no call left it changed"
-        yield Finding(op, name, message, witness, advice=f"work on a copy of `{name}`")
+        yield Finding(op, name, message, evidence, advice=f"work on a copy of `{name}`")

@@ -3,12 +3,12 @@ from collections.abc import Iterator
 from opgen.checks.excuses import excuse
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.checks.running.corrections import alias_correction
-from opgen.probe.effects import Kind, Observations
+from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("undeclared-alias", Severity.ERROR, Scope.RUN)
-def undeclared_alias(op: Op, seen: Observations) -> Iterator[Finding]:
+@rule("undeclared-alias", Severity.ERROR, Scope.RUN, Kind.ALIASES)
+def undeclared_alias(op: Op, seen: OpResult) -> Iterator[Finding]:
     """A result shares memory with an argument, another result or an earlier call's result.
 
     The schema promises a fresh tensor, so callers write to it, and compilers reuse its buffer.
@@ -36,12 +36,12 @@ def undeclared_alias(op: Op, seen: Observations) -> Iterator[Finding]:
     ```
     """
     severity = Severity.WARNING if seen.composite else None
-    for name, witness in seen.of(Kind.ALIASES):
+    for name, evidence in seen.of(Kind.ALIASES):
         if not name:
             message = "returns a tensor that is declared fresh, and shares memory with a result"
-            yield Finding(op, None, message, witness, advice="return a copy", severity=severity)
+            yield Finding(op, None, message, evidence, advice="return a copy", severity=severity)
             continue
-        fixed, advice = alias_correction(op, name, witness.results[0])
+        fixed, advice = alias_correction(op, name, evidence.results[0])
         message = f"returns an alias of `{name}`, which its schema does not declare"
         message += excuse("undeclared-alias", op, seen)
-        yield Finding(op, name, message, witness, fixed, advice, severity=severity)
+        yield Finding(op, name, message, evidence, fixed, advice, severity=severity)

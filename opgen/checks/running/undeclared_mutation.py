@@ -3,12 +3,12 @@ from collections.abc import Iterator
 from opgen.checks.excuses import excuse
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.checks.running.corrections import with_write
-from opgen.probe.effects import Kind, Observations
+from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("undeclared-mutation", Severity.ERROR, Scope.RUN)
-def undeclared_mutation(op: Op, seen: Observations) -> Iterator[Finding]:
+@rule("undeclared-mutation", Severity.ERROR, Scope.RUN, Kind.WRITES)
+def undeclared_mutation(op: Op, seen: OpResult) -> Iterator[Finding]:
     """The kernel writes an argument that its schema declares read-only.
 
     A compiler takes the schema at its word: it moves reads of the argument across the call, merges
@@ -37,8 +37,8 @@ def undeclared_mutation(op: Op, seen: Observations) -> Iterator[Finding]:
       autogen: median.functional
     ```
     """
-    for name, witness in seen.of(Kind.WRITES):
+    for name, evidence in seen.of(Kind.WRITES):
         fixed = with_write(op.schema, name)
         message = f"writes `{name}`, which its schema declares read-only"
         message += excuse("undeclared-mutation", op, seen)
-        yield Finding(op, name, message, witness, str(fixed), str(fixed.argument(name)))
+        yield Finding(op, name, message, evidence, str(fixed), str(fixed.argument(name)))

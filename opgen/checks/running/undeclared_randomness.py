@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.probe.effects import Kind, Observations
+from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("undeclared-randomness", Severity.ERROR, Scope.RUN)
-def undeclared_randomness(op: Op, seen: Observations) -> Iterator[Finding]:
+@rule("undeclared-randomness", Severity.ERROR, Scope.RUN, Kind.DRAWS)
+def undeclared_randomness(op: Op, seen: OpResult) -> Iterator[Finding]:
     """The kernel draws random numbers, and lacks the tag `nondeterministic_seeded`.
 
     Without the tag a compiler may merge two equal calls, fold one into a constant, or run one again
@@ -32,6 +32,6 @@ def undeclared_randomness(op: Op, seen: Observations) -> Iterator[Finding]:
       tags: nondeterministic_seeded
     ```
     """
-    for _, witness in seen.of(Kind.DRAWS):
+    for _, evidence in seen.of(Kind.DRAWS):
         message = "draws random numbers, and is not tagged as doing so"
-        yield Finding(op, None, message, witness, advice="tags: nondeterministic_seeded")
+        yield Finding(op, None, message, evidence, advice="tags: nondeterministic_seeded")

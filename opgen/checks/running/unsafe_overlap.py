@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.probe.effects import Kind, Observations
+from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("unsafe-overlap", Severity.WARNING, Scope.RUN)
-def unsafe_overlap(op: Op, seen: Observations) -> Iterator[Finding]:
+@rule("unsafe-overlap", Severity.WARNING, Scope.RUN, Kind.BREAKS_ON_OVERLAP)
+def unsafe_overlap(op: Op, seen: OpResult) -> Iterator[Finding]:
     """With one tensor as both an input and `out`, the result is wrong and no error is raised.
 
     `f(x, out=x)` is a common way to save memory. A kernel that cannot do it should refuse, or
@@ -37,6 +37,6 @@ def unsafe_overlap(op: Op, seen: Observations) -> Iterator[Finding]:
       autogen: flip.out
     ```
     """
-    for name, witness in seen.of(Kind.BREAKS_ON_OVERLAP):
+    for name, evidence in seen.of(Kind.BREAKS_ON_OVERLAP):
         message = f"is silently wrong when `{name}` is also passed as its destination"
-        yield Finding(op, name, message, witness, advice="refuse the overlap, or use a temporary")
+        yield Finding(op, name, message, evidence, advice="refuse the overlap, or use a temporary")

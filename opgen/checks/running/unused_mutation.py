@@ -2,12 +2,12 @@ from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.checks.running.corrections import without_write
-from opgen.probe.effects import Kind, Observations
+from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("unused-mutation", Severity.WARNING, Scope.RUN)
-def unused_mutation(op: Op, seen: Observations) -> Iterator[Finding]:
+@rule("unused-mutation", Severity.WARNING, Scope.RUN, Kind.LEAVES)
+def unused_mutation(op: Op, seen: OpResult) -> Iterator[Finding]:
     """An argument that is declared written was never seen written.
 
     A needless `!` makes a compiler copy the tensor and keeps it from reordering the call. It may
@@ -31,7 +31,7 @@ def unused_mutation(op: Op, seen: Observations) -> Iterator[Finding]:
     - func: doubled(Tensor self) -> Tensor
     ```
     """
-    for name, witness in seen.of(Kind.LEAVES):
+    for name, evidence in seen.of(Kind.LEAVES):
         fixed = without_write(op.schema, name)
         message = f"declares that it writes `{name}`, and was never seen to"
-        yield Finding(op, name, message, witness, str(fixed) if fixed else None)
+        yield Finding(op, name, message, evidence, str(fixed) if fixed else None)

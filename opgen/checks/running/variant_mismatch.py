@@ -2,12 +2,12 @@ from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.checks.running.mismatches import mismatch
-from opgen.probe.effects import Kind, Observations
+from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("variant-mismatch", Severity.ERROR, Scope.RUN)
-def variant_mismatch(op: Op, seen: Observations) -> Iterator[Finding]:
+@rule("variant-mismatch", Severity.ERROR, Scope.RUN, Kind.DIFFERS)
+def variant_mismatch(op: Op, seen: OpResult) -> Iterator[Finding]:
     """An out= or in-place form gives another result than the functional form.
 
     Compilers turn one form into another freely. The result of an out= form must also be the same
@@ -40,11 +40,10 @@ def variant_mismatch(op: Op, seen: Observations) -> Iterator[Finding]:
       autogen: twice.out
     ```
     """
-    if found := seen.firmest(Kind.DIFFERS):
-        effect, witness = found
+    for effect, evidence in seen.effects(Kind.DIFFERS)[:1]:
         message = (
             "disagrees with its functional form"
             if seen.has_twin
             else f"depends on the old content or the layout of `{effect.argument}`"
         )
-        yield mismatch(op, effect, witness, message)
+        yield mismatch(op, effect, evidence, message)

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.probe.effects import Kind, Observations
+from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("wrong-return", Severity.ERROR, Scope.RUN)
-def wrong_return(op: Op, seen: Observations) -> Iterator[Finding]:
+@rule("wrong-return", Severity.ERROR, Scope.RUN, Kind.RETURNS_OTHER)
+def wrong_return(op: Op, seen: OpResult) -> Iterator[Finding]:
     """A result that is declared to be a written argument is another tensor.
 
     `-> Tensor(a!)` says that the result is the argument `Tensor(a!)`. A compiler replaces one with
@@ -33,6 +33,6 @@ def wrong_return(op: Op, seen: Observations) -> Iterator[Finding]:
         return self
     ```
     """
-    for name, witness in seen.of(Kind.RETURNS_OTHER):
+    for name, evidence in seen.of(Kind.RETURNS_OTHER):
         message = f"is declared to return `{name}`, and returns another tensor"
-        yield Finding(op, name, message, witness, advice=f"return `{name}` itself")
+        yield Finding(op, name, message, evidence, advice=f"return `{name}` itself")

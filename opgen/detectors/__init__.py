@@ -1,0 +1,1 @@
+"""One detector to a file: it checks a call, and writes the assertion that proves a fault."""

@@ -1,0 +1,49 @@
+"""Every detector, in the order in which they run."""
+
+from collections.abc import Iterator
+
+from opgen.detectors.aliases import Aliases
+from opgen.detectors.base import Detector
+from opgen.detectors.cuda_errors import CudaErrors
+from opgen.detectors.differential import Differential
+from opgen.detectors.fake import Fake
+from opgen.detectors.observation import Observation
+from opgen.detectors.overlap import Overlap
+from opgen.detectors.overreads import IdleOverreads, Overreads
+from opgen.detectors.randomness import Draws, StrayDraws
+from opgen.detectors.reuse import Reuse
+from opgen.detectors.transient import Transient
+from opgen.detectors.uninitialized import Uninitialized
+from opgen.detectors.writes import Writes
+from opgen.inputs.case import Case
+from opgen.repro.script import Script
+from opgen.targets.base import LoadedOp
+
+# Those that read what the observed call left come before those that make further calls.
+DETECTORS: tuple[type[Detector], ...] = (
+    Writes,
+    Aliases,
+    Draws,
+    CudaErrors,
+    Differential,
+    Transient,
+    Reuse,
+    StrayDraws,
+    Overreads,
+    Uninitialized,
+    Overlap,
+    Fake,
+    IdleOverreads,
+)
+
+
+def detector_of(seen: Observation) -> type[Detector]:
+    return next(each for each in DETECTORS if each.__name__ == seen.detector)
+
+
+def reproducers(op: LoadedOp, case: Case, seen: Observation, seed: int) -> Iterator[str]:
+    """Scripts that may show the observation: a plain one, then one in the op's own context."""
+    script = Script(op, case, seed)
+    detector_of(seen)(op).assertion(seen, script)
+    for context in dict.fromkeys((None, op.context.source)):
+        yield script.text(f"{op.schema.full_name}: {seen.detail}", context)

@@ -1,0 +1,92 @@
+"""Compare the tensors of two calls by value."""
+
+from collections.abc import Sequence
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opgen.detectors.memory import number
+from opgen.dtypes import DTYPES
+from opgen.inputs.case import Place, TensorSpec
+
+_WIDEST_TOLERANCE = 0.5
+# What each term of a long sum may add to its error, as a share of the dtype's epsilon.
+_ROUNDING = 1 / 8
+
+Tolerance = tuple[float, float]
+
+# For results that are random: any two finite numbers pass, so that only shapes and NaN count.
+ANY_NUMBER: Tolerance = (0.0, inf)
+
+
+class Product(NamedTuple):
+    """A tensor that a call made or filled, copied out of its library."""
+
+    place: Place
+    shape: tuple[int, ...]
+    dtype: str
+    values: NDArray[Any]
+
+
+def tolerance(expected: Product, inputs: Sequence[TensorSpec]) -> Tolerance:
+    """By the least precise dtype, the longest possible sum, and the result's largest number."""
+    if expected.values.dtype.kind not in "fc":
+        return 0.0, 0.0
+    results = max(expected.values.size, 1)
+    terms = max((n for spec in inputs for n in (*spec.shape, spec.numel // results)), default=1)
+    dtypes = (expected.dtype, *(spec.dtype for spec in inputs))
+    relative = max(_relative(dtype, terms) for dtype in dtypes)
+    sizes = np.abs(expected.values[np.isfinite(expected.values)])
+    return relative, float(f"{relative * float(sizes.max(initial=1.0)):.2g}")
+
+
+def _relative(dtype: str, terms: int) -> float:
+    known = DTYPES.get(dtype, DTYPES["int64"])
+    accumulated = float(f"{terms * _ROUNDING * known.epsilon:.2g}")
+    return max(known.tolerance, min(accumulated, _WIDEST_TOLERANCE))
+
+
+def identical(first: Product, second: Product) -> bool:
+    return first[1:3] == second[1:3] and first.values.tobytes() == second.values.tobytes()
+
+
+def first_unequal(ours: Sequence[Product], theirs: Sequence[Product]) -> Product | None:
+    pairs = zip(ours, theirs, strict=False)
+    return next((one for one, other in pairs if not identical(one, other)), None)
+
+
+def misfit(actual: Product, expected: Product) -> str | None:
+    """`out has shape [2], not [3]`, or None if shape and dtype agree."""
+    if actual.shape != expected.shape:
+        return f"{actual.place} has shape {list(actual.shape)}, not {list(expected.shape)}"
+    if actual.dtype != expected.dtype:
+        return f"{actual.place} is {actual.dtype}, not {expected.dtype}"
+    return None
+
+
+def differing(actual: Product, expected: Product, allowed: Tolerance) -> NDArray[np.bool_]:
+    """True for each element that differs by more than is allowed."""
+    if allowed == (0.0, 0.0) and expected.values.dtype.kind not in "fc":
+        return np.asarray(actual.values != expected.values)
+    if allowed == ANY_NUMBER:
+        return np.asarray(np.isnan(actual.values) & ~np.isnan(expected.values).any())
+    return np.asarray(~np.isclose(actual.values, expected.values, *allowed, equal_nan=True))
+
+
+def first_of(wrong: NDArray[np.bool_], actual: Product, expected: Product) -> str:
+    """`out[1] is 3.0, not 2.0`."""
+    index = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
+    got, wanted = (number(product.values[index].item()) for product in (actual, expected))
+    return f"{actual.place}{list(index) or ''} is {got}, not {wanted}"
+
+
+def agreement(allowed: Tolerance) -> str:
+    """The source of a test that the arrays `actual` and `expected` agree."""
+    values = f"np.allclose(actual, expected, {allowed[0]}, {allowed[1]}, equal_nan=True)"
+    if allowed == ANY_NUMBER:
+        values = "not np.isnan(actual).any()"
+    elif not allowed[0]:
+        values = "(actual == expected).all()"
+    return f"actual.shape == expected.shape and {values}"

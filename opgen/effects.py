@@ -1,0 +1,109 @@
+"""What a call can do, what a schema declares of that, and what running an op has shown.
+
+This module imports no NumPy, so that rules load quickly when no kernel runs.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from opgen.schema.model import Schema
+
+RANDOM_TAG = "nondeterministic_seeded"
+
+
+class Kind(StrEnum):
+    WRITES = "writes"
+    TOUCHES = "writes and restores"
+    OVERRUNS = "writes outside"
+    OVERREADS = "reads outside"
+    UNINITIALIZED = "returns uninitialised memory"
+    ALIASES = "returns an alias of"
+    RETURNS_OTHER = "does not return"
+    DRAWS = "draws random numbers"
+    DIFFERS = "differs from its functional form"
+    BREAKS_ON_OVERLAP = "is wrong when out is"
+    FAKE_DIFFERS = "differs from its fake kernel"
+    BACKEND_DIFFERS = "differs from its reference"
+    FAILS_TO_COMPILE = "does not compile"
+    CRASHES = "crashes"
+    LEAVES = "never writes"
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Effect:
+    """Something that a call does, to `argument` if it names one.
+
+    A `marginal` effect is the harmless form of its kind, such as a difference on an input where
+    two right algorithms may differ. It is reported only if the plain form was not seen.
+    """
+
+    kind: Kind
+    argument: str = ""
+    marginal: bool = False
+
+
+def declared_effects(schema: Schema, tags: Collection[str]) -> frozenset[Effect]:
+    writes = {Effect(Kind.WRITES, argument.name) for argument in schema.written}
+    return frozenset(writes | ({Effect(Kind.DRAWS)} if RANDOM_TAG in tags else set()))
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """The proof of an effect.
+
+    `detail` is what was seen (`noise[0] went from 0.0 to 1.0`), and `condition` what it takes
+    (`training=True`). `results` are the positions of the results that are involved. `oddity` says
+    what was wrong with the call, if no well-formed call showed the effect.
+    """
+
+    detail: str
+    condition: str | None = None
+    reproducer: str | None = None
+    results: tuple[int, ...] = ()
+    oddity: str | None = None
+
+
+class Counters(NamedTuple):
+    """What one stage of the fuzzer has cost and earned."""
+
+    calls: int = 0
+    goals: int = 0
+    effects: int = 0
+
+
+@dataclass(frozen=True)
+class OpResult:
+    """All that was learnt by running one op.
+
+    `reason` says why it was not checked, and is None if it was; with `is_internal_error` the fault
+    is opgen's. `cuda` says how far its CUDA kernel was checked, if it has one. `tags` and
+    `composite` are as the running library has them. `has_twin` says that it was compared with a
+    functional form. `never_given` are the optional tensors that no accepted call had. `example` is
+    an accepted call as text. `sample` is the source of that call, or of the one that got furthest.
+    """
+
+    calls: int = 0
+    reason: str | None = None
+    evidence: Mapping[Effect, Evidence] = field(default_factory=dict)
+    tags: frozenset[str] = frozenset()
+    composite: bool = False
+    cuda: str | None = None
+    has_twin: bool = False
+    never_given: tuple[str, ...] = ()
+    example: str | None = None
+    sample: str | None = None
+    is_internal_error: bool = False
+    is_skipped: bool = False
+    is_cached: bool = False
+    counters: Mapping[str, Counters] = field(default_factory=dict)
+
+    def effects(self, kind: Kind) -> list[tuple[Effect, Evidence]]:
+        """The undeclared effects of that kind, those that take the least excuse first."""
+        found = [pair for pair in self.evidence.items() if pair[0].kind is kind]
+        return sorted(found, key=lambda pair: (pair[0].marginal, bool(pair[1].oddity), pair[0]))
+
+    def of(self, kind: Kind) -> Iterator[tuple[str, Evidence]]:
+        """The argument and the proof of each undeclared effect of that kind."""
+        return ((effect.argument, evidence) for effect, evidence in self.effects(kind))

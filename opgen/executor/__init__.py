@@ -1,0 +1,1 @@
+"""Run cases: in this process, in a forked one or in a spawned one."""

@@ -1,0 +1,101 @@
+"""What is asked of an executor, and what it answers."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+from opgen.detectors.base import Depth
+from opgen.detectors.observation import Observation
+from opgen.effects import Effect, Kind
+from opgen.inputs.case import Case, TensorSpec
+from opgen.inputs.dictionary import Constant
+
+
+class Status(Enum):
+    OK = auto()
+    REJECTED = auto()  # the kernel raised
+    SKIPPED = auto()  # no kernel was called
+    CRASH = auto()
+    TIMEOUT = auto()
+    OUT_OF_MEMORY = auto()
+    INTERNAL_ERROR = auto()  # opgen raised
+
+
+STALLS = (Status.TIMEOUT, Status.OUT_OF_MEMORY)
+DEATHS = (Status.CRASH, *STALLS)
+
+
+class Site(NamedTuple):
+    """Where an exception was raised. `stack` tells apart checks that give the same message."""
+
+    stack: int = 0
+    function: str = ""
+    line: int = 0
+
+
+class Execution(NamedTuple):
+    """What came of one case, which here has its out= arguments fitted.
+
+    `message` says why the status is not OK. `observations` are the undeclared effects, and
+    `written` the arguments that changed, declared or not. `edges` are the branches of Python code,
+    and `constants` the constants in that code, that this process had not met before. `progress`
+    counts the Python instructions that the call reached. `results` describe its results.
+    """
+
+    case: Case
+    status: Status
+    message: str = ""
+    site: Site = Site()
+    observations: tuple[Observation, ...] = ()
+    written: tuple[str, ...] = ()
+    results: tuple[TensorSpec, ...] = ()
+    edges: tuple[Hashable, ...] = ()
+    constants: tuple[Constant, ...] = ()
+    progress: int = 0
+    depth: Depth = Depth.SINGLE
+
+    @property
+    def returned(self) -> bool:
+        return self.status is Status.OK
+
+    def observation(self, effect: Effect) -> Observation | None:
+        return next((seen for seen in self.observations if seen.effect == effect), None)
+
+    def arguments_of(self, *kinds: Kind) -> list[str]:
+        effects = (seen.effect for seen in self.observations)
+        return [e.argument for e in effects if e.kind in kinds and not e.marginal]
+
+
+class Checks(NamedTuple):
+    """The detectors to run: those down to `depth`, and if there is a `focus`, only those for it."""
+
+    depth: Depth = Depth.SINGLE
+    focus: tuple[Kind, ...] = ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`kinds` are the effects that some selected rule reports."""
+
+    seed: int = 0
+    timeout: float = 10.0
+    kinds: frozenset[Kind] = frozenset(Kind)
+
+
+class Executor(Protocol):
+    def run(self, cases: Sequence[Case], checks: Checks) -> Iterator[Execution]:
+        """One execution for each case, in order."""
+
+    def fit(self, case: Case) -> Case | None:
+        """The case with its out= arguments fitted, or None if the twin does not get that far."""
+
+    def fails(self, script: str, scattered: bool = False) -> bool:
+        """Whether a reproducer fails on its own `assert`. `scattered` lays the heap out anew."""
+
+    def restart(self) -> None:
+        """Forget what earlier calls have done to the process, where that is possible."""
+
+
+class InternalError(Exception):
+    """opgen itself failed. The message has one line."""

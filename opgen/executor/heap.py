@@ -1,0 +1,27 @@
+"""Set up the heap of a process that calls kernels."""
+
+import ctypes
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from opgen.detectors.runner import USUAL_GARBAGE
+from opgen.repro.helpers.common import fill_new_memory
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def prepare() -> None:
+    """Make uninitialised memory repeatable, and spare the page faults of handing memory back."""
+    fill_new_memory(USUAL_GARBAGE, ())
+    if sys.platform == "linux" and hasattr(libc := ctypes.pythonapi, "mallopt"):
+        libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+        libc.mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+
+
+@contextmanager
+def scattered() -> Iterator[None]:
+    """Take up the heap's holes and leave others, so that new blocks get other neighbours."""
+    blocks = [bytearray(600 + 136 * (index % 37)) for index in range(1500)]
+    del blocks[::3]
+    yield

@@ -1,0 +1,74 @@
+"""The host: the process that loads the user's libraries. Nothing under it outlives the caller."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from math import inf
+from pathlib import Path
+from typing import Any, Self
+
+from opgen.executor.process import can_fork
+from opgen.executor.worker import Work, Worker, gather
+from opgen.targets.imports import time_to_import
+
+# A forked child has none of its parent's threads, so no library may start a pool.
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_ENVIRONMENT = ONE_THREAD | {
+    # Nor may it use a CUDA context that was made before the fork, as this check would make one.
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+    # A kernel that uses torch.compile would compile again for each of hundreds of inputs.
+    "TORCHDYNAMO_DISABLE": "1",
+    # An exception then says which check raised it, and cheaply.
+    "TORCH_SHOW_CPP_STACKTRACES": "1",
+    "TORCH_DISABLE_ADDR2LINE": "1",
+}
+
+
+class Host:
+    """It starts when it is first given work. `folder` is an empty one, for kernels to run in."""
+
+    def __init__(self, timeout: float) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="opgen-", ignore_cleanup_errors=True)
+        self.folder = Path(self._scratch.name, "work")
+        self.folder.mkdir()
+        self._worker = Worker(
+            self.folder.with_name("output"), time_to_import(timeout), _lead_a_group
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._worker.child and hasattr(os, "killpg"):
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._worker.child.pid, signal.SIGKILL)
+        self._worker.stop()
+        self._scratch.cleanup()
+
+    def call(self, work: Work, *arguments: Any, deadline: float = inf) -> Iterator[Any]:
+        """Yield what `work` yields in the host. Raises `TimeoutError` at `deadline`."""
+        self._worker.submit(work, *arguments)
+        while self._worker.is_busy:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            yield from gather([self._worker])
+
+
+def _lead_a_group() -> None:
+    os.environ.update(_ENVIRONMENT)
+    # Python takes a file that was edited within a second, and kept its size, to be unchanged.
+    sys.dont_write_bytecode = True
+    if hasattr(os, "setsid"):
+        os.setsid()
+    caller = multiprocessing.parent_process()
+    if can_fork() and caller and not os.fork():
+        # The caller's sentinel ends when the caller does, even if that was killed outright.
+        os.closerange(3, caller.sentinel)
+        os.closerange(caller.sentinel + 1, os.sysconf("SC_OPEN_MAX"))
+        caller.join()
+        os.killpg(0, signal.SIGKILL)

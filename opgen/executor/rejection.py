@@ -1,0 +1,26 @@
+"""Split what a kernel raised into its message and the place of the check that failed."""
+
+import re
+import traceback
+from zlib import crc32
+
+from opgen.executor.execution import Site
+
+_LONGEST_MESSAGE = 800
+# torch appends this under TORCH_SHOW_CPP_STACKTRACES, with one line for each frame.
+_RAISED_FROM = re.compile(r"\n?Exception raised from (\S+) at \S+:(\d+) .*\n")
+# A check is known by its innermost frames. The outer ones are the dispatcher's and Python's.
+_MOST_FRAMES = 10
+
+
+def read_rejection(error: BaseException) -> tuple[str, Site]:
+    text = str(error)
+    frames = traceback.walk_tb(error.__traceback__)
+    stack = [f"{frame.f_code.co_name}:{line}" for frame, line in frames]
+    function, line = "", 0
+    if origin := _RAISED_FROM.search(text):
+        native = text[origin.end() :].partition("libtorch_python")[0].split("\n", _MOST_FRAMES)
+        stack += (frame.rpartition("/")[2] for frame in native[:-1])
+        text, function, line = text[: origin.start()], origin[1], int(origin[2])
+    message = text[:_LONGEST_MESSAGE].strip() or type(error).__name__
+    return message, Site(crc32(" ".join(stack).encode()), function, line)

@@ -1,0 +1,1 @@
+"""The fuzzing loop, and the triage that turns what it saw into evidence."""

@@ -1,0 +1,49 @@
+"""How many calls the fuzzer may spend on one op. Work is never bounded by the clock."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Each field counts calls, but `wide`, which asks for the larger set of mutations."""
+
+    wide: bool
+    search: int  # to find the first input that the kernel accepts
+    patience: int  # of those, in a row without a new error
+    repair: int  # to get one optional tensor, or one mode, accepted
+    write: int  # to make it write an argument that it should
+    mutations: int  # for each stage that mutates a root
+    coverage: int  # for the mutations of all other entries
+    pairs: int  # for two salient edits at once
+    mixes: int  # for several random edits at once
+    deaths: int  # each costs a new process
+    stalls: int = 3  # each costs the whole timeout
+
+
+COMPILED = Budget(
+    wide=True,
+    search=8000,
+    patience=2500,
+    repair=300,
+    write=1000,
+    mutations=400,
+    coverage=300,
+    pairs=200,
+    mixes=200,
+    deaths=60,
+)
+# Its branches show which combinations matter, so fewer are left to chance.
+PYTHON = replace(COMPILED, coverage=1500, pairs=120, mixes=40, deaths=20)
+# PyTorch's own ops are thousands, and their messages say what they want.
+BUILTIN = Budget(
+    wide=False,
+    search=2400,
+    patience=900,
+    repair=100,
+    write=300,
+    mutations=200,
+    coverage=0,
+    pairs=24,
+    mixes=16,
+    deaths=20,
+)

@@ -1,0 +1,81 @@
+"""What the fuzzer knows about one op, which its stages read and add to."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+from opgen.effects import Effect, Kind
+from opgen.executor.execution import DEATHS, STALLS, Execution
+from opgen.fuzz.budget import Budget
+from opgen.fuzz.corpus import Entry, Goal
+from opgen.inputs.case import Case, fingerprint
+from opgen.inputs.clues import Clues, clues_for
+from opgen.inputs.domain import Domain
+from opgen.inputs.edits import Edit
+from opgen.inputs.generator import Generator
+from opgen.inputs.mutators import Mutator
+from opgen.sources.cpp.hints.model import KernelHints
+
+_DEATHS_OF_ONE_FAMILY = 2
+
+
+@dataclass
+class Context:
+    """`samples` are the user's calls, and `borrowed` those that similar ops accepted.
+
+    `hints` are from the kernel's source. `history` has every
+    execution by the fingerprint of its case, and `failures` those that showed each effect.
+    `accepted` are the edits that kept a root valid.
+    """
+
+    domain: Domain
+    generator: Generator
+    budget: Budget
+    samples: Sequence[Case] = ()
+    borrowed: Sequence[Case] = ()
+    hints: KernelHints = field(default_factory=KernelHints)
+    corpus: list[Entry] = field(default_factory=list)
+    goals: list[Goal] = field(default_factory=list)
+    history: dict[object, Execution] = field(default_factory=dict)
+    failures: defaultdict[Effect, list[Execution]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    deaths: list[Execution] = field(default_factory=list)
+    written: set[str] = field(default_factory=set)
+    accepted: dict[Edit, None] = field(default_factory=dict)
+    _fatal: Counter[Hashable] = field(default_factory=Counter)
+
+    @property
+    def mutator(self) -> Mutator:
+        return Mutator(self.generator, self.budget.wide)
+
+    @property
+    def roots(self) -> list[Entry]:
+        return [entry for entry in self.corpus if entry.reached]
+
+    @property
+    def may_be_corrupt(self) -> bool:
+        """Whether the kernel has written outside its tensors, or died."""
+        return bool(self.deaths) or any(effect.kind is Kind.OVERRUNS for effect in self.failures)
+
+    def execution(self, case: Case) -> Execution | None:
+        return self.history.get(fingerprint(case))
+
+    def clues(self, execution: Execution) -> Clues:
+        return clues_for(execution.message, execution.case, self.domain.names, self.domain.dtypes)
+
+    def pursue(self, goal: Goal, *starts: Execution | None) -> None:
+        """Search for a goal, from cases that fell short of it."""
+        if goal not in self.goals:
+            self.goals.append(goal)
+        self.corpus += (Entry(s, goal, clues=self.clues(s)) for s in starts if s and goal.is_open)
+
+    def note(self, edit: Edit, execution: Execution) -> None:
+        """Keep what an edit of a valid case came to."""
+        if execution.returned:
+            self.accepted[edit] = None
+        elif execution.status in DEATHS:
+            self._fatal[edit.family] += _DEATHS_OF_ONE_FAMILY if execution.status in STALLS else 1
+
+    def is_fatal(self, edit: Edit) -> bool:
+        return self._fatal.get(edit.family, 0) >= _DEATHS_OF_ONE_FAMILY

@@ -1,0 +1,183 @@
+"""Examine one op from start to finish: fuzz it, prove what was seen, and say how far it got."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from textwrap import shorten
+
+from opgen.detectors.base import Depth
+from opgen.effects import Effect, Evidence, Kind, OpResult
+from opgen.executor.execution import Execution, Executor, Settings, Status
+from opgen.fuzz.budget import BUILTIN, COMPILED
+from opgen.fuzz.context import Context
+from opgen.fuzz.corpus import Entry, did_work
+from opgen.fuzz.fuzzer import Fuzzer
+from opgen.fuzz.triage import Triage
+from opgen.inputs.case import Case, elements, spelled
+from opgen.inputs.dictionary import Dictionary
+from opgen.inputs.generator import Generator, NoValueError
+from opgen.repro.source import sample_source
+from opgen.sources.cpp.hints.model import KernelHints
+from opgen.targets.base import LoadedOp
+
+_GIVE_A_SAMPLE = "give it a sample with --samples"
+# These are warnings at most, so failing to prove one leaves no doubt about the op.
+_HARMLESS = (Kind.TOUCHES, Kind.BREAKS_ON_OVERLAP)
+_LARGEST_SAMPLE = 1 << 14
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """What is known before the op is run: the user's `samples`, the calls `borrowed` from similar
+    ops, and the `hints` in its kernel's source. With `needs_sample` there is no search."""
+
+    samples: Sequence[Case] = ()
+    borrowed: Sequence[Case] = ()
+    hints: KernelHints = field(default_factory=KernelHints)
+    needs_sample: bool = False
+
+
+@dataclass(frozen=True)
+class Examination:
+    """A result, with what the rest of the run needs to know of how it came about.
+
+    `accepted` are ordinary calls that the kernel took, and `may_borrow` says that the search found
+    none. `is_in_doubt` says that it misbehaved in a way that did not repeat, which an earlier op in
+    the same process may have caused. One that is not `is_repeatable` must not be cached.
+    """
+
+    result: OpResult
+    accepted: Sequence[Case] = ()
+    may_borrow: bool = False
+    is_in_doubt: bool = False
+    is_repeatable: bool = True
+
+
+def examine(
+    op: LoadedOp, executor: Executor, settings: Settings, guidance: Guidance
+) -> Examination:
+    generator = Generator(op.domain, Dictionary(), Random(f"{settings.seed} {op.schema.full_name}"))
+    budget = BUILTIN if op.is_builtin else COMPILED
+    context = Context(
+        op.domain, generator, budget, guidance.samples, guidance.borrowed, guidance.hints
+    )
+    fuzzer, lack = Fuzzer(context, executor), None
+    if guidance.needs_sample:
+        fuzzer.first_goal.limit = 0
+    try:
+        fuzzer.run()
+    except NoValueError as error:
+        lack = f"{error}; {_GIVE_A_SAMPLE}"
+    returned = list({id(e): e for e in context.history.values() if e.returned}.values())
+    working = [e for e in returned if _is_telling(e, context)]
+
+    triage = Triage(op, context, executor, settings)
+    evidence: dict[Effect, Evidence] = {}
+    unproved = []
+    for effect in triage.effects():
+        if effect.marginal and any(known.kind is effect.kind for known in evidence):
+            continue
+        if proof := triage.evidence(effect):
+            evidence[effect] = proof
+        elif effect.kind not in _HARMLESS and not effect.marginal:
+            unproved.append(effect)
+    if Kind.CRASHES in settings.kinds and (proof := triage.crash()):
+        evidence[Effect(Kind.CRASHES)] = proof
+
+    given = {
+        name: e.case for e in reversed(working) for name in e.case if elements({name: e.case[name]})
+    }
+    if not fuzzer.is_spent:
+        for name in op.domain.written:
+            if name in given and name not in context.written and name not in guidance.hints.written:
+                evidence[Effect(Kind.LEAVES, name)] = triage.unwritten(
+                    name, given[name], len(returned)
+                )
+    doubt = _why_in_doubt(fuzzer, evidence, unproved)
+    if context.may_be_corrupt:
+        executor.restart()
+
+    roots = [root.case for root in context.roots if _is_telling(root.execution, context)]
+    example = next(iter((*roots, *(execution.case for execution in working))), None)
+    furthest = _furthest(fuzzer)
+    sample = example or (furthest.case if furthest else None)
+    optionals = (a.name for a in op.schema.arguments if a.is_tensor and a.is_optional)
+    result = OpResult(
+        len(returned),
+        doubt if working else lack or _why_unchecked(context, returned, furthest),
+        evidence,
+        op.tags,
+        op.composite,
+        has_twin=bool(op.twin),
+        never_given=tuple(name for name in optionals if name not in given),
+        example=None if example is None else _as_text(op, example),
+        sample=sample_source(sample, settings.seed, op.backend.dialect)
+        if sample and elements(sample) <= _LARGEST_SAMPLE
+        else None,
+        counters=fuzzer.counters,
+    )
+    # Whether a call takes too long depends on what else the machine is doing.
+    is_repeatable = not unproved and all(d.status is not Status.TIMEOUT for d in context.deaths)
+    may_borrow = not working and not op.is_builtin
+    return Examination(result, roots, may_borrow, bool(working and doubt), is_repeatable)
+
+
+def _is_telling(execution: Execution, context: Context) -> bool:
+    """Whether a call counts as a check of the op: it did real work, on its own tensors."""
+    is_sample = execution.case in context.samples and bool(
+        execution.written or elements(execution.case)
+    )
+    is_sound = execution.depth >= Depth.THOROUGH and not execution.arguments_of(Kind.OVERREADS)
+    return is_sound and (
+        did_work(context.domain, execution)
+        or (is_sample and any(r.numel for r in execution.results))
+    )
+
+
+def _why_in_doubt(
+    fuzzer: Fuzzer, evidence: Mapping[Effect, Evidence], unproved: list[Effect]
+) -> str | None:
+    """An op that misbehaved is not called clean, even if that could not be proved."""
+    if any(effect.kind in (Kind.CRASHES, Kind.OVERRUNS, Kind.OVERREADS) for effect in evidence):
+        return None  # That accounts for anything.
+    for effect in unproved:
+        seen = fuzzer.context.failures[effect][0].observation(effect)
+        assert seen
+        return f"in one call {seen.detail}, which a direct call in a fresh process did not repeat"
+    return "its process died too often, and not repeatably" if fuzzer.is_spent else None
+
+
+def _furthest(fuzzer: Fuzzer) -> Entry | None:
+    """The refusal that got furthest, among those not caused by an exotic choice of opgen's own."""
+    domain = fuzzer.context.domain
+
+    def rank(entry: Entry) -> tuple[bool, int, int, int]:
+        is_plain = all(spec.layout == domain.layouts[0] for spec in domain.specs(entry.case))
+        return is_plain, entry.execution.progress, entry.depth, not entry.is_passed
+
+    leads = (entry for entry in fuzzer.context.corpus if entry.goal is fuzzer.first_goal)
+    return max((e for e in leads if e.execution.status is Status.REJECTED), key=rank, default=None)
+
+
+def _why_unchecked(context: Context, returned: Sequence[Execution], furthest: Entry | None) -> str:
+    for refusal in filter(None, map(context.execution, context.samples)):
+        if not refusal.returned:
+            return f"it refused its sample: {_quoted(refusal.message)}"
+    if any(did_work(context.domain, execution) for execution in returned):
+        return f"every call that it accepted read outside its tensors; {_GIVE_A_SAMPLE}"
+    if returned:
+        return f"it returned only on empty tensors, or with empty results; {_GIVE_A_SAMPLE}"
+    if furthest:
+        said = _quoted(furthest.execution.message)
+        return f"no valid input found; last error: {said}; {_GIVE_A_SAMPLE}"
+    for death in (e for e in context.history.values() if e.status is not Status.SKIPPED):
+        return f"no call returned: the process {death.message}; {_GIVE_A_SAMPLE}"
+    return f"no call could be made; {_GIVE_A_SAMPLE}"
+
+
+def _quoted(message: str) -> str:
+    return f'"{shorten(message, 200, placeholder=" ...")}"'
+
+
+def _as_text(op: LoadedOp, case: Case) -> str:
+    return f"{op.schema.full_name}({', '.join(f'{n}={spelled(v)}' for n, v in case.items())})"

@@ -1,0 +1,1 @@
+"""Stages propose cases. The fuzzer decides which stage goes next, and runs what it proposes."""

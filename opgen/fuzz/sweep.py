@@ -1,0 +1,161 @@
+"""Examine many ops in parallel. This runs in the host, and in the workers that it starts."""
+
+import gc
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from opgen.effects import Effect, Evidence, Kind, OpResult
+from opgen.errors import OpgenError
+from opgen.executor import provenance
+from opgen.executor.execution import InternalError, Settings
+from opgen.executor.harness import in_one_line
+from opgen.executor.process import survives_fork
+from opgen.executor.sandbox import Sandbox
+from opgen.executor.worker import Worker, gather
+from opgen.fuzz.examine import Examination, Guidance, examine
+from opgen.targets.base import LoadedOp, Target
+from opgen.targets.binding import UnboundError
+from opgen.targets.imports import time_to_import
+from opgen.targets.samples import case_of, read_samples
+
+
+@dataclass(frozen=True)
+class Task:
+    """One op to examine. `names` are those under which a sample may give it."""
+
+    target: Target
+    names: tuple[str, ...] = ()
+    guidance: Guidance = field(default_factory=Guidance)
+
+
+class Examined(NamedTuple):
+    key: int
+    examination: Examination
+
+
+class Loaded(NamedTuple):
+    """The files on which the results of these tasks rest, besides those of the host."""
+
+    keys: tuple[int, ...]
+    files: set[str]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """`folder` is where kernels run. With `tracks_files` it also says what each op has loaded.
+
+    `always_forks` is for ops that no other process could load.
+    """
+
+    settings: Settings
+    folder: Path
+    samples: tuple[Path, ...] = ()
+    jobs: int = 1
+    tracks_files: bool = False
+    always_forks: bool = False
+
+    def run(self, batches: Sequence[dict[int, Task]]) -> Iterator[Examined | Loaded]:
+        """Each batch gets a new worker, so that no result depends on the number of jobs."""
+        # Or the collector of each child would copy every page that holds an object.
+        gc.freeze()
+        output, limit = self.folder.with_name("output"), time_to_import(self.settings.timeout)
+        waiting, workers = (
+            list(reversed(batches)),
+            [Worker(output, limit) for _ in range(self.jobs)],
+        )
+        while waiting or any(worker.is_busy for worker in workers):
+            for worker in (worker for worker in workers if not worker.is_busy):
+                worker.stop()
+                if waiting:
+                    worker.submit(self.run_batch, waiting.pop())
+            yield from gather(workers)
+        for worker in workers:
+            worker.stop()
+
+    def run_batch(self, batch: dict[int, Task]) -> Iterator[Examined | Loaded]:
+        log = self.folder.with_name(f"files-{os.getpid()}")
+        if self.tracks_files:
+            provenance.start(log)
+        # All are loaded first, so that the sandbox inherits them.
+        loaded = {key: _load(task.target) for key, task in batch.items()}
+        with Sandbox(self.settings, self.folder, self.always_forks or survives_fork()) as sandbox:
+            for key, op in loaded.items():
+                found = (
+                    op if isinstance(op, Examination) else self._examine(op, batch[key], sandbox)
+                )
+                yield Examined(key, found)
+        if self.tracks_files:
+            yield Loaded(tuple(batch), provenance.read(log))
+
+    def _examine(self, op: LoadedOp, task: Task, sandbox: Sandbox) -> Examination:
+        given = (
+            sample for name in task.names for sample in read_samples(self.samples).get(name, ())
+        )
+        samples = [
+            *task.guidance.samples,
+            *(case_of(op.backend, op.schema, each) for each in given),
+        ]
+        guidance = replace(task.guidance, samples=samples)
+        try:
+            found = self._on_one_kernel(op, task.target, guidance, sandbox)
+            return self._with_cuda(op, found, guidance, sandbox) if op.cuda else found
+        except OpgenError:
+            raise
+        except Exception as error:  # One op is not worth the run, which still ends with status 2.
+            sandbox.restart()
+            return _failure(error)
+
+    def _on_one_kernel(
+        self, op: LoadedOp, target: Target, guidance: Guidance, sandbox: Sandbox
+    ) -> Examination:
+        """An earlier op may have corrupted the process, so a doubt is settled in a new one."""
+        is_shared = sandbox.is_running
+        sandbox.select(target)
+        found = examine(op, sandbox, self.settings, guidance)
+        if is_shared and found.is_in_doubt:
+            sandbox.restart()
+            return examine(op, sandbox, self.settings, guidance)
+        return found
+
+    def _with_cuda(
+        self, op: LoadedOp, found: Examination, guidance: Guidance, sandbox: Sandbox
+    ) -> Examination:
+        assert op.cuda
+        cuda, result = op.cuda, found.result
+        evidence, status, calls = dict(result.evidence), cuda.status, result.calls
+        if cuda.compile_error:
+            proof = Evidence(cuda.compile_error, None, cuda.compile_reproducer)
+            evidence[Effect(Kind.FAILS_TO_COMPILE)] = proof
+        if op.on_cuda and result.reason:
+            status = f"{cuda.status_if_never_ran}: its reference was not checked"
+        elif op.on_cuda:
+            guidance = replace(guidance, borrowed=found.accepted)
+            kernel = self._on_one_kernel(op.on_cuda.load(), op.on_cuda, guidance, sandbox).result
+            calls += kernel.calls
+            status = f"{cuda.status_if_never_ran}: {kernel.reason}" if kernel.reason else status
+            for effect, proof in kernel.evidence.items():
+                if effect.kind is not Kind.LEAVES:
+                    evidence.setdefault(
+                        effect, replace(proof, detail=f"in the CUDA kernel, {proof.detail}")
+                    )
+        return replace(found, result=replace(result, calls=calls, evidence=evidence, cuda=status))
+
+
+def _load(target: Target) -> LoadedOp | Examination:
+    try:
+        return target.load()
+    except UnboundError as error:
+        return Examination(OpResult(reason=str(error)))
+    except OpgenError:
+        raise
+    except Exception as error:
+        return _failure(error)
+
+
+def _failure(error: Exception) -> Examination:
+    said = str(error) if isinstance(error, InternalError) else in_one_line(error)
+    result = OpResult(reason=f"opgen itself failed on it: {said}", is_internal_error=True)
+    return Examination(result, is_repeatable=False)

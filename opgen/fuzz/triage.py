@@ -1,0 +1,145 @@
+"""Turn what the fuzzer saw into evidence: minimize it, find its condition, and prove it."""
+
+from dataclasses import replace
+
+from opgen.detectors.catalogue import reproducers
+from opgen.detectors.observation import Observation
+from opgen.effects import Effect, Evidence, Kind
+from opgen.executor.execution import STALLS, Execution, Executor, Settings, Status
+from opgen.executor.sandbox import MEMORY_LIMIT
+from opgen.fuzz import minimize
+from opgen.fuzz.conditions import condition
+from opgen.fuzz.context import Context
+from opgen.fuzz.corpus import MEMORY_FAULTS
+from opgen.fuzz.replay import Replay
+from opgen.fuzz.wellformed import Oddity, evident_oddities, find_oddity, needs_no_excuse
+from opgen.inputs.case import Case, Place, elements
+from opgen.inputs.domain import INTEGERS
+from opgen.repro.crash import crash_script
+from opgen.repro.script import Script
+from opgen.targets.base import LoadedOp
+
+_MOST_CANDIDATES = 3
+# To run out of time or memory on an input that opgen has blown up is no fault.
+_SMALL_CASE = 256
+
+
+class Triage:
+    """An effect counts only once a stand-alone script has shown it in a fresh process."""
+
+    def __init__(
+        self, op: LoadedOp, context: Context, executor: Executor, settings: Settings
+    ) -> None:
+        self.op, self.context, self.executor, self.settings = op, context, executor, settings
+        kinds = {effect.kind for effect in context.failures}
+        self._strays = not kinds.isdisjoint(MEMORY_FAULTS)
+        self._trusts_sizes = False
+
+    def effects(self) -> list[Effect]:
+        """Those worth proving. Faults of memory come first, since they bear on the others."""
+        seen = set(self.context.failures)
+        # A write that shows needs no page trick to tell of it.
+        written = {e.argument for e in seen if e.kind in (Kind.WRITES, Kind.OVERRUNS)}
+        seen -= {Effect(Kind.TOUCHES, name) for name in written}
+        wanted = (effect for effect in seen if effect.kind in self.settings.kinds)
+        return sorted(wanted, key=lambda e: (e.marginal, e.kind not in MEMORY_FAULTS, e))
+
+    def evidence(self, effect: Effect) -> Evidence | None:
+        replay = Replay(self.context, self.executor, effect)
+        judged = []
+        for case in self._candidates(replay):
+            judged.append(self._judged(minimize.minimized(case, replay, minimize.ORDINARY), replay))
+            if not judged[-1][1]:
+                break
+        for case, oddity in sorted(judged, key=lambda pair: bool(pair[1])):
+            minimal = minimize.minimized(case, replay, minimize.ALL)
+            shrunk, its_oddity = self._judged(minimal, replay)
+            choices = [(shrunk, its_oddity)] * (bool(its_oddity) == bool(oddity)) + [(case, oddity)]
+            if not self._strays:
+                brief = minimize.minimized(choices[0][0], replay, [minimize.unguarded])
+                choices.insert(0, (brief, choices[0][1]))
+            for chosen, odd in choices:
+                if proof := self._proof(chosen, replay):
+                    self._trusts_sizes |= bool(odd and odd.is_about_sizes)
+                    # What an odd call takes is said by its oddity.
+                    when = None if odd else condition(minimal, replay)
+                    return replace(proof, condition=when, oddity=odd.text if odd else None)
+        return None
+
+    def _candidates(self, replay: Replay) -> list[Case]:
+        """The least odd of the failing cases, and of those the earliest that differ in shape."""
+
+        def oddness(execution: Execution) -> tuple[bool, int]:
+            oddities = evident_oddities(execution.case, self.context, bool(self.op.reference))
+            return not execution.returned, len(list(oddities))
+
+        distinct: dict[object, Case] = {}
+        for execution in sorted(replay.failures[:50], key=oddness):
+            distinct.setdefault(
+                tuple(s.shape for s in replay.domain.specs(execution.case)), execution.case
+            )
+        return list(distinct.values())[:_MOST_CANDIDATES]
+
+    def _judged(self, case: Case, replay: Replay) -> tuple[Case, Oddity | None]:
+        kind = replay.effect.kind
+        # A reference says which calls are valid, and its CUDA kernel has to take them all.
+        if needs_no_excuse(kind) or (self.op.reference and kind is not Kind.OVERRUNS):
+            return case, None
+        return find_oddity(case, replay, bool(self.op.reference), self._trusts_sizes)
+
+    def _proof(self, case: Case, replay: Replay) -> Evidence | None:
+        (execution,) = replay.executions([case])
+        seen = execution.observation(replay.effect) if execution else None
+        if not execution or not seen:
+            return None
+        fails = self.executor.fails
+        script = next(
+            filter(fails, reproducers(self.op, execution.case, seen, self.settings.seed)), None
+        )
+        # A wild write hits whatever lies there, so the proof must hold with the heap laid out anew.
+        if not script or (self.context.may_be_corrupt and not fails(script, scattered=True)):
+            return None
+        return Evidence(seen.detail, None, script, seen.results)
+
+    def crash(self) -> Evidence | None:
+        """A crash is not minimized, since each try would cost a process."""
+        largest = max([_SMALL_CASE, *(elements(root.case) for root in self.context.roots)])
+        deaths = [
+            d for d in self.context.deaths if d.status not in STALLS or elements(d.case) <= largest
+        ]
+        oddities = {id(death): self._odd_about_crash(death.case) for death in deaths}
+        for death in sorted(deaths, key=lambda death: bool(oddities[id(death)]))[:_MOST_CANDIDATES]:
+            if (case := self.executor.fit(death.case)) is None:
+                continue
+            limit = 2 * MEMORY_LIMIT if death.status is Status.OUT_OF_MEMORY else None
+            detail = f"the process {death.message}"
+            script = Script(self.op, case, self.settings.seed)
+            text = crash_script(script, detail, self.settings.timeout, limit)
+            has_stalled_twice = (
+                death.status in STALLS and sum(d.status in STALLS for d in deaths) > 1
+            )
+            if has_stalled_twice or self.executor.fails(text):
+                return Evidence(detail, None, text, oddity=oddities[id(death)])
+        return None
+
+    def _odd_about_crash(self, case: Case) -> str | None:
+        """With no call to spare, it is well-formed only if nothing in it could disagree."""
+        domain = self.context.domain
+        if case in self.context.samples:
+            return None
+        for oddity in evident_oddities(case, self.context):
+            return oddity.text
+        specs, integers = domain.specs(case), domain.of_type(*INTEGERS)
+        for name in (name for name in domain.inputs(case) if not elements({name: case[name]})):
+            return f"`{name}` is empty" if len(specs) > 1 or integers else None
+        is_simple = len({spec[:2] for spec in specs}) <= 1 and not any(
+            "int" in s.dtype for s in specs[1:]
+        )
+        if is_simple and not integers:
+            return None
+        return "its sizes, indices and numbers are made up, and need not agree"
+
+    def unwritten(self, name: str, case: Case, calls: int) -> Evidence:
+        detail = f"{name} was unchanged after each of {calls} calls"
+        seen = Observation(Effect(Kind.LEAVES, name), detail, Place(name), detector="Writes")
+        return Evidence(detail, None, next(reproducers(self.op, case, seen, self.settings.seed)))

@@ -1,0 +1,1 @@
+"""Calls as plain data: how they are made up, mutated and stored. Nothing here runs a kernel."""

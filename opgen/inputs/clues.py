@@ -1,0 +1,125 @@
+"""Read what a kernel's error message says about the input that it wants."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
+
+from opgen.dtypes import SYNONYMS
+from opgen.inputs.case import Case
+from opgen.inputs.strides import Shape
+
+T = TypeVar("T")
+
+_LAYOUT_WORDS = {
+    "sparse": ("sparse_coo", "sparse_csr"),
+    "coordinate": ("sparse_coo",),
+    "compressed": ("sparse_csr", "sparse_csc"),
+    "csr": ("sparse_csr",),
+    "csc": ("sparse_csc",),
+    "quantize": ("quint8", "qint8"),
+    "qtensor": ("quint8",),
+    "nested": ("nested",),
+}
+# The names under which messages speak of the first argument.
+_FIRST_ARGUMENT = frozenset({"input", "self", "tensor"})
+_LARGEST_SIZE = 4096
+_HIGHEST_RANK = 6
+
+_WORD = re.compile(r"[a-z_][a-z0-9_]*")
+_NUMBER = re.compile(r"(?<![A-Za-z_.\d])\d{1,4}(?!\d|\.\d)")
+_BOUND = re.compile(r"(?<![A-Za-z_.\d])\d{1,6}(?!\d|\.\d)")
+_NAMED_SHAPE = re.compile(r"\[[A-Za-z][^\[\],]{0,24}(?:,[^\[\],]{1,24}){0,5}\]")
+_SHAPE = re.compile(r"[\[({]\d{1,3}(?:, ?\d{1,3})*,?[\])}]|\b\d{1,3}(?:x\d{1,3})+\b")
+_RANK = re.compile(
+    r"\b(\d)[- ]?(?:d\b|dim)|(?:dim\w*(?:\(\))?|rank)(?: ?[=>]=| of| must be) ?(\d)\b"
+)
+_SIZE = re.compile(
+    r"(\w+)\.(?:size\(|sizes\(\)\[|shape\[)(-?\d)[)\]] (?:[=>]=|must be) (\d{1,4})\b"
+)
+_BOILERPLATE = re.compile(r" to be true, but got false\.(?: +\(Could this error.*?\.\))?")
+_QUOTED = re.compile(r"""['"`]([\w.+-]{1,24})['"`]""")
+_OFFER = re.compile(r"(?:one of|either|must be|expected|supported|choose from)\b(.*)", re.I)
+_SOURCE_LOCATION = re.compile(r'"?[\w./-]+\.(?:cpp|h|cu|py)"?:\d+')
+# What follows these words is what the kernel was given, and not what it wants.
+_COMPLAINT = re.compile(
+    r"\b(?:got|found|received|but tensor has|not (?:implemented|supported) for)\b.*"
+)
+_DTYPE = re.compile(
+    r"\b(?:c10::|torch\.|cpu|k)?(?:b?float|complex|double|half|long|short|q?u?int|bool|byte"
+    r"|(?:un)?signed|char)(?:\d\w*|float|double|half|type|tensor)?\b|\bd?type\b"
+)
+_PARTICULARS = re.compile(rf"(?:[-, x]*(?:\d+(?:\.\d+)?|{_DTYPE.pattern}))+")
+
+
+class Clues(NamedTuple):
+    """What one error message suggests trying next.
+
+    `topic` is the message without its numbers, so a new one means that another check has failed.
+    `numbers` may be sizes or ranks. `bounds` are those that it asks for, however large. `sizes`
+    are triples of an argument, a dimension and its size, from text such as `x.size(0) == 1`.
+    """
+
+    topic: str = ""
+    arguments: tuple[str, ...] = ()
+    numbers: tuple[int, ...] = ()
+    shapes: tuple[Shape, ...] = ()
+    dtypes: tuple[str, ...] = ()
+    layouts: tuple[str, ...] = ()
+    strings: tuple[str, ...] = ()
+    about_dtype: bool = False
+    bounds: tuple[int, ...] = ()
+    ranks: tuple[int, ...] = ()
+    sizes: tuple[tuple[str, int, int], ...] = ()
+
+
+def clues_for(
+    message: str, case: Case, arguments: tuple[str, ...], dtypes: tuple[str, ...]
+) -> Clues:
+    """A message that repeats a string argument is about it, and no news for each string."""
+    for name, value in case.items():
+        if isinstance(value, str) and len(value) > 1 and value != name:
+            message = re.sub(rf"\b{re.escape(value)}\b", name, message, count=1)
+    return read_clues(message, arguments, dtypes)
+
+
+@lru_cache(4096)
+def read_clues(message: str, arguments: tuple[str, ...], dtypes: tuple[str, ...]) -> Clues:
+    text = _SOURCE_LOCATION.sub("", _BOILERPLATE.sub("", message))
+    lowered = text.lower()
+    words = {word.replace("_", "") for word in _WORD.findall(lowered)}
+    mentioned = [name for name in arguments if name.lower().replace("_", "") in words]
+    if words & _FIRST_ARGUMENT:
+        mentioned += [name for name in arguments if name in _FIRST_ARGUMENT] or arguments[:1]
+    ranks = [shape.count(",") + 1 for shape in _NAMED_SHAPE.findall(text)]
+    wanted_ranks = (int("".join(found)) for found in _RANK.findall(_COMPLAINT.sub("", lowered)))
+    numbers = (*map(int, _NUMBER.findall(text)), *ranks)
+    shapes = (tuple(map(int, re.findall(r"\d+", found[0]))) for found in _SHAPE.finditer(text))
+    offered = _OFFER.search(text)
+    return Clues(
+        _PARTICULARS.sub("#", lowered)[:160],
+        _distinct(mentioned),
+        _distinct(number for number in numbers if number <= _LARGEST_SIZE),
+        _distinct(shapes),
+        _distinct(dtype for dtype in _wanted_dtypes(lowered) if dtype in dtypes),
+        _distinct(
+            name for word, names in _LAYOUT_WORDS.items() if word in lowered for name in names
+        ),
+        _distinct(
+            _QUOTED.findall(text) + (re.findall(r"[\w-]+", offered[1])[:16] if offered else [])
+        ),
+        bool(_DTYPE.search(lowered)),
+        _distinct(map(int, _BOUND.findall(_COMPLAINT.sub("", lowered)))),
+        _distinct(rank for rank in (*wanted_ranks, *ranks) if rank <= _HIGHEST_RANK),
+        tuple((name, int(axis), int(size)) for name, axis, size in _SIZE.findall(text)),
+    )
+
+
+def _wanted_dtypes(text: str) -> Iterator[str]:
+    for word in _WORD.findall(_COMPLAINT.sub("", text)):
+        # C++ spells them `at::kLong`.
+        yield from SYNONYMS.get(word) or SYNONYMS.get(word[1:]) or (word, word[1:])
+
+
+def _distinct(items: Iterable[T]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(items))

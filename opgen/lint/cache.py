@@ -1,0 +1,141 @@
+"""Results of earlier runs, each valid for as long as every file that it rests on is unchanged.
+
+A stale "clean" is the worst fault that a cache can have, so any doubt is a miss.
+"""
+
+import hashlib
+import os
+import pickle
+import shutil
+import sys
+import sysconfig
+import time
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from opgen import __version__
+from opgen.errors import OpgenError
+from opgen.executor.provenance import IMPORTABLE, LISTED, UNKNOWN
+from opgen.writing import write_files
+
+VERSION = 1
+
+_DAYS_KEPT = 30
+_DIGEST_BYTES = 32
+# These differ from one shell or commit hook to the next, and no kernel reads them.
+_VOLATILE = ("_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID", "PYTEST_CURRENT_TEST")
+_VOLATILE_PREFIXES = ("GIT_", "GITHUB_", "RUNNER_", "CI_", "PRE_COMMIT", "SSH_", "TERM", "TMUX")
+_NOT_FILES = ("/proc/", "/sys/", "/dev/", "/memfd:")
+_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+class Cache:
+    """`options` are all that the run was asked which can change a result.
+
+    Files under `scratch` are the run's own. A file that has changed since the cache was opened may
+    have been loaded as it was before, so nothing that rests on it is stored.
+    """
+
+    def __init__(self, options: str, scratch: Path) -> None:
+        self._folder = cache_root() / f"results-{VERSION}"
+        self._ignored = (*_NOT_FILES, f"{scratch}{os.sep}", f"{cache_root()}{os.sep}")
+        self._opened = time.time_ns()
+        self._prefix = repr((__version__, sys.version, sys.path, _environment(), options))
+        self._signature = cache(_signature)
+        self._is_current = cache(self._verify)
+        self._pending: dict[Path, bytes | None] = {}
+
+    def get(self, key: str) -> Any:
+        """None if nothing is stored under the key, or if that is stale."""
+        value, manifests = self._read(self._name(key)) or (None, ())
+        return value if all(map(self._is_current, manifests)) else None
+
+    def manifest(self, files: Collection[str]) -> str | None:
+        """The name of a record of these files as they are now. None if they cannot be trusted."""
+        paths = sorted(path for path in files if not path.startswith(self._ignored))
+        if UNKNOWN in files or any(map(self._has_changed, paths)):
+            return None
+        signatures = {path: self._signature(path) for path in paths}
+        name = hashlib.sha256(repr(signatures).encode(errors="surrogateescape")).hexdigest()
+        self._write(name, signatures)
+        return name
+
+    def put(self, values: Mapping[str, Any], manifests: Iterable[str | None]) -> None:
+        if None not in (manifests := tuple(manifests)):
+            for key, value in values.items():
+                self._write(self._name(key), (value, manifests))
+
+    def save(self) -> None:
+        """A cache that cannot be written costs only time."""
+        if not self._pending:
+            return
+        with suppress(OSError, OpgenError):
+            oldest = time.time() - _DAYS_KEPT * 24 * 3600
+            old = (p for p in self._folder.glob("*") if p.stat().st_mtime < oldest)
+            write_files(dict.fromkeys(old) | self._pending)
+
+    def _name(self, key: str) -> str:
+        return hashlib.sha256((self._prefix + key).encode(errors="surrogateescape")).hexdigest()
+
+    def _write(self, name: str, value: Any) -> None:
+        data = pickle.dumps(value)
+        self._pending[self._folder / name] = hashlib.sha256(data).digest() + data
+
+    def _read(self, name: str) -> Any:
+        """None for a file that is missing or damaged, or that another build of opgen wrote."""
+        with suppress(OSError, ImportError, AttributeError, TypeError, ValueError):
+            stored = (self._folder / name).read_bytes()
+            if hashlib.sha256(data := stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
+                return pickle.loads(data)
+        return None
+
+    def _verify(self, manifest: str) -> bool:
+        signatures = self._read(manifest)
+        return signatures is not None and all(
+            self._signature(p) == s for p, s in signatures.items()
+        )
+
+    def _has_changed(self, path: str) -> bool:
+        with suppress(OSError):
+            return (
+                not path.endswith((LISTED, IMPORTABLE))
+                and os.stat(path).st_ctime_ns >= self._opened
+            )
+        return False
+
+
+def cache_root() -> Path:
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("OPGEN_CACHE_DIR") or Path(caches, "opgen")).absolute()
+
+
+def _environment() -> list[object]:
+    variables = (item for item in os.environ.items() if item[0] not in _VOLATILE)
+    compiler = shutil.which(os.environ.get("CXX") or "c++")
+    kept = sorted(item for item in variables if not item[0].startswith(_VOLATILE_PREFIXES))
+    return [*kept, compiler and os.path.realpath(compiler)]
+
+
+def _signature(path: str) -> object:
+    """The content of a user's file. Installed ones are many and large, so their times stand in."""
+    try:
+        if path.endswith(LISTED):
+            return sorted(set(os.listdir(path.removesuffix(LISTED))) - {"__pycache__"})
+        if path.endswith(IMPORTABLE):
+            return sorted(filter(_is_importable, os.listdir(path.removesuffix(IMPORTABLE))))
+        if path.startswith(_INSTALLED) or not os.path.isfile(path):
+            status = os.stat(path)
+            return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    except OSError as error:  # That a file is missing can matter as much as what it holds.
+        return error.errno
+
+
+def _is_importable(name: str) -> bool:
+    stem, dot, suffix = name.partition(".")
+    is_code = not dot or suffix.endswith(("py", "pth", "so", "pyd"))
+    return is_code and stem.isidentifier() and stem != "__pycache__"

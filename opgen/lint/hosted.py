@@ -1,0 +1,53 @@
+"""The part of a lint run that happens in the host, before any op is examined."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from opgen.errors import OpgenError
+from opgen.executor import provenance
+from opgen.executor.host import Host
+from opgen.fuzz.sweep import Sweep
+from opgen.sources.op import Op
+from opgen.sources.spelling import did_you_mean
+from opgen.targets import imports
+from opgen.targets.project_target import require_cupy_device
+from opgen.targets.samples import read_samples
+from opgen.targets.torch_target import TorchLibrary, loaded
+
+
+def load(
+    library: TorchLibrary, sweep: Sweep, lists_ops: bool, known: Sequence[tuple[str, str]]
+) -> Iterator[tuple[list[Op], set[str]]]:
+    """Load what every worker needs. Yields the live ops, and the files that were read.
+
+    `known` has the two spellings of each op that a sample may be for, if the files tell.
+    """
+    log = sweep.folder.with_name("files")
+    if sweep.tracks_files:
+        provenance.start(log)
+    if library.namespaces:
+        loaded(library)
+    elif library.device == "cuda":
+        with Host(sweep.settings.timeout) as apart:
+            list(apart.call(_require_cupy_device))
+    for named in library.imports:
+        imports.load(named)
+    live = library.live_ops() if lists_ops else []
+    _require_known(sweep.samples, known or [(op.name, op.schema.full_name) for op in live])
+    yield live, provenance.read(log) if sweep.tracks_files else set()
+
+
+def _require_cupy_device() -> Iterator[None]:
+    require_cupy_device()
+    yield None
+
+
+def _require_known(paths: tuple[Path, ...], known: Sequence[tuple[str, str]]) -> None:
+    spellings = {name for names in known for name in names}
+    namespaces = {name.rpartition("::")[0] for name in spellings}
+    for name, given in read_samples(paths).items():
+        # A recording has every op that the program called, linted or not.
+        written = [sample for sample in given if sample.source]
+        if written and name not in spellings and name.rpartition("::")[0] in namespaces:
+            hint = did_you_mean(name, spellings)
+            raise OpgenError(f"{written[0].origin}: there is no op `{name}`{hint}")

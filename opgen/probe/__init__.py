@@ -1,1 +1,0 @@
-"""Find inputs for an op, call it, and observe what it does."""

@@ -1,0 +1,1 @@
+"""Stand-alone scripts that reproduce a fault."""

@@ -1,0 +1,20 @@
+"""The reproducer of a crash. It makes the call in a child process, so that it can still assert."""
+
+from opgen.repro.script import Script
+
+
+def crash_script(script: Script, detail: str, timeout: float, memory_limit: int | None) -> str:
+    call = [f"raised_by(lambda: {script.call()})  # to refuse is right"]
+    if memory_limit:
+        call = [f"resource.setrlimit(resource.RLIMIT_DATA, {(memory_limit,) * 2})", script.call()]
+    script.block("def call():", *script.inputs(), *call, "returned.set()")
+    script.add(
+        "",
+        'processes = multiprocessing.get_context("fork")',
+        "returned, child = processes.Event(), processes.Process(target=call)",
+        "child.start()",
+        f"child.join({timeout:g})",
+        "child.kill()",
+    )
+    script.claim("returned.is_set()", detail)
+    return script.text(f"{script.op.schema.full_name}: {detail}", script.op.context.source)

@@ -1,0 +1,37 @@
+"""Helpers for CuPy arrays, where those for NumPy do not serve."""
+
+from typing import Any
+
+import cupy
+import numpy as np
+
+
+def strided(values: Any, strides: list[int], offset: int, size: int, guard: int = 77) -> Any:
+    """`values`, laid out in a larger buffer that is otherwise full of `guard`."""
+    buffer, step = cupy.full(size, guard, values.dtype), values.itemsize
+    start, steps = buffer.data + offset * step, tuple(s * step for s in strides)
+    array = cupy.ndarray(values.shape, values.dtype, start, steps)
+    array[...] = values
+    return array
+
+
+def expanded(array: Any, shape: list[int]) -> Any:
+    return cupy.ndarray(shape, array.dtype, array.data, array.strides)
+
+
+def whole_buffer(array: Any) -> Any:
+    memory = array.data.mem
+    start = cupy.cuda.MemoryPointer(memory, 0)
+    return cupy.ndarray((memory.size // array.itemsize,), array.dtype, start)
+
+
+def metadata(array: Any) -> Any:
+    return array.shape, array.strides, array.dtype, array.data.ptr
+
+
+def shares_memory(first: Any, second: Any) -> bool:
+    return first.data.mem is second.data.mem
+
+
+def elements(array: Any) -> Any:
+    return np.array(cupy.asnumpy(array))

@@ -1,0 +1,75 @@
+"""An op bound to its kernels, and the picklable recipe for binding it in any process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+from opgen.backends.base import Backend
+from opgen.inputs.domain import Domain
+from opgen.schema.model import Schema
+from opgen.targets.binding import Callee, CudaBinding
+
+
+class Context(NamedTuple):
+    """The state in which an op is called, and the `with` item that gives it in a script."""
+
+    enter: Callable[[], AbstractContextManager[Any]] = nullcontext
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class LoadedOp:
+    """An op that can be called in this process.
+
+    `layouts` are those that it has kernels for. `twin` is its functional form. Each of `fakes`
+    predicts its results; the later ones are slower, and have the last word. An op of a project may
+    have a `cuda` kernel, which `on_cuda` loads as an op of its own, with a `reference` to agree
+    with. A reference and its twin take NumPy arrays. `is_builtin` says that PyTorch defines it,
+    and `withholds` that torch raises in place of returning a result that is an alias.
+    """
+
+    backend: Backend
+    schema: Schema
+    callee: Callee
+    tags: frozenset[str] = frozenset()
+    composite: bool = False
+    layouts: tuple[str, ...] = ("dense",)
+    twin: LoadedOp | None = None
+    fakes: tuple[Callee, ...] = ()
+    reference: Callee | None = None
+    cuda: CudaBinding | None = None
+    on_cuda: Target | None = None
+    context: Context = Context()  # noqa: RUF009  (a tuple)
+    is_builtin: bool = False
+    withholds: bool = False
+
+    @property
+    def callees(self) -> Iterator[Callee]:
+        others = (self.twin.callee if self.twin else None, self.reference)
+        return filter(None, (self.callee, *self.fakes, *others))
+
+    @cached_property
+    def domain(self) -> Domain:
+        backend = self.backend
+        return Domain(
+            self.schema,
+            backend.dtypes,
+            self.layouts,
+            tuple(backend.dialect.layouts),
+            tuple(backend.dialect.constants),
+            tuple(out.name for out in self.schema.outs if self.twin),
+            backend.resizes_out,
+            backend.negative_strides,
+        )
+
+
+class Target(Protocol):
+    def fingerprint(self) -> str:
+        """All that decides which code is run, apart from the content of files."""
+
+    def load(self) -> LoadedOp:
+        """Import what the op needs and bind it, or raise `UnboundError`."""

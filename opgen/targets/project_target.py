@@ -1,0 +1,108 @@
+"""An op of a project, with its NumPy reference and its CUDA kernel, as a target."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import chdir, suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from opgen.backends.base import Backend
+from opgen.backends.numpy_backend import NumpyBackend
+from opgen.codegen.declaration import kernel_names
+from opgen.errors import OpgenError
+from opgen.runtime.folder import KernelFolder, MissingKernelError
+from opgen.sources.op import Op
+from opgen.sources.project import load_project
+from opgen.sources.registry import Registry
+from opgen.targets.base import LoadedOp
+from opgen.targets.binding import UnboundError
+from opgen.targets.library import Library, kernel_folder
+from opgen.targets.twins import functional_twin
+
+_library = cache(Library)
+
+
+@dataclass(frozen=True)
+class ProjectTarget:
+    """`registry` is a digest of the registry's text.
+
+    With `is_cuda` the op is its CUDA kernel, which runs on the host unless `device` says otherwise.
+    """
+
+    root: Path
+    op: Op
+    twin: Op | None = None
+    device: str = "cpu"
+    registry: str = ""
+    is_cuda: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        root: Path,
+        registry: Registry,
+        op: Op,
+        device: str = "cpu",
+        skips: Callable[[Op], bool] = lambda op: False,
+    ) -> "ProjectTarget":
+        forms = {form.schema: form for form in registry.family(op) if not skips(form)}
+        twin = functional_twin(op.schema, forms)
+        texts = tuple(contents.file.text for contents in registry.files)
+        return cls(root, op, forms[twin] if twin else None, device, _digest(texts))
+
+    def fingerprint(self) -> str:
+        """A new file can take over a kernel's name, so where each name leads is part of it."""
+        folder = kernel_folder(load_project(self.root).kernels)
+        sources = (form.derived_from or form for form in (self.op, self.twin) if form)
+        names = (each.name for k in map(kernel_names, sources) for each in (k.cpu, k.cuda, k.shape))
+        places = [_place_of(folder, name) for name in names], folder.imports_cupy
+        forms = self.op.name, self.twin and self.twin.name
+        return f"{self.root} {self.device} {self.registry} {forms} {places} {folder.unreadable}"
+
+    def load(self) -> LoadedOp:
+        library, twin = _library(self.root), None
+        with chdir(self.root):  # A module may open a file by a relative path.
+            binding = library.bind(self.op, self.device)
+            if self.twin:
+                with suppress(UnboundError):  # The twin is then listed as not checked itself.
+                    callee = library.bind(self.twin).reference
+                    twin = LoadedOp(_backend("cpu"), self.twin.schema, callee)
+        op = LoadedOp(_backend("cpu"), self.op.schema, binding.reference, self.op.tags, twin=twin)
+        kernel = binding.cuda.callee if binding.cuda else None
+        if self.is_cuda and kernel:
+            return replace(op, backend=_backend(self.device), callee=kernel, reference=op.callee)
+        fakes = (binding.fake,) if binding.fake else ()
+        on_cuda = replace(self, is_cuda=True) if kernel else None
+        return replace(op, fakes=fakes, cuda=binding.cuda, on_cuda=on_cuda)
+
+
+@cache
+def _digest(texts: tuple[str, ...]) -> str:
+    return hashlib.sha256(repr(texts).encode()).hexdigest()
+
+
+@cache
+def _backend(device: str) -> Backend:
+    if device == "cpu":
+        return NumpyBackend()
+    from opgen.backends.cupy_backend import CupyBackend
+
+    return CupyBackend()
+
+
+def _place_of(folder: KernelFolder, name: str) -> object:
+    try:
+        found = folder.find(name)
+    except MissingKernelError as error:
+        return str(error)
+    return found and (found.module, found.is_stub)
+
+
+def require_cupy_device() -> None:
+    """This starts CUDA, so it needs a process from which no kernel is forked."""
+    try:
+        from opgen.backends.cupy_backend import require_device
+    except ImportError as error:
+        raise OpgenError(f"--device cuda needs CuPy: {error}") from None
+    require_device()

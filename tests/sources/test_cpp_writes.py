@@ -79,6 +79,11 @@ WRITES = {
         "template <class F> void g(float* v, F fn) { fn(v); }",
         "g(p, [](float* to) { *to = 0; }); g(q, [](float*) {});",
     ),
+    "peeled pack": (
+        "void g(float* v) { *v = 0; } template <class... B> void g(float* v, bool b, B... rest)"
+        " { g(v, rest...); }",
+        "g(p, true, false);",
+    ),
     "aggregate": (PARAMS, "Params params{q, p, 1}; run(params);"),
     "designated": (PARAMS, "run(Params{.in = q, .out = p});"),
     "same name": (PARAMS, "auto out = x; run(Params{.out = out.data_ptr<float>()});"),
@@ -244,6 +249,15 @@ def test_each_build_has_the_kernels_that_are_near_it(lint):
     }
     found = lint(files, select=("likely-mutation",)).json["findings"]
     assert [finding["path"] for finding in found] == ["cuda/bindings.cpp"]
+
+
+def test_a_template_that_another_file_instantiates_is_followed(lint):
+    files = {
+        "ops.cpp": source("template <int N> void g(float* v);", "g<1>(p);"),
+        "g.cuh": "template <int N> void g(float* v) { *v = N; }",
+        "g.cu": '#include "g.cuh"\ntemplate void g<1>(float* v);',
+    }
+    assert written(lint(files)) == ["x"]
 
 
 def test_a_call_through_the_dispatcher_is_followed(lint):

@@ -124,8 +124,8 @@ class Lookup:
 
     def unaliased(self, name: str, caller: Routine) -> str:
         """What a `using` in the caller's body makes of a type's name."""
-        aliased = caller.assigned(name) if name not in self.program.classes else []
-        return parse_type(aliased[0]).name if len(aliased) == 1 else name
+        aliased = {parse_type(value).name for value in caller.assigned(name)}
+        return aliased.pop() if len(aliased) == 1 else name
 
     def referents(
         self, node: nodes.Expression, caller: Routine, hops: int = _MAX_HOPS

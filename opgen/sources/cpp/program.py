@@ -119,8 +119,10 @@ class Program:
         """Whether a definition that the caller's file does not include is within its reach."""
         if not function.source.is_header:
             return not function.is_internal
+        if not (function.is_internal or function.is_inline):
+            return True  # Another file may instantiate it.
         own, theirs = self._includers(caller.source.home), self._includers(function.source.home)
-        return not own.isdisjoint(theirs) or not (function.is_internal or len(theirs) > 1)
+        return not own.isdisjoint(theirs) or len(theirs) == 1
 
     @cached_property
     def _included_by(self) -> dict[Source, list[Source]]:

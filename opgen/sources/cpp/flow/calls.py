@@ -59,7 +59,7 @@ def _named(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
         return apply(frame, [each for each in frame.callbacks[name] if each.takes(count)], site)
     if not scope and frame.routine.local(name):
         return _indirect(frame, callee, site)
-    if found := lookup.functions(name, scope, function, count):
+    if found := lookup.functions(name, scope, function, site.arity):
         is_sibling = not scope and lookup.owner(found[0].function)
         return _enter(frame, found, site._replace(this=frame.this()) if is_sibling else site)
     if name == "apply" and scope and count:  # An autograd function: `forward` takes a context too.

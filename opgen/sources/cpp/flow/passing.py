@@ -24,6 +24,12 @@ class Site(NamedTuple):
     receiver: nodes.Expression | None = None
     this: Value | None = None
 
+    @property
+    def arity(self) -> int | None:
+        """None if the call ends in a pack whose length is not known."""
+        is_open = self.arguments and self.arguments[-1].last == "..." and not self.values[-1]
+        return None if is_open else len(self.values)
+
 
 def site_of(frame: Frame, arguments: Sequence[Fragment], place: int) -> Site:
     given, values = list[Fragment](), list[Value | None]()

@@ -27,6 +27,7 @@ _QUALIFIERS = re.compile(r"(?:\s|&|\b(?:const|noexcept|override|final|[A-Z_]{4,}
 _ATTRIBUTES = re.compile(r"__\w+__|__declspec|alignas|decltype|noexcept|requires|sizeof|throw")
 _MACRO_USE = re.compile(r"[A-Z](?<![^\s;][A-Z])[A-Z0-9_]{3,}+(?=\s*\()")
 _NOT_A_FIELD = re.compile(r"\b(?:using|typedef|static|friend|template|enum|operator)\b|\(")
+_INLINE = re.compile("inline|INLINE|__device__|_DEVICE|constexpr")
 _MAX_HEAD = 20_000
 _MAX_SCOPES = 32
 
@@ -70,6 +71,10 @@ class Function:
     def is_internal(self) -> bool:
         """Whether only its own file, or one that includes that, can call it."""
         return "" in self.scope or "static " in self.source.code[self.start : self.opening]
+
+    @property
+    def is_inline(self) -> bool:
+        return _INLINE.search(self.source.code, self.start, self.opening) is not None
 
 
 @dataclass

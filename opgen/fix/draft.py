@@ -139,7 +139,7 @@ class Draft:
         return with_write(schema, name, letter)
 
     def _is_custom(self, op: Op) -> bool:
-        """YAML declares custom ops too, unless opgen or torchgen generates their registration."""
+        """Whether the op is registered by hand outside aten, as one in YAML may be too."""
         if not op.entry:
             return is_custom_op(op)
         project = self.registry.project

@@ -38,6 +38,6 @@ class Fixes:
 
 
 def _lines(file: SourceFile) -> list[bytes]:
-    """No tool patches UTF-16, so such a file is shown as text."""
+    """The file's lines for a diff. No tool patches UTF-16, so that is shown as UTF-8."""
     is_wide = file.encoding.startswith(("utf-16", "utf-32"))
     return io.BytesIO(file.text.encode() if is_wide else file.encode()).readlines()

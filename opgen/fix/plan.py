@@ -31,7 +31,7 @@ class Repair:
 
 @dataclass(frozen=True)
 class Plan:
-    """`findings` are those given, each now showing just what `--fix` would write for it."""
+    """The repairs to make, and the findings, each with the advice that matches its repair."""
 
     findings: list[Finding]
     repairs: list[Repair]
@@ -70,7 +70,7 @@ def _plan_group(draft: Draft, indices: list[int], plan: Plan) -> None:
 
 
 def _order(finding: Finding) -> tuple[int, int]:
-    """Letters are given out from left to right."""
+    """Sort by rule, then by argument, so that alias letters are given out from left to right."""
     names = [argument.name for argument in finding.op.schema.arguments] if finding.op else []
     position = names.index(finding.argument) if finding.argument in names else 0
     return list(REPAIRS).index(finding.rule), position

@@ -104,7 +104,7 @@ def _field(op: Op, key: str) -> object:
 
 
 def _errors(registry: Registry) -> Counter[Identity]:
-    """Without the project, since any repair leaves generated/ to be written again."""
+    """The errors found by reading. Stale generated code, which any repair causes, is left out."""
     declarations = Registry(registry.files, None, registry.ops, registry.derived, registry.problems)
     rules = (rule for rule in all_rules().values() if rule.severity is Severity.ERROR)
     findings = reading_findings(declarations, rules)

@@ -79,7 +79,10 @@ def _column(file: SourceFile, offset: int) -> int:
 
 
 def _extended(value: Any, key: str, items: Sequence[str]) -> Any:
-    """torchgen wants `autogen` as one string with commas, and several `tags` as a list."""
+    """The value with the items added, in the form that torchgen expects.
+
+    torchgen wants `autogen` as one string with commas, and several `tags` as a list.
+    """
     if isinstance(value, list):
         value.extend(items)
         return value

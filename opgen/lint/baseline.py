@@ -27,7 +27,10 @@ Missed = dict[str, Counter[Path]]
 
 
 class Baseline:
-    """Findings are counted by identity, so lines may move, and a second one of a kind is new."""
+    """The findings and gaps that a project has accepted.
+
+    Findings are counted by identity, so lines may move, and a second one of a kind is new.
+    """
 
     def __init__(self, findings: Counter[Identity], gaps: Gaps, missed: Missed) -> None:
         self.findings, self.gaps, self.missed = findings, gaps, missed

@@ -30,7 +30,10 @@ _WIDER = {
 
 
 class Break(NamedTuple):
-    """`message` is a predicate of the op. `argument` is as the new schema names it, if it does."""
+    """One breaking change.
+
+    `message` is a predicate of the op. `argument` is as the new schema names it, if it does.
+    """
 
     argument: str | None
     message: str

@@ -16,6 +16,6 @@ def inputs(schema: Schema) -> tuple[Argument, ...]:
 
 
 def signature(schema: Schema) -> Hashable:
-    """Equal for the forms of one op, and for nothing else."""
+    """A key that the forms of one op share, and no other op has."""
     shared = tuple((a.name, annotated(a.type, None)) for a in inputs(schema))
     return schema.namespace, schema.base_name, shared

@@ -24,7 +24,7 @@ class Alias:
 
 @dataclass(frozen=True, slots=True)
 class Named:
-    """`Tensor`, `int`, a class, or a container such as `Dict(str, int)`. A tuple has no name."""
+    """A named type: `Tensor`, a class, or a container such as `Dict(str, int)`, or a tuple."""
 
     name: str
     alias: Alias | None = None
@@ -38,7 +38,7 @@ class Named:
 
 @dataclass(frozen=True, slots=True)
 class ListOf:
-    """`T[]`, or `T[2]` with a size."""
+    """A list type: `T[]`, or `T[2]` with a size."""
 
     element: Type
     size: int | None = None
@@ -50,7 +50,7 @@ class ListOf:
 
 @dataclass(frozen=True, slots=True)
 class OptionalOf:
-    """`T?`."""
+    """An optional type: `T?`."""
 
     element: Type
 
@@ -184,7 +184,10 @@ class Argument:
 
 @dataclass(frozen=True, slots=True)
 class Schema:
-    """`namespace::name.overload(arguments) -> returns`. Absent parts are empty strings."""
+    """An op's declaration.
+
+    `namespace::name.overload(arguments) -> returns`. Absent parts are empty strings.
+    """
 
     name: str
     overload: str = ""
@@ -218,7 +221,7 @@ class Schema:
 
     @property
     def is_inplace(self) -> bool:
-        """Named as an in-place form: `add_` or `__ior__`."""
+        """Whether the op is named as an in-place form, such as `add_` or `__ior__`."""
         if self.name.endswith("__"):
             return self.base_name != self.name
         return self.name.endswith("_")

@@ -32,7 +32,10 @@ class Counterpart:
 
 @dataclass
 class Comparison:
-    """`uncertain` are the ops that were not found, and may be in something that was not read."""
+    """The earlier version's ops, each paired with today's.
+
+    `uncertain` are the ops that were not found, and may be in something that was not read.
+    """
 
     earlier: Earlier
     units: Sequence[Unit]
@@ -50,7 +53,9 @@ class Comparison:
         self._today: defaultdict[str, list[Op]] = defaultdict(list)
         for unit in self.units:
             for op in (*unit.registry.ops, *unit.registry.derived):
-                self._today[op.schema.full_name].append(op)
+                span = op.span()
+                if not (span and self.earlier.is_copy(span.file.path)):
+                    self._today[op.schema.full_name].append(op)
         old = [op for unit in self.earlier.units for op in unit.ops if not op.named_at]
         self.pairs += self._pair(old)
 
@@ -77,9 +82,10 @@ class Comparison:
                 yield Counterpart(label, old.name, old, None, place, successor)
 
     def _counterpart(self, old: Op) -> Op | None:
-        """Of several declarations, the one in the same file counts, or else any that is compatible.
+        """Today's declaration of an op.
 
-        An unknown namespace matches every other.
+        Of several declarations, the one in the same file counts, or else any that is compatible. An
+        unknown namespace matches every other.
         """
         named = self._today.get(old.schema.full_name, [])
         found = [new for new in named if new.namespace == old.namespace]

@@ -20,7 +20,7 @@ _TYPED = re.compile(r"[(,]\s*+Tensor\b[^,)]*\w|\A[^(]*+\(\s*+[^\s,():]++\s++\w(?
 
 
 def is_surely_schema(text: str) -> bool:
-    """For a string given to something that may be no library, where prose is no broken schema."""
+    """Whether a string is meant as a schema, valid or not, where its receiver is unknown."""
     if not re.match(r"\s*[\w:.]+\s*\(", text):
         return False
     try:
@@ -60,9 +60,10 @@ class Extent:
 
 @dataclass
 class Contents:
-    """`unread` are declarations whose schema is only known when the code is built or run.
+    """All that was read from one file.
 
-    `comments` are those addressed to opgen. `skipped` says why the file, or a part, was not read.
+    `unread` are declarations whose schema is only known when the code is built or run. `comments`
+    are those addressed to opgen. `skipped` says why the file, or a part, was not read.
     """
 
     file: SourceFile

@@ -12,7 +12,7 @@ _LETTERS = dict(zip("abfnrtv\\'\"", "\a\b\f\n\r\t\v\\'\"", strict=True)) | {"\n"
 
 
 def string_literal(file: SourceFile, start: int, end: int, *, raw: bool) -> Literal:
-    """`start` and `end` are the offsets of what stands between the quotes."""
+    """Decode the string whose text, without its quotes, lies between `start` and `end`."""
     text = file.text
     if raw or text.find("\\", start, end) < 0:
         return Literal(file, text[start:end], range(start, end + 1))

@@ -69,7 +69,10 @@ def _entries(folder: Path) -> Iterator[tuple[Path, bool]]:
 
 
 def _is_file_or_closed(path: str) -> bool:
-    """git also lists a file that was deleted. Opening a pipe or a device could block."""
+    """Whether this is a regular file, or cannot be examined.
+
+    git also lists a file that was deleted. Opening a pipe or a device could block.
+    """
     try:
         return stat.S_ISREG(os.stat(path).st_mode)
     except (FileNotFoundError, NotADirectoryError):
@@ -98,7 +101,7 @@ def _walk(folder: Path) -> Iterator[str]:
 
 
 def _listed_by_git(folder: Path) -> list[str]:
-    """Empty where git has no say, and for an ignored folder, which the user has asked for."""
+    """The files that git does not ignore: none outside a repository, or in an ignored folder."""
     if repository_root(folder):
         return _list(folder)
     if not os.path.isfile(folder / ".gitignore"):

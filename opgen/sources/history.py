@@ -25,6 +25,10 @@ class Earlier:
     old_root: Path
     root: Path
 
+    def is_copy(self, path: Path) -> bool:
+        """Whether a file of today's paths is in fact part of an older copy that lies among them."""
+        return self.root in self.old_root.parents and absolute(path).is_relative_to(self.old_root)
+
     def path_today(self, path: Path) -> Path:
         path = absolute(path)
         is_inside = path.is_relative_to(self.old_root)

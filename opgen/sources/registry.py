@@ -19,12 +19,13 @@ from opgen.sources.yaml.entry import Entry
 
 @dataclass(eq=False)
 class Registry:
-    """`project` is set if these files are that project's whole registry.
+    """The ops of a set of files that are checked together.
 
-    `ops` are the declared ops, then those that are given by name and that PyTorch declares.
-    `derived` are those that `autogen` asks for. `unresolved` are the names that could not be
-    looked up, and `problems` is what could not be read. `is_partial` says that the library has
-    further ops, as when only some of a live one were asked for.
+    `project` is set if these files are that project's whole registry. `ops` are the declared ops,
+    then those that are given by name and that PyTorch declares. `derived` are those that `autogen`
+    asks for. `unresolved` are the names that could not be looked up, and `problems` is what could
+    not be read. `is_partial` says that the library has further ops, as when only some of a live one
+    were asked for.
     """
 
     files: Sequence[Contents] = ()
@@ -116,7 +117,7 @@ def _overload(op: Op) -> str:
 
 
 def _signature(op: Op) -> Hashable:
-    """Some forms may spell the namespace out, and others not."""
+    """The key that an op's forms share, whether or not each spells out the namespace."""
     return signature(replace(op.schema, namespace="") if op.schema.namespace else op.schema)
 
 

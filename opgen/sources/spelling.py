@@ -27,7 +27,7 @@ def _folded(word: str) -> str:
 
 
 def _distance(left: str, right: str) -> int:
-    """Insertions, deletions, replacements and swaps of neighbours."""
+    """The edit distance, in which a swap of two neighbouring letters counts as one edit."""
     rows = [list(range(len(right) + 1))]
     for i, a in enumerate(left, 1):
         row = [i]

@@ -102,7 +102,7 @@ class Literal:
 
 
 def joined(parts: Sequence[Literal]) -> Literal:
-    """Adjacent literals as one."""
+    """Concatenate literals, keeping the place of each character."""
     if len(parts) == 1:
         return parts[0]
     offsets = [offset for part in parts for offset in part.offsets[:-1]]

@@ -47,7 +47,10 @@ class Waiver:
 
 @dataclass
 class Waivers:
-    """`idle` are those whose rule was applied to their op, and found nothing to waive."""
+    """A run's waivers, and which of them were used.
+
+    `idle` are those whose rule was applied to their op, and found nothing to waive.
+    """
 
     waivers: list[Waiver] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
@@ -97,7 +100,8 @@ def read_waivers(project: Project | None, files: Iterable[Contents] = ()) -> Wai
             try:
                 waivers += _commented(comment, extents)
             except ValueError as error:
-                problems.append(Problem("invalid-waiver", str(error), comment))
+                if not contents.skipped:  # Its declaration may be in the part that was not read.
+                    problems.append(Problem("invalid-waiver", str(error), comment))
     return Waivers(waivers, problems)
 
 

@@ -53,7 +53,7 @@ class Unit:
 
 
 def governing_project(paths: Sequence[Path]) -> Project | None:
-    """Whose settings apply: the project that holds the first path, or else the current folder."""
+    """The project whose settings apply: that of the first path, or else of the current folder."""
     return (find_project(paths[0]) if paths else None) or find_project(Path())
 
 
@@ -79,7 +79,10 @@ def paths_for(project: Project | None, namespaces: Sequence[str]) -> list[Path]:
 
 
 def read_units(paths: Sequence[Path], settings: Project | None, namespace: str = "") -> list[Unit]:
-    """`namespace` is for ops whose file and project give them none."""
+    """Read the paths into registries.
+
+    `namespace` is for ops whose file and project give them none.
+    """
     if not paths:
         raise OpgenError(
             "nothing to read: there is no registry/ here and no `paths` in [tool.opgen]."

@@ -21,7 +21,7 @@ class Wrapper:
 
 
 def parse_wrapper(table: Any) -> Wrapper:
-    """Raises `ValueError`, whose message continues a sentence about the setting."""
+    """Read one item of the setting. A `ValueError` completes a sentence about the setting."""
     table = {"call": table} if isinstance(table, str) else table
     if not isinstance(table, dict) or "call" not in table:
         raise ValueError("must list names, or tables with the key `call`")

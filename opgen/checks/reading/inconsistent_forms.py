@@ -68,7 +68,7 @@ def _correspond(own: Sequence[Argument], others: Sequence[Argument]) -> bool:
 
 
 def _candidates(op: Op, registry: Registry) -> Iterator[Op]:
-    """Namesakes come first: they are quicker to find, and most often settle it."""
+    """The ops that may be the plain form. Those with its overload name come first."""
     yield from registry.with_overload(op, _plain_overload(op.schema))
     yield from registry.forms(op)
 
@@ -101,7 +101,7 @@ def _disagreements(
 
 
 def _is_paired(op: Op, model: Op, registry: Registry) -> bool:
-    """Overloads differ in their types on purpose. Only the name then says that two are one op."""
+    """Whether the two are meant as forms of one op, and not as overloads with other types."""
     forms = registry.forms(op)
     is_namesake = model.schema.overload == _plain_overload(op.schema)
     lacks_plain = all(form.schema.outs or form.schema.is_inplace for form in forms)

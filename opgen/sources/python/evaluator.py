@@ -226,7 +226,7 @@ class Evaluator:
 
 
 def is_torch_function(value: Value) -> bool:
-    """`torch.library.define` is a function, and `library.define` may be a library's method."""
+    """Whether this is in torch itself, as `torch.library.define` is and `lib.define` is not."""
     return isinstance(value, External) and value.name.startswith("torch.")
 
 

@@ -100,7 +100,7 @@ def _type(hint: ast.AST | None, scope: Scope, depth: int = 0) -> str:
 
 
 def _first_known(meanings: list[Definition | str], depth: int) -> str:
-    """An alias may differ between configurations. Any of them gives a schema that is registered."""
+    """The type of the first meaning that is known, since an alias may differ by configuration."""
     for meaning in meanings:
         if isinstance(meaning, Definition):
             with suppress(UnknownHintError):

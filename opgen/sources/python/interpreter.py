@@ -60,7 +60,7 @@ class Interpreter(Evaluator):
         self.depth = 0
 
     def assigned(self, node: ast.expr, frame: Frame) -> Value:
-        """What the assignment registers is read at the assignment."""
+        """Evaluate without registering, since the assignment is read where it stands."""
         made, self.made = self.made, Registrations()
         value = self.evaluate(node, frame)
         self.made = made
@@ -114,7 +114,7 @@ class Interpreter(Evaluator):
         return UNKNOWN
 
     def _may_matter(self, node: ast.Call, frame: Frame) -> bool:
-        """Following any other call would parse half of the project."""
+        """Whether to follow the call. To follow every one would parse half of the project."""
         name = callee_name(node)
         if name in self.names or name in self.wrappers.names or name in _FOLLOWED:
             return True
@@ -130,7 +130,10 @@ class Interpreter(Evaluator):
         return bool(owner) or may_register(node)
 
     def _instantiate(self, class_: Closure, arguments: Arguments) -> Value:
-        """A class may put the registration off until its first use, so its methods are run too."""
+        """Make an instance.
+
+        A class may put the registration off until its first use, so its methods are run too.
+        """
         assert isinstance(class_.node, ast.ClassDef)
         instance, scope = Instance(class_), class_.scope.inner(class_.node)
         methods = [node for node in class_.node.body if isinstance(node, ast.FunctionDef)]

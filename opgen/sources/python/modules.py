@@ -80,7 +80,10 @@ class Scope:
         return list(dict.fromkeys(self._look_up(name.split("."), iter(range(_MAX_STEPS)))))
 
     def _look_up(self, names: list[str], steps: Iterator[int]) -> Iterator[Meaning]:
-        """`steps` runs out, which ends a cycle of imports or of assignments."""
+        """Follow a dotted name.
+
+        `steps` runs out, which ends a cycle of imports or of assignments.
+        """
         scope = self
         while names[0] not in scope.bindings and scope.parent:
             scope = scope.parent

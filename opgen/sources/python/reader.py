@@ -87,7 +87,10 @@ class _Reader:
         return self.exported
 
     def finish(self) -> Contents:
-        """A wrapper's own registration is not counted as unread if a caller has supplied it."""
+        """The file's contents.
+
+        A wrapper's own registration is not counted as unread if a caller has supplied it.
+        """
         contents, file = self.declarations.contents, self.module.file
         for statement in self.unread:
             if statement.node not in self.wrappers.reached:

@@ -53,7 +53,10 @@ class Word(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Entry:
-    """`torchgen` says that PyTorch's generator reads the file, so that its conventions bind."""
+    """One mapping in a YAML list of ops.
+
+    `torchgen` says that PyTorch's generator reads the file, so that its conventions bind.
+    """
 
     file: SourceFile
     table: Table

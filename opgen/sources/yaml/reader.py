@@ -44,7 +44,10 @@ def declares_ops(file: SourceFile) -> bool:
 
 
 def read_yaml(file: SourceFile, namespace: str, *, in_project: bool, asked: bool) -> Contents:
-    """`asked` says that the user named this file, so it is a fault if it holds no list of ops."""
+    """Read the ops of a YAML file.
+
+    `asked` says that the user named this file, so it is a fault if it holds no list of ops.
+    """
     return _Reader(file, namespace, in_project).read(asked)
 
 
@@ -76,7 +79,7 @@ class _Reader:
         return self.contents
 
     def comments(self) -> Iterator[Span]:
-        """Those addressed to opgen. A `#` inside a quoted schema begins no comment."""
+        """The comments that are addressed to opgen. A `#` inside a quoted schema is none."""
         schemas = sorted(
             (op.literal.offsets[0], op.literal.offsets[-1])
             for op in self.contents.ops
@@ -178,7 +181,10 @@ class _Reader:
         return name
 
     def versions_of(self, entry: Entry) -> frozenset[str] | None:
-        """`[first, last]` is a range, `a, b` a list, and anything else is every version."""
+        """The releases that the entry is for, or None for all.
+
+        `[first, last]` is a range, `a, b` a list, and anything else is every version.
+        """
         found: set[str] = set()
         for key in _VERSION_KEYS:
             words = list(entry.names(key))
@@ -215,7 +221,7 @@ def _is_entry(item: Node) -> bool:
 
 
 def _is_executorch(entry: Table) -> bool:
-    """Another vendor may have its own use for `op` or `kernels`."""
+    """Whether the entry uses `op` or `kernels` as ExecuTorch does, and not as another vendor."""
     kernels = entry.values.get("kernels")
     has_kernels = isinstance(kernels, Items) and all(isinstance(k, Table) for k in kernels.items)
     return has_kernels or ("op" in entry.keys and "func" not in entry.keys)
@@ -238,7 +244,7 @@ def _is_list_of_scalars(node: Node) -> bool:
 
 
 def _release(version: str) -> tuple[float, ...]:
-    """`v2.10` follows `v2.9`, and `newest` follows all."""
+    """A sort key for a version. `v2.10` follows `v2.9`, and `newest` follows all."""
     return tuple(map(float, re.findall(r"[0-9]+", version))) or (float("inf"),)
 
 

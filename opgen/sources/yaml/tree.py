@@ -50,7 +50,10 @@ class Items:
 
 @dataclass(slots=True, eq=False)
 class Table:
-    """`last_end` is where the last value of a flow mapping ends, before any comma or comment."""
+    """A YAML mapping.
+
+    `last_end` is where the last value of a flow mapping ends, before any comma or comment.
+    """
 
     start: int
     end: int

@@ -40,7 +40,10 @@ class Given(NamedTuple):
 
 @dataclass
 class Call:
-    """`is_complete` is false if some arguments are unpacked, so that no default can be assumed."""
+    """The arguments of a call.
+
+    `is_complete` is false if some arguments are unpacked, so that no default can be assumed.
+    """
 
     node: ast.Call
     positional: list[Given] = field(default_factory=list)
@@ -67,7 +70,7 @@ class Program:
         self._depth = 0
 
     def summary(self, scope: Scope, function: Function, facts: tuple[Fact, ...]) -> Summary:
-        """`facts` has one item for each named parameter."""
+        """Trace a function, given one fact for each named parameter."""
         key = function, facts
         if key not in self._summaries:
             if self._depth >= _MAX_DEPTH or self._contexts[function] >= _MAX_CONTEXTS:
@@ -137,7 +140,7 @@ class _Calls(Flow):
 
     def _method(self, method: ast.Attribute, receiver: Fact, call: Call) -> Fact:
         name = method.attr
-        if receiver.items or any(alias.kind is Kind.LIST for alias in receiver.aliases):
+        if receiver.items or receiver.holds(Kind.LIST):
             if isinstance(method.value, ast.Name) and name not in ("append", "extend"):
                 self.state.variables[method.value.id] = UNKNOWN
             return UNKNOWN
@@ -147,7 +150,10 @@ class _Calls(Flow):
         return Fact(receiver.mapped(lambda alias: effects.result(name, alias)).aliases)
 
     def _callees(self, node: ast.expr) -> Iterator[Meaning]:
-        """`kernel[grid]` and `wrap_triton(kernel)[grid]` both stand for the kernel."""
+        """The functions that a call may reach.
+
+        `kernel[grid]` and `wrap_triton(kernel)[grid]` both stand for the kernel.
+        """
         node = node.value if isinstance(node, ast.Subscript) else node
         if isinstance(node, ast.Call) and callee_name(node) in _LAUNCH_WRAPPERS and node.args:
             node = node.args[0]
@@ -179,7 +185,7 @@ class _Calls(Flow):
         return self._function(callee.scope, callee.node, call, int(is_method and is_bound))
 
     def _library(self, function: str, call: Call) -> Fact:
-        """A function whose source is not in the files."""
+        """Apply a function whose source is not in the files."""
         library, name = function.partition(".")[0], function.rpartition(".")[2]
         first = call.get(0, "pointer") or call.get(0, "base") or call.get(0, "input")
         facts = [given.fact for given in call.positional]
@@ -210,7 +216,7 @@ class _Calls(Flow):
         return Fact(first.fact.mapped(lambda a: effects.result(name, a)).aliases if first else ())
 
     def _ops(self, ops: list[Op], call: Call) -> Fact:
-        """Of several overloads, a write counts only if they all declare it."""
+        """Apply the declared writes of an op. Of several overloads, all must declare one."""
         written = [{} if _may_skip_a_write(op, call) else dict(_written(op, call)) for op in ops]
         for given, name in written[0].items():
             if all(given in others for others in written):
@@ -265,7 +271,7 @@ def _written(op: Op, call: Call) -> Iterator[tuple[Given, str]]:
 
 
 def _may_skip_a_write(op: Op, call: Call) -> bool:
-    """A constant flag, such as `is_static=True`, may turn one of an op's several writes off."""
+    """Whether a constant flag, such as `is_static=True`, may turn one of several writes off."""
     flags = (given.fact.constant for given in (*call.positional, *call.keywords.values()))
     return len(op.schema.written) > 1 and any(flag and type(flag[0]) is bool for flag in flags)
 

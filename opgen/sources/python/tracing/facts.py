@@ -38,9 +38,10 @@ class Alias:
 
 @dataclass(frozen=True)
 class Fact:
-    """`constant` holds the value, if it is known. `items` are those of a tuple that is spelt out.
+    """What is known of one value.
 
-    A value is taken not to be None unless `may_be_none` says so, which hides a write at worst.
+    `constant` holds the value, if it is known. `items` are those of a tuple that is spelt out. A
+    value is taken not to be None unless `may_be_none` says so, which hides a write at worst.
     """
 
     aliases: tuple[Alias, ...] = ()
@@ -57,6 +58,9 @@ class Fact:
     @property
     def has_alias(self) -> bool:
         return bool(self.aliases) or any(item.has_alias for item in self.items or ())
+
+    def holds(self, kind: Kind) -> bool:
+        return any(alias.kind is kind for alias in self.aliases)
 
     def mapped(self, change: Callable[[Alias], Alias | None]) -> Fact:
         """The same value with each alias changed or dropped, in its items too."""

@@ -1,27 +1,19 @@
 """Follow the inputs of one Python function through its statements and expressions."""
 
 import ast
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from opgen.sources.python.modules import Scope
 from opgen.sources.python.syntax import Placed
 from opgen.sources.python.tracing import effects
 from opgen.sources.python.tracing.facts import UNKNOWN, Alias, Fact, Kind, distinct, merged
+from opgen.sources.python.tracing.operators import logic, subscript
 from opgen.sources.trace import Step
 
 _QUOTED_LENGTH = 60
-_COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-}
 
 
 class Write(NamedTuple):
@@ -179,7 +171,7 @@ class Flow:
     def _store(self, owner: ast.expr, statement: Placed) -> None:
         fact = self.evaluate(owner)
         self.write_at((alias for alias in fact.aliases if alias.kind is Kind.TENSOR), statement)
-        if isinstance(owner, ast.Name) and (fact.items or _any(fact, Kind.LIST)):
+        if isinstance(owner, ast.Name) and (fact.items or fact.holds(Kind.LIST)):
             self.state.variables[owner.id] = UNKNOWN  # Some item of the list is now another.
 
     def _augment(self, node: ast.AugAssign) -> None:
@@ -205,7 +197,7 @@ class Flow:
             case ast.Call():
                 return self.call(node)
             case ast.Subscript():
-                return self._subscript(node)
+                return subscript(node, self.evaluate)
             case ast.BinOp(left, op, right):
                 one, other = self.evaluate(left), self.evaluate(right)
                 moved = (*one.aliases, *other.aliases) if isinstance(op, ast.Add | ast.Sub) else ()
@@ -227,7 +219,7 @@ class Flow:
                 self.state.variables = variables
                 return Fact(tuple(replace(alias, kind=Kind.LIST) for alias in tensors))
             case ast.UnaryOp() | ast.BoolOp() | ast.Compare():
-                return self._logic(node)
+                return logic(node, self.evaluate)
         return UNKNOWN
 
     def _global(self, name: str) -> Fact:
@@ -244,58 +236,7 @@ class Flow:
         self._branch(node.test, lambda: side(node.body), lambda: side(node.orelse))
         return self.state.variables.pop("", UNKNOWN)
 
-    def _subscript(self, node: ast.Subscript) -> Fact:
-        """Indexing by a tensor copies, so an index that may be one gives no view."""
-        owner = self.evaluate(node.value)
-        indices = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-        facts = [self.evaluate(index) for index in indices]
-        if owner.items is not None:
-            at = facts[0].constant[0] if facts and facts[0].constant else None
-            return owner.items[at] if type(at) is int and at < len(owner.items) else UNKNOWN
-        if isinstance(node.value, ast.Attribute) and node.value.attr == "shape":
-            return Fact(is_integer=not isinstance(node.slice, ast.Slice))
-        if _any(owner, Kind.POINTER):
-            return owner
-        if _any(owner, Kind.LIST):
-            return owner if isinstance(node.slice, ast.Slice) else owner.element()
-        pairs = zip(indices, facts, strict=True)
-        if not all(isinstance(i, ast.Slice) or f.is_integer or f.constant for i, f in pairs):
-            return UNKNOWN
-        is_dense = len(indices) == 1 and not getattr(node.slice, "step", None)
-        views = (replace(a, is_view=True, is_dense=a.is_dense and is_dense) for a in owner.aliases)
-        return Fact(tuple(views))
-
-    def _logic(self, node: ast.UnaryOp | ast.BoolOp | ast.Compare) -> Fact:
-        match node:
-            case ast.UnaryOp(op, operand):
-                fact = self.evaluate(operand)
-                if isinstance(op, ast.Not):
-                    return UNKNOWN if fact.truth is None else Fact.of(not fact.truth)
-                return Fact(is_integer=fact.is_integer)
-            case ast.BoolOp(op, operands):
-                is_known = True
-                for operand in operands:
-                    fact = self.evaluate(operand)
-                    if fact.truth is isinstance(op, ast.Or):
-                        return fact if is_known else Fact(truth=fact.truth)
-                    is_known &= fact.truth is not None
-                return fact if is_known else UNKNOWN
-            case ast.Compare(left, [op], [right]):
-                one, other = self.evaluate(left), self.evaluate(right)
-                if isinstance(op, ast.Is | ast.IsNot) and other.constant == (None,):
-                    if one.constant or not one.may_be_none:
-                        return Fact.of((one.constant == (None,)) == isinstance(op, ast.Is))
-                elif one.constant and other.constant and type(op) in _COMPARISONS:
-                    is_ordered = one.is_integer and other.is_integer
-                    if is_ordered or isinstance(op, ast.Eq | ast.NotEq):
-                        return Fact.of(_COMPARISONS[type(op)](one.constant, other.constant))
-        return UNKNOWN
-
-
-def _any(fact: Fact, kind: Kind) -> bool:
-    return any(alias.kind is kind for alias in fact.aliases)
-
 
 def _shallow(fact: Fact) -> Fact:
-    """Tuples are followed two deep, so that `x = (x, x)` cannot double a value at each line."""
+    """Forget a tuple that nests too deeply, so that `x = (x, x)` cannot double at each line."""
     return UNKNOWN if any(item.items for item in fact.items or ()) else fact

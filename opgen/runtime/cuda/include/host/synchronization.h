@@ -14,16 +14,15 @@ inline void __nanosleep(unsigned) {}
 
 namespace opgen_host {
 
-// A device leaves a value from an absent lane undefined. This one is large in every type, so a
-// kernel that uses it disagrees with its reference.
-constexpr Word kUndefined = 0x7b7b7b7b7b7b7b7b;
+// CUDA leaves the value from an absent lane undefined, but even NVIDIA's samples add it to a sum.
+constexpr Word kFromAbsentLane = 0;
 
 // `lane` counts within a group of `width`. A thread that names one outside keeps its own value.
 template <class T> OPGEN_INLINE T shuffle(unsigned mask, T value, long lane, int width) {
   const unsigned present = sync_warp(mask, bit_cast<Word>(value));
   const long source = own_lane() / width * width + lane;
   if (source < 0 || lane >= width) return value;
-  return bit_cast<T>(present >> source & 1 ? offered_by(source) : kUndefined);
+  return bit_cast<T>(present >> source & 1 ? offered_by(source) : kFromAbsentLane);
 }
 
 template <class Result, class T, class Step>

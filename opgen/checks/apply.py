@@ -1,11 +1,13 @@
-"""Apply rules to a registry, and to what was seen of its ops."""
+"""Apply rules to a registry and to what was seen of its ops, and waivers to what they find."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from opgen.checks.precedence import accepted_as, replaced_by
 from opgen.checks.rule import Finding, Rule, Scope
 from opgen.effects import OpResult
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
+from opgen.sources.waivers import Waivers
 
 
 def reading_findings(registry: Registry, rules: Iterable[Rule]) -> Iterator[Finding]:
@@ -26,3 +28,20 @@ def running_findings(
         if rule.scope is Scope.RUN:
             for op, seen in observed:
                 yield from rule.findings(op, seen)
+
+
+def unwaived(findings: Iterable[Finding], waivers: Waivers) -> list[Finding]:
+    """The findings that no waiver accepts, for lint, watch and `opgen.check` alike.
+
+    The waiver of a finding that was replaced counts as used, since another run may need it.
+    """
+    kept = []
+    for found in findings:
+        waived = {
+            (rule, argument)
+            for rule, argument in (*accepted_as(found), *replaced_by(found))
+            if waivers.waives(rule, found.op_name, argument, found.span)
+        }
+        if waived.isdisjoint(accepted_as(found)):
+            kept.append(found)
+    return kept

@@ -63,6 +63,11 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
     metavar="GLOB",
     help="Never load or call these ops, such as collectives. Repeatable.",
 )
+@click.option(
+    "--against",
+    metavar="REV|PATH",
+    help="Report breaking changes since this git revision, or this older file or folder.",
+)
 @click.option("--fix", is_flag=True, help="Rewrite the declarations, and report what remains.")
 @click.option("--diff", is_flag=True, help="Show that rewrite, and write nothing.")
 @click.option(
@@ -86,7 +91,7 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
     "--ignore", multiple=True, metavar="RULE", callback=_names, help="Not this rule. Repeatable."
 )
 @click.option(
-    "--strict", is_flag=True, help="Fail on warnings, unchecked ops and CUDA kernels not run too."
+    "--strict", is_flag=True, help="Fail on warnings too, and on whatever was not read or not run."
 )
 @click.option("--baseline", type=_FILE, help="Accept the findings recorded in this file.")
 @click.option("--update-baseline", is_flag=True, help="Record this run's findings in the baseline.")

@@ -8,7 +8,7 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from opgen.checks.precedence import accepted_as, replaced_by
+from opgen.checks.apply import unwaived
 from opgen.checks.rule import Finding, Scope
 from opgen.errors import OpgenError
 from opgen.fix.plan import plan_repairs
@@ -135,7 +135,7 @@ class Lint:
         for inspection in self.inspections:
             before = [contents.file for contents in inspection.unit.registry.files]
             for _ in range(MAX_FIX_ROUNDS):
-                found = _unwaived(inspection.findings, self.waivers([inspection.unit]))
+                found = unwaived(inspection.findings, self.waivers([inspection.unit]))
                 found = [each for each in found if self.request.unsafe_fixes or not each.trace]
                 plan = plan_repairs(inspection.unit.registry, found)
                 applied = apply_repairs(inspection.unit, plan.repairs)
@@ -155,12 +155,12 @@ class Lint:
         units = [inspection.unit for inspection in self.inspections]
         waivers = self.waivers(units)
         plans = [
-            plan_repairs(inspection.unit.registry, _unwaived(inspection.findings, waivers))
+            plan_repairs(inspection.unit.registry, unwaived(inspection.findings, waivers))
             for inspection in self.inspections
         ]
         changes, notes = self._compare(units)
         findings = [finding for plan in plans for finding in plan.findings]
-        findings += _unwaived(changes, waivers)
+        findings += unwaived(changes, waivers)
         waived = sum(len(each.findings) for each in self.inspections) + len(changes) - len(findings)
         rows = _merged(row for inspection in self.inspections for row in inspection.rows)
         reach = Reach(self.request, rows)
@@ -224,20 +224,6 @@ class Lint:
         if elsewhere := len(unresolved) - in_aten:
             yield f"{counted(elsewhere, 'bare name')} outside aten not resolved"
         yield from self.fixes.refusals if self.fixes else ()
-
-
-def _unwaived(findings: Iterable[Finding], waivers: Waivers) -> list[Finding]:
-    """The waiver of a finding that was replaced is still in use: another run may need it."""
-    kept = []
-    for found in findings:
-        waived = {
-            (rule, argument)
-            for rule, argument in (*accepted_as(found), *replaced_by(found))
-            if waivers.waives(rule, found.op_name, argument, found.span)
-        }
-        if waived.isdisjoint(accepted_as(found)):
-            kept.append(found)
-    return kept
 
 
 def _merged(rows: Iterable[OpRow]) -> list[OpRow]:

@@ -26,9 +26,10 @@ _KEYS = frozenset(
 
 @dataclass(frozen=True)
 class Project:
-    """Every path is absolute, but those in `imports` start at `root`.
+    """A project's folders and settings.
 
-    `paths` are what lint reads by default, beside `registry`.
+    Every path is absolute, but those in `imports` start at `root`. `paths` are what lint reads by
+    default, beside `registry`.
     """
 
     root: Path
@@ -80,12 +81,15 @@ def load_project(root: Path) -> Project:
 
 
 def is_registry_file(path: Path) -> bool:
-    """As in PyTorch, `tags.yaml` lists tags and no ops."""
+    """Whether the file is YAML that may declare ops.
+
+    As in PyTorch, `tags.yaml` lists tags and no ops.
+    """
     return suffix_of(path) in YAML_SUFFIXES and path.name != "tags.yaml"
 
 
 def absolute(path: Path) -> Path:
-    """Links are kept: a file linked into a registry belongs to it."""
+    """The absolute path, with its links kept: a file linked into a registry belongs to it."""
     return Path(os.path.abspath(path))
 
 

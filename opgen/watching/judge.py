@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from opgen.checks.apply import running_findings
+from opgen.checks.apply import running_findings, unwaived
 from opgen.checks.excuses import is_on_purpose
 from opgen.checks.rule import Finding
 from opgen.effects import OpResult
@@ -34,32 +34,29 @@ class Judge:
         units = read_units(paths, self.project) if paths else []
         return read_waivers(self.project, (file for unit in units for file in unit.registry.files))
 
-    def waives(self, finding: Finding) -> bool:
-        name = finding.op_name or ""
-        # A file need not say which namespace its ops are registered in.
-        names = name, name.rpartition("::")[2]
-        return any(self._waivers.waives(finding.rule, each, finding.argument) for each in names)
-
-    def findings(self, op: Op, seen: OpResult) -> Iterator[Finding]:
-        return running_findings([(op, seen)], self.rules)
+    def findings(self, op: Op, seen: OpResult) -> tuple[list[Finding], list[Finding]]:
+        """All the findings about an op, and those that are not waived."""
+        found = list(running_findings([(op, seen)], self.rules))
+        return found, unwaived(found, self._waivers) if found else []
 
     def report(self, ledger: Ledger, prove: bool = False) -> Report:
         """With `prove` it has reproducers, which take some seconds to try."""
         tallies = sorted((t for t in ledger.tallies.values() if t.calls), key=lambda t: t.op.name)
-        found = [pair for tally in tallies for pair in self._faults(tally)]
-        kept = [pair for pair in found if not _is_on_purpose(pair[0]) and not self.waives(pair[0])]
+        found: list[Finding] = []
+        kept: list[tuple[Finding, Occurrence]] = []
+        for tally in tallies:
+            for effect, fault in sorted(tally.faults.items(), key=lambda item: item[0]):
+                evidence = {effect: fault.evidence}
+                seen = OpResult(tally.calls, None, evidence, tally.op.tags, tally.composite)
+                every, left = self.findings(tally.op, seen)
+                found += every
+                kept += ((finding, fault) for finding in left if not _is_on_purpose(finding))
         if prove:
             untried = [fault.drafts for _, fault in kept if fault.drafts not in self._reproducers]
             self._reproducers.update(zip(untried, confirmed(untried), strict=True))
         findings = [self._completed(finding, fault) for finding, fault in kept]
-        notes = [*ledger.notes, *_notes(tallies, [finding for finding, _ in found])]
+        notes = [*ledger.notes, *_notes(tallies, found)]
         return Report(findings, _rows(tallies), notes, waived=len(found) - len(kept))
-
-    def _faults(self, tally: Tally) -> Iterator[tuple[Finding, Occurrence]]:
-        for effect, fault in sorted(tally.faults.items(), key=lambda item: item[0]):
-            evidence = {effect: fault.evidence}
-            seen = OpResult(tally.calls, None, evidence, tally.op.tags, tally.composite)
-            yield from ((finding, fault) for finding in self.findings(tally.op, seen))
 
     def _completed(self, finding: Finding, fault: Occurrence) -> Finding:
         spans = list(map(span_of, fault.sites))

@@ -60,8 +60,7 @@ def check(op: Any, /, *args: Any, **kwargs: Any) -> Report:
         sweep = Sweep(Settings(0, timeout, judge.kinds), host.folder, always_forks=True)
         (seen,) = host.call(_examine, declared, values, target, sweep)
 
-    found = list(judge.findings(declared, seen))
-    kept = [finding for finding in found if not judge.waives(finding)]
+    found, kept = judge.findings(declared, seen)
     rows = [model.OpRow.observed(declared.name, seen)]
     result = model.Report(kept, rows, waived=len(found) - len(kept))
     report = Report(lambda prove: result)

@@ -50,7 +50,10 @@ def test_a_text_report_of_a_running_finding_points_to_its_reproducer(opgen, writ
 
 @pytest.mark.parametrize(
     ("language", "name", "ops"),
-    [("cpp", "ops.cpp", ["scale", "shift"]), ("python", "ops.py", ["scale", "shift", "clear"])],
+    [
+        ("cpp", "ops.cpp", ["scale", "shift"]),
+        ("python", "ops.py", ["scale", "shift", "clear", "fill"]),
+    ],
 )
 def test_the_examples_of_sources_are_read_and_clean(opgen, write, language, name, ops):
     page = (Path(__file__).parents[2] / "docs/sources.md").read_text()

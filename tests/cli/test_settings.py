@@ -24,7 +24,7 @@ EXTENSION = {
         # opgen: ignore[undeclared-mutation] scratch memory
         lib.define("solve(Tensor work) -> Tensor")
         lib.define("bump(Tensor x) -> Tensor")
-        lib.define(f"{'hidden'}(Tensor x) -> Tensor")
+        lib.define("%s(Tensor x) -> Tensor" % "hidden")
         for name in ("solve", "bump", "hidden"):
             lib.impl(name, lambda x: x.add_(1).clone(), "CPU")
     """,

@@ -52,7 +52,8 @@ def test_an_entry_with_a_wrong_blank_is_reported(lint, text):
 
 
 def test_newer_syntax_hides_only_its_own_statement(lint):
-    newer = '@traced  # opgen: ignore[no-effect] why\ndef g[T](x: T) -> ?:\n    """\nText\n"""\n\ntype A = $int\n'
+    newer = "@traced  # opgen: ignore[no-effect] why\n"
+    newer += 'def g[T](x: T) -> ?:\n    """\nText\n"""\n\ntype A = $int\n'
     result = lint({"ops.py": newer + PYTHON})
     assert result.places == [("non-tensor-write", 9, 33)]
     assert result.json["notes"][0].startswith("ops.py was read only in part: line 2")

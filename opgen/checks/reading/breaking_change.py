@@ -1,0 +1,52 @@
+from collections.abc import Iterator
+
+from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.schema.compatibility import breaks
+from opgen.sources.comparison import Counterpart
+
+
+@rule("breaking-change", Severity.ERROR, Scope.HISTORY)
+def breaking_change(pair: Counterpart) -> Iterator[Finding]:
+    """A call or a saved program that was valid no longer is, or changes its meaning.
+
+    `--against` names the earlier declarations. These break: an op or an argument that is removed
+    or renamed, an argument that is inserted before an old one or has no default, a changed
+    default, a narrower type, a new write, and other results. These do not: a new op, a new last
+    argument with a default, and a wider type, such as `SymInt` for `int`.
+
+    Wrong:
+
+    ```yaml
+    # old.yaml
+    - func: blend(Tensor self, Tensor other, float weight=0.5) -> Tensor
+    ```
+
+    ```yaml
+    # new.yaml
+    - func: blend(Tensor self, Tensor other, bool clamp=False, float weight=0.5) -> Tensor
+    ```
+
+    ```console
+    $ opgen lint --static new.yaml --against old.yaml
+    ```
+
+    Right:
+
+    ```yaml
+    # new.yaml
+    - func: blend(Tensor self, Tensor other, float weight=0.5, bool clamp=False) -> Tensor
+    ```
+
+    ```console
+    $ opgen lint --static new.yaml --against old.yaml
+    ```
+    """
+    notes: tuple[str, ...] = (f"in {pair.label}: {pair.old.schema}",)
+    if not pair.new:
+        message = f"`{pair.old.schema.full_name}` is no longer declared"
+        if pair.successor:
+            notes += (f"it may have been renamed to `{pair.successor.schema.full_name}`",)
+        yield Finding(None, None, message, span=pair.place, about=pair.name, notes=notes)
+        return
+    for argument, message in breaks(pair.old.schema, pair.new.schema):
+        yield Finding(pair.new, argument, message, notes=notes)

@@ -29,6 +29,15 @@ class Kind(StrEnum):
     FAILS_TO_COMPILE = "does not compile"
     CRASHES = "crashes"
     LEAVES = "never writes"
+    WRONG_GRADIENT = "has a wrong gradient for"
+    DROPS_GRADIENT = "drops the gradient of"
+    MISREADS_GRADIENT = "ignores the strides of the incoming gradient"
+    BACKWARD_RAISES = "raises in the backward pass"
+    BACKWARD_WRITES = "writes in the backward pass"
+    LACKS_GRADIENT = "has no gradient"
+    KEEPS_VERSION = "leaves the version counter of"
+    IGNORES_STRIDES = "ignores the strides of"
+    REMEMBERS = "depends on earlier calls"
 
 
 @dataclass(frozen=True, order=True, slots=True)

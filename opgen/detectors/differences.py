@@ -1,0 +1,223 @@
+"""Compare claimed gradients with finite differences. It works on NumPy arrays, for any library.
+
+The function under test is a weighted sum of an op's outputs, so the weights are the incoming
+gradients. One random direction clears a right gradient in two calls. A wrong one is narrowed down
+to one element, and counts only if the function is smooth there at several step sizes.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opgen.detectors.memory import number
+from opgen.dtypes import DTYPES
+from opgen.inputs import fills
+from opgen.inputs.case import Case, Given, Place, TensorSpec, Value, elements, is_list, specs_of
+from opgen.inputs.strides import Shape, place
+
+Array = NDArray[Any]
+Point = Mapping[Place, Array]
+# The differentiable outputs at a point, or None if the kernel refuses it.
+Forward = Callable[[Point], Sequence[Array] | None]
+
+
+class _Precision(NamedTuple):
+    """`steps` go from long to short. A difference below `floor` is never a fault."""
+
+    steps: tuple[float, ...]
+    floor: float
+
+
+# Narrower dtypes leave no step that is both exact enough and short enough.
+PRECISIONS = {
+    "float64": _Precision((2.0**-7, 2.0**-10, 2.0**-13), 1e-5),
+    "float32": _Precision((2.0**-5, 2.0**-7, 2.0**-9), 1e-3),
+}
+# A backward pass may keep its activations in half precision.
+_RELATIVE = 5e-3
+# How many times its own uncertainty a finite difference must lie from the claim.
+_CONFIDENCE = 8
+_MOST_SUSPECTS = 3
+_JITTER, _LEAP = 0.04, 3.0
+_LARGEST_REAL, _MOST_ELEMENTS = 1e6, 1 << 14
+_UNUSUAL_FILLS = (*fills.EXTREME_FILLS, "large", "poison")
+
+
+class Mismatch(NamedTuple):
+    """The central difference at one element of an input, and the gradient that was `claimed`."""
+
+    place: Place
+    element: tuple[int, ...]
+    step: float
+    numeric: float
+    claimed: float
+    tolerance: float
+
+    def __str__(self) -> str:
+        claimed, numeric = (number(float(f"{n:.4g}")) for n in (self.claimed, self.numeric))
+        element = f"{self.place}{list(self.element) or ''}"
+        return f"the gradient of {element} is {claimed}, and finite differences give {numeric}"
+
+
+def is_ordinary(case: Case) -> bool:
+    """Whether it is small and dense, with real numbers for which a fixed step says something."""
+    is_plain = all(s.layout == "dense" and "complex" not in s.dtype for s in specs_of(case))
+    reals = (abs(value) for value in case.values() if type(value) is float)
+    is_moderate = all(real <= _LARGEST_REAL or real == inf for real in reals)
+    return is_plain and is_moderate and elements(case) <= _MOST_ELEMENTS
+
+
+def off_kinks(case: Case, seed: int, dtype: str | None = None) -> Case:
+    """The case with its floats moved a little, off zeros and ties, and cast to `dtype` if given."""
+
+    def moved(value: Value, name: str, path: tuple[int, ...]) -> Value:
+        if is_list(value):
+            return tuple(moved(item, name, (*path, i)) for i, item in enumerate(value))
+        if not isinstance(value, TensorSpec) or DTYPES[value.dtype].kind != "float":
+            return value
+        own_seed = fills.fill_seed(seed, name, path)
+        pattern = "mixed" if value.fill in _UNUSUAL_FILLS else value.fill
+        values = fills.period(pattern, value.shape, value.dtype, own_seed)
+        values = np.resize(values, max(value.numel, 1))
+        jitter = _JITTER * np.abs(_noise((len(values),), own_seed))
+        # Toward 0.5, so that positive numbers and probabilities stay what they are.
+        fill = Given.of((values + np.where(values < 0.5, jitter, -jitter)).round(5))
+        is_expanded = place(value.shape, value.strides).stored != value.shape
+        strides = "padded" if is_expanded else value.strides
+        return value._replace(dtype=dtype or value.dtype, fill=fill, strides=strides)
+
+    return {name: moved(value, name, ()) for name, value in case.items()}
+
+
+def incoming(shape: Shape, dtype: str, position: int) -> TensorSpec:
+    """The gradient to send into an output. Each position gets other numbers, and none is near 0."""
+    return TensorSpec(shape, dtype, Given.of(_noise((fills.PERIOD,), position).round(2)), "plain")
+
+
+@lru_cache(1024)
+def _noise(shape: Shape, seed: int) -> Array:
+    """Numbers of either sign, between 0.25 and 1 in size."""
+    uniform = np.asarray(np.random.default_rng(seed).uniform(-0.75, 0.75, shape))
+    return np.asarray(uniform + np.copysign(0.25, uniform))
+
+
+class _UndefinedError(Exception):
+    """The function has no finite value of the usual shape at a point."""
+
+
+@dataclass
+class Differences:
+    """The function `sum(weights * forward(point))`, around a point that is `off_kinks`.
+
+    `outputs` is `forward(point)`. `dtype` is the narrowest among the inputs and the outputs, and
+    one of `PRECISIONS`. All arrays are float64.
+    """
+
+    forward: Forward
+    point: Point
+    outputs: Sequence[Array]
+    weights: Sequence[Array]
+    dtype: str
+
+    def mismatches(self, gradients: Point) -> list[Mismatch]:
+        """At most one for each input. None for an op that rounds: its gradient is a surrogate."""
+        directions = {at: _noise(g.shape, i) for i, (at, g) in enumerate(gradients.items())}
+        try:
+            if not self._is_suspect(directions, gradients):
+                return []
+            found = [m for at in gradients for m in self._search(at, directions[at], gradients[at])]
+            claimed = (at for at in gradients if gradients[at].any())
+            return [] if found and any(map(self._is_stepwise, claimed)) else found
+        except _UndefinedError:
+            return []
+
+    def _changes(self, moves: Point, step: float) -> list[Array]:
+        """How each output changes when these inputs go `step` times their move."""
+        moved = self.forward({at: x + step * moves.get(at, 0) for at, x in self.point.items()})
+        if moved is None or [y.shape for y in moved] != [y.shape for y in self.outputs]:
+            raise _UndefinedError
+        changes = [after - before for after, before in zip(moved, self.outputs, strict=True)]
+        if not all(np.isfinite(change).all() for change in changes):
+            raise _UndefinedError
+        return changes
+
+    def _slope(self, moves: Point, step: float) -> float:
+        pairs = zip(self.weights, self._changes(moves, step), strict=True)
+        return sum(float(np.vdot(weight, change)) for weight, change in pairs) / step
+
+    def _excess(self, moves: Point, gradients: Point) -> float:
+        """By how much the central difference along the moves exceeds the claimed slope."""
+        step = PRECISIONS[self.dtype].steps[-1]
+        claimed = sum(float(np.vdot(gradients[at], move)) for at, move in moves.items())
+        return (self._slope(moves, step) + self._slope(moves, -step)) / 2 - claimed
+
+    def _is_suspect(self, moves: Point, gradients: Point) -> bool:
+        sizes = [_typical(gradients[at]) for at in moves]
+        allowed = _RELATIVE * min(sizes, default=0) + PRECISIONS[self.dtype].floor
+        return not abs(self._excess(moves, gradients)) <= allowed / 4
+
+    def _search(self, at: Place, direction: Array, gradient: Array) -> Iterator[Mismatch]:
+        """Halve the direction toward the larger excess. An element on a kink is left out of it."""
+        direction = direction.copy()
+        for _ in range(_MOST_SUSPECTS):
+            if not direction.any() or not self._is_suspect({at: direction}, {at: gradient}):
+                return
+            element = self._worst(at, direction, gradient)
+            if found := self._confirmed(at, element, gradient):
+                yield found
+                return
+            direction[element] = 0
+
+    def _worst(self, at: Place, direction: Array, gradient: Array) -> tuple[int, ...]:
+        def excess(among: Array) -> float:
+            part = np.zeros(direction.shape)
+            part.flat[among] = direction.flat[among]
+            return abs(self._excess({at: part}, {at: gradient}))
+
+        suspects = np.flatnonzero(~np.isfinite(gradient) & (direction != 0))[:1]
+        suspects = suspects if suspects.size else np.flatnonzero(direction)
+        while len(suspects) > 1:
+            suspects = max(np.array_split(suspects, 2), key=excess)
+        return tuple(map(int, np.unravel_index(suspects[0], direction.shape)))
+
+    def _confirmed(self, at: Place, element: tuple[int, ...], gradient: Array) -> Mismatch | None:
+        (steps, floor), unit = PRECISIONS[self.dtype], np.zeros(gradient.shape)
+        unit[element] = 1
+        sides = [(self._slope({at: unit}, step), self._slope({at: unit}, -step)) for step in steps]
+        centrals = [(right + left) / 2 for right, left in sides]
+        largest = max(float(np.abs(output).max(initial=0)) for output in self.outputs)
+        rounding = DTYPES[self.dtype].epsilon * largest / steps[-1]
+        kink = abs(sides[-1][0] - sides[-1][1]) / 2
+        uncertainty = max(max(centrals) - min(centrals), kink, rounding)
+        numeric, claimed = centrals[1], float(gradient[element])
+        size = max(abs(numeric), _typical(gradient))
+        tolerance = _CONFIDENCE * uncertainty + _RELATIVE * size + floor
+        # Steps that disagree among themselves straddle a jump or a pole, and prove nothing.
+        if abs(claimed - numeric) <= tolerance or uncertainty > size / _CONFIDENCE + floor:
+            return None
+        return Mismatch(at, element, steps[1], numeric, claimed, float(f"{tolerance * 0.9:.2g}"))
+
+    def _is_stepwise(self, at: Place) -> bool:
+        """Whether some output mostly stays put under a short move, and follows a long one."""
+        moves = {at: _noise(self.point[at].shape, 0)}
+        short = self._changes(moves, PRECISIONS[self.dtype].steps[-1] / 16)
+        still = [
+            i for i, change in enumerate(short) if np.count_nonzero(change) <= change.size / 64
+        ]
+        longs = (self._changes(moves, leap) for leap in (_LEAP, -_LEAP) if still)
+        return any(
+            np.count_nonzero(long[i]) > 2 * np.count_nonzero(short[i])
+            for long in longs
+            for i in still
+        )
+
+
+def _typical(gradient: Array) -> float:
+    """The root mean square of its finite elements."""
+    finite = gradient[np.isfinite(gradient)]
+    return float(np.sqrt(np.vdot(finite, finite) / max(finite.size, 1)))

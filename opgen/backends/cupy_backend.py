@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from opgen.backends.base import Part, View
 from opgen.backends.dialects import CUPY
 from opgen.backends.numpy_backend import NumpyBackend
+from opgen.dtypes import NUMPY_DTYPES
 from opgen.errors import OpgenError
 
 
@@ -26,6 +27,8 @@ def require_device() -> None:
 class CupyBackend(NumpyBackend):
     dialect = CUPY
     device = "cuda"
+    # CuPy cannot make a float8 array from values, nor before version 14 a bfloat16 one.
+    dtypes = NUMPY_DTYPES
 
     def tensor(self, image: bytes | memoryview, view: View) -> Any:
         buffer = cupy.array(np.frombuffer(image, np.uint8))

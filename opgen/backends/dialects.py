@@ -1,7 +1,9 @@
 """How each array library spells a tensor and a constant in Python source."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+
+from opgen.dtypes import DTYPES
 
 
 @dataclass(frozen=True)
@@ -9,6 +11,7 @@ class Dialect:
     """Templates with `str.format` fields, from which both live values and reproducers are made.
 
     `helpers` are modules of `opgen.repro.helpers`; a later one overrides an earlier one.
+    `needs` has the import that a script needs if it uses some word.
     """
 
     imports: tuple[str, ...]
@@ -17,6 +20,7 @@ class Dialect:
     constants: Mapping[str, str]
     layouts: Mapping[str, str]
     helpers: tuple[str, ...]
+    needs: Mapping[str, str] = field(default_factory=dict)
 
 
 _TORCH_LAYOUTS = {
@@ -60,6 +64,7 @@ NUMPY = Dialect(
     },
     layouts={},
     helpers=("common", "for_numpy"),
+    needs={name: "import ml_dtypes" for name, dtype in DTYPES.items() if not dtype.in_numpy},
 )
 
 CUPY = replace(

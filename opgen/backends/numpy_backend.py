@@ -19,8 +19,9 @@ from opgen.backends.base import (
     read_memory,
 )
 from opgen.backends.dialects import NUMPY
-from opgen.dtypes import NUMPY_DTYPES
+from opgen.dtypes import DTYPES, NUMPY_DTYPES
 from opgen.inputs.strides import Shape
+from opgen.runtime.dtypes import ML_DTYPES, as_dtype, is_ml_dtype
 from opgen.runtime.modes import Mode
 
 # 624 words and the position among them.
@@ -36,9 +37,18 @@ class _InterceptingMode(Mode):
         return self.interceptor(op, args, kwargs)
 
 
+def _available_dtypes() -> tuple[str, ...]:
+    """NumPy's own, and bfloat16 and float8 where ml_dtypes is installed."""
+    try:
+        as_dtype("bfloat16")  # Once it is imported, NumPy knows all of its dtypes by name.
+    except ImportError:
+        return NUMPY_DTYPES
+    return tuple(name for name in DTYPES if name in NUMPY_DTYPES or name in ML_DTYPES)
+
+
 class NumpyBackend(Backend):
     dialect = NUMPY
-    dtypes = NUMPY_DTYPES
+    dtypes = _available_dtypes()
     negative_strides = True
 
     def encode(self, values: NDArray[Any], dtype: str) -> bytes:
@@ -78,13 +88,15 @@ class NumpyBackend(Backend):
         return tuple(tensor.shape), _name(np.dtype(tensor.dtype)), "dense"
 
     def values(self, tensor: Any) -> NDArray[Any]:
-        return np.array(tensor)
+        array = np.array(tensor)
+        return array.astype(np.float32) if is_ml_dtype(array.dtype) else array
 
     def constant(self, value: object) -> tuple[str, str] | None:
         if isinstance(value, np.random.Generator):
             return "Generator", ""
         if isinstance(value, np.dtype) or (
-            isinstance(value, type) and issubclass(value, np.number)
+            isinstance(value, type)
+            and (issubclass(value, np.number) or value.__name__ in ML_DTYPES)
         ):
             return "ScalarType", np.dtype(value).name
         return None

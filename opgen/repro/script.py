@@ -103,7 +103,10 @@ class Script:
         body = "\n".join(self._lines)
         if context:
             body = f"with {context}:\n{indent(body, '    ')}"
-        functions, modules = self._library
+        functions, modules = (
+            self._library.functions,
+            {**self._library.modules, **self.dialect.needs},
+        )
         names = list(dict.fromkeys(_NAME.findall("\n".join((*self._definitions, body)))))
         for name in names:  # It grows by what each helper names in turn.
             names += (

@@ -56,7 +56,11 @@ class ProjectTarget:
         folder = kernel_folder(load_project(self.root).kernels)
         sources = (form.derived_from or form for form in (self.op, self.twin) if form)
         names = (each.name for k in map(kernel_names, sources) for each in (k.cpu, k.cuda, k.shape))
-        places = [_place_of(folder, name) for name in names], folder.imports_cupy
+        places = (
+            [_place_of(folder, name) for name in names],
+            folder.imports_cupy,
+            NumpyBackend.dtypes,
+        )
         forms = self.op.name, self.twin and self.twin.name
         return f"{self.root} {self.device} {self.registry} {forms} {places} {folder.unreadable}"
 

@@ -12,10 +12,12 @@ from opgen.fuzz.budget import BUILTIN, COMPILED
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry, did_work
 from opgen.fuzz.fuzzer import Fuzzer
+from opgen.fuzz.stages.source import dictionary_of
 from opgen.fuzz.triage import Triage
 from opgen.inputs.case import Case, elements, spelled
-from opgen.inputs.dictionary import Dictionary
+from opgen.inputs.domain import default_of
 from opgen.inputs.generator import Generator, NoValueError
+from opgen.inputs.strides import CONTIGUOUS
 from opgen.repro.source import sample_source
 from opgen.sources.cpp.hints.model import KernelHints
 from opgen.targets.base import LoadedOp
@@ -56,7 +58,8 @@ class Examination:
 def examine(
     op: LoadedOp, executor: Executor, settings: Settings, guidance: Guidance
 ) -> Examination:
-    generator = Generator(op.domain, Dictionary(), Random(f"{settings.seed} {op.schema.full_name}"))
+    rng = Random(f"{settings.seed} {op.schema.full_name}")
+    generator = Generator(op.domain, dictionary_of(guidance.hints), rng)
     budget = BUILTIN if op.is_builtin else COMPILED
     context = Context(
         op.domain, generator, budget, guidance.samples, guidance.borrowed, guidance.hints
@@ -151,9 +154,19 @@ def _furthest(fuzzer: Fuzzer) -> Entry | None:
     """The refusal that got furthest, among those not caused by an exotic choice of opgen's own."""
     domain = fuzzer.context.domain
 
-    def rank(entry: Entry) -> tuple[bool, int, int, int]:
-        is_plain = all(spec.layout == domain.layouts[0] for spec in domain.specs(entry.case))
-        return is_plain, entry.execution.progress, entry.depth, not entry.is_passed
+    def rank(entry: Entry) -> tuple[bool, int, int, bool]:
+        specs, case = domain.specs(entry.case), entry.case
+        named = (a for a in domain.free if a.name in entry.clues.arguments and not a.is_tensor)
+        is_chosen = any(
+            case[a.name] != default_of(a) if a.default else case[a.name] is True for a in named
+        )
+        is_plain = all(s.layout == domain.layouts[0] and s.strides in CONTIGUOUS for s in specs)
+        return (
+            is_plain and not is_chosen,
+            entry.execution.progress,
+            entry.depth,
+            not entry.is_passed,
+        )
 
     leads = (entry for entry in fuzzer.context.corpus if entry.goal is fuzzer.first_goal)
     return max((e for e in leads if e.execution.status is Status.REJECTED), key=rank, default=None)

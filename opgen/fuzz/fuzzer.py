@@ -22,14 +22,23 @@ from opgen.executor.execution import (
 from opgen.fuzz.budget import COMPILED, PYTHON
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import MEMORY_FAULTS, Entry, Goal, did_work, features
-from opgen.fuzz.stages import combine, finish, follow, havoc, mutate, roots, seeds
+from opgen.fuzz.stages import combine, finish, follow, havoc, mutate, roots, seeds, source
 from opgen.fuzz.stages.base import Batches, Phase, Stage
-from opgen.inputs.case import Case, fingerprint, footprint, specs_in
+from opgen.inputs.case import Case, fingerprint, footprint, specs_in, specs_of
 from opgen.inputs.clues import Clues
+from opgen.inputs.strides import CONTIGUOUS
 
 STAGES = (
-    *(seeds.BORROWED, seeds.PLAIN, seeds.RANDOM, seeds.RANK_GRID, follow.FOLLOW, havoc.HAVOC),
-    *(roots.SIMPLIFY, roots.OPTIONALS, roots.SEGMENTS, *mutate.MUTATIONS, mutate.EXPLORE),
+    *(seeds.BORROWED, source.SOLVED, seeds.PLAIN),
+    *(seeds.RANDOM, seeds.RANK_GRID, source.REPAIRED, follow.FOLLOW, havoc.HAVOC),
+    *(
+        roots.SIMPLIFY,
+        roots.OPTIONALS,
+        roots.SEGMENTS,
+        source.BRANCHES,
+        *mutate.MUTATIONS,
+        mutate.EXPLORE,
+    ),
     *(combine.PAIRS, combine.MIXES, finish.GROW, finish.MARGINS),
     *(roots.WRITES, finish.DEEP, finish.UNGUARDED),
 )
@@ -238,12 +247,18 @@ def _lazily(stage: Stage, entry: Entry, context: Context) -> Batches:
     yield from stage.propose(entry, context)
 
 
+def _is_exotic(case: Case) -> bool:
+    return any(s.layout != "dense" or s.strides not in CONTIGUOUS for s in specs_of(case))
+
+
 def _is_setback(parent: Entry, execution: Execution, clues: Clues) -> bool:
     """Whether a new error comes from a check that the parent had passed."""
     before, site = parent.execution, execution.site
     if not parent.case or execution.status is not Status.REJECTED:
         return False
     if before.status is not Status.REJECTED:
+        return True
+    if _is_exotic(execution.case) and not _is_exotic(parent.case) and not parent.clues.layouts:
         return True
     if execution.progress != before.progress:
         return execution.progress < before.progress

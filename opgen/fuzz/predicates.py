@@ -45,8 +45,8 @@ _FILL_WORDS = {
     "huge": "huge numbers",
     "infinite": "infinities",
     "nan": "NaN",
-    "padding": "-1",
-    "ignored": "-100",
+    "padding": "numbers such as -1",
+    "ignored": "numbers such as -100",
     "ascending": "0, 1, 2 ...",
     "counting": "1, 2, 3 ...",
     "descending": "a countdown to 0",
@@ -245,7 +245,7 @@ class Neighbourhood:
             Facet.DTYPE: f"is {_either(map(str, holding))}",
             Facet.STRIDES: f"is {_either(_STRIDE_WORDS.get(each, str(each)) for each in holding)}",
             Facet.LAYOUT: f"is a {value} tensor",
-            Facet.FILL: f"holds {_either(sorted(map(_fill_words, holding)))}",
+            Facet.FILL: f"holds {_either(sorted({*map(_fill_words, holding)}))}",
         }[facet]
         return predicate(text, lambda spec: getattr(spec, facet) in holding)
 

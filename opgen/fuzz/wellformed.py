@@ -16,15 +16,24 @@ from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import MEMORY_FAULTS
 from opgen.fuzz.replay import Replay
 from opgen.inputs import fills
-from opgen.inputs.case import Case, Segments, TensorSpec, Value, leaves, specs_in, with_size
+from opgen.inputs.case import (
+    Case,
+    Segments,
+    TensorSpec,
+    Value,
+    leaves,
+    map_specs,
+    specs_in,
+    with_size,
+)
 from opgen.inputs.domain import INTEGERS, default_of
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.hints import hint
 from opgen.inputs.strides import is_contiguous
 
 # Scaled by the first, a size is still no multiple of a block. Scaled by the second, it is.
-_RAGGED, _ROUND = 17, 64
-_MOST_QUOTED, _MOST_ENLARGED = 6, 8
+_RAGGED, _ROUND = 65, 64
+_MOST_ENLARGED = 8
 
 
 class Oddity(NamedTuple):
@@ -166,13 +175,14 @@ def _enlarged(case: Case, name: str) -> Iterator[Case]:
 def _sizes_agree(case: Case, cramped: str, replay: Replay) -> bool:
     """Whether the fault is in the last block of a loop, or one off, however large the tensors."""
     domain = replay.domain
-    lasts = {size for spec in domain.specs(case) for size in spec.shape[-1:]}
-    ragged, rounded = (
-        Edit(
-            Facet.SIZES, domain.inputs(case), tuple((old, old * scale) for old in sorted(lasts))
-        ).apply(case)
-        for scale in (_RAGGED, _ROUND)
-    )
+
+    def scaled(scale: int) -> Case:
+        def widened(spec: TensorSpec) -> TensorSpec:
+            return spec._replace(shape=(*spec.shape[:-1], (1, *spec.shape)[-1] * scale))
+
+        return case | {name: map_specs(case[name], widened) for name in domain.inputs(case)}
+
+    ragged, rounded = scaled(_RAGGED), scaled(_ROUND)
     if not replay.shows(ragged):
         return False
     spec = specs_in(ragged[cramped])[0]

@@ -18,7 +18,7 @@ _LARGEST_CUBE = 4
 _MOST_RANKED = 900
 
 
-def _plain_cases(context: Context) -> Iterator[Case]:
+def plain_cases(context: Context) -> Iterator[Case]:
     domain = context.domain
     has_optionals = any(a.is_tensor and a.is_optional for a in domain.free)
     models = [TensorSpec(shape, layout=domain.layouts[0]) for shape in _PLAIN_SHAPES]
@@ -30,7 +30,7 @@ def _plain_cases(context: Context) -> Iterator[Case]:
 
 def _plain(entry: Entry, context: Context) -> Batches:
     """The likeliest value of each argument, around a tensor of each rank."""
-    return batched(_plain_cases(context), 1)
+    return batched(plain_cases(context), 1)
 
 
 def _borrowed(entry: Entry, context: Context) -> Batches:
@@ -69,7 +69,7 @@ def _random(entry: Entry, context: Context) -> Batches:
 
 def _ranks(entry: Entry, context: Context) -> Batches:
     """For a kernel with one message for all checks. If all sizes are equal, ranks decide."""
-    case = next(_plain_cases(context))
+    case = next(plain_cases(context))
     tensors = {n: s for n in context.domain.names if isinstance(s := case[n], TensorSpec)}
     cases = (
         case

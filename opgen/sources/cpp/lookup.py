@@ -105,7 +105,7 @@ class Lookup:
     def _class_named(self, name: str, caller: Function) -> Class | None:
         named, visible = self.program.classes.get(name, []), self.program.visible(caller.source)
         seen = [class_ for class_ in named if class_.source.home in visible]
-        seen = seen or [class_ for class_ in named if class_.source.is_header]
+        seen = seen or [c for c in named if self.program.may_meet(c.source, caller.source)]
         seen = self.program.nearest(seen, lambda class_: class_.source, caller.source)
         return max(seen[:_MAX_OVERLOADS], key=lambda class_: len(class_.fields), default=None)
 

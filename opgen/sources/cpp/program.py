@@ -121,8 +121,14 @@ class Program:
             return not function.is_internal
         if not (function.is_internal or function.is_inline):
             return True  # Another file may instantiate it.
-        own, theirs = self._includers(caller.source.home), self._includers(function.source.home)
-        return not own.isdisjoint(theirs) or len(theirs) == 1
+        return self.may_meet(function.source, caller.source)
+
+    def may_meet(self, header: Source, other: Source) -> bool:
+        """Whether some file includes both. One that nothing is seen to include may be anywhere."""
+        theirs = self._includers(header.home)
+        return header.is_header and (
+            len(theirs) == 1 or not theirs.isdisjoint(self._includers(other.home))
+        )
 
     @cached_property
     def _included_by(self) -> dict[Source, list[Source]]:

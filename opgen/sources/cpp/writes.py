@@ -14,6 +14,7 @@ from opgen.sources.text import Span
 from opgen.sources.trace import Step, TracedWrite
 
 _MAX_QUOTED = 80
+_CONTROL = re.compile(r"\b(?:for|if|while)\b|;")
 _TENSOR = Value(Kind.TENSOR, Trail())
 
 
@@ -66,7 +67,7 @@ def _line(span: Span) -> str:
     """The code from the span's line to the end of its statement, on one short line."""
     text = span.file.text
     start = max(span.file.line_start(span.start), span.start - _MAX_QUOTED)
-    if span.start - start > _MAX_QUOTED // 3 and re.search(r"[;)]", text[start : span.start]):
+    if span.start - start > _MAX_QUOTED // 3 and _CONTROL.search(text, start, span.start):
         start = span.start
     rest = re.match(r"[^;{]*(?:\{[^;\n]*)?;?", text[span.start : span.start + 4 * _MAX_QUOTED])
     line = " ".join((text[start : span.start] + (rest[0] if rest else "")).split())

@@ -94,7 +94,7 @@ def _outside(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
 def _call_functors(frame: Frame, site: Site) -> None:
     """What is outside the project, and is handed a functor, is taken to call it."""
     for functor in site.values:
-        if functor and functor.type in frame.lookup.program.classes:
+        if functor and frame.class_named(functor.type):
             for count in range(3):
                 found = operators(frame, functor.type, "()", count)
                 apply(frame, found, Site((), (), site.place, this=functor))

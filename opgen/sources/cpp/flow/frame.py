@@ -216,7 +216,7 @@ class Frame:
         """The project's class that a type's name stands for here, if any."""
         name = self._classes.get(name) or self.lookup.unaliased(name, self.routine)
         name = self._classes.get(name, name)
-        return name if name in self.lookup.program.classes else ""
+        return name if self.lookup.class_named(name, self.routine.function) else ""
 
     def class_of(self, node: nodes.Expression) -> str:
         return self.class_named(self.routine.type_of(node))

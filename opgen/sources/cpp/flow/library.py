@@ -30,6 +30,8 @@ def function(frame: Frame, callee: nodes.Name, values: Values, place: int) -> Va
     is_known = not NAMESPACES.isdisjoint(callee.scope[:1])
     if is_known or not callee.scope:  # Another library may mean something else by `copy`.
         frame.write(written("pointer_writers", name, values), place, Kind.POINTER)
+        qualified = "::".join([*callee.scope[-1:], name]) if is_known else ""
+        frame.write(written("pointer_writers", qualified, values), place, Kind.POINTER)
         frame.write(written("element_writers", name, values), place, Kind.ELEMENT)
     if is_known:
         _write_tensors(frame, name, written("tensor_writers", name, values), place)

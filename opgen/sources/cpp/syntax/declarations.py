@@ -97,7 +97,7 @@ def parse_declaration(fragment: Fragment) -> Declaration | None:
 def _variable(declarator: Fragment, type_: Type) -> Variable:
     tokens, at = declarator.tokens, declarator.start + 1
     while at < declarator.stop and tokens.texts[at] == "[":
-        at, type_ = tokens.ends[at] + 1, Type("array")
+        at, type_ = tokens.ends[at] + 1, Type("an array")
     variable = Variable(declarator.first, type_, declarator.place)
     if at < declarator.stop and tokens.texts[at] == "=":
         at += 1

@@ -138,7 +138,7 @@ def _has_class_word(head: str) -> bool:
 def closing(code: str, opening: int, brackets: str, stop: int | None = None) -> int:
     """The offset after the bracket that closes the one at `opening`."""
     depth, stop = 0, len(code) if stop is None else stop
-    left, right = brackets
+    left, right = brackets[0], brackets[1]
     while (found := code.find(right, opening, stop)) >= 0:
         depth += code.count(left, opening, found) - 1
         opening = found + 1

@@ -27,6 +27,15 @@ class Kind(StrEnum):
     FAKE_DIFFERS = "differs from its fake kernel"
     BACKEND_DIFFERS = "differs from its reference"
     FAILS_TO_COMPILE = "does not compile"
+    RACES = "has a data race"
+    DIVERGES = "has a divergent barrier"
+    MISALIGNS = "makes a misaligned access"
+    READS_UNWRITTEN = "reads memory that nothing wrote"
+    THREAD_OVERREADS = "has a thread that reads outside"
+    THREAD_OVERRUNS = "has a thread that writes outside"
+    CANNOT_LAUNCH = "makes an invalid launch"
+    FAULTS_DEVICE = "leaves the device unusable"
+    HAS_NO_VERDICT = "does what the host cannot judge"
     CRASHES = "crashes"
     LEAVES = "never writes"
     WRONG_GRADIENT = "has a wrong gradient for"
@@ -64,7 +73,8 @@ class Evidence:
 
     `detail` is what was seen (`noise[0] went from 0.0 to 1.0`), and `condition` what it takes
     (`training=True`). `results` are the positions of the results that are involved. `oddity` says
-    what was wrong with the call, if no well-formed call showed the effect.
+    what was wrong with the call, if no well-formed call showed the effect. `in_cuda` says that it
+    is the op's CUDA kernel that showed it, and not its reference.
     """
 
     detail: str
@@ -72,6 +82,14 @@ class Evidence:
     reproducer: str | None = None
     results: tuple[int, ...] = ()
     oddity: str | None = None
+    in_cuda: bool = False
+
+
+class CudaStatus(NamedTuple):
+    """Whether an op's CUDA kernel was run, and in words how far it was checked."""
+
+    was_run: bool
+    text: str
 
 
 class Counters(NamedTuple):
@@ -91,6 +109,7 @@ class OpResult:
     `composite` are as the running library has them. `has_twin` says that it was compared with a
     functional form. `never_given` are the optional tensors that no accepted call had. `example` is
     an accepted call as text. `sample` is the source of that call, or of the one that got furthest.
+    `no_verdict` says why the host could not judge some calls of a CUDA kernel.
     """
 
     calls: int = 0
@@ -98,11 +117,12 @@ class OpResult:
     evidence: Mapping[Effect, Evidence] = field(default_factory=dict)
     tags: frozenset[str] = frozenset()
     composite: bool = False
-    cuda: str | None = None
+    cuda: CudaStatus | None = None
     has_twin: bool = False
     never_given: tuple[str, ...] = ()
     example: str | None = None
     sample: str | None = None
+    no_verdict: str | None = None
     is_internal_error: bool = False
     is_skipped: bool = False
     is_cached: bool = False

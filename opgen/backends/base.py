@@ -152,9 +152,9 @@ class Backend(ABC):
     def prepare(self) -> None:  # noqa: B027
         """Set up a new process that will call kernels."""
 
-    def is_poisoned(self) -> bool:
-        """Whether the device fails every call from now on, so that the process is of no use."""
-        return False
+    def device_fault(self) -> str | None:
+        """Wait for the device. Returns the error with which it fails every call from now on."""
+        return None
 
 
 # This process's memory by address. A slice costs less than a foreign call, and copies nothing.

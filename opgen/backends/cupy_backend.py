@@ -1,5 +1,6 @@
 """CuPy arrays on a GPU."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,9 @@ from opgen.backends.dialects import CUPY
 from opgen.backends.numpy_backend import NumpyBackend
 from opgen.dtypes import NUMPY_DTYPES
 from opgen.errors import OpgenError
+
+# A generator has a state for each of many threads, and the first takes part in every draw.
+_FIRST_STATE_BYTES = 256
 
 
 def require_device() -> None:
@@ -47,12 +51,33 @@ class CupyBackend(NumpyBackend):
         length = min(stop, part.owner.size) - start
         if length <= 0:
             return b""
-        cupy.cuda.Device().synchronize()
         pointer = cupy.cuda.MemoryPointer(part.owner, start)
-        return bytes(cupy.ndarray((length,), np.uint8, pointer).get())
+        return self.values(cupy.ndarray((length,), np.uint8, pointer)).tobytes()
 
     def values(self, tensor: Any) -> NDArray[Any]:
+        tensor.device.synchronize()  # A kernel may have used a stream of its own.
         return np.asarray(tensor.get())
 
+    def prepare(self) -> None:
+        os.environ["CUPY_SEED"] = "0"
+
     def seed(self) -> None:
-        cupy.random.seed(0)
+        """CuPy makes its default generator anew at the next draw, and only then loads cuRAND."""
+        super().seed()
+        cupy.random.reset_states()
+
+    def random_state(self, generator: Any = None) -> object:
+        if generator is None:
+            # cuRAND does not tell its state, so a draw shows by the generator's having been made.
+            return super().random_state(), bool(cupy.random._generator._random_states)
+        bits = getattr(generator, "bit_generator", None)
+        if isinstance(bits, cupy.random.BitGenerator):
+            return self.values(bits._state[:_FIRST_STATE_BYTES]).tobytes()
+        return None
+
+    def device_fault(self) -> str | None:
+        try:
+            cupy.cuda.Device().synchronize()
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            return str(error)
+        return None

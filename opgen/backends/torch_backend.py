@@ -226,6 +226,14 @@ class TorchBackend(Backend):
             return ctypes.string_at(raw.data_ptr(), raw.nbytes)
         return None
 
+    def device_fault(self) -> str | None:
+        try:
+            if self.device != "cpu":
+                torch.cuda.synchronize()
+        except RuntimeError as error:
+            return str(error).strip().partition("\n")[0]
+        return None
+
     def call(
         self, function: Any, args: Arguments, kwargs: Keywords, interceptor: Interceptor
     ) -> Any:

@@ -1,6 +1,7 @@
 """Apply rules to a registry and to what was seen of its ops, and waivers to what they find."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from opgen.checks.precedence import accepted_as, replaced_by
 from opgen.checks.rule import Finding, Rule, Scope
@@ -24,6 +25,10 @@ def reading_findings(registry: Registry, rules: Iterable[Rule]) -> Iterator[Find
 def running_findings(
     observed: Sequence[tuple[Op, OpResult]], rules: Iterable[Rule]
 ) -> Iterator[Finding]:
+    results = dict(observed)
+    observed = [
+        (op, _own(seen, op.derived_from and results.get(op.derived_from))) for op, seen in observed
+    ]
     for rule in rules:
         if rule.scope is Scope.RUN:
             for op, seen in observed:
@@ -45,3 +50,14 @@ def unwaived(findings: Iterable[Finding], waivers: Waivers) -> list[Finding]:
         if waived.isdisjoint(accepted_as(found)):
             kept.append(found)
     return kept
+
+
+def _own(variant: OpResult, source: OpResult | None) -> OpResult:
+    """A derived variant runs its source's CUDA kernel, whose faults are reported at the source."""
+    if not source:
+        return variant
+    known = {effect.kind for effect, proof in source.evidence.items() if proof.in_cuda}
+    evidence = variant.evidence.items()
+    return replace(
+        variant, evidence={e: p for e, p in evidence if not (p.in_cuda and e.kind in known)}
+    )

@@ -17,13 +17,14 @@ class Status(Enum):
     REJECTED = auto()  # the kernel raised
     SKIPPED = auto()  # no kernel was called
     CRASH = auto()
+    DEVICE_FAULT = auto()  # the GPU fails every call from now on
     TIMEOUT = auto()
     OUT_OF_MEMORY = auto()
     INTERNAL_ERROR = auto()  # opgen raised
 
 
 STALLS = (Status.TIMEOUT, Status.OUT_OF_MEMORY)
-DEATHS = (Status.CRASH, *STALLS)
+DEATHS = (Status.CRASH, Status.DEVICE_FAULT, *STALLS)
 
 
 class Site(NamedTuple):

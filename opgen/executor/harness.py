@@ -29,7 +29,7 @@ from opgen.inputs.case import Case, TensorSpec
 from opgen.targets.base import LoadedOp
 
 # The search needs these whichever rules are selected, to tell a real call from a wild one.
-_ALWAYS = frozenset({Kind.WRITES, Kind.OVERRUNS, Kind.OVERREADS})
+_ALWAYS = frozenset({Kind.WRITES, Kind.OVERRUNS, Kind.OVERREADS, Kind.HAS_NO_VERDICT})
 _MOST_RESULTS = 16
 
 _runner = cache(Runner)
@@ -68,6 +68,9 @@ class Harness:
                 execution = Execution(case, Status.SKIPPED, str(error))
             except Exception as error:
                 execution = Execution(case, Status.INTERNAL_ERROR, in_one_line(error))
+            # A device reports a fault late, so it may have passed for a refusal or a bug of opgen.
+            if fault := self.op.backend.device_fault():
+                execution = Execution(case, Status.DEVICE_FAULT, f"lost its device to {fault}")
             edges, constants, progress = self._tracer.take()
             yield execution._replace(edges=edges, constants=constants, progress=progress)
 

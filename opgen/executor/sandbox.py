@@ -175,7 +175,7 @@ class _Server:
         for execution in self._harness.run(cases, checks):
             outs = {name: execution.case[name] for name in op.domain.fitted}
             os.write(self._journal, pickle.dumps((outs, *execution[1:])))
-            if not execution.returned and op.backend.is_poisoned():
+            if execution.status is Status.DEVICE_FAULT:
                 return True
         return False
 

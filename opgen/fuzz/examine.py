@@ -67,6 +67,8 @@ def examine(
     fuzzer, lack = Fuzzer(context, executor), None
     if guidance.needs_sample:
         fuzzer.first_goal.limit = 0
+    elif op.reference:  # What its reference took, it must take, so there is little to search for.
+        fuzzer.first_goal.limit = len(guidance.borrowed) + budget.repair
     try:
         fuzzer.run()
     except NoValueError as error:
@@ -84,8 +86,9 @@ def examine(
             evidence[effect] = proof
         elif effect.kind not in _HARMLESS and not effect.marginal:
             unproved.append(effect)
-    if Kind.CRASHES in settings.kinds and (proof := triage.crash()):
-        evidence[Effect(Kind.CRASHES)] = proof
+    for kind in (Kind.CRASHES, Kind.FAULTS_DEVICE):
+        if kind in settings.kinds and (proof := triage.crash(kind)):
+            evidence[Effect(kind)] = proof
 
     given = {
         name: e.case for e in reversed(working) for name in e.case if elements({name: e.case[name]})
@@ -117,6 +120,7 @@ def examine(
         sample=sample_source(sample, settings.seed, op.backend.dialect)
         if sample and elements(sample) <= _LARGEST_SAMPLE
         else None,
+        no_verdict=_why_no_verdict(context),
         counters=fuzzer.counters,
     )
     # Whether a call takes too long depends on what else the machine is doing.
@@ -141,13 +145,18 @@ def _why_in_doubt(
     fuzzer: Fuzzer, evidence: Mapping[Effect, Evidence], unproved: list[Effect]
 ) -> str | None:
     """An op that misbehaved is not called clean, even if that could not be proved."""
-    if any(effect.kind in (Kind.CRASHES, Kind.OVERRUNS, Kind.OVERREADS) for effect in evidence):
+    grave = (Kind.CRASHES, Kind.FAULTS_DEVICE, Kind.OVERRUNS, Kind.OVERREADS)
+    if any(effect.kind in grave for effect in evidence):
         return None  # That accounts for anything.
     for effect in unproved:
         seen = fuzzer.context.failures[effect][0].observation(effect)
         assert seen
         return f"in one call {seen.detail}, which a direct call in a fresh process did not repeat"
     return "its process died too often, and not repeatably" if fuzzer.is_spent else None
+
+
+def _why_no_verdict(context: Context) -> str | None:
+    return next((e.message for e in context.failures.get(Effect(Kind.HAS_NO_VERDICT), ())), None)
 
 
 def _furthest(fuzzer: Fuzzer) -> Entry | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from opgen.effects import Effect, Evidence, Kind, OpResult
+from opgen.effects import OpResult
 from opgen.errors import OpgenError
 from opgen.executor import provenance
 from opgen.executor.execution import InternalError, Settings
@@ -15,6 +15,7 @@ from opgen.executor.harness import in_one_line
 from opgen.executor.process import survives_fork
 from opgen.executor.sandbox import Sandbox
 from opgen.executor.worker import Worker, gather
+from opgen.fuzz.cuda import with_cuda
 from opgen.fuzz.examine import Examination, Guidance, examine
 from opgen.targets.base import LoadedOp, Target
 from opgen.targets.binding import UnboundError
@@ -81,7 +82,10 @@ class Sweep:
             provenance.start(log)
         # All are loaded first, so that the sandbox inherits them.
         loaded = {key: _load(task.target) for key, task in batch.items()}
-        with Sandbox(self.settings, self.folder, self.always_forks or survives_fork()) as sandbox:
+        # A module may start CUDA as it loads, and a process forked after that cannot use it.
+        uses_gpu = any(isinstance(op, LoadedOp) and op.uses_gpu for op in loaded.values())
+        forks = self.always_forks or (survives_fork() and not uses_gpu)
+        with Sandbox(self.settings, self.folder, forks) as sandbox:
             for key, op in loaded.items():
                 found = (
                     op if isinstance(op, Examination) else self._examine(op, batch[key], sandbox)
@@ -124,24 +128,11 @@ class Sweep:
         self, op: LoadedOp, found: Examination, guidance: Guidance, sandbox: Sandbox
     ) -> Examination:
         assert op.cuda
-        cuda, result = op.cuda, found.result
-        evidence, status, calls = dict(result.evidence), cuda.status, result.calls
-        if cuda.compile_error:
-            proof = Evidence(cuda.compile_error, None, cuda.compile_reproducer)
-            evidence[Effect(Kind.FAILS_TO_COMPILE)] = proof
-        if op.on_cuda and result.reason:
-            status = f"{cuda.status_if_never_ran}: its reference was not checked"
-        elif op.on_cuda:
+        kernel = None
+        if op.on_cuda and not found.result.reason:
             guidance = replace(guidance, borrowed=found.accepted)
             kernel = self._on_one_kernel(op.on_cuda.load(), op.on_cuda, guidance, sandbox).result
-            calls += kernel.calls
-            status = f"{cuda.status_if_never_ran}: {kernel.reason}" if kernel.reason else status
-            for effect, proof in kernel.evidence.items():
-                if effect.kind is not Kind.LEAVES:
-                    evidence.setdefault(
-                        effect, replace(proof, detail=f"in the CUDA kernel, {proof.detail}")
-                    )
-        return replace(found, result=replace(result, calls=calls, evidence=evidence, cuda=status))
+        return replace(found, result=with_cuda(found.result, op.cuda, kernel))
 
 
 def _load(target: Target) -> LoadedOp | Examination:

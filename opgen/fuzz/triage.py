@@ -15,7 +15,7 @@ from opgen.fuzz.replay import Replay
 from opgen.fuzz.wellformed import Oddity, evident_oddities, find_oddity, needs_no_excuse
 from opgen.inputs.case import Case, Place, elements
 from opgen.inputs.domain import INTEGERS
-from opgen.repro.crash import crash_script
+from opgen.repro.crash import crash_script, device_fault_script
 from opgen.repro.script import Script
 from opgen.targets.base import LoadedOp
 
@@ -101,11 +101,14 @@ class Triage:
             return None
         return Evidence(seen.detail, None, script, seen.results)
 
-    def crash(self) -> Evidence | None:
+    def crash(self, kind: Kind) -> Evidence | None:
         """A crash is not minimized, since each try would cost a process."""
         largest = max([_SMALL_CASE, *(elements(root.case) for root in self.context.roots)])
         deaths = [
-            d for d in self.context.deaths if d.status not in STALLS or elements(d.case) <= largest
+            death
+            for death in self.context.deaths
+            if death.status not in STALLS or elements(death.case) <= largest
+            if (death.status is Status.DEVICE_FAULT) == (kind is Kind.FAULTS_DEVICE)
         ]
         oddities = {id(death): self._odd_about_crash(death.case) for death in deaths}
         for death in sorted(deaths, key=lambda death: bool(oddities[id(death)]))[:_MOST_CANDIDATES]:
@@ -114,7 +117,11 @@ class Triage:
             limit = 2 * MEMORY_LIMIT if death.status is Status.OUT_OF_MEMORY else None
             detail = f"the process {death.message}"
             script = Script(self.op, case, self.settings.seed)
-            text = crash_script(script, detail, self.settings.timeout, limit)
+            text = (
+                device_fault_script(script, detail)
+                if death.status is Status.DEVICE_FAULT
+                else crash_script(script, detail, self.settings.timeout, limit)
+            )
             has_stalled_twice = (
                 death.status in STALLS and sum(d.status in STALLS for d in deaths) > 1
             )
@@ -125,7 +132,7 @@ class Triage:
     def _odd_about_crash(self, case: Case) -> str | None:
         """With no call to spare, it is well-formed only if nothing in it could disagree."""
         domain = self.context.domain
-        if case in self.context.samples:
+        if case in self.context.samples or self.op.reference:
             return None
         for oddity in evident_oddities(case, self.context):
             return oddity.text

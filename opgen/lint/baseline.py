@@ -10,6 +10,7 @@ from typing import Any
 
 from opgen.checks.precedence import SUSPECTED, TRACED, accepted_as, replaced_by
 from opgen.checks.rule import Finding, Identity, identity
+from opgen.effects import CudaStatus
 from opgen.errors import OpgenError
 from opgen.lint.reach import Reach
 from opgen.report.json_report import document
@@ -140,7 +141,14 @@ def _may_replace(path: Path) -> bool:
 
 def _row(row: Any) -> OpRow:
     op, status = row["op"], Status(row["status"])
-    return OpRow(op, status, cuda=str(row["cuda"]) if row.get("cuda") else None)
+    return OpRow(op, status, cuda=_cuda_status(row) if row.get("cuda") else None)
+
+
+def _cuda_status(row: Any) -> CudaStatus:
+    """A baseline, or a report of opgen 0.1, has only the words."""
+    text = str(row["cuda"])
+    by_words = text.endswith(("run on the host", "run on a GPU"))
+    return CudaStatus(bool(row.get("cuda_was_run", by_words)), text)
 
 
 def _identity(row: Any) -> Identity:

@@ -9,6 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from opgen.checks.project.lookup import CUDA_KERNEL, kernel_uses
+from opgen.codegen.declaration import kernel_names
 from opgen.effects import OpResult
 from opgen.errors import OpgenError
 from opgen.executor.execution import Settings
@@ -71,7 +73,8 @@ def run_kernels(
     ops = filter(selects, session.ops)
     observed = [(op, session.found[op].result if op in session.found else stopped) for op in ops]
     is_unbound = any(result is _UNREACHABLE for _, result in observed)
-    return Run(observed, [*[_HOW_TO_BIND] * is_unbound, *_partly_checked(observed)])
+    notes = [*_partly_checked(observed), *_without_cuda(registry, observed)]
+    return Run(observed, [*[_HOW_TO_BIND] * is_unbound, *notes])
 
 
 class _Session:
@@ -235,6 +238,18 @@ def _partly_checked(observed: list[tuple[Op, OpResult]]) -> Iterator[str]:
     ]
     if gaps:
         yield f"no valid call had these tensors, so a write is not ruled out: {', '.join(gaps)}"
+
+
+def _without_cuda(registry: Registry, observed: list[tuple[Op, OpResult]]) -> Iterator[str]:
+    """A kernel that is found by its name is optional, so a misspelt one would go unnoticed."""
+    uses = kernel_uses(registry)
+    served = {use.op for use in uses if use.role == CUDA_KERNEL}
+    own = {
+        use.op for use in uses if kernel_names(use.op).cuda.name != kernel_names(use.op).cpu.name
+    }
+    lacking = [op.schema.full_name for op, _ in observed if op in own and op not in served]
+    if served and lacking:
+        yield f"these ops have no CUDA kernel, though others have one: {', '.join(lacking)}"
 
 
 def _project_root(registry: Registry) -> Path | None:

@@ -62,7 +62,8 @@ def _op(row: OpRow) -> dict[str, Any]:
         "status": row.status,
         "calls": row.calls,
         "reason": row.reason,
-        "cuda": row.cuda,
+        "cuda": row.cuda and row.cuda.text,
+        "cuda_was_run": row.cuda and row.cuda.was_run,
         "example": row.example,
     }
 

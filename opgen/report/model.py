@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opgen.checks.rule import Finding, Severity
-from opgen.effects import OpResult
+from opgen.effects import CudaStatus, OpResult
 from opgen.sources.text import Span
-from opgen.targets.binding import was_run
 
 _LISTED_TESTS = 3
 
@@ -28,7 +27,7 @@ class OpRow:
     status: Status = Status.STATIC
     calls: int = 0
     reason: str | None = None
-    cuda: str | None = None
+    cuda: CudaStatus | None = None
     example: str | None = None
     sample: str | None = None
     is_own_fault: bool = False
@@ -38,14 +37,14 @@ class OpRow:
     @classmethod
     def observed(cls, op: str, seen: OpResult) -> "OpRow":
         status = Status.CHECKED if seen.reason is None else Status.NOT_CHECKED
-        texts = seen.reason, seen.cuda, seen.example, seen.sample
+        fields = seen.reason, seen.cuda, seen.example, seen.sample
         return cls(
-            op, status, seen.calls, *texts, seen.is_internal_error, seen.is_skipped, seen.is_cached
+            op, status, seen.calls, *fields, seen.is_internal_error, seen.is_skipped, seen.is_cached
         )
 
     @property
     def cuda_not_run(self) -> bool:
-        return self.cuda is not None and not was_run(self.cuda)
+        return self.cuda is not None and not self.cuda.was_run
 
 
 class Gaps(NamedTuple):

@@ -53,7 +53,7 @@ def remarks(report: Report) -> list[str]:
     kernels = defaultdict(list)
     for row in report.ops:
         if row.cuda:
-            kernels[row.cuda].append(_bare(row))
+            kernels[row.cuda.text].append(_bare(row))
     for status, names in kernels.items():
         lines.append(f"CUDA, {counted(len(names), 'op')} ({_some(names)}): {status}")
     return lines

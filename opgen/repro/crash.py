@@ -18,3 +18,10 @@ def crash_script(script: Script, detail: str, timeout: float, memory_limit: int 
     )
     script.claim("returned.is_set()", detail)
     return script.text(f"{script.op.schema.full_name}: {detail}", script.op.context.source)
+
+
+def device_fault_script(script: Script, detail: str) -> str:
+    """A device reports its fault late, and from then on at every synchronisation."""
+    script.add(*script.inputs(), f"raised_by(lambda: {script.call()})")
+    script.claim("raised_by(synchronize) is None", detail)
+    return script.text(f"{script.op.schema.full_name}: {detail}", script.op.context.source)

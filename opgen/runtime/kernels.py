@@ -52,10 +52,11 @@ class Kernels:
     def shape_function(self, op: Operator) -> Kernel | None:
         """It takes the arguments other than destinations, and describes what the op produces."""
         definition = self.shape_definition()
-        return _with_python_keywords(op, self.folder.load(definition)) if definition else None
+        load = HostImports.of(self.folder).load
+        return _with_python_keywords(op, load(definition)) if definition else None
 
     def _load(self, op: Operator, definition: Definition, backend: Backend) -> Kernel:
-        kernel = self.folder.load(definition)
+        kernel = (HostImports.of(self.folder) if backend == "cpu" else self.folder).load(definition)
         if not isinstance(kernel, Body):
             return _with_python_keywords(op, kernel)
         if backend == "cpu":

@@ -52,6 +52,10 @@ class LoadedOp:
         others = (self.twin.callee if self.twin else None, self.reference)
         return filter(None, (self.callee, *self.fakes, *others))
 
+    @property
+    def uses_gpu(self) -> bool:
+        return self.backend.device != "cpu" or bool(self.cuda and self.cuda.on_device)
+
     @cached_property
     def domain(self) -> Domain:
         backend = self.backend

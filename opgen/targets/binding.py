@@ -22,20 +22,16 @@ class Callee:
 class CudaBinding:
     """A CUDA kernel. `callee` is None unless it can be run.
 
-    `status` is for the report: how far it is checked, and why no further. `compile_error` is the
-    compiler's message if the kernel is at fault, and `compile_reproducer` a script that shows it.
+    `preparation` is for the report: whether it was compiled, or why it goes no further.
+    `compile_error` is the compiler's message if the kernel is at fault, and `compile_reproducer` a
+    script that shows it.
     """
 
-    status: str
+    preparation: str
     callee: Callee | None = None
     compile_error: str | None = None
     compile_reproducer: str | None = None
-    status_if_never_ran: str = "not checked"
-
-
-def was_run(status: str) -> bool:
-    """Whether a CUDA kernel was run, by its status. A saved report has no more than those words."""
-    return "; not run" not in status and not status.startswith(("not checked", "does not compile"))
+    on_device: bool = False
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from cuda.bindings import nvrtc
 SOURCE = {source}
 options = {options!r}
 _, program = nvrtc.nvrtcCreateProgram(SOURCE.encode(), b"kernel.cu", 0, [], [])
+{expressions}\
 (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
 log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
 nvrtc.nvrtcGetProgramLog(program, log)
@@ -30,9 +31,9 @@ assert b".entry {entry}(" in ptx, "there is no kernel {entry} to launch"
 
 def inspect_cuda(declared: Operator, callee: Callee, *, on_device: bool) -> CudaBinding:
     """Compile the CUDA source of `declared`, on which `callee` rests, and say what came of it."""
-    programs = _programs(declared)
-    compiled = "compiled" if programs else "array code"
     try:
+        programs = _programs(declared)
+        compiled = "compiled" if programs else "array code"
         for program in programs:
             program.ptx()
     except CompileError as error:
@@ -40,22 +41,23 @@ def inspect_cuda(declared: Operator, callee: Callee, *, on_device: bool) -> Cuda
     except UnavailableError as error:
         compiled = f"not compiled ({error})"
     if on_device:
-        return CudaBinding("run on a GPU", callee, status_if_never_ran=f"{compiled}; not run")
+        return CudaBinding(compiled, callee, on_device=True)
     try:
         for program in programs:
             program.host_library()
     except UnavailableError as error:
         return CudaBinding(f"{compiled}; not run on the host: {error}")
-    return CudaBinding(
-        f"{compiled}, run on the host", callee, status_if_never_ran=f"{compiled}; not run"
-    )
+    return CudaBinding(compiled, callee)
 
 
 def rejected(error: CompileError) -> CudaBinding:
     """The binding of a kernel that NVRTC rejects, with a script that shows it."""
     lines = "".join(f"    {line!r}\n" for line in error.source.splitlines(keepends=True))
     options = [option.encode() for option in error.options]
-    script = _COMPILE_SCRIPT.format(source=f"(\n{lines})", options=options)
+    added = "".join(
+        f"nvrtc.nvrtcAddNameExpression(program, {name.encode()!r})\n" for name in error.expressions
+    )
+    script = _COMPILE_SCRIPT.format(source=f"(\n{lines})", options=options, expressions=added)
     script += _ENTRY_SCRIPT.format(entry=error.entry) if error.entry else ""
     return CudaBinding("does not compile", None, first_error(str(error)), script)
 

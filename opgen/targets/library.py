@@ -9,6 +9,7 @@ from opgen.codegen import declaration
 from opgen.codegen.recipe import variant_source
 from opgen.errors import OpgenError
 from opgen.runtime.arrays import Backend
+from opgen.runtime.cuda.standin import HostImports
 from opgen.runtime.folder import Definition, KernelFolder, MissingKernelError
 from opgen.runtime.kernels import Kernels
 from opgen.runtime.operator import Implementation, Operator
@@ -115,7 +116,7 @@ class Library:
 
     def _callee(self, op: Op, function: Any, definition: Definition, backend: Backend) -> Callee:
         kernel = self.operator(op.derived_from or op).kernel(backend)
-        if backend == "host" or kernel is not self.folder.load(definition):
+        if backend == "host" or kernel is not HostImports.of(self.folder).load(definition):
             return self._scripts.through_runtime(function, op, "on_host" * (backend == "host"))
         if op.derived_from:
             return self._scripts.around(function, op, definition)
@@ -129,6 +130,14 @@ def load_operator(root: str, name: str) -> Operator:
     registry = read_registry(project.registry, project)
     ops = {op.name: op for op in (*registry.ops, *registry.derived)}
     return Library(project.root).operator(ops[name])
+
+
+def load_function(folder: str, module: str, name: str) -> Any:
+    """A function of a module that needs a GPU to load, for a reproducer where there is none."""
+    kernels = kernel_folder(Path(folder))
+    definition = kernels.find(f"{module}:{name}")
+    assert definition
+    return HostImports.of(kernels).load(definition)
 
 
 def _why_unloadable(error: BaseException) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from opgen.codegen import declaration
 from opgen.codegen.recipe import recipe, variant_source
+from opgen.runtime.cuda.standin import HostImports
 from opgen.runtime.folder import Definition, KernelFolder
 from opgen.sources.op import Op
 from opgen.sources.project import Project
@@ -44,7 +45,10 @@ class Scripts:
         # A script has variables named after the op's arguments, and a kernel's name may be one.
         is_distinct = name.rstrip("_").endswith(("_cpu", "_cuda", "_shape", "_kernel"))
         alias = name if is_distinct else f"{name}_kernel"
-        if all(map(_is_name, module.split("."))):
+        if module in HostImports.of(self._kernels).needed_by:
+            loaded = f"load_function({str(self._kernels.path)!r}, {module!r}, {name!r})"
+            statement = f"from opgen.targets.library import load_function\n{alias} = {loaded}"
+        elif all(map(_is_name, module.split("."))):
             statement = f"from {module} import {name}" + f" as {alias}" * (alias != name)
         else:
             statement = f"import importlib\n{alias} = importlib.import_module({module!r}).{name}"

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 import pytest
 
 from opgen.checks.rule import Finding, Severity
-from opgen.effects import Evidence
+from opgen.effects import CudaStatus, Evidence
 from opgen.report.formats import render
 from opgen.report.model import OpRow, Report, Status
 from opgen.schema.parser import parse_schema
@@ -63,7 +63,9 @@ def test_a_long_line_is_cut_round_the_fault():
 
 def test_text_lists_unchecked_ops_and_how_far_cuda_was_checked():
     rows = [OpRow(name, Status.NOT_CHECKED, reason="a stub") for name in ("ns::a", "ns::b")]
-    rows.append(OpRow("ns::c", Status.CHECKED, 3, cuda="compiled, and run on the host"))
+    rows.append(
+        OpRow("ns::c", Status.CHECKED, 3, cuda=CudaStatus(True, "compiled, and run on the host"))
+    )
     assert render(Report(ops=rows), "text") == (
         "not checked:\n  a, b: a stub\n\nCUDA, 1 op (c): compiled, and run on the host\n\n"
         "No errors. 1 op checked, 2 not checked.\n"
@@ -96,6 +98,7 @@ def test_json():
             "message": "rrelu_with_noise writes `noise`, which its schema declares read-only",
             "condition": "training=True",
             "detail": HOSTILE,
+            "oddity": None,
             "fix": "the schema",
             "advice": "Tensor(b!) noise, and autogen: rrelu_with_noise.functional",
             "reproducer": "import torch\nassert False\n",
@@ -109,6 +112,8 @@ def test_json():
         "calls": 40,
         "reason": None,
         "cuda": None,
+        "cuda_was_run": None,
+        "example": None,
     }
 
 

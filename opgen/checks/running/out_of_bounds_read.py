@@ -2,17 +2,19 @@ from collections.abc import Iterator
 
 from opgen.checks.excuses import is_on_purpose
 from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.checks.running.cuda_faults import cuda_fault
 from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("out-of-bounds-read", Severity.ERROR, Scope.RUN, Kind.OVERREADS)
+@rule("out-of-bounds-read", Severity.ERROR, Scope.RUN, Kind.OVERREADS, Kind.THREAD_OVERREADS)
 def out_of_bounds_read(op: Op, seen: OpResult) -> Iterator[Finding]:
     """The kernel reads memory beside or between an argument's elements.
 
     The result then depends on whatever lies there. If a CPU kernel drops what it has read, as one
     that loads whole blocks does, this is a warning: it faults only where the tensor ends at the end
-    of a mapping. Ops that mean it, such as `as_strided`, are left out.
+    of a mapping. Ops that mean it, such as `as_strided`, are left out. In a CUDA kernel that is run
+    on the host, any read outside an array or outside shared memory is an error.
 
     Wrong:
 
@@ -45,3 +47,4 @@ def out_of_bounds_read(op: Op, seen: OpResult) -> Iterator[Finding]:
         message += ", though the values go unused" * effect.marginal
         severity = Severity.WARNING if effect.marginal else None
         yield Finding(op, effect.argument, message, evidence, severity=severity)
+    yield from cuda_fault(op, seen, Kind.THREAD_OVERREADS, "reads outside an array")

@@ -1,16 +1,18 @@
 from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.checks.running.cuda_faults import cuda_fault
 from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("out-of-bounds-write", Severity.ERROR, Scope.RUN, Kind.OVERRUNS)
+@rule("out-of-bounds-write", Severity.ERROR, Scope.RUN, Kind.OVERRUNS, Kind.THREAD_OVERRUNS)
 def out_of_bounds_write(op: Op, seen: OpResult) -> Iterator[Finding]:
     """The kernel writes memory beside or between an argument's elements.
 
     That memory belongs to other views of the same buffer, or to the allocator. The usual cause is a
-    kernel that takes a strided tensor to be contiguous. No annotation allows it.
+    kernel that takes a strided tensor to be contiguous. No annotation allows it. In a CUDA kernel
+    that is run on the host, the same holds for results, temporaries and shared memory.
 
     Wrong:
 
@@ -36,3 +38,4 @@ def out_of_bounds_write(op: Op, seen: OpResult) -> Iterator[Finding]:
     """
     for name, evidence in seen.of(Kind.OVERRUNS):
         yield Finding(op, name, f"writes outside the elements of `{name}`", evidence)
+    yield from cuda_fault(op, seen, Kind.THREAD_OVERRUNS, "writes outside an array")

@@ -35,3 +35,14 @@ def shares_memory(first: Any, second: Any) -> bool:
 
 def elements(array: Any) -> Any:
     return np.array(cupy.asnumpy(array))
+
+
+def synchronize() -> None:
+    cupy.cuda.Device().synchronize()
+
+
+def random_state(*generators: Any) -> Any:
+    """CuPy makes its default generator at the first draw. Any draw moves a generator's start."""
+    given = [generator.bit_generator._state[:256].tobytes() for generator in generators]
+    numpys = [np.array(part).tolist() for part in np.random.get_state()]
+    return bool(cupy.random._generator._random_states), numpys, given

@@ -62,3 +62,7 @@ def moved_to(memory: Any, tensor: Any) -> Any:
     """A tensor laid out as `tensor` is, in `memory`."""
     flat = torch.frombuffer(memory, dtype=tensor.dtype)
     return flat.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+
+def synchronize() -> None:
+    torch.cuda.synchronize()

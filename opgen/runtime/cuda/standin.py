@@ -16,7 +16,7 @@ from opgen.runtime.cuda.host.array import DeviceArray, to_host
 from opgen.runtime.cuda.host.memory import ADDRESSED, ON_HOST, Allocation
 from opgen.runtime.cuda.host.modules import PACKAGES, Finder, Generator, stand_in
 from opgen.runtime.cuda.toolchain import UnavailableError
-from opgen.runtime.folder import KernelFolder
+from opgen.runtime.folder import Definition, KernelFolder
 
 _FINDER = Finder()
 
@@ -32,11 +32,29 @@ class HostImports:
         self._packages = (*PACKAGES, folder.package) if folder.imports_cupy else PACKAGES
         self._modules: dict[str, ModuleType] = {"cupy": stand_in("cupy")}
         self._depth = 0
+        self._folder = folder
+        self.needed_by: set[str] = set()
 
     @staticmethod
     @cache
     def of(folder: KernelFolder) -> HostImports:
         return HostImports(folder)
+
+    def load(self, definition: Definition) -> Any:
+        """Load a reference or a shape function, even from a module that needs a device to load.
+
+        Such a module is loaded with the stand-in, and its name is added to `needed_by`.
+        """
+        if definition.module not in self.needed_by:
+            try:
+                return self._folder.load(definition)
+            except Exception as error:
+                if not (self._folder.imports_cupy and _lacks_device(error)):
+                    raise
+        with self:
+            loaded = self._folder.load(definition)
+        self.needed_by.add(definition.module)
+        return loaded
 
     def around(self, kernel: Callable[..., Any]) -> Callable[..., Any]:
         """The kernel as a function of NumPy arrays, which it sees as a device's."""
@@ -88,6 +106,12 @@ class HostImports:
         removed = {name: sys.modules.pop(name) for name in names if name in sys.modules}
         sys.modules.update(self._modules)
         self._modules = removed
+
+
+def _lacks_device(error: Exception) -> bool:
+    """Whether CuPy is not installed, or its driver or runtime has refused a call."""
+    is_missing = isinstance(error, ModuleNotFoundError) and error.name in PACKAGES
+    return is_missing or type(error).__module__.startswith("cupy_backends.")
 
 
 class _Placement:

@@ -6,19 +6,22 @@ A stale "clean" is the worst fault that a cache can have, so any doubt is a miss
 import hashlib
 import os
 import pickle
+import re
 import shutil
+import stat
 import sys
 import sysconfig
 import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 from opgen import __version__
 from opgen.errors import OpgenError
-from opgen.executor.provenance import IMPORTABLE, LISTED, UNKNOWN
+from opgen.executor.provenance import IMPORTABLE, LIBRARIES, LISTED, UNKNOWN
 from opgen.writing import write_files
 
 VERSION = 1
@@ -28,8 +31,11 @@ _DIGEST_BYTES = 32
 # These differ from one shell or commit hook to the next, and no kernel reads them.
 _VOLATILE = ("_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID", "PYTEST_CURRENT_TEST")
 _VOLATILE_PREFIXES = ("GIT_", "GITHUB_", "RUNNER_", "CI_", "PRE_COMMIT", "SSH_", "TERM", "TMUX")
-_NOT_FILES = ("/proc/", "/sys/", "/dev/", "/memfd:")
-_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_NOT_FILES = ("/proc/", "/sys/", "/memfd:")
+_FOLDER_MARKS = (LISTED, IMPORTABLE, LIBRARIES)
+# Each compiled kernel is named by a digest of all that it was made from.
+_COMPILED = re.compile(r"[0-9a-f]{32}\.\w+|tmp\w+\.tmp")
+_INSTALLED = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
 
 
 class Cache:
@@ -41,7 +47,8 @@ class Cache:
 
     def __init__(self, options: str, scratch: Path) -> None:
         self._folder = cache_root() / f"results-{VERSION}"
-        self._ignored = (*_NOT_FILES, f"{scratch}{os.sep}", f"{cache_root()}{os.sep}")
+        self._ignored = (*_NOT_FILES, f"{scratch}{os.sep}", f"{scratch.resolve()}{os.sep}")
+        self._kernels = {str(root / "kernels") for root in (cache_root(), cache_root().resolve())}
         self._opened = time.time_ns()
         self._prefix = repr((__version__, sys.version, sys.path, _environment(), options))
         self._signature = cache(_signature)
@@ -55,7 +62,7 @@ class Cache:
 
     def manifest(self, files: Collection[str]) -> str | None:
         """The name of a record of these files as they are now. None if they cannot be trusted."""
-        paths = sorted(path for path in files if not path.startswith(self._ignored))
+        paths = sorted(filterfalse(self._is_own, files))
         if UNKNOWN in files or any(map(self._has_changed, paths)):
             return None
         signatures = {path: self._signature(path) for path in paths}
@@ -98,12 +105,21 @@ class Cache:
             self._signature(p) == s for p, s in signatures.items()
         )
 
+    def _is_own(self, path: str) -> bool:
+        folder, name = os.path.split(path)
+        is_compiled = folder in self._kernels and (
+            path.endswith(LIBRARIES) or bool(_COMPILED.fullmatch(name))
+        )
+        return is_compiled or (path + os.sep).startswith(self._ignored)
+
     def _has_changed(self, path: str) -> bool:
+        """For a listing, and for a file that is missing, the time of the folder tells."""
+        if not path.endswith(_FOLDER_MARKS) and os.path.lexists(path):
+            statuses = [os.lstat(path), *([os.stat(path)] if os.path.exists(path) else [])]
+            kept = (s for s in statuses if stat.S_ISREG(s.st_mode) or stat.S_ISLNK(s.st_mode))
+            return any(status.st_ctime_ns >= self._opened for status in kept)
         with suppress(OSError):
-            return (
-                not path.endswith((LISTED, IMPORTABLE))
-                and os.stat(path).st_ctime_ns >= self._opened
-            )
+            return os.stat(os.path.dirname(path)).st_ctime_ns >= self._opened
         return False
 
 
@@ -120,22 +136,35 @@ def _environment() -> list[object]:
 
 
 def _signature(path: str) -> object:
-    """The content of a user's file. Installed ones are many and large, so their times stand in."""
     try:
-        if path.endswith(LISTED):
-            return sorted(set(os.listdir(path.removesuffix(LISTED))) - {"__pycache__"})
-        if path.endswith(IMPORTABLE):
-            return sorted(filter(_is_importable, os.listdir(path.removesuffix(IMPORTABLE))))
-        if path.startswith(_INSTALLED) or not os.path.isfile(path):
-            status = os.stat(path)
-            return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-        with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
+        if path.endswith(_FOLDER_MARKS):
+            return _listing(path)
+        return os.path.islink(path) and os.readlink(path), _content(path)
     except OSError as error:  # That a file is missing can matter as much as what it holds.
         return error.errno
+
+
+def _listing(path: str) -> object:
+    folder = os.path.dirname(path) or os.sep
+    names = sorted(set(os.listdir(folder)) - {"__pycache__"})
+    if path.endswith(LIBRARIES):
+        paths = (os.path.join(folder, name) for name in names if ".so" in name)
+        return [(each, os.path.islink(each) and os.readlink(each)) for each in paths]
+    return list(filter(_is_importable, names)) if path.endswith(IMPORTABLE) else names
+
+
+def _content(path: str) -> object:
+    """A digest of a user's file. Installed ones are many and large, so their times stand in."""
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        return stat.S_IFMT(status.st_mode)
+    if path.startswith(_INSTALLED):
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def _is_importable(name: str) -> bool:
     stem, dot, suffix = name.partition(".")
     is_code = not dot or suffix.endswith(("py", "pth", "so", "pyd"))
-    return is_code and stem.isidentifier() and stem != "__pycache__"
+    return is_code and stem.isidentifier()

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Any, Self
@@ -23,22 +24,24 @@ _ENVIRONMENT = ONE_THREAD | {
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     # A kernel that uses torch.compile would compile again for each of hundreds of inputs.
     "TORCHDYNAMO_DISABLE": "1",
-    # An exception then says which check raised it, and cheaply.
-    "TORCH_SHOW_CPP_STACKTRACES": "1",
+    # A stack trace would otherwise start a process for each frame.
     "TORCH_DISABLE_ADDR2LINE": "1",
 }
 
 
 class Host:
-    """It starts when it is first given work. `folder` is an empty one, for kernels to run in."""
+    """It starts when it is first given work. `folder` is an empty one, for kernels to run in.
 
-    def __init__(self, timeout: float) -> None:
+    With `stack_traces`, torch's exceptions say which check raised them. That costs milliseconds.
+    """
+
+    def __init__(self, timeout: float, stack_traces: bool = True) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="opgen-", ignore_cleanup_errors=True)
         self.folder = Path(self._scratch.name, "work")
         self.folder.mkdir()
-        self._worker = Worker(
-            self.folder.with_name("output"), time_to_import(timeout), _lead_a_group
-        )
+        environment = _ENVIRONMENT | {"TORCH_SHOW_CPP_STACKTRACES": str(int(stack_traces))}
+        prepare = partial(_lead_a_group, environment)
+        self._worker = Worker(self.folder.with_name("output"), time_to_import(timeout), prepare)
 
     def __enter__(self) -> Self:
         return self
@@ -59,8 +62,8 @@ class Host:
             yield from gather([self._worker])
 
 
-def _lead_a_group() -> None:
-    os.environ.update(_ENVIRONMENT)
+def _lead_a_group(environment: dict[str, str]) -> None:
+    os.environ.update(environment)
     # Python takes a file that was edited within a second, and kept its size, to be unchanged.
     sys.dont_write_bytecode = True
     if hasattr(os, "setsid"):

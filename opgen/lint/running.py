@@ -34,7 +34,7 @@ _HOW_TO_BIND = (
     "NumPy kernels in kernels/ beside registry/. To only read the files, use --static."
 )
 # torch ops share a process in batches, to save forks.
-_LARGEST_BATCH, _OPS_BEFORE_SHARING = 16, 100
+_LARGEST_BATCH, _OPS_BEFORE_SHARING = 40, 60
 
 Progress = Callable[[int, int], None]
 
@@ -58,7 +58,8 @@ def run_kernels(
     """
     if options.namespaces and not find_spec("torch"):
         raise OpgenError("--torch needs PyTorch, which is not installed where opgen is")
-    with Host(options.timeout) as host:
+    # The messages of PyTorch's own ops tell their checks apart.
+    with Host(options.timeout, not TorchLibrary(options.namespaces).is_builtin) as host:
         session = _Session(host, registry, sources or registry, options, progress)
         try:
             if not options.clock.stop:

@@ -19,6 +19,7 @@ from opgen.schema.parser import SchemaError, parse_schema
 from opgen.sources.op import Op
 from opgen.targets.base import Context, LoadedOp
 from opgen.targets.binding import Callee, UnboundError
+from opgen.targets.torch_target import BUILTIN_NAMESPACES
 
 # The dispatch key of each layout, without its device.
 _LAYOUT_KEYS = {
@@ -34,7 +35,6 @@ _COMPOSITE_KEYS = (
     "CompositeExplicitAutogradNonFunctional",
 )
 
-_BUILTIN_NAMESPACES = frozenset({"aten", "prim", "prims", "quantized", "_quantized", "sparse"})
 # Only in inference mode does a dispatch mode see a CompositeImplicit op whole. But that mode skips
 # Autograd kernels, and some libraries register no other.
 _INFERENCE = Context(torch.inference_mode, "torch.inference_mode()")
@@ -126,7 +126,7 @@ def bind(namespace: str, schema: Schema, device: str, imports: tuple[str, ...]) 
     composite = not own and has_kernel(name, _COMPOSITE_KEYS[0])
     dense = own or any(has_kernel(name, each) for each in _COMPOSITE_KEYS)
     special = [n for n, prefix in _LAYOUT_KEYS.items() if has_kernel(name, prefix + key)]
-    is_builtin = namespace in _BUILTIN_NAMESPACES
+    is_builtin = namespace in BUILTIN_NAMESPACES
     # PyTorch gives each op of its own an Autograd kernel, which only passes the call on.
     autograd_keys = () if dense or is_builtin else ("Autograd", f"Autograd{key}")
     in_autograd = name not in custom_ops() and any(has_kernel(name, each) for each in autograd_keys)

@@ -12,6 +12,8 @@ from opgen.targets.binding import UnboundError
 from opgen.targets.imports import Import, load
 from opgen.targets.twins import functional_twin
 
+BUILTIN_NAMESPACES = frozenset({"aten", "prim", "prims", "quantized", "_quantized", "sparse"})
+
 
 @dataclass(frozen=True)
 class TorchLibrary:
@@ -26,6 +28,10 @@ class TorchLibrary:
     device: str = "cpu"
     skipped: tuple[str, ...] = ()
     statements: tuple[str, ...] = ()
+
+    @property
+    def is_builtin(self) -> bool:
+        return bool(self.namespaces) and BUILTIN_NAMESPACES.issuperset(self.namespaces)
 
     def target(self, op: Op) -> "TorchTarget":
         source = op.derived_from.schema if op.derived_from else None

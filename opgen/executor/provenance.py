@@ -5,6 +5,7 @@ Each is written to a log as it is opened, so that the record outlives a crash.
 
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import wraps
@@ -28,9 +29,12 @@ _OPENS_NATIVELY = {"import": 1, "ctypes.dlopen": 0, "sqlite3.connect": 0}
 _READS_NOTHING_OLD = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 # `exists`, `is_file` and `resolve` rest on these, for which Python has no audit event.
 _PROBES = ("stat", "lstat", "access")
+_MOST_TEMPORARY = 256
 
 _logs: list[int] = []
 _seen: set[str] = set()
+# What the process has made for itself holds nothing from an earlier time.
+_temporary: deque[str] = deque(maxlen=_MOST_TEMPORARY)
 
 
 def start(log: Path | None = None) -> None:
@@ -48,7 +52,8 @@ def start(log: Path | None = None) -> None:
 def note(path: str) -> None:
     if _logs and path not in _seen:
         _seen.add(path)
-        os.write(_logs[-1], os.fsencode(path) + b"\0")
+        if not any(path.startswith(own) for own in _temporary):
+            os.write(_logs[-1], os.fsencode(path) + b"\0")
 
 
 def note_libraries(pid: int) -> None:
@@ -107,6 +112,8 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open":
         if not arguments[2] & _READS_NOTHING_OLD:
             _note_file(arguments[0])
+    elif event in ("tempfile.mkdtemp", "tempfile.mkstemp"):
+        _temporary.append(os.path.abspath(os.fsdecode(arguments[0])))
     elif event in _OPENS_NATIVELY:
         _note_file(arguments[_OPENS_NATIVELY[event]])
     elif event in ("os.listdir", "os.scandir") and not isinstance(arguments[0], int):

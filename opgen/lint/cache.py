@@ -6,7 +6,6 @@ A stale "clean" is the worst fault that a cache can have, so any doubt is a miss
 import hashlib
 import os
 import pickle
-import re
 import shutil
 import stat
 import sys
@@ -15,7 +14,6 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
-from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +31,6 @@ _VOLATILE = ("_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID", "PYT
 _VOLATILE_PREFIXES = ("GIT_", "GITHUB_", "RUNNER_", "CI_", "PRE_COMMIT", "SSH_", "TERM", "TMUX")
 _NOT_FILES = ("/proc/", "/sys/", "/memfd:")
 _FOLDER_MARKS = (LISTED, IMPORTABLE, LIBRARIES)
-# Each compiled kernel is named by a digest of all that it was made from.
-_COMPILED = re.compile(r"[0-9a-f]{32}\.\w+|tmp\w+\.tmp")
 _INSTALLED = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
 
 
@@ -47,8 +43,9 @@ class Cache:
 
     def __init__(self, options: str, scratch: Path) -> None:
         self._folder = cache_root() / f"results-{VERSION}"
-        self._ignored = (*_NOT_FILES, f"{scratch}{os.sep}", f"{scratch.resolve()}{os.sep}")
-        self._kernels = {str(root / "kernels") for root in (cache_root(), cache_root().resolve())}
+        # A compiled kernel is named by a digest of the files that it was made from.
+        own = scratch, cache_root() / "compiled-kernels"
+        self._ignored = (*_NOT_FILES, *(f"{p}{os.sep}" for o in own for p in (o, o.resolve())))
         self._opened = time.time_ns()
         self._prefix = repr((__version__, sys.version, sys.path, _environment(), options))
         self._signature = cache(_signature)
@@ -62,7 +59,7 @@ class Cache:
 
     def manifest(self, files: Collection[str]) -> str | None:
         """The name of a record of these files as they are now. None if they cannot be trusted."""
-        paths = sorted(filterfalse(self._is_own, files))
+        paths = sorted(path for path in files if not (path + os.sep).startswith(self._ignored))
         if UNKNOWN in files or any(map(self._has_changed, paths)):
             return None
         signatures = {path: self._signature(path) for path in paths}
@@ -104,13 +101,6 @@ class Cache:
         return signatures is not None and all(
             self._signature(p) == s for p, s in signatures.items()
         )
-
-    def _is_own(self, path: str) -> bool:
-        folder, name = os.path.split(path)
-        is_compiled = folder in self._kernels and (
-            path.endswith(LIBRARIES) or bool(_COMPILED.fullmatch(name))
-        )
-        return is_compiled or (path + os.sep).startswith(self._ignored)
 
     def _has_changed(self, path: str) -> bool:
         """For a listing, and for a file that is missing, the time of the folder tells."""

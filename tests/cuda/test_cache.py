@@ -17,7 +17,7 @@ def folders(tmp_path, monkeypatch):
     monkeypatch.setenv("OPGEN_CACHE_DIR", str(tmp_path))
     (tmp_path / "tmp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
-    return tmp_path / "kernels", tmp_path / "tmp"
+    return tmp_path / "compiled-kernels", tmp_path / "tmp"
 
 
 def test_a_damaged_library_is_rebuilt_and_no_temporary_file_is_left(compiler, folders):

@@ -14,7 +14,7 @@ import pytest
 SCHEMA = "- func: {}(Tensor x) -> Tensor\n"
 # `must_write` stands for whatever a kernel's behaviour may depend on.
 KERNEL = """
-import ctypes, glob, os, pathlib, sqlite3, subprocess
+import ctypes, glob, os, pathlib, sqlite3, subprocess, tempfile
 import numpy as np
 
 HOME = pathlib.Path(__file__).parents[1]
@@ -97,7 +97,10 @@ def test_only_the_ops_that_rest_on_a_change_run_again(run, write, tmp_path):
     for name, dependence in DEPENDENTS.items():
         write(kernel(name, *dependence))
     modules = "kernels/_helper.py", "kernels/_lazy.py", "lib/outside.py"
-    write(kernel("own") | kernel("bystander") | dict.fromkeys(modules, "WRITES = 0"))
+    scratch = "with tempfile.TemporaryDirectory() as folder: os.listdir(folder)"
+    write(
+        kernel("own") | kernel("bystander", prelude=scratch) | dict.fromkeys(modules, "WRITES = 0")
+    )
     write({"data/mode.txt": "0", "data/table.bin": b"\0", "data/safe": "", "plugins/a.off": ""})
     write({"data/old": "0", "data/new": "1"})
     relink(tmp_path / "data/current", "old")

@@ -52,7 +52,7 @@ def _store(path: Path, content: bytes) -> Path:
 
 def _folder() -> Path:
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = Path(os.environ.get("OPGEN_CACHE_DIR") or Path(caches, "opgen")) / "kernels"
+    folder = Path(os.environ.get("OPGEN_CACHE_DIR") or Path(caches, "opgen")) / "compiled-kernels"
     with suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder.absolute() if os.access(folder, os.W_OK) else Path(_temporary_folder().name)

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from textwrap import dedent
@@ -41,39 +42,50 @@ class Result:
         return [row["op"] for row in self.json["ops"]]
 
 
+def run_opgen(*arguments, cwd, env=None, timeout=300):
+    inherited = {k: v for k, v in os.environ.items() if k not in ("FORCE_COLOR", "NO_COLOR")}
+    done = subprocess.run(
+        [sys.executable, "-m", "opgen", *map(str, arguments)],
+        cwd=cwd,
+        env=inherited | (env or {}),
+        capture_output=True,
+        timeout=timeout,
+    )
+    result = Result(done.returncode, done.stdout.decode(), done.stderr.decode(errors="replace"))
+    assert "opgen: internal error" not in result.err, result.err
+    return result
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        is_text = isinstance(content, str)
+        path.write_bytes(dedent(content).lstrip("\n").encode() if is_text else content)
+    return folder
+
+
 @pytest.fixture
 def opgen(tmp_path):
     """Run the real command line in a process of its own, by default in `tmp_path`."""
-
-    def run(*arguments, cwd=tmp_path, env=None, timeout=300):
-        inherited = {k: v for k, v in os.environ.items() if k not in ("FORCE_COLOR", "NO_COLOR")}
-        done = subprocess.run(
-            [sys.executable, "-m", "opgen", *map(str, arguments)],
-            cwd=cwd,
-            env=inherited | (env or {}),
-            capture_output=True,
-            timeout=timeout,
-        )
-        result = Result(done.returncode, done.stdout.decode(), done.stderr.decode(errors="replace"))
-        assert "opgen: internal error" not in result.err, result.err
-        return result
-
-    return run
+    return partial(run_opgen, cwd=tmp_path)
 
 
 @pytest.fixture
 def write(tmp_path):
     """Write files under `tmp_path`, and return it. Text is dedented; bytes go in as they are."""
+    return partial(write_files, tmp_path)
 
-    def write_files(files):
-        for name, content in files.items():
-            path = tmp_path / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            is_text = isinstance(content, str)
-            path.write_bytes(dedent(content).lstrip("\n").encode() if is_text else content)
-        return tmp_path
 
-    return write_files
+@pytest.fixture(scope="session")
+def opgen_on(tmp_path_factory):
+    """Write files to a new folder and run the command line there, for tests that share a run."""
+
+    def run(files, *arguments, **options):
+        folder = write_files(tmp_path_factory.mktemp("shared"), files)
+        return run_opgen(*arguments, cwd=folder, **options)
+
+    return run
 
 
 @pytest.fixture

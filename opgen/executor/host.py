@@ -2,9 +2,9 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,6 +15,7 @@ from typing import Any, Self
 
 from opgen.executor.process import can_fork
 from opgen.executor.worker import Work, Worker, gather
+from opgen.runtime.places import SCRATCH_VARIABLE, scratch_folder
 from opgen.targets.imports import time_to_import
 
 # A forked child has none of its parent's threads, so no library may start a pool.
@@ -36,10 +37,11 @@ class Host:
     """
 
     def __init__(self, timeout: float, stack_traces: bool = True) -> None:
-        self._scratch = tempfile.TemporaryDirectory(prefix="opgen-", ignore_cleanup_errors=True)
+        self._scratch = scratch_folder()
         self.folder = Path(self._scratch.name, "work")
         self.folder.mkdir()
         environment = _ENVIRONMENT | {"TORCH_SHOW_CPP_STACKTRACES": str(int(stack_traces))}
+        environment[SCRATCH_VARIABLE] = self._scratch.name
         prepare = partial(_lead_a_group, environment)
         self._worker = Worker(self.folder.with_name("output"), time_to_import(timeout), prepare)
 
@@ -74,4 +76,9 @@ def _lead_a_group(environment: dict[str, str]) -> None:
         os.closerange(3, caller.sentinel)
         os.closerange(caller.sentinel + 1, os.sysconf("SC_OPEN_MAX"))
         caller.join()
-        os.killpg(0, signal.SIGKILL)
+        group = os.getpgrp()
+        os.setpgid(0, 0)
+        with suppress(ProcessLookupError):
+            os.killpg(group, signal.SIGKILL)
+        shutil.rmtree(environment[SCRATCH_VARIABLE], ignore_errors=True)
+        os._exit(0)

@@ -3,11 +3,19 @@
 from dataclasses import replace
 
 from opgen.effects import CudaStatus, Effect, Evidence, Kind, OpResult
+from opgen.fuzz.examine import Examination
 from opgen.targets.binding import CudaBinding
 
 
-def with_cuda(reference: OpResult, cuda: CudaBinding, kernel: OpResult | None) -> OpResult:
-    """`kernel` is the result of running the CUDA kernel, if that was tried."""
+def with_cuda(reference: Examination, cuda: CudaBinding, kernel: Examination | None) -> Examination:
+    """`kernel` is the examination of the CUDA kernel, if that was tried."""
+    result = _joined(reference.result, cuda, kernel.result if kernel else None)
+    # What kept it from running, such as a missing compiler, may be mended with no file changed.
+    is_whole = bool(kernel and kernel.is_repeatable and not kernel.result.no_verdict)
+    return replace(reference, result=result, is_repeatable=reference.is_repeatable and is_whole)
+
+
+def _joined(reference: OpResult, cuda: CudaBinding, kernel: OpResult | None) -> OpResult:
     evidence = dict(reference.evidence)
     if cuda.compile_error:
         proof = Evidence(cuda.compile_error, None, cuda.compile_reproducer, in_cuda=True)

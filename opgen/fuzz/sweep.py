@@ -131,8 +131,8 @@ class Sweep:
         kernel = None
         if op.on_cuda and not found.result.reason:
             guidance = replace(guidance, borrowed=found.accepted)
-            kernel = self._on_one_kernel(op.on_cuda.load(), op.on_cuda, guidance, sandbox).result
-        return replace(found, result=with_cuda(found.result, op.cuda, kernel))
+            kernel = self._on_one_kernel(op.on_cuda.load(), op.on_cuda, guidance, sandbox)
+        return with_cuda(found, op.cuda, kernel)
 
 
 def _load(target: Target) -> LoadedOp | Examination:

@@ -20,6 +20,7 @@ from typing import Any
 from opgen import __version__
 from opgen.errors import OpgenError
 from opgen.executor.provenance import IMPORTABLE, LIBRARIES, LISTED, UNKNOWN
+from opgen.runtime.places import cache_root
 from opgen.writing import write_files
 
 VERSION = 1
@@ -111,11 +112,6 @@ class Cache:
         with suppress(OSError):
             return os.stat(os.path.dirname(path)).st_ctime_ns >= self._opened
         return False
-
-
-def cache_root() -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("OPGEN_CACHE_DIR") or Path(caches, "opgen")).absolute()
 
 
 def _environment() -> list[object]:

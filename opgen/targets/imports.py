@@ -39,7 +39,9 @@ supervisor: Callable[[str | None], None] = _nobody
 
 
 @contextmanager
-def importing(name: str, unless: type[Exception] = OpgenError) -> Iterator[None]:
+def importing(
+    name: str, unless: type[Exception] | tuple[type[Exception], ...] = OpgenError
+) -> Iterator[None]:
     """Around the import of the user's code, which may fail or block. `unless` passes through."""
     supervisor(name)
     try:

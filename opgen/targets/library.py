@@ -1,6 +1,7 @@
 """A project's ops, bound to the kernels in its `kernels/` folder. It needs no `generated/`."""
 
 import sys
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from opgen.codegen.recipe import variant_source
 from opgen.errors import OpgenError
 from opgen.runtime.arrays import Backend
 from opgen.runtime.cuda.standin import HostImports
+from opgen.runtime.cuda.toolchain import CompileError, UnavailableError
 from opgen.runtime.folder import Definition, KernelFolder, MissingKernelError
 from opgen.runtime.kernels import Kernels
 from opgen.runtime.operator import Implementation, Operator
@@ -19,7 +21,7 @@ from opgen.sources.op import Op
 from opgen.sources.project import as_shown, load_project
 from opgen.sources.registry import read_registry
 from opgen.targets.binding import Binding, Callee, CudaBinding, UnboundError
-from opgen.targets.cuda import inspect_cuda
+from opgen.targets.cuda import inspect_cuda, rejected
 from opgen.targets.imports import importing
 from opgen.targets.library_script import Scripts
 
@@ -100,7 +102,7 @@ class Library:
 
     def _cuda(self, op: Op, name: declaration.KernelName, device: str) -> CudaBinding | None:
         try:
-            definition = self._find(name.name)
+            definition = self._find(name.name, is_needed=True)
         except (UnboundError, MissingKernelError) as error:
             return CudaBinding(f"not checked: {error}") if name.key == "CUDA" else None
         if device == "cpu" and name.key not in (None, "CUDA"):
@@ -108,11 +110,25 @@ class Library:
         operator = self.operator(op)
         backend: Backend = "host" if device == "cpu" else "cuda"
         try:
+            self._import(definition, backend)
             function = operator.kernel(backend)
-        except (Exception, SystemExit) as error:
+        except OpgenError:
+            raise
+        except CompileError as error:
+            return rejected(error)
+        except Exception as error:
             return CudaBinding(f"not checked: {_why_unloadable(error)}")
         callee = self._callee(op, function, definition, backend)
         return inspect_cuda(self.operator(op.derived_from or op), callee, on_device=device != "cpu")
+
+    def _import(self, definition: Definition, backend: Backend) -> None:
+        """A CUDA module that fails to import ends the run, unless the stand-in may be to blame."""
+        excused: tuple[type[Exception], ...] = (CompileError, UnavailableError, MissingKernelError)
+        if backend == "host" and self.folder.imports_cupy:
+            excused += (AttributeError, TypeError)
+        imports = HostImports.of(self.folder) if backend == "host" else nullcontext()
+        with importing(definition.module, unless=excused), imports:
+            self.folder.load(definition)
 
     def _callee(self, op: Op, function: Any, definition: Definition, backend: Backend) -> Callee:
         kernel = self.operator(op.derived_from or op).kernel(backend)

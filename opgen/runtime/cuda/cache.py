@@ -8,9 +8,13 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from opgen.runtime.places import cache_root, scratch_folder
+
 # Each file ends with the digest of the rest, which loaders and linkers pass over.
 _FORMAT = "with digest"
 _DIGEST_BYTES = hashlib.sha256().digest_size
+
+_temporary_folder = cache(scratch_folder)
 
 
 def cached(key: Sequence[str], suffix: str, build: Callable[[], bytes]) -> Path:
@@ -51,13 +55,7 @@ def _store(path: Path, content: bytes) -> Path:
 
 
 def _folder() -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = Path(os.environ.get("OPGEN_CACHE_DIR") or Path(caches, "opgen")) / "compiled-kernels"
+    folder = cache_root() / "compiled-kernels"
     with suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder.absolute() if os.access(folder, os.W_OK) else Path(_temporary_folder().name)
-
-
-@cache
-def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="opgen-")
+    return folder if os.access(folder, os.W_OK) else Path(_temporary_folder().name)

@@ -6,7 +6,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from functools import cache
 from itertools import starmap
@@ -22,6 +21,7 @@ from opgen.runtime.cuda.toolchain import (
     own_headers,
     preprocessor_options,
 )
+from opgen.runtime.places import scratch_folder
 
 HEADERS = INCLUDE / "host"
 # What the debug information calls the folder in which the compiler ran.
@@ -113,7 +113,7 @@ def _sanitizer(compiler: Sequence[str]) -> Path:
 
 
 def _output(command: Sequence[str], text: str = "") -> bytes:
-    with tempfile.TemporaryDirectory(prefix="opgen-") as scratch:
+    with scratch_folder() as scratch:
         target = Path(scratch, "output")
         _run([*command, "-o", str(target)], text, TMPDIR=scratch)
         return target.read_bytes()

@@ -108,8 +108,9 @@ class Report:
                 )
 
     def _in_memory(self, kind: FaultKind, summary: str, *threads: Thread) -> KernelFault:
-        array = self._nearest
-        return KernelFault(kind, summary, threads, array and array.start, array and array.argument)
+        if array := self._nearest:
+            return KernelFault(kind, summary, threads, array.start, array.argument)
+        return KernelFault(kind, summary, threads)
 
     def _thread(self, event: _Event) -> Thread:
         index, block = _index(event.rank, self.sizes.block), _index(event.block, self.sizes.grid)

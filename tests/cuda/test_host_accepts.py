@@ -90,6 +90,12 @@ def test_macros_and_headers_come_from_every_form_of_option(run, tmp_path):
     assert run(body, before='#include <cuda_fp16.h>\n#include "d.h"', options=options)[0] == 1111
 
 
+@pytest.mark.parametrize("options", [(), ("-default-device", "-arch=compute_80", "-std=c++14")])
+def test_a_function_is_the_devices_unless_it_says_otherwise(run, options):
+    before = "inline float twice(float v) { return 2 * v; }"
+    assert run("y[i] = twice(x[i]);", before=before, options=options)[1] == 4
+
+
 def test_an_edited_header_is_compiled_anew(compiler, tmp_path):
     source, built = '#include "outer.h"\nextern "C" __global__ void k(int* y) { *y = D; }', set()
     (tmp_path / "outer.h").write_text('#include "inner.h"')

@@ -127,7 +127,7 @@ def test_array_code_that_cupy_takes_is_run(on_host, expression, expected):
     "expression",
     [
         "x[cupy.array([5])]",
-        "cupy.ElementwiseKernel('T x', 'T y', 'y = x')(x)",
+        "cupy.fuse(abs)(x)",
         "__import__('cupyx.scipy.special').scipy.special.erf(x)",
         "cupy.random.rand(3, dtype='f')",
         "x.__cuda_array_interface__",

@@ -15,7 +15,13 @@ from opgen.runtime.cuda.cache import cached, content_of
 INCLUDE = Path(__file__).parent / "include"
 
 # What CuPy passes, for the architecture that stands in when there is no device to ask.
-_NVRTC_OPTIONS = ("--std=c++17", "--ftz=true", "--gpu-architecture=compute_90")
+# Each has a short name too, and NVRTC refuses one that is given twice.
+_NVRTC_OPTIONS = {
+    "--std=c++17": "-std",
+    "--ftz=true": "-ftz",
+    "--gpu-architecture=compute_90": "-arch",
+    "--device-as-default-execution-space": "-default-device",
+}
 # The options that decide which text is compiled, and what a C++ compiler calls each.
 _PREPROCESSOR_FLAGS = {
     "--define-macro": "-D",
@@ -75,8 +81,12 @@ def compile_ptx(source: str, options: Sequence[str] = (), expressions: Sequence[
 
 def nvrtc_options(options: Sequence[str]) -> list[str]:
     """A kernel's own options, after those that CuPy would add."""
-    given = {option.lstrip("-").partition("=")[0] for option in options}
-    defaults = [o for o in _NVRTC_OPTIONS if o.lstrip("-").partition("=")[0] not in given]
+    given = {re.split(r"[\s=]", option.strip())[0] for option in options}
+    defaults = [
+        option
+        for option, short in _NVRTC_OPTIONS.items()
+        if given.isdisjoint({option.partition("=")[0], short})
+    ]
     return [*defaults, *(f"-I{folder}" for folder in _include_folders()), *options]
 
 

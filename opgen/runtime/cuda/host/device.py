@@ -18,7 +18,7 @@ class Absent:
         return Absent(f"{self._name}.{name}")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._name.endswith(("Kernel", ".fuse", ".rawkernel", ".create_ufunc")):
+        if self._name.endswith((".fuse", ".rawkernel", ".create_ufunc")):
             return _Defined(self._name)
         return self._refuse()
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from opgen.runtime.cuda.host.array import DeviceArray, call, to_host
 from opgen.runtime.cuda.host.device import Absent, Device, Stream
+from opgen.runtime.cuda.host.elementwise import ElementwiseKernel, ReductionKernel
 from opgen.runtime.cuda.host.memory import MemoryPointer, allocate
 from opgen.runtime.cuda.host.names import cupy_lacks
 from opgen.runtime.cuda.host.raw import raw_kernel, raw_module
@@ -102,6 +103,8 @@ def _own_names(module: str) -> dict[str, Any]:
                 "ndarray": DeviceArray,
                 "RawKernel": raw_kernel,
                 "RawModule": raw_module,
+                "ElementwiseKernel": ElementwiseKernel,
+                "ReductionKernel": ReductionKernel,
                 "broadcast": lambda *arrays: np.broadcast(*to_host(arrays, [])),
                 "empty": _empty,
                 "empty_like": _empty_like,

@@ -8,7 +8,7 @@ from textwrap import shorten
 from opgen.detectors.base import Depth
 from opgen.effects import Effect, Evidence, Kind, OpResult
 from opgen.executor.execution import Execution, Executor, Settings, Status
-from opgen.fuzz.budget import BUILTIN, COMPILED
+from opgen.fuzz.budget import BUILTIN, COMPILED, Budget
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry, did_work
 from opgen.fuzz.fuzzer import Fuzzer
@@ -37,6 +37,7 @@ class Guidance:
     borrowed: Sequence[Case] = ()
     hints: KernelHints = field(default_factory=KernelHints)
     needs_sample: bool = False
+    budget: Budget | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def examine(
 ) -> Examination:
     rng = Random(f"{settings.seed} {op.schema.full_name}")
     generator = Generator(op.domain, dictionary_of(guidance.hints), rng)
-    budget = BUILTIN if op.is_builtin else COMPILED
+    budget = guidance.budget or (BUILTIN if op.is_builtin else COMPILED)
     context = Context(
         op.domain, generator, budget, guidance.samples, guidance.borrowed, guidance.hints
     )

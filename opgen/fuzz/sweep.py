@@ -15,6 +15,7 @@ from opgen.executor.harness import in_one_line
 from opgen.executor.process import survives_fork
 from opgen.executor.sandbox import Sandbox
 from opgen.executor.worker import Worker, gather
+from opgen.fuzz.budget import CUDA, DERIVED_CUDA
 from opgen.fuzz.cuda import with_cuda
 from opgen.fuzz.examine import Examination, Guidance, examine
 from opgen.targets.base import LoadedOp, Target
@@ -130,7 +131,8 @@ class Sweep:
         assert op.cuda
         kernel = None
         if op.on_cuda and not found.result.reason:
-            guidance = replace(guidance, borrowed=found.accepted)
+            budget = DERIVED_CUDA if op.cuda.is_derived else CUDA
+            guidance = replace(guidance, borrowed=found.accepted, budget=budget)
             kernel = self._on_one_kernel(op.on_cuda.load(), op.on_cuda, guidance, sandbox)
         return with_cuda(found, op.cuda, kernel)
 

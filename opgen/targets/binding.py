@@ -24,7 +24,7 @@ class CudaBinding:
 
     `preparation` is for the report: whether it was compiled, or why it goes no further.
     `compile_error` is the compiler's message if the kernel is at fault, and `compile_reproducer` a
-    script that shows it.
+    script that shows it. One that `is_derived` runs the kernel of another form of the op.
     """
 
     preparation: str
@@ -32,6 +32,7 @@ class CudaBinding:
     compile_error: str | None = None
     compile_reproducer: str | None = None
     on_device: bool = False
+    is_derived: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -119,7 +120,9 @@ class Library:
         except Exception as error:
             return CudaBinding(f"not checked: {_why_unloadable(error)}")
         callee = self._callee(op, function, definition, backend)
-        return inspect_cuda(self.operator(op.derived_from or op), callee, on_device=device != "cpu")
+        declared = self.operator(op.derived_from or op)
+        binding = inspect_cuda(declared, callee, on_device=device != "cpu")
+        return replace(binding, is_derived=op.derived_from is not None)
 
     def _import(self, definition: Definition, backend: Backend) -> None:
         """A CUDA module that fails to import ends the run, unless the stand-in may be to blame."""

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from importlib.machinery import PathFinder
@@ -111,10 +110,7 @@ def own_headers(source: str, options: Sequence[str]) -> list[str]:
     texts: dict[Path, str] = {}
     while waiting:
         path = waiting.pop().resolve()
-        if path in texts:
-            continue
-        # Each is opened, even if it is missing, since lint's cache watches what was tried.
-        with suppress(OSError):
+        if path not in texts and path.is_file():
             texts[path] = path.read_text("utf-8", "replace")
             included = included_names(texts[path])
             waiting += (folder / name for name in included for folder in (path.parent, *folders))

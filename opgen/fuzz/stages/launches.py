@@ -1,0 +1,59 @@
+"""The stage for CUDA kernels, whose faults show at the edges of warps, blocks and vectors."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from opgen.detectors.base import Depth
+from opgen.fuzz.context import Context
+from opgen.fuzz.corpus import Entry
+from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_root
+from opgen.inputs.case import Case, elements, specs_in
+from opgen.inputs.edits import Edit, Facet, Resizing
+
+# Each is past a usual size of block, the last past the largest. None fills its last warp or vector.
+_RAGGED = (67, 259, 1061)
+# A kernel that tests the size, and forgets the address, takes its vector path for these.
+_ROUND = (64, 2048)
+_LARGEST = 1 << 14
+
+
+def _cases(root: Case, context: Context) -> Iterator[Case]:
+    sizes = [size for size in reversed(context.domain.sizes(root)) if size > 1]
+    # Several tiles along every dimension at once, and not equally many.
+    yield from _resized(root, tuple((old, 16 * old + 5) for old in sizes), context)
+    for new in (*_ROUND, *_RAGGED):
+        for old in sizes:
+            for case in _resized(root, ((old, new),), context):
+                yield case
+                yield from _unaligned(case, context) if new in _ROUND else ()
+    # A half-precision path has vectors, and tails, of its own.
+    for edit in [edit for edit in context.accepted if edit.facet is Facet.DTYPE]:
+        if edit.value in ("float16", "bfloat16", "float64") and sizes:
+            for new in (_ROUND[0], _RAGGED[0]):
+                for case in _resized(edit.apply(root), ((sizes[0], new),), context):
+                    yield from islice(_unaligned(case, context), 1) if new in _ROUND else [case]
+
+
+def _resized(case: Case, change: Resizing, context: Context) -> list[Case]:
+    cases = (edit.apply(case) for edit in context.mutator.resized(case, change))
+    return [each for each in cases if elements(each) <= _LARGEST]
+
+
+def _unaligned(case: Case, context: Context) -> Iterator[Case]:
+    """Contiguous tensors that start one element into their buffers: all of them, then each."""
+    edit = Edit(Facet.STRIDES, tuple(name for name in case if specs_in(case[name])), "offset")
+    return (each.apply(case) for each in dict.fromkeys((edit, *edit.parts())))
+
+
+def _launches(entry: Entry, context: Context) -> Batches:
+    # An optional tensor, or a mode, may have a kernel of its own.
+    for root in context.roots:
+        most = context.budget.launches // (1 if root is entry else 4)
+        yield list(islice(_cases(root.case, context), most))
+
+
+def _takes(entry: Entry, context: Context) -> bool:
+    return bool(context.budget.launches) and is_first_root(entry, context)
+
+
+LAUNCHES = Stage("launches", Phase.COMBINE, _takes, _launches, Depth.USUAL)

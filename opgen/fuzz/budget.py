@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 @dataclass(frozen=True)
 class Budget:
-    """Each field counts calls, but `wide`, which asks for the larger set of mutations."""
+    """Each field counts calls, but two. `wide` asks for the larger set of mutations."""
 
     wide: bool
     search: int  # to find the first input that the kernel accepts
@@ -18,6 +18,7 @@ class Budget:
     mixes: int  # for several random edits at once
     deaths: int  # each costs a new process
     stalls: int = 3  # each costs the whole timeout
+    grows: bool = True  # whether large inputs of any shape are tried
     launches: int = 0  # for the sizes and addresses that matter to a CUDA kernel
 
 
@@ -36,7 +37,7 @@ COMPILED = Budget(
 # Its branches show which combinations matter, so fewer are left to chance.
 PYTHON = replace(COMPILED, coverage=1500, pairs=120, mixes=40, deaths=20)
 # Its reference says which calls are valid, and on the host each of its accesses is checked.
-CUDA = replace(PYTHON, coverage=300, launches=80)
+CUDA = replace(PYTHON, coverage=300, grows=False, launches=80)
 # A derived variant runs a kernel that has been fuzzed already, in code that opgen wrote.
 DERIVED_CUDA = replace(CUDA, wide=False, mutations=24, coverage=0, pairs=8, mixes=8, launches=0)
 # PyTorch's own ops are thousands, and their messages say what they want.

@@ -20,7 +20,7 @@ def _grow(entry: Entry, context: Context) -> Batches:
     """Lengthen the inputs in steps, for as long as the results grow no faster than they do."""
     specs, is_wide = context.domain.specs(entry.case), context.budget.wide
     largest = max(specs, key=lambda spec: spec.numel, default=None)
-    if not largest or not largest.shape or not largest.numel:
+    if not context.budget.grows or not largest or not largest.shape or not largest.numel:
         return
     for old in dict.fromkeys((largest.shape[0], largest.shape[-1])[: 1 + is_wide]):
         power = max(spec.shape.count(old) for spec in specs)

@@ -13,8 +13,11 @@ from opgen.inputs.edits import Edit, Facet, Resizing
 # Each is past a usual size of block, the last past the largest. None fills its last warp or vector.
 _RAGGED = (67, 259, 1061)
 # A kernel that tests the size, and forgets the address, takes its vector path for these.
-_ROUND = (64, 2048)
+_ROUND = (64, 1088)
 _LARGEST = 1 << 14
+# More elements than 256 blocks of 256 threads, or than shared memory holds. They go in the last
+# dimension, since a block for each of so many rows would take the host many seconds.
+_LONG = 70_001
 
 
 def _cases(root: Case, context: Context) -> Iterator[Case]:
@@ -26,6 +29,10 @@ def _cases(root: Case, context: Context) -> Iterator[Case]:
             for case in _resized(root, ((old, new),), context):
                 yield case
                 yield from _unaligned(case, context) if new in _ROUND else ()
+    longest = max(context.domain.specs(root), key=lambda spec: spec.numel, default=None)
+    if longest and longest.numel and longest.shape:
+        old = longest.shape[-1]
+        yield from _resized(root, ((old, _LONG * old // longest.numel | 1),), context, 8 * _LONG)
     # A half-precision path has vectors, and tails, of its own.
     for edit in [edit for edit in context.accepted if edit.facet is Facet.DTYPE]:
         if edit.value in ("float16", "bfloat16", "float64") and sizes:
@@ -34,9 +41,9 @@ def _cases(root: Case, context: Context) -> Iterator[Case]:
                     yield from islice(_unaligned(case, context), 1) if new in _ROUND else [case]
 
 
-def _resized(case: Case, change: Resizing, context: Context) -> list[Case]:
+def _resized(case: Case, change: Resizing, context: Context, most: int = _LARGEST) -> list[Case]:
     cases = (edit.apply(case) for edit in context.mutator.resized(case, change))
-    return [each for each in cases if elements(each) <= _LARGEST]
+    return [each for each in cases if elements(each) <= most]
 
 
 def _unaligned(case: Case, context: Context) -> Iterator[Case]:

@@ -81,8 +81,8 @@ def write(tmp_path):
 def opgen_on(tmp_path_factory):
     """Write files to a new folder and run the command line there, for tests that share a run."""
 
-    def run(files, *arguments, **options):
-        folder = write_files(tmp_path_factory.mktemp("shared"), files)
+    def run(files, *arguments, folder=None, **options):
+        folder = write_files(folder or tmp_path_factory.mktemp("shared"), files)
         return run_opgen(*arguments, cwd=folder, **options)
 
     return run

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from opgen.errors import OpgenError
 from opgen.report import samples
 from opgen.report.formats import FORMATS, render, with_reproducer_hint
 from opgen.report.model import Report, counted
@@ -167,9 +166,7 @@ def lint(
     gc.freeze()  # Freeing what was read, object by object, would only delay the exit.
     if run.clock.stop is Stop.INTERRUPT:
         raise KeyboardInterrupt
-    if report.own_faults and not report.fails():
-        names = ", ".join(row.op for row in report.own_faults)
-        raise OpgenError(f"a fault in opgen itself kept it from checking {names}. Please report it")
+    report.require_no_own_fault()
     sys.exit(1 if report.fails(strict=run.request.strict) else 0)
 
 

@@ -67,6 +67,7 @@ def watch(
             if not sys.stdout.closed:
                 sys.stdout.flush()
             click.echo(text, stderr, nl=False, color=True)
+    report.require_no_own_fault()
     # A program that failed may never have reached its ops.
     saw_nothing = succeeded and bool(watcher.idle_namespaces or not report.ops)
     sys.exit(

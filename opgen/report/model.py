@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from opgen.checks.rule import Finding, Severity
 from opgen.effects import CudaStatus, OpResult
+from opgen.errors import OpgenError
 from opgen.sources.text import Span
 
 _LISTED_TESTS = 3
@@ -103,6 +104,13 @@ class Report:
     @property
     def own_faults(self) -> list[OpRow]:
         return [row for row in self.ops if row.is_own_fault]
+
+    def require_no_own_fault(self) -> None:
+        """A check that failed is no pass. Errors that were found all the same come first."""
+        if (names := ", ".join(row.op for row in self.own_faults)) and not self.fails():
+            raise OpgenError(
+                f"a fault in opgen itself kept it from checking {names}. Please report it"
+            )
 
 
 def details(finding: Finding) -> list[str]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from opgen.errors import OpgenError
 
+_LEAST_SECONDS = 20
 _SHARED_SUFFIXES = {".so", ".dylib", ".dll", ".pyd"}
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 _LIBRARY = traceback.__file__.removesuffix("traceback.py") + "importlib"
@@ -27,7 +28,7 @@ class Import(NamedTuple):
 
 def time_to_import(timeout: float) -> float:
     """The seconds that an import may take, if a call may take `timeout`."""
-    return max(6 * timeout, 20)
+    return max(6 * timeout, _LEAST_SECONDS)
 
 
 def _nobody(name: str | None) -> None:

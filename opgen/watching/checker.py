@@ -1,7 +1,6 @@
 """Check each call of one op, without disturbing it."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from opgen.detectors.observation import Observation
 from opgen.detectors.sharing import Operand, aliases
 from opgen.detectors.snapshot import Observer, Snapshot
 from opgen.effects import Evidence
+from opgen.executor.harness import in_one_line
 from opgen.inputs.case import Case, elements, specs_of
 from opgen.targets.base import LoadedOp
 from opgen.watching.callers import calling_site
@@ -49,13 +49,13 @@ class Checker:
         self.screen = Screen(self.observer)
 
     def call(self, function: Any, args: Arguments, kwargs: Keywords) -> Any:
-        """Whatever goes wrong with the check costs the program nothing, and is counted."""
+        """Whatever goes wrong with the check costs the program nothing, and is reported."""
         tally, screen = self.tally, self.screen
         try:
             footprints = screen.before(args, kwargs) if tally.checked else None
             snapshot = self.observer.before(args, kwargs) if footprints is None else None
         except Exception as error:
-            failure = repr(error)
+            failure = in_one_line(error)
         else:
             sample = self._sample(args, kwargs) if self.context.records else None
             result = function(*args, **kwargs)
@@ -68,7 +68,7 @@ class Checker:
                 if snapshot:
                     self._inspect(snapshot, args, kwargs, result)
             except Exception as error:
-                self._failed(repr(error))
+                self._failed(in_one_line(error))
             return result
         result = function(*args, **kwargs)
         tally.calls += 1
@@ -92,15 +92,14 @@ class Checker:
 
     def _failed(self, error: str) -> None:
         self.tally.blind += 1
-        self.tally.hidden_tensors += 1
-        self.tally.why_blind = f"its tensors could not be inspected: {error}"
+        self.tally.failure = self.tally.failure or error
 
     def _sample(self, args: Arguments, kwargs: Keywords) -> tuple[Outline, Case] | None:
         """The call as a recipe, if the recording has room for it."""
         selection, outline = self.tally.recorded, None
         if selection.is_full:
             return None
-        with suppress(Exception):
+        try:
             values = by_name(self.schema, args, kwargs)
             outline = outline_of(self.backend, values)
             if not selection.wants(outline):
@@ -108,6 +107,8 @@ class Checker:
             case = capture(self.backend, self.schema, values)
             if case is not None:
                 return (outline, case) if elements(case) or not specs_of(case) else None
+        except Exception as error:
+            self.tally.shortfalls.setdefault("record a call of", in_one_line(error))
         selection.refuse(outline or Outline(None, None))
         return None
 
@@ -131,9 +132,11 @@ class Checker:
     def _drafts(
         self, observation: Observation, snapshot: Snapshot, args: Arguments, kwargs: Keywords
     ) -> tuple[str, ...]:
-        with suppress(Exception):  # The finding stands on what was seen.
+        try:
             values = with_originals(by_name(self.schema, args, kwargs), dict(snapshot.originals()))
             case, op = capture(self.backend, self.schema, values), self.load()
             if case is not None and op:
                 return drafts(op, case, observation)
+        except Exception as error:  # The finding stands on what was seen.
+            self.tally.shortfalls.setdefault("write a reproducer for", in_one_line(error))
         return ()

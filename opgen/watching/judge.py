@@ -75,18 +75,29 @@ def _is_on_purpose(finding: Finding) -> bool:
 
 
 def _rows(tallies: Sequence[Tally]) -> list[OpRow]:
+    """Of two ops with one name, a failed check speaks first, and then one that was made."""
     rows: dict[str, OpRow] = {}
-    for tally in tallies:
-        reason = tally.why_blind if tally.blind else "it was called only on empty tensors"
-        seen = OpResult(tally.calls - tally.blind, None if tally.checked else reason)
-        if tally.checked or tally.op.name not in rows:
-            rows[tally.op.name] = OpRow.observed(tally.op.name, seen)
+    for tally in sorted(tallies, key=lambda t: (t.op.name, bool(t.failure), t.checked)):
+        calls, failed = tally.calls - tally.blind, bool(tally.failure)
+        seen = OpResult(calls, _why_unchecked(tally), is_internal_error=failed)
+        rows[tally.op.name] = OpRow.observed(tally.op.name, seen)
     return list(rows.values())
+
+
+def _why_unchecked(tally: Tally) -> str | None:
+    if tally.failure:
+        return f"opgen itself failed on it: {tally.failure}"
+    if tally.checked:
+        return None
+    return tally.why_blind if tally.blind else "it was called only on empty tensors"
 
 
 def _notes(tallies: Sequence[Tally], findings: Sequence[Finding]) -> Iterator[str]:
     if hidden := sum(tally.hidden_tensors for tally in tallies):
         calls = counted(sum(tally.blind for tally in tallies if tally.hidden_tensors), "call")
         yield f"{counted(hidden, 'tensor')} in {calls} could not be inspected"
+    for tally in tallies:
+        for task, error in tally.shortfalls.items():
+            yield f"opgen itself failed to {task} {tally.op.name}: {error}"
     if names := [finding.op_name or "" for finding in findings if _is_on_purpose(finding)]:
         yield f"waived, since PyTorch hides the alias on purpose: {', '.join(names)}"

@@ -40,7 +40,11 @@ class Occurrence:
 
 @dataclass
 class Tally:
-    """One op's calls that returned. The `blind` ones had a tensor that could not be inspected."""
+    """One op's calls that returned. The `blind` ones had a tensor that could not be inspected.
+
+    `failure` is the first exception that opgen raised while it checked one of them, and
+    `shortfalls` has the first for each other task.
+    """
 
     op: Op
     composite: bool = False
@@ -49,6 +53,8 @@ class Tally:
     hidden_tensors: int = 0
     checked: bool = False
     why_blind: str = "its tensors have no memory that opgen can read"
+    failure: str | None = None
+    shortfalls: dict[str, str] = field(default_factory=dict)
     faults: dict[Effect, Occurrence] = field(default_factory=dict)
     recorded: Selection = field(default_factory=Selection)
 
@@ -57,6 +63,8 @@ class Tally:
         self.blind += other.blind
         self.hidden_tensors += other.hidden_tensors
         self.checked |= other.checked
+        self.failure = self.failure or other.failure
+        self.shortfalls = other.shortfalls | self.shortfalls
         self.recorded.absorb(other.recorded)
         for effect, fault in other.faults.items():
             ours = self.faults.setdefault(effect, Occurrence(fault.evidence, fault.drafts))

@@ -82,6 +82,7 @@ class WatchedSession:
             self.report = watcher.judge.report(watcher.ledger, prove)
         if self.output:
             self.output.write_text(render(self.report, format_), "utf-8", "backslashreplace")
+        self.report.require_no_own_fault()
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if not self.report and not self.failure:

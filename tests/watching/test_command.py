@@ -120,3 +120,28 @@ def test_a_strict_watch_that_saw_nothing_fails(numpy_project, write, opgen):
 def test_the_text_report_points_to_reproducers(numpy_project, write, opgen):
     write({"main.py": STATS})
     assert "note: --reproducers prints" in opgen("watch", "main.py").err
+
+
+def test_a_check_that_fails_on_one_call_is_no_pass(numpy_project, write, opgen):
+    program = """
+        import numpy as np
+        from generated import ops
+        from opgen.watching.screen import Screen
+
+        ops.twice(np.ones(2))
+        Screen.before = lambda *given: planted
+        print(ops.twice(np.ones(2)))
+    """
+    write({"main.py": program})
+    result = opgen("watch", "main.py")
+    assert (result.status, result.out) == (2, "[2. 2.]\n")
+    assert "(twice: opgen itself failed on it: NameError: name 'planted'" in result.err
+
+
+def test_a_recording_or_a_reproducer_that_fails_is_named(numpy_project, write, opgen):
+    plant = "from opgen.watching import checker\nchecker.capture = lambda *given: planted\n"
+    write({"main.py": plant + STATS})
+    result = opgen("watch", "--record", "calls.json", "main.py")
+    assert result.status == 1
+    for task in ("record a call of", "write a reproducer for"):
+        assert f"note: opgen itself failed to {task} stats::median: NameError" in result.err

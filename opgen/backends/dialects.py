@@ -48,7 +48,7 @@ def torch_dialect(device: str) -> Dialect:
             "Storage": f"torch.zeros(64{placed}).untyped_storage()",
         },
         layouts=_TORCH_LAYOUTS,
-        helpers=("common", "for_torch"),
+        helpers=("common", "for_torch", "for_compiler", "for_kernels"),
     )
 
 

@@ -30,9 +30,10 @@ def running_findings(
         (op, _own(seen, op.derived_from and results.get(op.derived_from))) for op, seen in observed
     ]
     for rule in rules:
-        if rule.scope is Scope.RUN:
+        if check := rule.check if rule.scope is Scope.RUN else rule.when_run:
+            running = replace(rule, check=check)
             for op, seen in observed:
-                yield from rule.findings(op, seen)
+                yield from running.findings(op, seen)
 
 
 def unwaived(findings: Iterable[Finding], waivers: Waivers) -> list[Finding]:

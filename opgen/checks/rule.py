@@ -90,7 +90,10 @@ CheckT = TypeVar("CheckT", bound=Check)
 
 @dataclass(frozen=True)
 class Rule:
-    """`kinds` are the effects that it reports. One that is `opt_in` runs only when it is named."""
+    """`kinds` are the effects that it reports. One that is `opt_in` runs only when it is named.
+
+    A rule that reads may also have a check for each op that ran, `when_run`.
+    """
 
     name: str
     severity: Severity
@@ -98,6 +101,7 @@ class Rule:
     check: Check
     kinds: tuple[Kind, ...] = ()
     opt_in: bool = False
+    when_run: Check | None = None
 
     @property
     def explanation(self) -> str:
@@ -119,12 +123,17 @@ _RULES: dict[str, Rule] = {}
 
 
 def rule(
-    name: str, severity: Severity, scope: Scope, *kinds: Kind, opt_in: bool = False
+    name: str,
+    severity: Severity,
+    scope: Scope,
+    *kinds: Kind,
+    opt_in: bool = False,
+    when_run: Check | None = None,
 ) -> Callable[[CheckT], CheckT]:
     """Register a function as a rule. Its docstring is what `opgen rule NAME` prints."""
 
     def register(check: CheckT) -> CheckT:
-        _RULES[name] = Rule(name, severity, scope, check, kinds, opt_in)
+        _RULES[name] = Rule(name, severity, scope, check, kinds, opt_in, when_run)
         return check
 
     return register

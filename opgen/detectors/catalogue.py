@@ -4,14 +4,23 @@ from collections.abc import Iterator
 
 from opgen.detectors.aliases import Aliases
 from opgen.detectors.base import Detector
+from opgen.detectors.compiled import Compiled
 from opgen.detectors.cuda_errors import CudaErrors
 from opgen.detectors.differential import Differential
 from opgen.detectors.fake import Fake
+from opgen.detectors.fake_autocast import FakeAutocast
+from opgen.detectors.fake_device import FakeDevice
+from opgen.detectors.fake_strides import FakeStrides
+from opgen.detectors.missing_fake import MissingFake
 from opgen.detectors.observation import Observation
-from opgen.detectors.overlap import Overlap
+from opgen.detectors.overlap import Overlap, SelfOverlap
 from opgen.detectors.overreads import IdleOverreads, Overreads
 from opgen.detectors.randomness import Draws, StrayDraws
+from opgen.detectors.reshapes import Reshapes, Resizes
 from opgen.detectors.reuse import Reuse
+from opgen.detectors.shape_function import ShapeFunction
+from opgen.detectors.signature import Signature
+from opgen.detectors.specialization import Specialization
 from opgen.detectors.transient import Transient
 from opgen.detectors.uninitialized import Uninitialized
 from opgen.detectors.writes import Writes
@@ -23,6 +32,8 @@ from opgen.targets.base import LoadedOp
 DETECTORS: tuple[type[Detector], ...] = (
     Writes,
     Aliases,
+    Reshapes,
+    Resizes,
     Draws,
     CudaErrors,
     Differential,
@@ -32,7 +43,16 @@ DETECTORS: tuple[type[Detector], ...] = (
     Overreads,
     Uninitialized,
     Overlap,
+    SelfOverlap,
+    Signature,
+    ShapeFunction,
     Fake,
+    FakeStrides,
+    FakeDevice,
+    FakeAutocast,
+    MissingFake,
+    Specialization,
+    Compiled,
     IdleOverreads,
 )
 

@@ -24,7 +24,13 @@ from opgen.targets.base import LoadedOp
 
 _GIVE_A_SAMPLE = "give it a sample with --samples"
 # These are warnings at most, so failing to prove one leaves no doubt about the op.
-_HARMLESS = (Kind.TOUCHES, Kind.BREAKS_ON_OVERLAP)
+_HARMLESS: tuple[Kind, ...] = (
+    Kind.TOUCHES,
+    Kind.BREAKS_ON_OVERLAP,
+    Kind.BREAKS_ON_EXPANDED,
+    Kind.GROWS,
+)
+_HARMLESS += (Kind.LACKS_FAKE, Kind.FIXES_SIZE, Kind.NEEDS_SYMINT, Kind.COMPILED_RAISES)
 _LARGEST_SAMPLE = 1 << 14
 
 
@@ -183,6 +189,8 @@ def _furthest(fuzzer: Fuzzer) -> Entry | None:
 
 
 def _why_unchecked(context: Context, returned: Sequence[Execution], furthest: Entry | None) -> str:
+    if not returned and Effect(Kind.MISFITS_KERNEL) in context.failures:
+        return "no call reaches its kernel, whose parameters do not fit the schema"
     for refusal in filter(None, map(context.execution, context.samples)):
         if not refusal.returned:
             return f"it refused its sample: {_quoted(refusal.message)}"

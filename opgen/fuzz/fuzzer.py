@@ -22,7 +22,18 @@ from opgen.executor.execution import (
 from opgen.fuzz.budget import COMPILED, PYTHON
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import MEMORY_FAULTS, Entry, Goal, did_work, features
-from opgen.fuzz.stages import combine, finish, follow, havoc, launches, mutate, roots, seeds, source
+from opgen.fuzz.stages import (
+    combine,
+    finish,
+    follow,
+    havoc,
+    launches,
+    mutate,
+    roots,
+    seeds,
+    source,
+    variety,
+)
 from opgen.fuzz.stages.base import Batches, Phase, Stage
 from opgen.inputs.case import Case, fingerprint, footprint, specs_in, specs_of
 from opgen.inputs.clues import Clues
@@ -39,8 +50,15 @@ STAGES = (
         *mutate.MUTATIONS,
         mutate.EXPLORE,
     ),
-    *(combine.PAIRS, combine.MIXES, launches.LAUNCHES, finish.GROW, finish.MARGINS),
-    *(roots.WRITES, finish.DEEP, finish.UNGUARDED),
+    *(
+        combine.PAIRS,
+        combine.MIXES,
+        launches.LAUNCHES,
+        variety.DESTINATIONS,
+        finish.GROW,
+        finish.MARGINS,
+    ),
+    *(roots.WRITES, finish.DEEP, variety.MODES, finish.UNGUARDED),
 )
 
 # The search runs no larger case. The kernel's own thresholds may still lead a mutation past it.

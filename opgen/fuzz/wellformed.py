@@ -207,4 +207,4 @@ def _unequal_sizes(case: Case, replay: Replay) -> Oddity | None:
 
 def needs_no_excuse(kind: Kind) -> bool:
     """A write to an argument's own elements is a fault on any call that the kernel takes."""
-    return kind in (Kind.WRITES, Kind.TOUCHES, Kind.FAILS_TO_COMPILE)
+    return kind in (Kind.WRITES, Kind.TOUCHES, Kind.FAILS_TO_COMPILE, Kind.MISFITS_KERNEL)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from opgen.detectors.compiled import warm_up
 from opgen.errors import OpgenError
 from opgen.executor import provenance
 from opgen.executor.host import Host
@@ -27,6 +28,7 @@ def load(
         provenance.start(log)
     if library.namespaces:
         loaded(library)
+        warm_up(sweep.settings.kinds, has_custom_ops=not library.is_builtin)
     elif library.device == "cuda":
         with Host(sweep.settings.timeout) as apart:
             list(apart.call(_require_cupy_device))

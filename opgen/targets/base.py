@@ -21,13 +21,21 @@ class Context(NamedTuple):
     source: str | None = None
 
 
+class TorchKernels(NamedTuple):
+    """What is registered for an op of PyTorch. `is_python` is about its kernel for the device."""
+
+    has_fake: bool
+    has_autocast_rule: bool
+    is_python: bool
+
+
 @dataclass(frozen=True)
 class LoadedOp:
     """An op that can be called in this process.
 
-    `layouts` are those that it has kernels for. `twin` is its functional form. Each of `fakes`
-    predicts its results; the later ones are slower, and have the last word. An op of a project may
-    have a `cuda` kernel, which `on_cuda` loads as an op of its own, with a `reference` to agree
+    `layouts` are those that it has kernels for. `twin` is its functional form. Only an op of
+    PyTorch has `kernels`. An op of a project may have a `shape_function` that predicts its results,
+    and a `cuda` kernel, which `on_cuda` loads as an op of its own, with a `reference` to agree
     with. A reference and its twin take NumPy arrays. `is_builtin` says that PyTorch defines it,
     and `withholds` that torch raises in place of returning a result that is an alias.
     """
@@ -39,7 +47,8 @@ class LoadedOp:
     composite: bool = False
     layouts: tuple[str, ...] = ("dense",)
     twin: LoadedOp | None = None
-    fakes: tuple[Callee, ...] = ()
+    kernels: TorchKernels | None = None
+    shape_function: Callee | None = None
     reference: Callee | None = None
     cuda: CudaBinding | None = None
     on_cuda: Target | None = None
@@ -50,7 +59,7 @@ class LoadedOp:
     @property
     def callees(self) -> Iterator[Callee]:
         others = (self.twin.callee if self.twin else None, self.reference)
-        return filter(None, (self.callee, *self.fakes, *others))
+        return filter(None, (self.callee, self.shape_function, *others))
 
     @property
     def uses_gpu(self) -> bool:

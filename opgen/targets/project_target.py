@@ -76,9 +76,8 @@ class ProjectTarget:
         kernel = binding.cuda.callee if binding.cuda else None
         if self.is_cuda and kernel:
             return replace(op, backend=_backend(self.device), callee=kernel, reference=op.callee)
-        fakes = (binding.fake,) if binding.fake else ()
         on_cuda = replace(self, is_cuda=True) if kernel else None
-        return replace(op, fakes=fakes, cuda=binding.cuda, on_cuda=on_cuda)
+        return replace(op, shape_function=binding.fake, cuda=binding.cuda, on_cuda=on_cuda)
 
 
 @cache

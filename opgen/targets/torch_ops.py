@@ -17,7 +17,7 @@ from opgen.errors import OpgenError
 from opgen.schema.model import Schema, innermost
 from opgen.schema.parser import SchemaError, parse_schema
 from opgen.sources.op import Op
-from opgen.targets.base import Context, LoadedOp
+from opgen.targets.base import Context, LoadedOp, TorchKernels
 from opgen.targets.binding import Callee, UnboundError
 from opgen.targets.torch_target import BUILTIN_NAMESPACES
 
@@ -41,17 +41,6 @@ _INFERENCE = Context(torch.inference_mode, "torch.inference_mode()")
 _NO_GRAD = Context(torch.no_grad, "torch.no_grad()")
 
 _backend = cache(TorchBackend)
-
-_FAKE_SOURCE = '''\
-def fake(*args, **kwargs):
-    """Call the op as a compiler does, on tensors that have no data."""
-    from torch._subclasses import FakeTensorMode
-    from torch.utils._pytree import tree_map_only
-
-    with FakeTensorMode() as mode:
-        args, kwargs = tree_map_only(torch.Tensor, mode.from_tensor, (args, kwargs))
-        return {op}(*args, **kwargs)
-'''
 
 
 def registered_names(namespace: str) -> list[str]:
@@ -137,6 +126,7 @@ def bind(namespace: str, schema: Schema, device: str, imports: tuple[str, ...]) 
     # `custom_op` registers a Meta kernel that only raises, until it is given a fake.
     is_placeholder = name in custom_ops() and not custom_ops()[name]._abstract_fn
     has_fake = has_kernel(name, "Meta") and not composite and not is_placeholder
+    is_python = not is_builtin and _is_in_python(name, key)
     return LoadedOp(
         _backend(device),
         schema,
@@ -144,7 +134,7 @@ def bind(namespace: str, schema: Schema, device: str, imports: tuple[str, ...]) 
         live_tags(overload),
         composite,
         ("dense", *special) if dense or in_autograd else tuple(special),
-        fakes=_fakes(overload, expression, imports) if has_fake else (),
+        kernels=TorchKernels(has_fake, has_kernel(name, f"Autocast{key}"), is_python),
         context=_NO_GRAD if in_autograd else _INFERENCE,
         is_builtin=is_builtin,
         withholds=name in custom_ops(),
@@ -155,6 +145,12 @@ def has_kernel(name: str, key: str) -> bool:
     """An op that only TorchScript knows has none."""
     is_registered = torch._C._dispatch_has_kernel(name)
     return bool(is_registered and torch._C._dispatch_has_kernel_for_dispatch_key(name, key))
+
+
+def _is_in_python(name: str, key: str) -> bool:
+    """Whether Python code registered the op's kernel for this dispatch key."""
+    table = torch._C._dispatch_dump_table(name)
+    return bool(re.search(rf"^{key}: registered at (.+\.py|<\w+>|/dev/null):\d+", table, re.M))
 
 
 def custom_ops() -> Mapping[str, Any]:
@@ -182,28 +178,3 @@ def _attribute(expression: str, *names: str) -> str:
         reserved = iskeyword(name)
         expression = f'getattr({expression}, "{name}")' if reserved else f"{expression}.{name}"
     return expression
-
-
-def _fakes(overload: Any, expression: str, imports: tuple[str, ...]) -> tuple[Callee, ...]:
-    """The Meta kernel is quick, but only a fake tensor knows which device it stands for."""
-
-    def on_meta(*args: Any, **kwargs: Any) -> Any:
-        return overload(*map(_to_meta, args), **{k: _to_meta(v) for k, v in kwargs.items()})
-
-    source = _FAKE_SOURCE.format(op=expression)
-
-    def on_fake(*args: Any, **kwargs: Any) -> Any:
-        scope: dict[str, Any] = {"torch": torch}
-        exec(source, scope)
-        with torch.inference_mode(False):
-            return scope["fake"](*args, **kwargs)
-
-    return Callee(on_meta, imports, expression), Callee(on_fake, (*imports, source), "fake")
-
-
-def _to_meta(value: Any) -> Any:
-    if isinstance(value, torch.Tensor):
-        return torch.empty_strided(value.shape, value.stride(), dtype=value.dtype, device="meta")
-    if isinstance(value, torch.device):
-        return torch.device("meta")
-    return [_to_meta(item) for item in value] if isinstance(value, list) else value

@@ -4,16 +4,26 @@ from typing import Any
 
 from opgen.checks.project.lookup import CUDA_KERNEL, SHAPE_FUNCTION, KernelUse, kernel_uses
 from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.effects import Kind, OpResult
 from opgen.schema.model import Argument, Schema
 from opgen.schema.variants import destinations
 from opgen.sources.cpp import has_cpp_kernels
+from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 
 # The argument at fault, if it is one of the schema's, and what is wrong.
 Drift = tuple[str | None, str]
 
 
-@rule("kernel-signature", Severity.ERROR, Scope.REGISTRY)
+def _live_misfits(op: Op, seen: OpResult) -> Iterator[Finding]:
+    for name, evidence in seen.of(Kind.MISFITS_KERNEL):
+        advice = "give the kernel the schema's parameters, in its order and with its defaults"
+        yield Finding(op, name or None, "does not fit its Python kernel", evidence, advice=advice)
+
+
+@rule(
+    "kernel-signature", Severity.ERROR, Scope.REGISTRY, Kind.MISFITS_KERNEL, when_run=_live_misfits
+)
 def kernel_signature(registry: Registry) -> Iterator[Finding]:
     """A kernel's parameters do not fit its schema.
 
@@ -25,6 +35,10 @@ def kernel_signature(registry: Registry) -> Iterator[Finding]:
 
     A C++ function needs the schema's count and types of parameters and results, or torch refuses it
     when the library loads. Parameters of one type whose names have changed places give a warning.
+
+    With `--torch`, a kernel that is registered from Python is checked as it is called. It must take
+    the schema's arguments in their order, and have the same defaults: torch leaves out an argument
+    that has its default, so the kernel then gets its own.
 
     Wrong:
 

@@ -1,16 +1,56 @@
 from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.checks.running.mismatches import is_excused, severity_of
 from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
+# The message and the advice for each way to be wrong, the gravest first.
+_FAULTS = {
+    Kind.FAKE_DIFFERS: (
+        "disagrees with its fake kernel",
+        "work out the shape and the dtype as the kernel does",
+    ),
+    Kind.FAKE_MISCOUNTS: (
+        "returns other tensors than its fake kernel",
+        "return a tensor from the fake kernel exactly where the kernel returns one",
+    ),
+    Kind.FAKE_RAISES: (
+        "takes a call on which its fake kernel raises",
+        "have both take the same calls; a fake kernel needs the schema's defaults, and has no data",
+    ),
+    Kind.FAKE_ALIASES: (
+        "has a fake kernel that returns an alias",
+        "return a new tensor from the fake kernel, such as `torch.empty_like(x)`",
+    ),
+    Kind.FAKE_DEVICE_DIFFERS: (
+        "has a fake kernel that puts a result on the wrong device",
+        "allocate with `x.new_empty(...)`, or pass `device=x.device`",
+    ),
+    Kind.FAKE_STRIDES_DIFFER: (
+        "disagrees with its fake kernel on the strides of a result",
+        "allocate alike in both: `empty_like` keeps the order of the strides, `new_empty` does not",
+    ),
+    Kind.FAKE_AUTOCAST_DIFFERS: (
+        "disagrees with its fake kernel under autocast",
+        "cast in an autocast rule and not in the kernel, since a fake kernel sees autocast as off",
+    ),
+    Kind.META_DIFFERS: (
+        "gives another result on the meta device",
+        "have the Meta kernel work out the shape and the dtype as the fake kernel does",
+    ),
+}
 
-@rule("fake-mismatch", Severity.ERROR, Scope.RUN, Kind.FAKE_DIFFERS)
+
+@rule("fake-mismatch", Severity.ERROR, Scope.RUN, *_FAULTS)
 def fake_mismatch(op: Op, seen: OpResult) -> Iterator[Finding]:
-    """The fake kernel or shape function predicts another shape or dtype than the real kernel gives.
+    """The fake kernel or shape function does not predict what the real kernel gives.
 
     `torch.compile` and `torch.export` size their buffers and pick their kernels by the prediction.
-    A prediction that depends on the data is not compared.
+    It must have the real results' number, shapes, dtypes, strides and device, also under autocast
+    and on the meta device. It must return no alias that the kernel does not, and not raise on a
+    call that the kernel takes. A size that depends on the data is not compared, nor the stride of
+    a dimension of size 1. Of an op's mismatches the gravest is reported.
 
     Wrong:
 
@@ -44,5 +84,9 @@ def fake_mismatch(op: Op, seen: OpResult) -> Iterator[Finding]:
     $ opgen lint --import ops.py --torch example
     ```
     """
-    for _, evidence in seen.of(Kind.FAKE_DIFFERS):
-        yield Finding(op, None, "disagrees with its fake kernel", evidence)
+    findings = [
+        Finding(op, None, message, evidence, advice=advice, severity=severity_of(effect))
+        for kind, (message, advice) in _FAULTS.items()
+        for effect, evidence in seen.effects(kind)
+    ]
+    yield from sorted(findings, key=is_excused)[:1]

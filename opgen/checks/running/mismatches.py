@@ -1,4 +1,4 @@
-"""The finding that the two rules on differing values share."""
+"""What the rules on differing results share."""
 
 from opgen.checks.rule import Finding, Severity
 from opgen.effects import Effect, Evidence
@@ -8,5 +8,13 @@ from opgen.sources.op import Op
 def mismatch(op: Op, effect: Effect, evidence: Evidence, message: str) -> Finding:
     if effect.marginal:
         message += ", though only at a tie, a rounding boundary, an infinity or a NaN"
-    severity = Severity.WARNING if effect.marginal else None
-    return Finding(op, effect.argument or None, message, evidence, severity=severity)
+    return Finding(op, effect.argument or None, message, evidence, severity=severity_of(effect))
+
+
+def severity_of(effect: Effect) -> Severity | None:
+    return Severity.WARNING if effect.marginal else None
+
+
+def is_excused(finding: Finding) -> bool:
+    """Whether it is a warning, though its rule gives errors."""
+    return bool(finding.oddity) or finding.severity is Severity.WARNING

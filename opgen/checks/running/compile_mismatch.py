@@ -1,0 +1,65 @@
+from collections.abc import Iterator
+
+from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.checks.running.mismatches import severity_of
+from opgen.effects import Kind, OpResult
+from opgen.sources.op import Op
+
+
+@rule("compile-mismatch", Severity.ERROR, Scope.RUN, Kind.COMPILED_DIFFERS, Kind.COMPILED_RAISES)
+def compile_mismatch(op: Op, seen: OpResult) -> Iterator[Finding]:
+    """Results or writes differ between eager mode and `torch.compile`.
+
+    A few calls of each op are compiled with the `aot_eager` backend and dynamic shapes. The usual
+    cause is a declared write that resizes its argument: the graph copies the new values into the
+    old shape. This is a warning if the compiled call only raises, or if the kernel resized a
+    destination that did not suit its other tensors. PyTorch's own ops are left out.
+
+    Wrong:
+
+    ```python
+    # ops.py
+    import torch
+
+    library = torch.library.Library("example", "DEF")
+    library.define("keep_first(Tensor(a!) x) -> ()")
+
+    @torch.library.impl(library, "keep_first", "CPU")
+    def keep_first(x):
+        x.set_(x.flatten()[:1].clone())
+    ```
+
+    ```console
+    $ opgen lint --import ops.py --torch example
+    ```
+
+    Right:
+
+    ```python
+    # ops.py
+    import torch
+
+    library = torch.library.Library("example", "DEF")
+    library.define("first(Tensor x) -> Tensor")
+    library.impl("first", lambda x: x.flatten()[:1].clone(), "CompositeImplicitAutograd")
+    ```
+
+    ```console
+    $ opgen lint --import ops.py --torch example
+    ```
+    """
+    advice = "keep the shape of a written argument, and return a tensor whose shape is new"
+    if any(result.aliases for result in op.schema.returns):
+        advice = "return no alias: outside aten, torch.compile refuses a result that is annotated"
+    elif not op.schema.written:
+        advice = "have the fake and composite kernels do what the real one does"
+    findings = [
+        Finding(
+            op, None, "differs when compiled", proof, advice=advice, severity=severity_of(effect)
+        )
+        for effect, proof in seen.effects(Kind.COMPILED_DIFFERS)
+    ]
+    for _, proof in seen.of(Kind.COMPILED_RAISES):
+        message = "cannot be compiled"
+        findings.append(Finding(op, None, message, proof, advice=advice, severity=Severity.WARNING))
+    yield from findings[:1]

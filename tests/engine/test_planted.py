@@ -22,6 +22,8 @@ def planted():
 @pytest.fixture(scope="module")
 def report(planted):
     lint = "-m", "opgen", "lint", "--import", PLANTED, "--torch", "planted", "--format", "json"
+    # Most of these ops have no fake kernel, since their faults lie elsewhere.
+    lint += "--ignore", "missing-fake"
     done = subprocess.run([sys.executable, *lint], capture_output=True, text=True)
     assert done.returncode == 1, done.stderr
     return json.loads(done.stdout.replace("planted::", ""))

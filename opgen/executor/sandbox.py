@@ -47,6 +47,7 @@ class Sandbox:
         self._target: Target | None = None
         self._loaded: Target | None = None
         self._child: Child | None = None
+        self._usual_size = 0
 
     def __enter__(self) -> Self:
         return self
@@ -112,6 +113,8 @@ class Sandbox:
         if self._loaded is not self._target:
             self._ask(("load", self._target), time_to_import(self.settings.timeout))
             self._loaded = self._target
+            # A spawned child may hold a CUDA context, which is no part of any call.
+            self._usual_size = 0 if self.fork else _resident(self._child.pid)
 
     def _ask(self, request: tuple[Any, ...], limit: float) -> Any:
         assert self._child
@@ -129,7 +132,8 @@ class Sandbox:
         """The limit holds for each case, so it starts again whenever the journal grows."""
         deadline, size = time.monotonic() + limit, -1
         while not child.connection.poll(_POLL_SECONDS):
-            if self._loaded and _resident(child.pid) - _resident(os.getpid()) > MEMORY_LIMIT:
+            usual = max(self._usual_size, _resident(os.getpid()))
+            if self._loaded and _resident(child.pid) - usual > MEMORY_LIMIT:
                 raise _Died(
                     Status.OUT_OF_MEMORY, f"took more than {MEMORY_LIMIT >> 30} GiB of memory"
                 )

@@ -159,6 +159,8 @@ def _why_in_doubt(
         seen = fuzzer.context.failures[effect][0].observation(effect)
         assert seen
         return f"in one call {seen.detail}, which a direct call in a fresh process did not repeat"
+    for death in (d for d in fuzzer.context.deaths if d.status is Status.DEVICE_FAULT):
+        return f"in one call it {death.message}, which a fresh process did not repeat"
     return "its process died too often, and not repeatably" if fuzzer.is_spent else None
 
 

@@ -1,7 +1,9 @@
 """Faults planted in CUDA kernels, which lint must find with no GPU."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -45,10 +47,10 @@ def pointwise(body):
 
 @pytest.fixture
 def lint(opgen, write):
-    def run(kernel, **options):
+    def run(kernel, *flags, **options):
         entry = "- func: twice(Tensor x) -> Tensor\n  tags: pointwise"
         write({"registry/ops.yaml": entry, "kernels/ops.py": REFERENCE + kernel})
-        return opgen("lint", "--format", "json", **options).json
+        return opgen("lint", "--format", "json", *flags, **options).json
 
     return run
 
@@ -118,3 +120,73 @@ def test_a_reproducer_goes_through_generated_code_once_there_is_some(lint, opgen
     (found,) = lint(pointwise("result = 3 * x;"))["findings"]
     assert "from generated import ops" in found["reproducer"]
     assert "opgen" not in found["reproducer"]
+
+
+@pytest.mark.parametrize(
+    ("statement", "rule"),
+    [
+        ("if (i < n) y[i] = 2 * x[i], y[i] += 0 * y[0];", "data-race"),
+        ("if (i < n) y[i] = n < 999 ? 2 * x[i] : 2 * ((float2*)x)[i / 2].x;", "misaligned-access"),
+        ("if (i < n || n > 1024) y[i] = i < n ? 2 * x[i] : 0;", "out-of-bounds-write"),
+    ],
+    ids=["race", "large and unaligned", "large and ragged"],
+)
+def test_a_sanitizers_fault_is_reported_once_at_its_line(opgen, write, statement, rule):
+    entry = "- func: twice(Tensor x) -> Tensor\n  autogen: twice.out"
+    root = write({"registry/ops.yaml": entry, "kernels/ops.py": REFERENCE + raw(statement)})
+    report = opgen("lint", "--format", "json", "--select", rule).json
+    (found,) = report["findings"]
+    lines = (root / "kernels/ops.py").read_text().splitlines()
+    assert len(report["ops"]) == 2
+    assert f"kernels/ops.py:{lines.index(f'  {statement}') + 1}: " in found["detail"]
+    shown = subprocess.run([sys.executable, "-c", found["reproducer"]], capture_output=True)
+    assert b"AssertionError: thread " in shown.stderr
+
+
+def test_an_op_with_no_kernel_gets_a_note_where_others_have_one(opgen, write):
+    entries = "- func: twice(Tensor x) -> Tensor\n- func: same(Tensor x) -> Tensor"
+    source = f"{REFERENCE}\ntwice_cuda = lambda x: x + x\nsame_cpu = twice_cpu"
+    write({"registry/ops.yaml": entries, "kernels/ops.py": source})
+    assert "no CUDA kernel, though others have one: same\n" in opgen("lint").out
+
+
+@pytest.mark.parametrize("first_line", ["import no_such_module", "1 / 0", "def ("])
+def test_a_cuda_module_that_fails_to_import_ends_the_run(opgen, write, first_line):
+    files = {"kernels/ops.py": REFERENCE, "kernels/gpu.py": f"{first_line}\ntwice_cuda = abs"}
+    write(files | {"registry/ops.yaml": "- func: twice(Tensor x) -> Tensor"})
+    result = opgen("lint")
+    assert result.status == 2
+    assert re.search(r"cannot import kernels.gpu", result.err)
+
+
+def test_a_cached_result_ends_with_an_edit_to_a_header(lint, tmp_path):
+    kernel = raw("if (i < n) y[i] = TWO * x[i];").replace('"twice")', '"twice", ["-Iinclude"])')
+    kernel = kernel.replace('extern "C"', '#include "two.h"\nextern "C"')
+    (tmp_path / "include").mkdir()
+    assert "not run" in lint(kernel)["ops"][0]["cuda"]
+    for value, rules in ((2, []), (3, ["backend-mismatch"])):
+        (tmp_path / "include/two.h").write_text(f"#define TWO {value}")
+        report = lint(kernel)
+        assert report["ops"][0]["cuda_was_run"]
+        assert [found["rule"] for found in report["findings"]] == rules
+
+
+def test_a_result_made_with_no_compiler_is_not_cached(lint, tmp_path, monkeypatch):
+    compiler = tmp_path.with_name(f"{tmp_path.name}-c++")
+    compiler.write_text(f'#!/bin/sh\ntest -e {compiler}.ready && exec c++ "$@"')
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CXX", str(compiler))
+    assert not lint(raw(RIGHT))["ops"][0]["cuda_was_run"]
+    Path(f"{compiler}.ready").touch()
+    assert lint(raw(RIGHT))["ops"][0]["cuda_was_run"]
+
+
+def test_a_compiler_that_is_killed_leaves_no_files(lint, tmp_path):
+    compiler, scratch = tmp_path / "slow", tmp_path / "tmp"
+    compiler.write_text('#!/bin/sh\ncase "$*" in *" -o /"*) touch started; sleep 600;; esac')
+    compiler.chmod(0o755)
+    scratch.mkdir()
+    environment = {"CXX": str(compiler), "TMPDIR": str(scratch)}
+    assert lint(raw(RIGHT), "--time-limit", "4", env=environment)["ops"][0]["status"] != "checked"
+    assert (tmp_path / "started").exists()
+    assert list(scratch.iterdir()) == []

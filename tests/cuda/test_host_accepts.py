@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from opgen.runtime import RawKernel
+from opgen.runtime.cuda.faults import KernelFault
 from opgen.runtime.cuda.host import build
 
 EDGES = np.array([np.nan, -np.inf, -1e30, -3e9, -1.5, 0.5, 2.5, 3e9, 1e19, 1e30, np.inf], "f")
@@ -128,6 +129,25 @@ def test_cooperative_groups_have_blocks_and_tiles(run):
     cg::sync(block);
     y[i] = sums[tile.thread_rank()];"""
     assert run(body, before=before)[:3].tolist() == [36, 100, 164]
+
+
+def test_cub_reduces_and_scans_a_block_and_needs_a_barrier_to_reuse_its_storage(run):
+    before = "#include <cub/block/block_reduce.cuh>\n#include <cub/block/block_scan.cuh>"
+    body = """using Reduce = cub::BlockReduce<float, 64>; using Scan = cub::BlockScan<float, 64>;
+    __shared__ Reduce::TempStorage reducing; __shared__ Scan::TempStorage scanning;
+    float scanned, all, some = Reduce(reducing).Sum(x[i], 40);
+    Scan(scanning).ExclusiveSum(x[i], scanned, all);
+    y[i] = t == 0 ? some : t == 1 ? all : scanned;
+    if (x[0] < 0) y[i] = Reduce(reducing).Sum(1), y[i] += Reduce(reducing).Sum(2);"""
+    assert run(body, before=before)[:64].tolist() == [820, 2080, *np.cumsum(range(64))[2:]]
+    with pytest.raises(KernelFault, match="shared `reducing` while"):
+        run(body, -np.arange(1, 65), before=before)
+
+
+def test_the_standard_library_has_limits_and_integers(run):
+    before = "#include <cuda/std/cstdint>\n#include <cuda/std/limits>\nusing namespace cuda::std;"
+    body = "y[i] = t ? numeric_limits<cuda::std::int8_t>::min() : numeric_limits<float>::lowest();"
+    assert run(body, before=before)[:2].tolist() == [np.finfo("f").min, -128]
 
 
 def test_a_module_has_templates_and_variables_that_its_kernels_share(on_host):

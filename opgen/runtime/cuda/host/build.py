@@ -137,7 +137,7 @@ def _run(command: Sequence[str], text: str = "", **variables: str) -> str:
 @cache
 def _own_source() -> str:
     """All else that a library is made from, so that another release of opgen builds it anew."""
-    paths = [*sorted(HEADERS.rglob("*.*")), Path(x86.__file__), Path(__file__)]
+    paths = [*sorted(filter(Path.is_file, HEADERS.rglob("*"))), Path(x86.__file__), Path(__file__)]
     return "".join(path.read_text("utf-8") for path in paths)
 
 

@@ -1,4 +1,4 @@
-"""Stand-ins for CuPy's device and streams. The host has one of each, and never has to wait."""
+"""Stand-ins for CuPy's device, streams and events. The host has one of each, and never has to wait."""
 
 from typing import Any, Self
 
@@ -87,11 +87,40 @@ class Device(_Context):
         return self.id
 
 
+def device_properties(device: int) -> dict[str, int]:
+    attributes = Device(device).attributes
+    return _Attributes(
+        major=9,
+        minor=0,
+        maxThreadsPerBlock=attributes["MaxThreadsPerBlock"],
+        multiProcessorCount=attributes["MultiProcessorCount"],
+        sharedMemPerBlock=attributes["MaxSharedMemoryPerBlock"],
+        sharedMemPerBlockOptin=attributes["MaxSharedMemoryPerBlockOptin"],
+        warpSize=attributes["WarpSize"],
+    )
+
+
+class Event(_Context):
+    done = True
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def record(self, stream: Any = None) -> None:
+        pass
+
+
 class Stream(_Context):
     ptr = 0
     null: "Stream"
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def record(self, event: Event | None = None) -> Event:
+        return event or Event()
+
+    def wait_event(self, event: Event) -> None:
         pass
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from opgen.runtime.cuda.host.array import DeviceArray, call, to_host
-from opgen.runtime.cuda.host.device import Absent, Device, Stream
+from opgen.runtime.cuda.host.device import Absent, Device, Event, Stream, device_properties
 from opgen.runtime.cuda.host.elementwise import ElementwiseKernel, ReductionKernel
 from opgen.runtime.cuda.host.memory import MemoryPointer, allocate
 from opgen.runtime.cuda.host.names import cupy_lacks
@@ -117,6 +117,7 @@ def _own_names(module: str) -> dict[str, Any]:
         case "cupy.cuda":
             return {
                 "Device": Device,
+                "Event": Event,
                 "Stream": Stream,
                 "MemoryPointer": MemoryPointer,
                 "get_current_stream": Stream,
@@ -125,6 +126,7 @@ def _own_names(module: str) -> dict[str, Any]:
         case "cupy.cuda.runtime":
             return {
                 "getDevice": lambda: 0,
+                "getDeviceProperties": device_properties,
                 "getDeviceCount": lambda: 1,
                 "deviceSynchronize": Device().synchronize,
             }

@@ -6,6 +6,7 @@ from typing import Any
 
 from opgen.runtime.cuda.faults import LaunchError
 from opgen.runtime.cuda.host.device import Absent
+from opgen.runtime.cuda.host.limits import MAX_THREADS
 from opgen.runtime.cuda.host.memory import MemoryPointer
 from opgen.runtime.cuda.origin import Origin
 from opgen.runtime.cuda.program import Program, RawKernel, shared_program
@@ -25,6 +26,10 @@ class _Kernel(RawKernel):
 
     def compile(self, log_stream: Any = None) -> None:
         """It is compiled when it is first needed."""
+
+    @property
+    def max_threads_per_block(self) -> int:
+        return self.program.entries.get(self.name) or MAX_THREADS
 
     def __getattr__(self, name: str) -> Any:
         return getattr(Absent("cupy.RawKernel"), name)

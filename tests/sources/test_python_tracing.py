@@ -56,6 +56,7 @@ BODIES = [
     ("top, bottom = x.chunk(2)\nbottom.zero_()", "x"),
     ("x, y = y, x\nx.zero_()", "y"),
     ("for t in (x, y):\n    t.zero_()", "x y"),
+    ("a, b = [t.contiguous() for t in (x, y)]\nb.zero_()", "y"),
     ("ys[0].zero_()", "ys"),
     ("ys = list(ys)\nys[0] = x\nys += [y]", ""),
     ("for t, u in zip(ys, [x]):\n    t.add_(u)", "ys"),

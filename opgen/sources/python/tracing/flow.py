@@ -160,7 +160,8 @@ class Flow:
             case ast.Tuple(targets) | ast.List(targets):
                 is_paired = fact.items and len(fact.items) == len(targets)
                 items = fact.items if is_paired else None
-                rest = UNKNOWN if fact.items else fact.element()
+                # A list that mixes several inputs does not say which comes where.
+                rest = UNKNOWN if fact.items or len(fact.aliases) > 1 else fact.element()
                 for each, item in zip(targets, items or [rest] * len(targets), strict=True):
                     self._assign(each, item, statement)
             case ast.Starred(inner):
@@ -213,14 +214,25 @@ class Flow:
                 self._assign(target, fact := self.evaluate(value), node)
                 return fact
             case ast.ListComp(item, [loop]) | ast.GeneratorExp(item, [loop]):
-                variables = dict(self.state.variables)
-                self._assign(loop.target, self.evaluate(loop.iter).element(), node)
-                tensors = [a for a in self.evaluate(item).aliases if a.kind is Kind.TENSOR]
-                self.state.variables = variables
-                return Fact(tuple(replace(alias, kind=Kind.LIST) for alias in tensors))
+                return self._comprehension(item, loop)
             case ast.UnaryOp() | ast.BoolOp() | ast.Compare():
                 return logic(node, self.evaluate)
         return UNKNOWN
+
+    def _comprehension(self, item: ast.expr, loop: ast.comprehension) -> Fact:
+        def made(given: Fact) -> Fact:
+            variables = dict(self.state.variables)
+            self._assign(loop.target, given, item)
+            fact = self.evaluate(item)
+            self.state.variables = variables
+            return fact
+
+        iterable = self.evaluate(loop.iter)
+        # Each item keeps its place, as `q, k = [f(x) for x in (q, k)]` needs.
+        if iterable.items and len(iterable.items) > 1 and not (loop.ifs or _has_loop(item)):
+            return Fact(items=tuple(_shallow(made(each)) for each in iterable.items))
+        tensors = [a for a in made(iterable.element()).aliases if a.kind is Kind.TENSOR]
+        return Fact(tuple(replace(alias, kind=Kind.LIST) for alias in tensors))
 
     def _global(self, name: str) -> Fact:
         match self.scope.module.scope.bindings.get(name):
@@ -235,6 +247,11 @@ class Flow:
 
         self._branch(node.test, lambda: side(node.body), lambda: side(node.orelse))
         return self.state.variables.pop("", UNKNOWN)
+
+
+def _has_loop(node: ast.expr) -> bool:
+    """Comprehensions within each other, taken item by item, would multiply the work."""
+    return any(isinstance(inner, ast.comprehension) for inner in ast.walk(node))
 
 
 def _shallow(fact: Fact) -> Fact:

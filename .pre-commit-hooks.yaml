@@ -9,7 +9,7 @@
   pass_filenames: false
   always_run: true
   verbose: true
-  files: (?i)(\.(ya?ml|py|c(c|pp|xx|\+\+|uh?)|h(h|pp|xx|ip)?|in[cl]|m[mu]|sycl)|(^|/)pyproject\.toml)$
+  files: (?i)(\.(ya?ml|py|c(c|pp|xx|\+\+|uh?)|h(h|pp|xx|ip)?|i(n[cl]|pp)|m(m|uh?)|sycl)|(^|/)pyproject\.toml)$
 - id: opgen-static
   name: opgen lint --static
   description: Check the operator schemas in YAML, C++ and Python files. Imports and runs nothing.
@@ -19,7 +19,7 @@
   pass_filenames: false
   always_run: true
   verbose: true
-  files: (?i)(\.(ya?ml|py|c(c|pp|xx|\+\+|uh?)|h(h|pp|xx|ip)?|in[cl]|m[mu]|sycl)|(^|/)pyproject\.toml)$
+  files: (?i)(\.(ya?ml|py|c(c|pp|xx|\+\+|uh?)|h(h|pp|xx|ip)?|i(n[cl]|pp)|m(m|uh?)|sycl)|(^|/)pyproject\.toml)$
 - id: opgen-generate
   name: opgen generate
   description: Bring generated/ up to date, and write the missing stubs in kernels/.

@@ -12,7 +12,7 @@ YAML_SUFFIXES = frozenset({".yaml", ".yml"})
 PYTHON_SUFFIXES = frozenset({".py"})
 CPP_SUFFIXES = frozenset(
     {".cpp", ".cc", ".cxx", ".c++", ".cu", ".hip", ".mu", ".mm", ".sycl"}
-    | {".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl"}
+    | {".h", ".hh", ".hpp", ".hxx", ".cuh", ".muh", ".inc", ".inl", ".ipp"}
 )
 _SUFFIXES = YAML_SUFFIXES | PYTHON_SUFFIXES | CPP_SUFFIXES
 

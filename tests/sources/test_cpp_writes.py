@@ -10,6 +10,10 @@ PARAMS = """
     struct Params { const float* in; float *out = nullptr; int n; };
     void run(const Params& params) { params.out[0] = params.in[0]; }
 """
+FUNCTOR = PARAMS + "struct K { void operator()(const Params& s, char* shared) { run(s); } };"
+TMA = "auto t = make_tma_copy(op, make_tensor(p, l), s); auto g = t.get_tma_tensor(shape);"
+MAP = "CUtensorMap m; cuTensorMapEncodeTiled(&m, type, 2, p, sizes, strides);"
+SWITCH = "void g(float* v, int n) { switch (n) { case 0: break; case 2: n; case 1: *v = 0; } }"
 
 
 def source(helpers, body):
@@ -120,6 +124,61 @@ WRITES = {
         "g(p, true); g(q, false);",
     ),
     "const cast": ("void g(const float* v) { *const_cast<float*>(v) = 0; }", "g(p);"),
+    "function as template argument": (
+        "float* next(float* v) { return v + 1; }"
+        "template <auto F> void k(float* v) { *F(v) = 0; }"
+        "template <auto F> void g(float* v) { k<F>(v); }",
+        "g<next>(p);",
+    ),
+    "callback handed on": (
+        "template <class F> void k(float* v, F fn) { fn(v); }"
+        "template <class F> void g(float* v, F fn) { k(v, fn); }",
+        "g(p, [](float* to) { *to = 0; });",
+    ),
+    "std::function": ("", "std::function<void(float*)> g = [](float* v) { *v = 0; }; g(p);"),
+    "template lambda": (KERNEL, "run(1, [&]<class A, class B>() { k<<<1, 1>>>(q, p); }, 2);"),
+    "chosen by lambda": (KERNEL, "auto g = [&] { return k<float>; }(); g<<<1, 1>>>(q, p);"),
+    "unpacked struct": (PARAMS, "Params s{q, p, 1}; const auto& [a, b, n] = s; b[0] = a[0];"),
+    "returned braces": (
+        PARAMS + "Params make(float* a, float* b) { return {a, b, 1}; }",
+        "run(make(q, p));",
+    ),
+    "nested braces": (PARAMS + "struct O { int n; Params s; };", "O o{1, {q, p}}; run(o.s);"),
+    "structs of one name": (
+        "struct A { struct Args { float *to, *from; }; };"
+        "struct B { struct Args { int n; float *from, *to; }; };",
+        "A::Args a{p, q}; *a.to = *a.from;",
+    ),
+    "namespace alias": (
+        "namespace kernels { void g(float* v) { *v = 0; } } namespace ks = kernels;",
+        "ks::g(p);",
+    ),
+    "make_shared": (
+        "struct R { float* v; R(float* a) : v(a) {} void go() { *v = 0; } };",
+        "auto r = std::make_shared<R>(p); r->go();",
+    ),
+    "stub": ("void k(Tensor& t) { t.zero_(); } REGISTER_DISPATCH(stub, &k);", "stub(kCPU, x);"),
+    "cooperative": (KERNEL, "void* all[] = {&q, &p}; cudaLaunchCooperativeKernel(k, 1, 1, all);"),
+    "with a config": (KERNEL, "void* all[] = {&q, &p}; cudaLaunchKernelExC(&c, (void*)k, all);"),
+    "functor kernel": (FUNCTOR, "Params s{q, p}; cutlass::kernel_launch<K>(1, 1, 0, on, s);"),
+    "its pointer": (FUNCTOR, "Params s{q, p}; auto k = device_kernel<K>; k<<<1, 1>>>(s);"),
+    "cutlass alias": ("", "using A = typename G::Arguments; a = A{m, s, {q}, {{}, q, s, p, s}};"),
+    "cutlass field": ("", "a.epilogue.ptr_C = q; a.epilogue.ptr_D = p;"),
+    "cute tma": ("", TMA + "copy(t, s, t.get_slice(0).partition_D(g));"),
+    "tensor map": ("", MAP + 'asm("cp.async.bulk.tensor.2d.global.shared::cta [%0];" :: "l"(&m));'),
+    "cute tensor map": ("", MAP + "cute::SM90_TMA_STORE_2D::copy(&m, q, 0, 0);"),
+    "storage": ("", "memset(x.storage().mutable_data(), 0, 4);"),
+    "stable abi": ("", "fill_(x, 0);"),
+    "c shim": ("", "void* v; aoti_torch_get_data_ptr(x.get(), &v); memset(v, 0, 4);"),
+    "blas": ("", "at::native::cpublas::gemm(t, t, m, n, k, 1, q, k, q, k, 0, p, n);"),
+    "number on": ("void g(float* v, int n) { if (n > 0) *v = 0; }", "g(p, 1); g(q, 0);"),
+    "number changed": ("void g(float* v, int n) { n += 1; if (n > 0) *v = 0; }", "g(p, 0);"),
+    "label": (SWITCH, "g(p, 1); g(q, 0);"),
+    "fall through": (SWITCH, "g(p, 2); g(q, 7);"),
+    "specialization": (
+        "template <bool B> void g(float* v) {} template <> void g<true>(float* v) { *v = 0; }",
+        "g<true>(p); g<false>(q);",
+    ),
 }
 
 LOOKALIKES = {
@@ -160,6 +219,25 @@ LOOKALIKES = {
     "earlier kernel": (
         KERNEL + "void r(float*, float*) {}",
         "{ auto g = k<float>; g(q, buffer); } { auto g = r; g(q, p); }",
+    ),
+    "template default": (
+        "template <class T, bool On = false> void g(T* v) { if (On) *v = 0; }",
+        "g<float>(p);",
+    ),
+    "template number": (
+        "template <int N> void g(float* v) { if constexpr (N != 0) *v = 0; }",
+        "g<0>(p);",
+    ),
+    "tma load": ("", TMA + "copy(t.with(b), c.partition_S(g), t.get_slice(0).partition_D(s));"),
+    "tensor map load": (
+        "",
+        MAP + 'asm("cp.async.bulk.tensor.2d.shared::cta.global [%0], [%1];" :: "r"(s), "l"(&m));',
+    ),
+    "unknown result": ("", 'asm("st.global.f32 [%0], %1;" :: "l"(Lookup(p)), "f"(v));'),
+    "structs that disagree": (
+        "struct A { float *to, *from; }; struct B { float *from, *to; };"
+        "B make(float* a, float* b) { return {a, b}; }",
+        "*make(p, buffer).to = 0;",
     ),
     "recursion": (
         "#define A(v) A(v) + B(v)\n#define B(v) A(v)\nvoid g(float* v) { g(v + 1); }",
@@ -258,6 +336,12 @@ def test_a_template_that_another_file_instantiates_is_followed(lint):
         "g.cu": '#include "g.cuh"\ntemplate void g<1>(float* v);',
     }
     assert written(lint(files)) == ["x"]
+
+
+def test_a_class_is_not_taken_for_its_namesake_in_an_unrelated_header(lint):
+    other = "struct Other { struct Args { Args(float* v) { *v = 0; } }; };"
+    own = source("struct Own { struct Args { float* v; }; };", "Own::Args a{p};")
+    assert written(lint({"ops.cu": own, "other.h": other})) == []
 
 
 def test_a_call_through_the_dispatcher_is_followed(lint):

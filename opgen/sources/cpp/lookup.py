@@ -13,6 +13,7 @@ from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.declarations import parse_type
 from opgen.sources.cpp.syntax.expressions import expression
 from opgen.sources.cpp.syntax.outline import Class, Function
+from opgen.sources.cpp.syntax.preprocessor import Source
 from opgen.sources.cpp.syntax.tokens import Fragment
 
 # A function that picks one of many instances of a kernel is followed to the first few.
@@ -29,7 +30,9 @@ class Lookup:
         self.routine = cache(lambda function: Routine(program, function))
         self.functions = cache(self._functions)
         self.methods = cache(self._methods)
+        self.classes_named = cache(self._classes_named)
         self.class_named = cache(self._class_named)
+        self.position_of = cache(self._position_of)
         self.fields = cache(self._fields)
         self.lineage = cache(self._lineage)
         self._lambda = cache(Routine.inner)
@@ -70,8 +73,10 @@ class Lookup:
         if not scope or own[-len(scope) :] == scope:
             return True
         # The namespace may be reached through an alias, or be named by a macro.
-        is_alike = bool(own) and (own[-1] == scope[-1] or own[-1] in self.program.macros)
-        return is_alike and scope[0] not in outside.NAMESPACES
+        if not own or scope[0] in outside.NAMESPACES:
+            return False
+        is_alike = own[-1] == scope[-1] or own[-1] in self.program.macros
+        return is_alike or (scope[-1], own[-1]) in self.program.namespace_aliases
 
     def owner(self, function: Function) -> str:
         """The class that a function is a member of, if any."""
@@ -98,16 +103,44 @@ class Lookup:
         ]
         seen = [function for function in named if function.source.home in visible]
         if owner and not seen:
-            seen = self.program.nearest(named, lambda function: function.source, caller.source)
+            seen = [function for function in named if self._shares_class(function, caller)]
+            seen = self.program.nearest(seen, lambda function: function.source, caller.source)
         fitting = (f for f in seen[: _MAX_OVERLOADS * 8] if self._takes(f, arity))
         return list(map(self.routine, fitting))[: _MAX_OVERLOADS * 2]
 
-    def _class_named(self, name: str, caller: Function) -> Class | None:
+    def _shares_class(self, method: Function, caller: Function) -> bool:
+        """Whether a method is of the class that the caller knows, and not of a namesake."""
+        classes = self.classes_named(self.owner(method), caller)
+        return any(each.source.home in self.program.visible(method.source) for each in classes)
+
+    def _classes_named(self, name: str, caller: Function) -> list[Class]:
         named, visible = self.program.classes.get(name, []), self.program.visible(caller.source)
         seen = [class_ for class_ in named if class_.source.home in visible]
-        seen = seen or [c for c in named if self.program.may_meet(c.source, caller.source)]
-        seen = self.program.nearest(seen, lambda class_: class_.source, caller.source)
-        return max(seen[:_MAX_OVERLOADS], key=lambda class_: len(class_.fields), default=None)
+        # Unrelated classes each have a `Params` or an `Arguments` of their own.
+        seen = seen or [
+            class_
+            for class_ in named
+            if not class_.is_nested and self.program.may_meet(class_.source, caller.source)
+        ]
+        return self.program.nearest(seen, lambda class_: class_.source, caller.source)
+
+    def _class_named(self, name: str, caller: Function) -> Class | None:
+        named = self.classes_named(name, caller)[:_MAX_OVERLOADS]
+        return max(named, key=lambda class_: len(class_.fields), default=None)
+
+    def layouts(self, name: str, count: int, caller: Function) -> set[tuple[str, ...]]:
+        """The fields of each class of this name that a list of `count` items may initialize."""
+        named = self.classes_named(name, caller)[:_MAX_OVERLOADS]
+        if len(named) == 1:
+            return {tuple(self.fields(name, caller))}
+        return _tightest((class_.fields for class_ in named), count)
+
+    def _position_of(self, field: str, count: int, source: Source) -> int | None:
+        """Which of `count` items in braces is this field, if all classes in sight agree."""
+        seen = (c for each in self.program.visible(source) for c in self.program.classes_in[each])
+        layouts = _tightest((c.fields for c in seen if field in c.fields), count)
+        positions = {layout.index(field) for layout in layouts}
+        return positions.pop() if len(positions) == 1 else None
 
     def _lineage(self, name: str, caller: Function) -> list[str]:
         """A class and its bases."""
@@ -139,6 +172,8 @@ class Lookup:
                 return [self._lambda(caller, node, "a lambda")]
             case nodes.Name(name, scope) if not scope and (local := caller.local(name)):
                 further = caller.reaching(node) or ([local.value] if local.value else [])
+            case nodes.Name(name, _, Fragment() as functor) if name in outside.FUNCTOR_KERNELS:
+                return self.call_operators(functor, caller)
             case nodes.Name(name, scope):
                 return self.functions(name, scope, caller.function, None)
             case nodes.Unary("&" | "*" | "+", operand) | nodes.Cast(_, operand):
@@ -151,10 +186,18 @@ class Lookup:
                 further = [chosen, otherwise]
             case nodes.Call(nodes.Name(name), arguments) if name in outside.FUNCTION_WRAPPERS:
                 further = arguments[-1:]
+            case nodes.Call(nodes.Lambda() as chooser):
+                return self._returned(self._lambda(caller, chooser, "a lambda"), hops - 1)
             case nodes.Call(nodes.Name(name, scope), arguments):
                 choosers = self.functions(name, scope, caller.function, len(arguments))
                 return _first(self._returned(chooser, hops - 1) for chooser in choosers)
         return _first(self.referents(each, caller, hops - 1) for each in further[:_MAX_REFERENTS])
+
+    def call_operators(self, type_: Fragment, caller: Routine) -> list[Routine]:
+        """`operator()` of each class that a type names, as both arms of a `conditional_t` do."""
+        names = [name for each in (type_, *caller.assigned(type_.first)) for name in each.texts]
+        classes = (name for name in dict.fromkeys(names) if name in self.program.classes)
+        return _first(self.methods(name, "operator()", caller.function, 2) for name in classes)
 
     def launched(
         self, arguments: Sequence[Fragment], callables: Callable[[Fragment], Sequence[Routine]]
@@ -170,7 +213,9 @@ class Lookup:
 
     def _find_returned(self, chooser: Routine, hops: int) -> list[Routine]:
         tokens = chooser.body.tokens
-        returns = tokens.occurrences.get("return", [])[:_MAX_OVERLOADS]
+        inside = range(chooser.body.start, chooser.body.stop)
+        returns = [at for at in tokens.occurrences.get("return", ()) if at in inside]
+        del returns[_MAX_OVERLOADS:]
         values = (Fragment(tokens, at + 1, chooser.statement_end(at)) for at in returns)
         return _first(self.referents(value, chooser, hops) for value in values)
 
@@ -182,6 +227,12 @@ def _first(groups: Iterable[list[Routine]]) -> list[Routine]:
         if len(found) >= _MAX_REFERENTS:
             break
     return list(found)
+
+
+def _tightest(layouts: Iterable[list[str]], count: int) -> set[tuple[str, ...]]:
+    """Those with `count` fields, or else those with more, whose last ones are left to defaults."""
+    roomy = {tuple(fields) for fields in layouts if len(fields) >= count}
+    return {fields for fields in roomy if len(fields) == count} or roomy
 
 
 def _encloses(function: Function, caller: Function) -> bool:

@@ -16,6 +16,8 @@ NAMESPACES = frozenset(_TABLES["namespaces"].split())
 QUERIES = frozenset(_TABLES["queries"].split())
 PLAIN_WRAPPERS = frozenset(_TABLES["plain_wrappers"].split())
 FUNCTION_WRAPPERS = PLAIN_WRAPPERS.union(_TABLES["converting_wrappers"].split())
+FUNCTOR_KERNELS = frozenset(_TABLES["functor_kernels"].split())
+DESTINATION_FIELDS = frozenset(_TABLES["destination_fields"].split())
 INTEGERS = frozenset(_TABLES["integers"].split())
 SCHEMA_TYPES = {
     name: spelling for spelling, names in _TABLES["schema_types"].items() for name in names.split()
@@ -40,6 +42,12 @@ def _positions(table: str, name: str) -> list[int]:
 
 
 def written(table: str, name: str, arguments: Sequence[T]) -> list[T]:
-    """The arguments that a table of writers gives for this function."""
+    """The arguments that a table of positions gives for this function."""
     count = len(arguments)
     return [arguments[at] for at in _positions(table, name) if -count <= at < count]
+
+
+def stored(assembly: str, operands: Sequence[T]) -> list[T]:
+    """The operands of an `asm` that are the address of a store to global memory."""
+    numbers = (int(n) for pattern in _TABLES["stores"] for n in re.findall(pattern, assembly))
+    return [operands[number] for number in numbers if number < len(operands)]

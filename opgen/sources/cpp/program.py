@@ -23,6 +23,9 @@ T = TypeVar("T")
 # one for each character of source.
 MAX_EXPANSION = 30_000
 _MAX_TOTAL_EXPANSION = 1_000_000
+_NAMESPACE_ALIAS = re.compile(r"namespace\s++(\w++)\s*+=\s*+(?:\w*+::)*+(\w+)")
+# Aten's way to give a function one kernel for each device or instruction set.
+_STUB = re.compile(r"\w*REGISTER_\w*DISPATCH\w*\s*+\(\s*+(\w++)\s*+,\s*+&?(?:\w*+::)*+(\w+)")
 
 
 class Program:
@@ -32,7 +35,9 @@ class Program:
         self.sources: list[Source] = []
         self.functions: dict[str, list[Function]] = defaultdict(list)
         self.classes: dict[str, list[Class]] = defaultdict(list)
+        self.classes_in: dict[Source, list[Class]] = defaultdict(list)
         self.macros: dict[str, list[Macro]] = defaultdict(list)
+        self.stubs: dict[str, list[Function]] = defaultdict(list)
         self._by_name: dict[str, list[Source]] = defaultdict(list)
         # Cached for each program, so that nothing outlives it.
         self.visible = cache(self._visible)
@@ -59,9 +64,13 @@ class Program:
             self.functions[function.name].append(function)
         for class_ in found.classes:
             self.classes[class_.name].append(class_)
+        self.classes_in[source.home] += found.classes
         for start, end, scope in found.macro_uses if not source.expanded_in else ():
             name = source.code[start : source.code.index("(", start)].strip()
-            if self._defines(name, 3):
+            if stub := "DISPATCH" in name and _STUB.match(source.code, start, end):
+                named = self.functions.get(stub[2], ())
+                self.stubs[stub[1]] += (each for each in named if each.source is source)
+            elif self._defines(name, 3):
                 texts = self.tokens(source, start, end).texts
                 code = (f'"{" " * (len(t) - 2)}"' if t[1:] and t[0] in "\"'" else t for t in texts)
                 made = Source(source.file, source.base + start, " ".join(texts), " ".join(code))
@@ -105,6 +114,11 @@ class Program:
         shared = [shared_length(here, source_of(item).file.path.parts) for item in items]
         most = max(shared)
         return [item for item, count in zip(items, shared, strict=True) if count == most]
+
+    @cached_property
+    def namespace_aliases(self) -> set[tuple[str, str]]:
+        """Each alias with the last part of the name that it stands for."""
+        return {pair for source in self.sources for pair in _NAMESPACE_ALIAS.findall(source.code)}
 
     def functions_named(self, name: str) -> list[Function]:
         """A name from a Jinja template matches any text in place of its expressions."""

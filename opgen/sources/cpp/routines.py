@@ -18,6 +18,8 @@ from opgen.sources.cpp.syntax.tokens import Fragment, is_name
 _MAX_DEFINITIONS = 8
 _MAX_USES = 64
 _MAX_TYPE_TOKENS = 200
+_COMPARISONS = frozenset({"==", "!=", "<", "<=", ">", ">="})
+_CHANGES = frozenset({"=", "++", "--", *(f"{sign}=" for sign in (*"+-*/%&|^", "<<", ">>"))})
 
 
 class Routine:
@@ -141,6 +143,34 @@ class Routine:
             for at in self.body.tokens.occurrences.get(name, ())
         )
 
+    def compares(self, name: str) -> bool:
+        """Whether the body branches on the integer alone, or on how it stands to a literal."""
+        texts = self.body.tokens.texts
+        return any(
+            (texts[at + 1] in _COMPARISONS and texts[at + 2].isdigit())
+            or (texts[at - 2] in ("if", "constexpr", "switch") and texts[at + 1] == ")")
+            for at in self.body.tokens.occurrences.get(name, ())
+        )
+
+    def changes(self, name: str) -> bool:
+        """Whether the body may give the variable another value, or has a second of its name."""
+        texts = self.body.tokens.texts
+        return any(
+            texts[at + 1] in _CHANGES or texts[at - 1] in ("++", "--", "&", "int", "bool", "auto")
+            for at in self.body.tokens.occurrences.get(name, ())
+            if texts[at - 1] not in (".", "->")
+        )
+
+    @cached_property
+    def specialization(self) -> list[Fragment]:
+        """The template arguments after its name, as in `template <> void f<true>(...)`."""
+        head = self.head
+        if self.outer or head.last != ">" or self.name not in head.tokens.occurrences:
+            return []
+        return Fragment(
+            head.tokens, head.tokens.occurrences[self.name][-1] + 2, head.stop - 1
+        ).split()
+
     def calls(self, name: str) -> bool:
         return name in self.body.tokens.called
 
@@ -157,12 +187,10 @@ class Routine:
         tokens = self.body.tokens
         for at in tokens.occurrences.get(name, [])[:_MAX_DEFINITIONS]:
             if is_name(before := tokens.texts[at - 1]) or before in (">", "*", "&", "&&"):
-                start, lowest = at, max(0, at - _MAX_TYPE_TOKENS)
-                while start > lowest and tokens.texts[start - 1] not in (";", "{", "}", "(", ")"):
-                    start -= 1
+                start = _type_start(tokens.texts, at)
                 declared = parse_declaration(Fragment(tokens, start, self.statement_end(at)))
                 first = declared.variables[0] if declared and declared.variables else None
-                if first and first.name == name and tokens.texts[start] != "extern":
+                if first and first.name == name and tokens.texts[start] not in ("extern", "using"):
                     return first
         return None
 
@@ -204,3 +232,15 @@ class Routine:
         while tokens.texts[at] not in (";", ")", "]", "}", ""):
             at = tokens.ends.get(at, at) + 1
         return at
+
+
+def _type_start(texts: list[str], name: int) -> int:
+    """Where the type before a declared name begins. It may have brackets within `<>`."""
+    start, depth = name, 0
+    while start > max(0, name - _MAX_TYPE_TOKENS):
+        text = texts[start - 1]
+        depth += (text == ">") - (text == "<")
+        if text in (";", "{", "}") or (text in ("(", ")") and depth <= 0):
+            break
+        start -= 1
+    return start

@@ -20,6 +20,7 @@ from opgen.sources.cpp.flow.values import (
 )
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.declarations import parse_type
 from opgen.sources.cpp.syntax.expressions import expression
 
 if TYPE_CHECKING:
@@ -62,6 +63,12 @@ def _named(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
     if found := lookup.functions(name, scope, function, site.arity):
         is_sibling = not scope and lookup.owner(found[0].function)
         return _enter(frame, found, site._replace(this=frame.this()) if is_sibling else site)
+    if stubs := lookup.program.stubs.get(name):  # The first argument is the device.
+        site = Site(site.arguments[1:], site.values[1:], site.place)
+        return apply(frame, [lookup.routine(stub) for stub in stubs], site)
+    if name in ("make_unique", "make_shared") and callee.arguments:
+        owner = frame.class_named(parse_type(callee.arguments).name)
+        return constructed(frame, owner, site) if owner else None
     if name == "apply" and scope and count:  # An autograd function: `forward` takes a context too.
         site = Site([site.arguments[0], *site.arguments], [None, *site.values], site.place)
         return apply(frame, lookup.functions("forward", scope, function, count + 1), site)
@@ -70,7 +77,7 @@ def _named(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
         library.hand_over(frame, struct, site.values, site.place)
     if not is_outside and (owner := frame.class_named(name)):
         return constructed(frame, owner, site)
-    if scope and not is_outside and scope[-1] not in lookup.program.classes:
+    if scope and not is_outside and not frame.class_named(scope[-1]):
         library.write_as_method(frame, name, site.values, site.place)
         _of_any_class(frame, name, site)
     return _outside(frame, callee, site)
@@ -84,6 +91,10 @@ def _enter(frame: Frame, overloads: list[Routine], site: Site) -> Value | None:
 
 
 def _outside(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
+    if callee.name in outside.FUNCTOR_KERNELS and callee.arguments:
+        site = Site((), [join(site.values), None], site.place)
+        return apply(frame, frame.lookup.call_operators(callee.arguments, frame.routine), site)
+    library.keep_address(frame, callee.name, site)
     result = library.function(frame, callee, site.values, site.place)
     if result or _launch(frame, site):
         return result
@@ -102,9 +113,10 @@ def _call_functors(frame: Frame, site: Site) -> None:
 
 def _indirect(frame: Frame, callee: nodes.Expression, site: Site) -> Value | None:
     """A call of a lambda, a pointer to a function, or a functor without the argument."""
-    return apply(
-        frame, [each for each in frame.callables(callee) if each.takes(len(site.values))], site
-    )
+    found, count = frame.callables(callee), len(site.values)
+    # CUTLASS's `device_kernel` adds shared memory to the arguments of the functor that it calls.
+    functors = [each for each in found if each.name == "operator()" and count == 1]
+    return apply(frame, [each for each in found if each.takes(count)] or functors, site)
 
 
 def _holder(frame: Frame, callee: nodes.Expression, this: Value, site: Site) -> Value | None:
@@ -155,12 +167,21 @@ def _launch(frame: Frame, site: Site) -> bool:
     """Follow a call that is given a kernel and its arguments, and say whether it was one."""
     if not any(site.values[1:]) or site.values[0]:
         return False
-    packed = site.values[3] if len(site.values) == 6 and not any(site.values[4:]) else None
-    if packed and any(packed.items()):  # `cudaLaunchKernel` takes the arguments' addresses.
-        values = [item and (item.get(ITEMS) or item) for item in packed.items()]
-        _indirect(frame, site.arguments[0], Site((), values, site.place))
+    if _launch_packed(frame, site):
         return True
     launched = frame.lookup.launched(site.arguments, frame.callables)
     for kernel, start in launched:
         apply(frame, [kernel], Site(site.arguments[start:], site.values[start:], site.place))
     return bool(launched)
+
+
+def _launch_packed(frame: Frame, site: Site) -> bool:
+    """`cudaLaunchKernel` and its like take an array of the addresses of the arguments."""
+    kernel, at = (1, 2) if len(site.values) == 3 else (0, 3)
+    packed = site.values[at] if at < len(site.values) <= 6 else None
+    if not (packed and packed.is_numbered) or packed.type:
+        return False
+    kernels = [each for each in frame.callables(site.arguments[kernel]) if each.takes(packed.rank)]
+    values = [item and (item.get(ITEMS) or item) for item in packed.items()]
+    apply(frame, kernels, Site((), values, site.place))
+    return bool(kernels)

@@ -1,17 +1,31 @@
 """Decides the conditions that a caller's literal arguments settle, so dead writes are left out."""
 
-from collections.abc import Mapping
+import operator
+import re
+from collections.abc import Callable, Mapping
 
 from opgen.sources.cpp import outside
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.expressions import expression
 
-# A truth value, which for a pointer or an optional says whether it is set, or `Enum::item`.
-Constant = bool | tuple[str, str]
+# An integer, `Enum::item`, or a truth value, which for a pointer or an optional says if it is set.
+Constant = bool | int | tuple[str, str]
 
 _LITERALS = {"true": True, "false": False, "nullptr": False, "NULL": False, "nullopt": False}
+_INTEGER = re.compile(r"(0|[1-9]\d{0,18})[uUlL]*")
+_ORDERS: dict[str, Callable[[int, int], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 _MAX_DEPTH = 6
+
+
+def truth(value: Constant | None) -> bool | None:
+    """What a condition makes of a constant."""
+    return bool(value) if isinstance(value, int) else None
 
 
 def constant(
@@ -25,6 +39,8 @@ def constant(
         return constant(inner, routine, known, depth + 1)
 
     match expression(node):
+        case nodes.Literal(text) if digits := _INTEGER.fullmatch(text):
+            return int(digits[1])
         case nodes.Name(name) if name in _LITERALS:
             return _LITERALS[name]
         case nodes.Name(name, ()) if name in known:
@@ -42,24 +58,29 @@ def constant(
         case nodes.Call(nodes.Member(_, nodes.Name(name))):
             return (outside.is_a("methods", "pointer", name) and name != "data") or None
         case nodes.Unary("!", operand):
-            return not value if isinstance(value := of(operand), bool) else None
-        case nodes.Binary("&&" | "||" as operator, left, right):
-            deciding, sides = operator == "||", (of(left), of(right))
+            return None if (holds := truth(of(operand))) is None else not holds
+        case nodes.Binary("&&" | "||" as symbol, left, right):
+            deciding, sides = symbol == "||", (truth(of(left)), truth(of(right)))
             if deciding in sides:
                 return deciding
             return not deciding if sides == (not deciding, not deciding) else None
-        case nodes.Binary("==" | "!=" as operator, left, right) if known:
-            equal = _equal(of(left), of(right))
-            return None if equal is None else equal == (operator == "==")
+        case nodes.Binary("==" | "!=" as symbol, left, right) if known:
+            same = equal(of(left), of(right))
+            return None if same is None else same == (symbol == "==")
+        case nodes.Binary(symbol, left, right) if known and symbol in _ORDERS:
+            if type(one := of(left)) is int and type(other := of(right)) is int:
+                return _ORDERS[symbol](one, other)
         case nodes.Conditional(condition, chosen, otherwise):
-            if isinstance(value := of(condition), bool):
-                return of(chosen if value else otherwise)
+            if (holds := truth(of(condition))) is not None:
+                return of(chosen if holds else otherwise)
     return None
 
 
-def _equal(left: Constant | None, right: Constant | None) -> bool | None:
+def equal(left: Constant | None, right: Constant | None) -> bool | None:
     if isinstance(left, tuple) and isinstance(right, tuple):
         return left == right if left[0] == right[0] else None
-    if isinstance(left, bool) and isinstance(right, bool) and not (left and right):
+    if type(left) is int and type(right) is int:
+        return left == right
+    if isinstance(left, int) and isinstance(right, int) and not (left and right):
         return left == right  # Two pointers that are set may still differ.
     return None

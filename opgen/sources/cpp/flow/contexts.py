@@ -8,7 +8,8 @@ from opgen.sources.cpp.flow.constants import Constant, constant
 from opgen.sources.cpp.flow.passing import Site
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
-from opgen.sources.cpp.syntax.declarations import parse_type
+from opgen.sources.cpp.syntax.declarations import ARITHMETIC, parse_type
+from opgen.sources.cpp.syntax.tokens import Fragment
 
 if TYPE_CHECKING:
     from opgen.sources.cpp.flow.frame import Frame
@@ -29,7 +30,11 @@ def context_of(routine: Routine, site: Site, caller: Frame) -> Context:
     template = site.template.split() if site.template else []
     types = list(zip(routine.template_parameters, template, strict=False)) if template else []
     given = [*zip(routine.parameters, site.arguments, strict=False), *types]
-    callbacks = [(p.name, tuple(caller.callables(a))) for p, a in given if routine.calls(p.name)]
+    callbacks = [
+        (parameter.name, tuple(caller.callables(argument)))
+        for parameter, argument in given
+        if routine.calls(parameter.name) or _is_handed_on(parameter, argument, caller)
+    ]
     classes = [(p.name, caller.class_named(parse_type(a).name)) for p, a in types]
     context = Context(
         None,
@@ -43,9 +48,13 @@ def context_of(routine: Routine, site: Site, caller: Frame) -> Context:
         for parameter, argument in given
         if _may_decide(routine, parameter)
     ]
+    defaulted = [
+        *(routine.parameters[len(site.values) :] if site.arguments else ()),
+        *(routine.template_parameters[len(template) :] if template else ()),
+    ]
     constants += [
         (parameter.name, constant(parameter.value, routine, {}))
-        for parameter in (routine.parameters[len(site.values) :] if site.arguments else ())
+        for parameter in defaulted
         if parameter.value and _may_decide(routine, parameter)
     ]
     return context._replace(
@@ -53,9 +62,17 @@ def context_of(routine: Routine, site: Site, caller: Frame) -> Context:
     )
 
 
+def _is_handed_on(parameter: nodes.Variable, argument: Fragment, caller: Frame) -> bool:
+    """Whether the argument may be a function, which a further callee then calls."""
+    is_function = argument.first == "[" or argument.first in caller.callbacks
+    return is_function or parameter.type.name in ("auto", "function")
+
+
 def _may_decide(routine: Routine, parameter: nodes.Variable) -> bool:
     """Whether a constant that the parameter is given could settle a condition."""
     type_, name = parameter.type, parameter.name
+    if type_.name in ARITHMETIC - {"bool", "float", "double"} and not type_.is_pointer:
+        return routine.compares(name) and not routine.changes(name)
     may_be_enum = type_.name[:1].isupper() and "Tensor" not in type_.name
     is_flag = type_.name in ("bool", "optional") or may_be_enum
-    return (routine.tests(name) if type_.is_pointer else is_flag) and not routine.assigned(name)
+    return (routine.tests(name) if type_.is_pointer else is_flag) and not routine.changes(name)

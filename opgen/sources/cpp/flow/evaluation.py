@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from opgen.sources.cpp import outside
 from opgen.sources.cpp.flow.calls import operators
-from opgen.sources.cpp.flow.constants import constant
-from opgen.sources.cpp.flow.library import hand_over
+from opgen.sources.cpp.flow.constants import constant, truth
+from opgen.sources.cpp.flow.library import hand_over, set_field
 from opgen.sources.cpp.flow.objects import braced
 from opgen.sources.cpp.flow.passing import Site, apply, as_struct
 from opgen.sources.cpp.flow.values import (
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 def evaluate(frame: Frame, node: nodes.Expression) -> Value | None:
     match node:
         case nodes.Member(owner, name, is_arrow):
-            return _member(frame.value(owner), name.name, is_arrow)
+            return _member(frame, frame.value(owner), name.name, is_arrow)
         case nodes.Index(owner, index):
             frame.value(index)
             container = frame.value(owner)
@@ -48,7 +48,7 @@ def evaluate(frame: Frame, node: nodes.Expression) -> Value | None:
             return _arithmetic(operator, frame.value(left), frame.value(right))
         case nodes.Conditional(condition, chosen, otherwise):
             frame.value(condition)
-            holds = constant(condition, frame.routine, frame.constants)
+            holds = truth(constant(condition, frame.routine, frame.constants))
             arms = [
                 arm for arm, unless in ((chosen, False), (otherwise, True)) if holds is not unless
             ]
@@ -105,6 +105,8 @@ def _assign(frame: Frame, node: nodes.Assignment) -> Value | None:
         case nodes.Name(name), nodes.Braces() if value and (local := frame.routine.local(name)):
             hand_over(frame, local.type, value.items(), node.place)
             value = as_struct(frame, value, frame.class_named(local.type.name))
+        case nodes.Member(_, field), _:
+            set_field(frame, field.name, value, node.place)
     if value or target:
         store(
             frame,
@@ -151,17 +153,25 @@ def _is_temporary(target: nodes.Expression, frame: Frame) -> bool:
     return False
 
 
-def _member(owner: Value | None, name: str, is_arrow: bool) -> Value | None:
+def _member(frame: Frame, owner: Value | None, name: str, is_arrow: bool) -> Value | None:
     if owner is None:
         return None
     if owner.kind is Kind.RECORD:
-        name = {"first": "0", "second": "1"}.get(name, name) if not owner.get(name) else name
         pointee = owner.get(ITEMS)
-        return owner.get(name) or (pointee and pointee.get(name))
+        return _field(frame, owner, name) or (pointee and _field(frame, pointee, name))
     if owner.kind is Kind.POINTER and not is_arrow:
         return owner.becomes(Kind.POINTER) if name == "data" else None
     is_in_memory = owner.kind is (Kind.POINTER if is_arrow else Kind.ELEMENT)
     return owner.becomes(Kind.ELEMENT) if is_in_memory else None
+
+
+def _field(frame: Frame, owner: Value, name: str) -> Value | None:
+    if (found := owner.get(name)) or not owner.is_numbered:
+        return found
+    if name in ("first", "second"):
+        return owner.get("0" if name == "first" else "1")
+    # The braces were of a struct whose name was not in sight, as in `return {a, b}`.
+    return owner.get(str(frame.lookup.position_of(name, owner.rank, frame.routine.function.source)))
 
 
 def _arithmetic(operator: str, left: Value | None, right: Value | None) -> Value | None:

@@ -5,12 +5,12 @@ A statement that names no variable which holds the argument is skipped without b
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from opgen.sources.cpp import outside
 from opgen.sources.cpp.flow.calls import call
-from opgen.sources.cpp.flow.constants import Constant, constant
+from opgen.sources.cpp.flow.constants import Constant, constant, equal, truth
 from opgen.sources.cpp.flow.contexts import Context
 from opgen.sources.cpp.flow.evaluation import evaluate, indexed, store
 from opgen.sources.cpp.flow.objects import initialized
@@ -19,6 +19,7 @@ from opgen.sources.cpp.flow.values import (
     Value,
     Written,
     converted,
+    described,
     join,
     record,
 )
@@ -35,8 +36,6 @@ Variables = dict[str, Value]
 
 _MAX_VARIABLES = 256  # That hold the argument at one time. Each branch copies them.
 _LEAVING = frozenset({"return", "throw", "continue", "break"})
-# A PTX instruction that writes global memory, with the number of its address operand.
-_PTX_STORE = re.compile(r"\b(?:st|red|atom)\.(?![\w.:]*shared)[^\[;]{0,200}\[\s*%(\d{1,3})")
 
 
 class Frame:
@@ -94,14 +93,14 @@ class Frame:
                     self._bind(variable, converted(item, variable.type))
                 self._maybe(body)
                 self._leave(outer)
-            case nodes.Switch(_, statements):
-                for each in statements:
+            case nodes.Switch():
+                for each in self._selected(node):
                     self._maybe(each)
             case nodes.Return(returned):
                 self.results.append(self.value(returned))
             case nodes.Assembly(text, operands, place):
-                for number in map(int, _PTX_STORE.findall(text)):
-                    self.write(map(self.value, operands[number : number + 1]), place, Kind.POINTER)
+                addresses = map(self.value, outside.stored(text, operands))
+                self.write(map(described, addresses), place, Kind.POINTER)
             case nodes.Case():
                 pass
             case _:
@@ -127,10 +126,10 @@ class Frame:
     def _branch(self, arms: Sequence[tuple[Fragment | None, Fragment]]) -> bool:
         outer, ends, leaves = self._enter(), list[Variables](), False
         for head, body in arms:
-            holds: Constant | None = True
+            holds: bool | None = True
             for clause in head.split(";") if head else ():
                 self.run(clause)
-                holds = constant(clause, self.routine, self.constants)
+                holds = truth(constant(clause, self.routine, self.constants))
             if holds is not False:
                 before = dict(self.variables)
                 is_certain = holds is True and not ends
@@ -145,6 +144,23 @@ class Frame:
         self._leave(outer)
         return leaves
 
+    def _selected(self, node: nodes.Switch) -> Sequence[Fragment]:
+        """The statements of a `switch` that may run: all, unless a constant picks its label."""
+        statements = node.statements
+        if (chosen := constant(node.subject, self.routine, self.constants)) is None:
+            return statements
+        matches = {
+            at: equal(chosen, constant(label.value, self.routine, self.constants))
+            for at, each in enumerate(statements)
+            if each.first == "case" and isinstance(label := statement(each), nodes.Case)
+        }
+        starts = [at for at, is_equal in matches.items() if is_equal]
+        if not starts and None in matches.values():
+            return statements
+        starts += (at for at, each in enumerate(statements) if each.first == "default")
+        rest = statements[starts[0] :] if starts else []
+        return rest[: next((at + 1 for at, each in enumerate(rest) if _leaves(each)), None)]
+
     def _declare(self, node: nodes.Declaration) -> None:
         for position, variable in enumerate(node.variables):
             if variable.value is None:
@@ -153,9 +169,16 @@ class Frame:
                 value = initialized(self, variable.type, variable.value.split(), variable.place)
             else:
                 value = self.value(variable.value)
-            if node.unpacks:
-                value = value and value.item(str(position))
+            if node.unpacks and value and variable.value:
+                value = self._unpacked(value, variable.value, position)
             self._bind(variable, converted(value, variable.type))
+
+    def _unpacked(self, value: Value, whole: Fragment, position: int) -> Value | None:
+        """One name of a structured binding, from a tuple or a struct."""
+        if value.is_numbered or not (owner := value.type or self.class_of(whole)):
+            return value.item(str(position))
+        fields = self.lookup.fields(owner, self.routine.function)
+        return value.get(fields[position]) if position < len(fields) else None
 
     def _bind(self, variable: nodes.Variable, value: Value | None) -> None:
         name = variable.name

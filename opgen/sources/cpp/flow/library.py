@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from opgen.sources.cpp.flow.passing import Site
 from opgen.sources.cpp.flow.values import (
+    DESCRIBED,
     ITEMS,
     Kind,
     Value,
     accessor_rank,
+    described,
     join,
     numbered,
     record,
     with_field,
 )
-from opgen.sources.cpp.outside import NAMESPACES, is_a, written
+from opgen.sources.cpp.outside import DESTINATION_FIELDS, NAMESPACES, is_a, written
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.declarations import parse_type
 
@@ -30,27 +33,43 @@ def function(frame: Frame, callee: nodes.Name, values: Values, place: int) -> Va
     is_known = not NAMESPACES.isdisjoint(callee.scope[:1])
     if is_known or not callee.scope:  # Another library may mean something else by `copy`.
         frame.write(written("pointer_writers", name, values), place, Kind.POINTER)
-        qualified = "::".join([*callee.scope[-1:], name]) if is_known else ""
-        frame.write(written("pointer_writers", qualified, values), place, Kind.POINTER)
         frame.write(written("element_writers", name, values), place, Kind.ELEMENT)
+    qualified = "::".join([*callee.scope[-1:], name])
     if is_known:
+        frame.write(written("pointer_writers", qualified, values), place, Kind.POINTER)
+    descriptors = written("descriptor_writers", qualified, values)
+    frame.write(map(described, descriptors), place, Kind.POINTER)
+    if is_known or (not callee.scope and is_a("functions", "unqualified", name)):
         _write_tensors(frame, name, written("tensor_writers", name, values), place)
     if is_a("functions", "tuple", name):
         is_copy = len(values) == 1 and first and first.kind is Kind.RECORD
         return first if is_copy else numbered(values)
+    if memory := join(written("descriptors", name, values)):
+        return record({DESCRIBED: memory})
+    if name == "tma_partition":
+        return numbered([values[-1], None]) if values else None
     if first is None:
         return None
     if name == "from_blob" and first.kind is Kind.POINTER:
         return first.becomes(Kind.VIEW)
     if name == "get" and callee.arguments:
         return first.item(callee.arguments.first if callee.arguments.first.isdigit() else "")
-    if is_a("functions", "same", name):
+    if is_a("functions", "same", name) and not (first.is_tensor and is_a("methods", "view", name)):
         return first
     if first.is_tensor and is_a("functions", "pointer", name):
         return first.becomes(Kind.POINTER)
     if first.kind is Kind.POINTER and "Accessor" in name:
         return first.becomes(Kind.POINTER, accessor_rank(callee.arguments))
     return _of_tensor(first, callee) if first.is_tensor and callee.scope else None
+
+
+def keep_address(frame: Frame, name: str, site: Site) -> None:
+    """Some functions fill a variable: with a tensor's address, or a descriptor for a pointer."""
+    match written("keepers", name, list(zip(site.arguments, site.values, strict=True))):
+        case [(target, _), (_, Value(Kind.TENSOR | Kind.VIEW | Kind.POINTER) as kept)]:
+            pointer = kept.becomes(Kind.POINTER).noting(site.place, f"`{name}` keeps its address")
+            held = pointer if kept.is_tensor else record({DESCRIBED: pointer})
+            frame.store(target, record({ITEMS: held}))
 
 
 def hand_over(frame: Frame, type_: nodes.Type, values: Values, place: int) -> None:
@@ -64,6 +83,12 @@ def hand_over(frame: Frame, type_: nodes.Type, values: Values, place: int) -> No
         destinations += written("destinations", f"::EpilogueArguments/{len(items)}", items)
     for destination in filter(None, destinations):
         frame.write(destination.leaves(), place, Kind.POINTER)
+
+
+def set_field(frame: Frame, name: str, value: Value | None, place: int) -> None:
+    """A pointer that is put in CUTLASS's field for the destination counts as written there."""
+    if value and name in DESTINATION_FIELDS:
+        frame.write(value.leaves(), place, Kind.POINTER)
 
 
 def write_as_method(frame: Frame, name: str, values: Values, place: int) -> None:
@@ -95,6 +120,8 @@ def method(
             return this
         return _of_tensor(this, callee.name)
     if this.kind is Kind.RECORD:
+        if name == "get_tma_tensor":
+            return this.get(DESCRIBED)
         if is_a("methods", "item", name):
             return this.item() or this
         return this if is_a("methods", "whole", name) else None

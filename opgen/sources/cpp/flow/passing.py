@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from opgen.sources.cpp.flow.constants import constant, equal
 from opgen.sources.cpp.flow.values import Kind, Value, Written, converted, join, numbered, record
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
@@ -45,6 +46,7 @@ def apply(frame: Frame, overloads: Sequence[Routine], site: Site) -> Value | Non
     """Use the summary of each function that may be the one called."""
     if len(overloads) > 1:
         overloads = [routine for routine in overloads if _fits(routine, site)] or overloads
+        overloads = [each for each in overloads if not _is_other_instance(frame, each, site)]
     results = []
     for routine in overloads:
         inputs = _inputs(frame, routine, site)
@@ -74,13 +76,25 @@ def _fits(routine: Routine, site: Site) -> bool:
     return True
 
 
+def _is_other_instance(frame: Frame, routine: Routine, site: Site) -> bool:
+    """Whether it is a specialization for other constants than the call's."""
+    if not (site.template and routine.specialization):
+        return False
+    return any(
+        equal(constant(own, routine, {}), constant(given, frame.routine, frame.constants)) is False
+        for own, given in zip(routine.specialization, site.template.split(), strict=False)
+    )
+
+
 def _inputs(frame: Frame, routine: Routine, site: Site) -> list[Value | None]:
     """The value of each parameter, and last that of `this`."""
     inputs: list[Value | None] = [None] * (len(routine.parameters) + 1)
     for at, (parameter, value) in enumerate(zip(routine.parameters, site.values, strict=False)):
         if parameter.is_pack:
             value = numbered(site.values[at:])
-        if value := converted(as_struct(frame, value, parameter.type.name), parameter.type):
+        else:
+            value = as_struct(frame, value, parameter.type.name)
+        if value := converted(value, parameter.type):
             place = site.arguments[at].place if at < len(site.arguments) else site.place
             passed = f"it is passed to {routine.shown} as `{parameter.name}`"
             inputs[at] = value.noting(place, passed)
@@ -92,8 +106,9 @@ def _inputs(frame: Frame, routine: Routine, site: Site) -> list[Value | None]:
 
 def as_struct(frame: Frame, value: Value | None, name: str) -> Value | None:
     """A list in braces, once it is given to one of the project's structs."""
-    is_list = value and value.fields and not value.type and value.fields[0][0].isdigit()
-    if not (value and is_list and name in frame.lookup.program.classes):
+    if not (value and value.is_numbered and name in frame.lookup.program.classes) or value.type:
         return value
-    fields = frame.lookup.fields(name, frame.routine.function)
-    return record(dict(zip(fields, value.items(), strict=False)), name) or value
+    layouts = frame.lookup.layouts(name, value.rank, frame.routine.function)
+    if len(layouts) != 1:  # The field that is asked for may yet tell which class it is.
+        return value
+    return record(dict(zip(layouts.pop(), value.items(), strict=False)), name) or value

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from opgen.sources.cpp.bindings import Bindings
 from opgen.sources.cpp.flow.contexts import Context, context_of
 from opgen.sources.cpp.flow.frame import Frame
+from opgen.sources.cpp.flow.library import set_field
 from opgen.sources.cpp.flow.objects import initialized
 from opgen.sources.cpp.flow.passing import Site
 from opgen.sources.cpp.flow.values import METHOD, Kind, Trail, Value, Written, converted, join
@@ -112,4 +113,5 @@ def _initialize_members(frame: Frame) -> None:
                 members |= {key: made.get(key) for key, _ in made.fields} if made else {}
             case nodes.Call(nodes.Name(name), given, place):
                 members[name] = initialized(frame, nodes.Type("auto"), given, place)
+                set_field(frame, name, members[name], place)
     frame.variables |= {n: v for n, v in members.items() if v and v.kind is not Kind.ELEMENT}

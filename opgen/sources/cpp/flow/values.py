@@ -13,6 +13,7 @@ from opgen.sources.cpp.syntax.tokens import Fragment
 
 ITEMS = "[]"  # The field of a record that stands for any of its items.
 RESULT = "()"  # The field of a closure that stands for what it returns.
+DESCRIBED = "the tensor"  # The field of a TMA descriptor for the memory that it describes.
 METHOD = "a method"  # The type of the value that makes a call of a sibling method worth a look.
 _MAX_SIZE = 1024
 _MAX_STEPS = 40
@@ -65,6 +66,11 @@ class Value:
     @property
     def is_tensor(self) -> bool:
         return self.kind in (Kind.TENSOR, Kind.VIEW)
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether it is a tuple, or a list in braces whose items have no names yet."""
+        return bool(self.fields) and self.fields[0][0].isdigit()
 
     def becomes(self, kind: Kind, rank: int = 1) -> Value:
         return Value(kind, self.trail, rank)
@@ -141,6 +147,12 @@ def join(values: Iterable[Value | None]) -> Value | None:
             for key, _ in value.fields:
                 result = with_field(result, key, join([result.get(key), value.get(key)])) or result
     return result
+
+
+def described(address: Value | None) -> Value | None:
+    """The memory at an address, or that which the TMA descriptor at that address describes."""
+    holder = address and (address.get(ITEMS) or address)
+    return (holder and holder.get(DESCRIBED)) or address
 
 
 def converted(value: Value | None, type_: Type) -> Value | None:

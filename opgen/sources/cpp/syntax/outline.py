@@ -39,6 +39,7 @@ class Class:
     name: str
     source: Source
     bases: str = ""
+    is_nested: bool = False
     skeleton: list[str] = field(default_factory=list)
 
     @cached_property
@@ -110,7 +111,7 @@ def outline(source: Source, outer: tuple[str, ...] = ()) -> Outline:
         elif ("namespace" in head or "extern" in head) and (found := _NAMESPACE.search(head)):
             scopes.append(((*scope, *(() if found[1] is None else found[1].split("::"))), None))
         elif _has_class_word(head) and (found := _CLASS.search(head, _after_templates(head))):
-            result.classes.append(Class(found[1], source, found[2] or ""))
+            result.classes.append(Class(found[1], source, found[2] or "", owner is not None))
             scopes.append(((*scope, found[1] or "struct"), result.classes[-1]))
             declarations_end = head_start + found.start()
         else:

@@ -10,7 +10,7 @@ from opgen.sources.cpp import lexer
 from opgen.sources.text import SourceFile
 
 _MAX_NESTING = 32
-_HEADER_SUFFIXES = frozenset({".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl"})
+_HEADER_SUFFIXES = frozenset({".h", ".hh", ".hpp", ".hxx", ".cuh", ".muh", ".inc", ".inl", ".ipp"})
 
 # Each choice begins with a plain character, which lets the search skip what lies between.
 _HIDDEN = re.compile(

@@ -26,6 +26,7 @@ _OPENER_OF = {")": "(", "]": "[", "}": "{"}
 _AFTER_TEMPLATE = frozenset({"(", "::", "{", "<<<", ",", ")", ";", ":", "}", "...", ""})
 _NOT_IN_TEMPLATE = frozenset({";", "=", "+=", "-=", "<<<"})
 _SELDOM_IN_TEMPLATE = frozenset({"&&", "||", "?"})
+_PARAMETER_KINDS = frozenset({"typename", "class", "auto", "bool", "int", "size_t"})
 _MAX_TEMPLATE_TOKENS = 400
 _MAX_SCANNED = 200  # Up to this length, a scan costs less than keeping a set of words.
 
@@ -69,15 +70,21 @@ class Tokens:
     def inside(self, opening: int) -> Fragment:
         return Fragment(self, opening + 1, self.ends[opening])
 
+    def may_open_template(self, at: int) -> bool:
+        """Whether the `<` follows a name, or a lambda's captures as in `[&]<typename T>`."""
+        before = self.texts[at - 1]
+        return is_name(before) or (before == "]" and self.texts[at + 1] in _PARAMETER_KINDS)
+
     def template_end(self, opening: int, stop: int, *, is_type: bool = False) -> int | None:
         """The `>` that closes the `<` at `opening`, unless that looks like a comparison."""
         texts, depth, at, is_doubtful = self.texts, 0, opening, False
         for _ in range(_MAX_TEMPLATE_TOKENS):
             text = texts[at]
-            if at >= stop or text in _NOT_IN_TEMPLATE:
+            is_default = text == "=" and texts[opening - 1] in ("template", "]")
+            if at >= stop or (text in _NOT_IN_TEMPLATE and not is_default):
                 break
             is_doubtful |= text in _SELDOM_IN_TEMPLATE
-            depth += (text == "<" and is_name(texts[at - 1])) - (text == ">")
+            depth += (text == "<" and self.may_open_template(at)) - (text == ">")
             if not depth:
                 following = texts[at + 1] if at + 1 < stop else ""
                 likely = ("::", "<<<", "") if is_doubtful else _AFTER_TEMPLATE
@@ -165,7 +172,7 @@ class Fragment:
         texts, ends = tokens.texts, tokens.ends
         while at < self.stop:
             yield at
-            if texts[at] == "<" and is_name(texts[at - 1]):
+            if texts[at] == "<" and tokens.may_open_template(at):
                 at = tokens.template_end(at, self.stop, is_type=is_type) or at
             at = ends.get(at, at) + 1
 

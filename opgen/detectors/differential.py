@@ -17,7 +17,7 @@ from opgen.detectors.compare import Product
 from opgen.detectors.observation import Observation
 from opgen.detectors.runner import OTHER_GARBAGE, KernelError, Returned
 from opgen.effects import Effect, Kind
-from opgen.inputs.case import Place, map_specs, specs_in, specs_of
+from opgen.inputs.case import Case, Place, map_specs, specs_in, specs_of
 from opgen.inputs.fills import EXTREME_FILLS
 from opgen.inputs.strides import CONTIGUOUS, UNSIZED
 from opgen.repro.script import Script
@@ -107,11 +107,27 @@ class Differential(Detector):
         inputs = host.products(Returned(host.builder.build(given), None), *map(Place, given))
         if margins.is_tie(actual, expected, inputs):
             return True
+        is_finite = np.isfinite(actual.values) & np.isfinite(expected.values)
+        if not (is_finite & at).any() and self._overflows_in_one_order(call, given):
+            return True
         beside: list[Product] = []
         for other in margins.nudged(given, host.builder.seed):
             with suppress(KernelError):  # A nudged input may be out of its range.
                 beside += host.products(self.baseline.call(call.runner, other), expected.place)
         return margins.is_unstable(actual, expected, beside, at)
+
+    def _overflows_in_one_order(self, call: Call, given: Case) -> bool:
+        """A product with a zero in it is 0 or NaN, by whether it overflows before the zero."""
+        overflows = set()
+        for case in (given, margins.reversed_case(given, call.runner.host.builder.seed)):
+            try:
+                with np.errstate(over="raise"):
+                    self.baseline.call(call.runner, case)
+            except KernelError as raised:
+                overflows.add(isinstance(raised.error, FloatingPointError))
+            else:
+                overflows.add(False)
+        return len(overflows) > 1
 
     def _is_defined(self, call: Call, expected: Product) -> bool:
         """Whether a result stays the same when all memory but the arguments holds other bytes."""

@@ -59,21 +59,32 @@ def _picks(
 
 def nudged(case: Case, seed: int) -> Iterator[Case]:
     """The case with each floating element moved by a rounding error, and then the other way."""
-    floating = {
-        name: spec
-        for name, spec in case.items()
-        if isinstance(spec, TensorSpec) and spec.numel and DTYPES[spec.dtype].kind == "float"
-    }
+    floating = list(_floating(case, seed))
     for sign in (1, -1) if floating else ():
-        yield case | {
-            name: _nudged(spec, fills.fill_seed(seed, name, ()), sign)
-            for name, spec in floating.items()
-        }
+        yield case | {name: _nudged(spec, own, sign) for name, spec, own in floating}
+
+
+def reversed_case(case: Case, seed: int) -> Case:
+    """The case with the elements of each floating tensor in the opposite order."""
+    return case | {
+        name: spec._replace(fill=Given.of(_values(spec, own)[::-1]))
+        for name, spec, own in _floating(case, seed)
+    }
+
+
+def _floating(case: Case, seed: int) -> Iterator[tuple[str, TensorSpec, int]]:
+    for name, spec in case.items():
+        if isinstance(spec, TensorSpec) and spec.numel and DTYPES[spec.dtype].kind == "float":
+            yield name, spec, fills.fill_seed(seed, name, ())
+
+
+def _values(spec: TensorSpec, seed: int) -> NDArray[np.float64]:
+    stored = place(spec.shape, spec.strides).stored
+    return np.resize(fills.period(spec.fill, stored, spec.dtype, seed), stored).ravel()
 
 
 def _nudged(spec: TensorSpec, seed: int, sign: int) -> TensorSpec:
-    stored = place(spec.shape, spec.strides).stored
-    values = np.resize(fills.period(spec.fill, stored, spec.dtype, seed), stored).ravel()
+    values = _values(spec, seed)
     # Neighbours move apart, and no two by the same share, so that their ratios move as well.
     index = np.arange(values.size)
     shares = (-1.0) ** index * (0.5 + (seed % 97 + index) * 0.618 % 0.5)

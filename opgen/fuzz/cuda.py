@@ -6,6 +6,9 @@ from opgen.effects import CudaStatus, Effect, Evidence, Kind, OpResult
 from opgen.fuzz.examine import Examination
 from opgen.targets.binding import CudaBinding
 
+# What the guard bands show, and the same as the sanitizer shows it.
+_WITH_A_LINE = {Kind.OVERREADS: Kind.THREAD_OVERREADS, Kind.OVERRUNS: Kind.THREAD_OVERRUNS}
+
 
 def with_cuda(reference: Examination, cuda: CudaBinding, kernel: Examination | None) -> Examination:
     """`kernel` is the examination of the CUDA kernel, if that was tried."""
@@ -20,8 +23,12 @@ def _joined(reference: OpResult, cuda: CudaBinding, kernel: OpResult | None) -> 
     if cuda.compile_error:
         proof = Evidence(cuda.compile_error, None, cuda.compile_reproducer, in_cuda=True)
         evidence[Effect(Kind.FAILS_TO_COMPILE)] = proof
-    for effect, proof in kernel.evidence.items() if kernel else ():
-        if effect.kind is not Kind.LEAVES:
+    shown = kernel.evidence if kernel else {}
+    for effect, proof in shown.items():
+        is_repeat = effect.kind in _WITH_A_LINE and (
+            Effect(_WITH_A_LINE[effect.kind], effect.argument) in shown
+        )
+        if effect.kind is not Kind.LEAVES and not is_repeat:
             detail = f"in the CUDA kernel, {proof.detail}"
             evidence.setdefault(effect, replace(proof, detail=detail, in_cuda=True))
     calls = reference.calls + (kernel.calls if kernel else 0)

@@ -54,6 +54,8 @@ FAULTS = {
     FaultKind.UNINITIALIZED_READ: [
         SHARED + "if (!blockIdx.x) s[t] = x[i]; __syncthreads(); y[i] = s[t];",
         SHARED + "atomicAdd(s, x[i]); __syncthreads(); y[i] = *s;",
+        SHARED + "if (t) s[t] = x[i]; __syncthreads(); y[i] = s[t] * (t > 0);",
+        SHARED + "if (t) s[t] = x[i]; __syncthreads(); y[i] = fminf(s[0], s[1]);",
     ],
     FaultKind.MISALIGNED_ACCESS: [
         "if (!i) *(float4*)y = *(const float4*)(x + 2);",
@@ -197,3 +199,8 @@ def test_a_kernel_runs_rightly_after_a_fault_left_its_threads_waiting(run):
 def test_where_the_host_cannot_match_a_device_it_gives_no_verdict(run, body, why):
     with pytest.raises(UnavailableError, match=why):
         run(body)
+
+
+def test_unwritten_shared_memory_may_be_read_if_the_value_is_dropped(run):
+    body = SHARED + "if (t) s[t] = x[i]; __syncthreads(); float v = s[t]; if (t) y[i] += v;"
+    np.testing.assert_array_equal(run(body), np.where(X % 64 == 1, 0, X))

@@ -12,6 +12,11 @@ SOFTMAX = "np.exp(x - x.max()) / np.exp(x - x.max()).sum()"
 PAIRS = {
     "a sum in reverse": ("x.sum()", "x[::-1].sum()", None),
     "a long sum, term by term": ("x.sum()", "np.cumsum(x)[-1]", None),
+    "a product in reverse": (
+        "(x * np.exp(46.0).item()).prod()",
+        "(x[::-1] * np.exp(46.0).item()).prod()",
+        "warning",
+    ),
     "a sum without its last term": ("x.sum()", "x[:-1].sum()", "error"),
     "a norm that cannot overflow": ("np.sqrt((x * x).sum())", "np.hypot.reduce(abs(x))", None),
     "a softmax that overflows": (SOFTMAX, "np.exp(x) / np.exp(x).sum()", "error"),

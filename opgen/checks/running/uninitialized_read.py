@@ -11,7 +11,7 @@ def uninitialized_read(op: Op, seen: OpResult) -> Iterator[Finding]:
     """A CUDA kernel reads shared or newly allocated memory that nothing has written.
 
     Neither starts as zeros, though both often hold zeros in a short test. To add to an element,
-    even with an atomic, is to read it.
+    even with an atomic, is to read it. A read of shared memory whose value is dropped is no fault.
 
     Wrong:
 

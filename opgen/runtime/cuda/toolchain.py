@@ -119,7 +119,7 @@ def own_headers(source: str, options: Sequence[str]) -> list[str]:
 
 def first_error(log: str) -> str:
     lines = log.strip().splitlines() or ["no message"]
-    return next((line for line in lines if "error" in line), lines[0]).strip()
+    return next((line for line in lines if "error" in line.lower()), lines[0]).strip()
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Stand-ins for CuPy's device, streams and events. The host has one of each, and never has to wait."""
+"""Stand-ins for CuPy's device, streams and events. The host never has to wait."""
 
 from typing import Any, Self
 

@@ -49,6 +49,10 @@ class Fault(ctypes.Structure):
         *(("event", _Event), ("other", _Event)),
     )
 
+    @property
+    def is_uninitialized_read(self) -> bool:
+        return bool(self.kind == _Kind.UNINITIALIZED)
+
 
 @dataclass
 class Report:

@@ -18,6 +18,8 @@ from opgen.runtime.cuda.toolchain import UnavailableError
 # The sanitizer's state is global to its library.
 _LOCK = threading.Lock()
 _ANCHOR = "opgen_anchor"
+# As floats these are zero, NaN, and huge numbers of both signs.
+_GARBAGE, _NO_GARBAGE = (0x00, 0xFF, 0x7B, 0xFB), -1
 
 
 class _Entry(ctypes.Structure):
@@ -39,6 +41,7 @@ class _Launch(ctypes.Structure):
     _fields_ = (
         *(("thread", c_void_p), ("grid", c_uint * 3), ("block", c_uint * 3)),
         *(("arguments", POINTER(c_char_p)), ("regions", POINTER(_Region)), ("count", c_size_t)),
+        ("garbage", c_int),
     )
 
 
@@ -67,15 +70,39 @@ class HostLibrary:
         regions = (_Region * len(merged))(*map(_region, merged))
         packed = (c_char_p * len(given))(*(argument.packed for argument in given))
         launch = _Launch(entry.thread, sizes.grid, sizes.block, packed, regions, len(regions))
-        fault = Fault()
         with _LOCK:
-            self._library.opgen_launch(ctypes.byref(launch), ctypes.byref(fault))
+            before = _contents(regions)
+            fault = self._run(launch, _NO_GARBAGE)
+            if fault.is_uninitialized_read and self._drops_garbage(launch, before):
+                fault = Fault()
         # Other kernels' variables are in the library too, so only those that were used count.
         used = (r.size for r in regions if r.is_shared and r.was_used and r.start != dynamic.start)
         sizes.check_shared(kernel, sum(used))
         if fault.kind:
             locate = partial(symbols.line_of_call, self._path, self._source)
             raise Report(fault, kernel, sizes, memory, passed, locate).error()
+
+    def _run(self, launch: _Launch, garbage: int) -> Fault:
+        fault, launch.garbage = Fault(), garbage
+        self._library.opgen_launch(ctypes.byref(launch), ctypes.byref(fault))
+        return fault
+
+    def _drops_garbage(self, launch: _Launch, before: dict[int, bytes]) -> bool:
+        """Whether the outcome is the same whatever unwritten shared memory holds.
+
+        Threads past the end of a tile often compute with it, and store nothing.
+        """
+        outcomes = set()
+        for garbage in _GARBAGE:
+            for address, content in before.items():
+                if ctypes.string_at(address, len(content)) != content:  # It may be read-only.
+                    ctypes.memmove(address, content, len(content))
+            if self._run(launch, garbage).kind:
+                return False
+            outcomes.add(tuple(_contents(launch.regions[: launch.count]).values()))
+            if len(outcomes) > 1:
+                return False
+        return True
 
     def variables(self) -> Iterator[Allocation]:
         """The `__shared__`, `__device__` and `__constant__` variables."""
@@ -106,6 +133,16 @@ def _disjoint(memory: Iterable[Allocation]) -> Iterator[Allocation]:
             yield current
             current = allocation
     yield current
+
+
+def _contents(regions: Iterable[_Region]) -> dict[int, bytes]:
+    """All that a launch can leave behind, by address: global memory, and what is unwritten."""
+    return {
+        address: ctypes.string_at(address, region.size)
+        for region in regions
+        if not region.is_shared
+        for address in filter(None, (region.start, region.unwritten))
+    }
 
 
 def _region(allocation: Allocation) -> _Region:

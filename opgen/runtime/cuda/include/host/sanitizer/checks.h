@@ -76,7 +76,10 @@ inline void race_unless_peek(const Fault& found) {
 }
 
 inline void note_uninitialized(uintptr_t address, Size size, const Access& access) {
-  if (!first_uninitialized.kind) first_uninitialized = {kUninitialized, address, size, access.event()};
+  if (launch->garbage >= 0 && shadow_of(address)->region->is_shared)
+    memset(reinterpret_cast<void*>(address), launch->garbage, size);
+  else if (!first_uninitialized.kind)
+    first_uninitialized = {kUninitialized, address, size, access.event()};
 }
 
 inline Access access_here(Action action, unsigned site, bool is_volatile = false) {

@@ -19,6 +19,7 @@ struct Launch {
   const char* const* arguments;
   Region* regions;  // In order of address, and disjoint.
   Size region_count;
+  int garbage;  // If not negative, unwritten shared memory holds this byte, and may be read.
 };
 
 enum Kind {

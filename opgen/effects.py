@@ -11,6 +11,7 @@ from typing import NamedTuple
 from opgen.schema.model import Schema
 
 RANDOM_TAG = "nondeterministic_seeded"
+CONTIGUOUS_TAG = "needs_contiguous_strides"
 
 
 class Kind(StrEnum):
@@ -64,6 +65,9 @@ class Kind(StrEnum):
     KEEPS_VERSION = "leaves the version counter of"
     IGNORES_STRIDES = "ignores the strides of"
     REMEMBERS = "depends on earlier calls"
+    # These two are no faults. They tell a gradient that is never given from one that is lost.
+    DIFFERENTIATES = "gives a gradient to"
+    COMPARES_GRADIENT = "has a gradient that could be compared"
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -126,7 +130,8 @@ class OpResult:
     `composite` are as the running library has them. `has_twin` says that it was compared with a
     functional form. `never_given` are the optional tensors that no accepted call had. `example` is
     an accepted call as text. `sample` is the source of that call, or of the one that got furthest.
-    `no_verdict` says why the host could not judge some calls of a CUDA kernel.
+    `no_verdict` says why the host could not judge some calls of a CUDA kernel. `differentiated` are
+    the arguments that got a gradient, and `is_gradient_unchecked` says that it was never compared.
     """
 
     calls: int = 0
@@ -140,6 +145,8 @@ class OpResult:
     example: str | None = None
     sample: str | None = None
     no_verdict: str | None = None
+    differentiated: frozenset[str] = frozenset()
+    is_gradient_unchecked: bool = False
     is_internal_error: bool = False
     is_skipped: bool = False
     is_cached: bool = False

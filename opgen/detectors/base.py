@@ -18,7 +18,8 @@ class Depth(IntEnum):
     SINGLE = 0  # what the one observed call shows
     USUAL = 1  # comparisons that need no further call
     THOROUGH = 2  # a few further calls
-    DEEP = 3  # checks that cost many calls or a compiler, for a handful of cases
+    EXTENDED = 3  # a dozen further calls, for a few cases of each kind
+    DEEP = 4  # checks that cost many calls or a compiler, for a handful of cases
 
 
 class Detector(ABC):

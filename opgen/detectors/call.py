@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from opgen.backends.builder import Lender
-from opgen.detectors.compare import Product, first_unequal
+from opgen.detectors.compare import Product, first_unequal, identical
 from opgen.detectors.observation import Observation
 from opgen.detectors.runner import OTHER_GARBAGE, USUAL_GARBAGE, KernelError, Returned, Runner
 from opgen.detectors.sharing import Operand
@@ -73,6 +73,23 @@ class Call:
         """Whether the rerun gave other outputs, though nothing random was drawn."""
         is_random = self.returned.drew or self.drew_from_stray
         return not is_random and self.difference(self.rerun.returned) is not None
+
+    @cached_property
+    def garbage_difference(self) -> tuple[Product, Product] | None:
+        """An output under two fillings of new memory, if it follows them."""
+        if not self.is_unstable:
+            return None
+        # Each byte twice, in turn: outputs that differ from call to call anyway prove nothing.
+        outputs = []
+        for byte in OTHER_GARBAGE * 2:
+            if not (made := self.again(garbage=byte)):
+                return None
+            outputs.append(self.runner.products(made, *self.output_places))
+        for one, other, one_again, other_again in zip(*outputs, strict=False):
+            follows = identical(one, one_again) and identical(other, other_again)
+            if follows and not identical(one, other):
+                return one, other
+        return None
 
     def again(
         self, zeroed: Container[str] = (), garbage: int = USUAL_GARBAGE, lend: Lender | None = None

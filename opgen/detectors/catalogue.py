@@ -11,6 +11,9 @@ from opgen.detectors.fake import Fake
 from opgen.detectors.fake_autocast import FakeAutocast
 from opgen.detectors.fake_device import FakeDevice
 from opgen.detectors.fake_strides import FakeStrides
+from opgen.detectors.gradients.missing import MissingAutograd, Versions
+from opgen.detectors.gradients.values import Gradients
+from opgen.detectors.gradients.writes import BackwardWrites
 from opgen.detectors.missing_fake import MissingFake
 from opgen.detectors.observation import Observation
 from opgen.detectors.overlap import Overlap, SelfOverlap
@@ -21,6 +24,8 @@ from opgen.detectors.reuse import Reuse
 from opgen.detectors.shape_function import ShapeFunction
 from opgen.detectors.signature import Signature
 from opgen.detectors.specialization import Specialization
+from opgen.detectors.state import State
+from opgen.detectors.strides import Strides
 from opgen.detectors.transient import Transient
 from opgen.detectors.uninitialized import Uninitialized
 from opgen.detectors.writes import Writes
@@ -42,6 +47,12 @@ DETECTORS: tuple[type[Detector], ...] = (
     StrayDraws,
     Overreads,
     Uninitialized,
+    Strides,
+    State,
+    BackwardWrites,
+    Gradients,
+    MissingAutograd,
+    Versions,
     Overlap,
     SelfOverlap,
     Signature,

@@ -82,6 +82,47 @@ def first_of(wrong: NDArray[np.bool_], actual: Product, expected: Product) -> st
     return f"{actual.place}{list(index) or ''} is {got}, not {wanted}"
 
 
+class Difference(NamedTuple):
+    """Two tensors that should agree. `wrong` marks the elements, unless shape or dtype differ."""
+
+    actual: Product
+    expected: Product
+    wrong: NDArray[np.bool_] | None
+    allowed: Tolerance
+
+    def __str__(self) -> str:
+        if self.wrong is None:
+            return str(misfit(self.actual, self.expected))
+        return first_of(self.wrong, self.actual, self.expected)
+
+
+def first_difference(
+    ours: Sequence[Product], theirs: Sequence[Product], inputs: Sequence[TensorSpec]
+) -> Difference | None:
+    """Between the outputs of two calls of one op, beyond what rounding accounts for."""
+    for actual, expected in zip(ours, theirs, strict=False):
+        if identical(actual, expected):
+            continue
+        allowed = tolerance(expected, inputs)
+        if misfit(actual, expected):
+            return Difference(actual, expected, None, allowed)
+        if actual.values.shape != expected.values.shape:
+            continue
+        if (wrong := differing(actual, expected, allowed)).any():
+            return Difference(actual, expected, wrong, allowed)
+    return None
+
+
+def changed(one: Product, other: Product) -> NDArray[np.bool_]:
+    """True for each element whose bits differ, of two tensors of one shape and dtype."""
+    ours, theirs = (np.frombuffer(each.values.tobytes(), np.uint8) for each in (one, other))
+    return np.asarray((ours != theirs).reshape(*one.values.shape, one.values.itemsize).any(-1))
+
+
+def first_changed(one: Product, other: Product) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(changed(one, other).argmax(), one.values.shape)))
+
+
 def agreement(allowed: Tolerance) -> str:
     """The source of a test that the arrays `actual` and `expected` agree."""
     values = f"np.allclose(actual, expected, {allowed[0]}, {allowed[1]}, equal_nan=True)"

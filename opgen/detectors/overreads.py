@@ -7,9 +7,9 @@ from opgen.detectors.base import Depth, Detector
 from opgen.detectors.call import Call
 from opgen.detectors.observation import Observation
 from opgen.detectors.runner import KernelError
-from opgen.effects import Effect, Kind
-from opgen.inputs.case import Place, TensorSpec
-from opgen.inputs.strides import CONTIGUOUS
+from opgen.effects import CONTIGUOUS_TAG, Effect, Kind
+from opgen.inputs.case import Place, TensorSpec, specs_in
+from opgen.inputs.strides import CONTIGUOUS, is_contiguous
 from opgen.repro.helpers.common import before_a_fresh_page, next_page_was_touched
 from opgen.repro.script import Script
 
@@ -21,9 +21,14 @@ class Overreads(Detector):
     depth = Depth.THOROUGH
 
     def check(self, call: Call) -> Iterator[Observation]:
-        if not call.is_unstable or call.difference(call.again()):
+        # New memory may hold an earlier call's guard bands, so such a result follows them too.
+        if not call.is_unstable or call.difference(call.again()) or call.garbage_difference:
             return
         for name in self.op.domain.inputs(call.case):
+            specs = specs_in(call.case[name])
+            is_strided = not all(is_contiguous(spec.shape, spec.strides) for spec in specs)
+            if is_strided and CONTIGUOUS_TAG in self.op.tags:
+                continue
             output = call.difference(call.again(zeroed=(name,)))
             # Outputs that differ from call to call anyway prove nothing.
             if (

@@ -109,7 +109,7 @@ class Runner:
         ]
 
     @contextmanager
-    def garbage(self, byte: int, like: Iterable[Product] = ()) -> Iterator[None]:
+    def garbage(self, byte: int = USUAL_GARBAGE, like: Iterable[Product] = ()) -> Iterator[None]:
         """Have uninitialised memory hold another byte, for tensors such as these."""
         is_numpy = isinstance(self.backend, NumpyBackend)
         sizes = {product.values.nbytes for product in like} if is_numpy else ()

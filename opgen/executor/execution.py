@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from opgen.detectors.base import Depth
+from opgen.detectors.compare import Product
 from opgen.detectors.observation import Observation
 from opgen.effects import Effect, Kind
 from opgen.inputs.case import Case, TensorSpec
@@ -41,7 +42,8 @@ class Execution(NamedTuple):
     `message` says why the status is not OK. `observations` are the undeclared effects, and
     `written` the arguments that changed, declared or not. `edges` are the branches of Python code,
     and `constants` the constants in that code, that this process had not met before. `progress`
-    counts the Python instructions that the call reached. `results` describe its results.
+    counts the Python instructions that the call reached. `results` describe its results, and
+    `outputs` has their values if those were asked for.
     """
 
     case: Case
@@ -55,6 +57,7 @@ class Execution(NamedTuple):
     constants: tuple[Constant, ...] = ()
     progress: int = 0
     depth: Depth = Depth.SINGLE
+    outputs: tuple[Product, ...] = ()
 
     @property
     def returned(self) -> bool:
@@ -73,6 +76,7 @@ class Checks(NamedTuple):
 
     depth: Depth = Depth.SINGLE
     focus: tuple[Kind, ...] = ()
+    keeps_outputs: bool = False
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from opgen.detectors.catalogue import DETECTORS
 from opgen.detectors.observation import Observation
 from opgen.detectors.runner import KernelError, Returned, Runner, apply, split
 from opgen.detectors.snapshot import Observer, Snapshot
+from opgen.detectors.state import pure_results
 from opgen.effects import Kind, declared_effects
 from opgen.executor import heap
 from opgen.executor.execution import Checks, Execution, Settings, Status
@@ -107,7 +108,7 @@ class Harness:
         self.runner.generators.drew_from_default()
         if call.error:
             return Execution(case, Status.REJECTED, *read_rejection(call.error.error), observations)
-        self._has_returned = True
+        is_first, self._has_returned = not self._has_returned, True
         written = (seen.effect.argument for seen in call.writes if seen.effect.kind is Kind.WRITES)
         describe = self.op.backend.describe
         return Execution(
@@ -119,6 +120,7 @@ class Harness:
                 TensorSpec(*describe(r.tensor)[:2]) for r in call.results[:_MOST_RESULTS]
             ),
             depth=checks.depth,
+            outputs=pure_results(call, is_first) if checks.keeps_outputs else (),
         )
 
     def _tracing(self) -> AbstractContextManager[None]:

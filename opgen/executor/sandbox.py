@@ -63,7 +63,7 @@ class Sandbox:
         self._target = target
 
     def run(self, cases: Sequence[Case], checks: Checks) -> Iterator[Execution]:
-        patience = _DEEP_PATIENCE if checks.depth is Depth.DEEP else 1
+        patience = _DEEP_PATIENCE if checks.depth >= Depth.EXTENDED else 1
         while cases:
             death, is_poisoned = None, False
             try:

@@ -16,6 +16,7 @@ class Budget:
     coverage: int  # for the mutations of all other entries
     pairs: int  # for two salient edits at once
     mixes: int  # for several random edits at once
+    survey: int  # for the extended checks, such as those of gradients
     deaths: int  # each costs a new process
     stalls: int = 3  # each costs the whole timeout
     grows: bool = True  # whether large inputs of any shape are tried
@@ -32,6 +33,7 @@ COMPILED = Budget(
     coverage=300,
     pairs=200,
     mixes=200,
+    survey=72,
     deaths=60,
 )
 # Its branches show which combinations matter, so fewer are left to chance.
@@ -51,5 +53,6 @@ BUILTIN = Budget(
     coverage=0,
     pairs=24,
     mixes=16,
+    survey=2,
     deaths=20,
 )

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
+from opgen.detectors.base import Depth
 from opgen.effects import Effect, Kind
 from opgen.executor.execution import DEATHS, STALLS, Execution
 from opgen.fuzz.budget import Budget
@@ -23,9 +24,9 @@ _DEATHS_OF_ONE_FAMILY = 2
 class Context:
     """`samples` are the user's calls, and `borrowed` those that similar ops accepted.
 
-    `hints` are from the kernel's source. `history` has every
-    execution by the fingerprint of its case, and `failures` those that showed each effect.
-    `accepted` are the edits that kept a root valid.
+    `hints` are from the kernel's source, and `depths` those at which some selected check applies.
+    `history` has every execution by the fingerprint of its case, and `failures` those that showed
+    each effect. `accepted` are the edits that kept a root valid.
     """
 
     domain: Domain
@@ -34,6 +35,7 @@ class Context:
     samples: Sequence[Case] = ()
     borrowed: Sequence[Case] = ()
     hints: KernelHints = field(default_factory=KernelHints)
+    depths: frozenset[Depth] = frozenset(Depth)
     corpus: list[Entry] = field(default_factory=list)
     goals: list[Goal] = field(default_factory=list)
     history: dict[object, Execution] = field(default_factory=dict)
@@ -57,6 +59,11 @@ class Context:
     def may_be_corrupt(self) -> bool:
         """Whether the kernel has written outside its tensors, or died."""
         return bool(self.deaths) or any(effect.kind is Kind.OVERRUNS for effect in self.failures)
+
+    @property
+    def differentiated(self) -> frozenset[str]:
+        """The arguments that have had a gradient in some call."""
+        return frozenset(e.argument for e in self.failures if e.kind is Kind.DIFFERENTIATES)
 
     def execution(self, case: Case) -> Execution | None:
         return self.history.get(fingerprint(case))

@@ -6,12 +6,14 @@ from random import Random
 from textwrap import shorten
 
 from opgen.detectors.base import Depth
+from opgen.detectors.catalogue import DETECTORS
 from opgen.effects import Effect, Evidence, Kind, OpResult
 from opgen.executor.execution import Execution, Executor, Settings, Status
 from opgen.fuzz.budget import BUILTIN, COMPILED, Budget
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry, did_work
 from opgen.fuzz.fuzzer import Fuzzer
+from opgen.fuzz.order import order_dependence
 from opgen.fuzz.stages.source import dictionary_of
 from opgen.fuzz.triage import Triage
 from opgen.inputs.case import Case, elements, spelled
@@ -31,6 +33,7 @@ _HARMLESS: tuple[Kind, ...] = (
     Kind.GROWS,
 )
 _HARMLESS += (Kind.LACKS_FAKE, Kind.FIXES_SIZE, Kind.NEEDS_SYMINT, Kind.COMPILED_RAISES)
+_HARMLESS += (Kind.IGNORES_STRIDES, Kind.KEEPS_VERSION, Kind.LACKS_GRADIENT)
 _LARGEST_SAMPLE = 1 << 14
 
 
@@ -71,6 +74,8 @@ def examine(
     context = Context(
         op.domain, generator, budget, guidance.samples, guidance.borrowed, guidance.hints
     )
+    selected = (each for each in DETECTORS if not settings.kinds.isdisjoint(each.kinds))
+    context.depths = frozenset(each.depth for each in selected if each(op).applies())
     fuzzer, lack = Fuzzer(context, executor), None
     if guidance.needs_sample:
         fuzzer.first_goal.limit = 0
@@ -93,6 +98,14 @@ def examine(
             evidence[effect] = proof
         elif effect.kind not in _HARMLESS and not effect.marginal:
             unproved.append(effect)
+    # A kernel that strays from its tensors reads whatever earlier calls have left there.
+    is_open = Kind.REMEMBERS in settings.kinds and Effect(Kind.REMEMBERS) not in evidence
+    if (
+        is_open
+        and not triage.strays
+        and (proof := order_dependence(op, context, executor, settings.seed))
+    ):
+        evidence[Effect(Kind.REMEMBERS)] = proof
     for kind in (Kind.CRASHES, Kind.FAULTS_DEVICE):
         if kind in settings.kinds and (proof := triage.crash(kind)):
             evidence[Effect(kind)] = proof
@@ -128,6 +141,10 @@ def examine(
         if sample and elements(sample) <= _LARGEST_SAMPLE
         else None,
         no_verdict=_why_no_verdict(context),
+        differentiated=context.differentiated,
+        is_gradient_unchecked=Kind.WRONG_GRADIENT in settings.kinds
+        and bool(context.differentiated and not op.is_builtin)
+        and Effect(Kind.COMPARES_GRADIENT) not in context.failures,
         counters=fuzzer.counters,
     )
     # Whether a call takes too long depends on what else the machine is doing.
@@ -152,7 +169,7 @@ def _why_in_doubt(
     fuzzer: Fuzzer, evidence: Mapping[Effect, Evidence], unproved: list[Effect]
 ) -> str | None:
     """An op that misbehaved is not called clean, even if that could not be proved."""
-    grave = (Kind.CRASHES, Kind.FAULTS_DEVICE, Kind.OVERRUNS, Kind.OVERREADS)
+    grave = (Kind.CRASHES, Kind.FAULTS_DEVICE, Kind.OVERRUNS, Kind.OVERREADS, Kind.REMEMBERS)
     if any(effect.kind in grave for effect in evidence):
         return None  # That accounts for anything.
     for effect in unproved:

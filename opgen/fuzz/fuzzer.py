@@ -32,6 +32,7 @@ from opgen.fuzz.stages import (
     roots,
     seeds,
     source,
+    survey,
     variety,
 )
 from opgen.fuzz.stages.base import Batches, Phase, Stage
@@ -58,7 +59,7 @@ STAGES = (
         finish.GROW,
         finish.MARGINS,
     ),
-    *(roots.WRITES, finish.DEEP, variety.MODES, finish.UNGUARDED),
+    *(roots.WRITES, finish.DEEP, variety.MODES, survey.SURVEY, finish.UNGUARDED),
 )
 
 # The search runs no larger case. The kernel's own thresholds may still lead a mutation past it.

@@ -32,7 +32,7 @@ class Triage:
     ) -> None:
         self.op, self.context, self.executor, self.settings = op, context, executor, settings
         kinds = {effect.kind for effect in context.failures}
-        self._strays = not kinds.isdisjoint(MEMORY_FAULTS)
+        self.strays = not kinds.isdisjoint(MEMORY_FAULTS)
         self._trusts_sizes = False
 
     def effects(self) -> list[Effect]:
@@ -42,7 +42,18 @@ class Triage:
         written = {e.argument for e in seen if e.kind in (Kind.WRITES, Kind.OVERRUNS)}
         seen -= {Effect(Kind.TOUCHES, name) for name in written}
         wanted = (effect for effect in seen if effect.kind in self.settings.kinds)
+        wanted = (effect for effect in wanted if not self._is_meant(effect))
         return sorted(wanted, key=lambda e: (e.marginal, e.kind not in MEMORY_FAULTS, e))
+
+    def _is_meant(self, effect: Effect) -> bool:
+        """Whether one call's lack of a gradient is no fault, in the light of all the others."""
+        known = self.context.differentiated
+        if effect.kind is Kind.DROPS_GRADIENT:
+            # PyTorch declares which of its arguments are not differentiable.
+            return effect.argument not in known if self.op.is_builtin else not known
+        if effect.kind is Kind.BACKWARD_RAISES:
+            return effect.marginal and effect.argument not in known
+        return effect.kind is Kind.LACKS_GRADIENT and bool(known)
 
     def evidence(self, effect: Effect) -> Evidence | None:
         replay = Replay(self.context, self.executor, effect)
@@ -55,7 +66,7 @@ class Triage:
             minimal = minimize.minimized(case, replay, minimize.ALL)
             shrunk, its_oddity = self._judged(minimal, replay)
             choices = [(shrunk, its_oddity)] * (bool(its_oddity) == bool(oddity)) + [(case, oddity)]
-            if not self._strays:
+            if not self.strays:
                 brief = minimize.minimized(choices[0][0], replay, [minimize.unguarded])
                 choices.insert(0, (brief, choices[0][1]))
             for chosen, odd in choices:
@@ -85,7 +96,8 @@ class Triage:
         # A reference says which calls are valid, and its CUDA kernel has to take them all.
         if needs_no_excuse(kind) or (self.op.reference and kind is not Kind.OVERRUNS):
             return case, None
-        return find_oddity(case, replay, bool(self.op.reference), self._trusts_sizes)
+        any_strides = bool(self.op.reference) or kind is Kind.IGNORES_STRIDES
+        return find_oddity(case, replay, any_strides, self._trusts_sizes)
 
     def _proof(self, case: Case, replay: Replay) -> Evidence | None:
         (execution,) = replay.executions([case])

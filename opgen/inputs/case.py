@@ -120,6 +120,17 @@ def map_specs(value: Value, change: Callable[[TensorSpec], TensorSpec]) -> Value
     return value
 
 
+def map_with_paths(
+    value: Value,
+    change: Callable[[tuple[int, ...], TensorSpec], TensorSpec],
+    path: tuple[int, ...] = (),
+) -> Value:
+    """As `map_specs`, for a change that needs to know each tensor's path."""
+    if is_list(value):
+        return tuple([map_with_paths(item, change, (*path, i)) for i, item in enumerate(value)])
+    return change(path, value) if isinstance(value, TensorSpec) else value
+
+
 def with_size(shape: Shape, axis: int, size: int) -> Shape:
     """The shape as it is, if it has no such dimension."""
     axis += len(shape) if axis < 0 else 0

@@ -21,8 +21,9 @@ from opgen.targets.binding import Callee
 _VARIABLES = frozenset(
     {"result", "before", "expected", "actual", "first", "buffer", "part", "call", "error", "byte"}
     | {"shared", "private", "memory", "returned", "mappings", "outcomes", "child", "processes"}
+    | {"forward", "backward", "nudge", "leaves", "incoming", "produced"}
 )
-_MODULES = {name: f"import {name}" for name in ("multiprocessing", "resource")}
+_MODULES = {name: f"import {name}" for name in ("copy", "multiprocessing", "resource", "warnings")}
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from opgen.backends.base import Backend
 from opgen.inputs.domain import Domain
+from opgen.runtime.derivatives import Formula
 from opgen.schema.model import Schema
 from opgen.targets.binding import Callee, CudaBinding
 
@@ -37,7 +38,9 @@ class LoadedOp:
     PyTorch has `kernels`. An op of a project may have a `shape_function` that predicts its results,
     and a `cuda` kernel, which `on_cuda` loads as an op of its own, with a `reference` to agree
     with. A reference and its twin take NumPy arrays. `is_builtin` says that PyTorch defines it,
-    and `withholds` that torch raises in place of returning a result that is an alias.
+    and `withholds` that torch raises in place of returning a result that is an alias. A torch op
+    `has_autograd` if a gradient is registered for it, or follows from its parts. An op of a project
+    has `formulas` instead, each with the reference that it calls.
     """
 
     backend: Backend
@@ -55,11 +58,14 @@ class LoadedOp:
     context: Context = Context()  # noqa: RUF009  (a tuple)
     is_builtin: bool = False
     withholds: bool = False
+    has_autograd: bool = False
+    formulas: tuple[tuple[Formula, Callee], ...] = ()
 
     @property
     def callees(self) -> Iterator[Callee]:
         others = (self.twin.callee if self.twin else None, self.reference)
-        return filter(None, (self.callee, self.shape_function, *others))
+        backward = (callee for _, callee in self.formulas)
+        return filter(None, (self.callee, self.shape_function, *others, *backward))
 
     @property
     def uses_gpu(self) -> bool:

@@ -1,22 +1,24 @@
 """An op of a project, with its NumPy reference and its CUDA kernel, as a target."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import chdir, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 from opgen.backends.base import Backend
 from opgen.backends.numpy_backend import NumpyBackend
 from opgen.codegen.declaration import kernel_names
+from opgen.codegen.derivatives import Derivative, read_derivatives
 from opgen.errors import OpgenError
+from opgen.runtime.derivatives import Formula
 from opgen.runtime.folder import KernelFolder, MissingKernelError
 from opgen.sources.op import Op
 from opgen.sources.project import load_project
 from opgen.sources.registry import Registry
 from opgen.targets.base import LoadedOp
-from opgen.targets.binding import UnboundError
+from opgen.targets.binding import Callee, UnboundError
 from opgen.targets.library import Library, kernel_folder
 from opgen.targets.twins import functional_twin
 
@@ -36,6 +38,7 @@ class ProjectTarget:
     device: str = "cpu"
     registry: str = ""
     is_cuda: bool = False
+    derivatives: tuple[Derivative, ...] = field(default=(), compare=False)
 
     @classmethod
     def of(
@@ -49,19 +52,22 @@ class ProjectTarget:
         forms = {form.schema: form for form in registry.family(op) if not skips(form)}
         twin = functional_twin(op.schema, forms)
         texts = tuple(contents.file.text for contents in registry.files)
-        return cls(root, op, forms[twin] if twin else None, device, _digest(texts))
+        read = () if op.derived_from else read_derivatives(op, registry)
+        formulas = tuple(d for d in read if isinstance(d, Derivative) and not skips(d.callee))
+        return cls(root, op, forms[twin] if twin else None, device, _digest(texts), False, formulas)
 
     def fingerprint(self) -> str:
         """A new file can take over a kernel's name, so where each name leads is part of it."""
         folder = kernel_folder(load_project(self.root).kernels)
-        sources = (form.derived_from or form for form in (self.op, self.twin) if form)
+        called = self.op, self.twin, *(each.callee for each in self.derivatives)
+        sources = (form.derived_from or form for form in called if form)
         names = (each.name for k in map(kernel_names, sources) for each in (k.cpu, k.cuda, k.shape))
         places = (
             [_place_of(folder, name) for name in names],
             folder.imports_cupy,
             NumpyBackend.dtypes,
         )
-        forms = self.op.name, self.twin and self.twin.name
+        forms = [form.name for form in called if form]
         return f"{self.root} {self.device} {self.registry} {forms} {places} {folder.unreadable}"
 
     def load(self) -> LoadedOp:
@@ -72,12 +78,21 @@ class ProjectTarget:
                 with suppress(UnboundError):  # The twin is then listed as not checked itself.
                     callee = library.bind(self.twin).reference
                     twin = LoadedOp(_backend("cpu"), self.twin.schema, callee)
+            formulas = tuple(self._formulas(library))
         op = LoadedOp(_backend("cpu"), self.op.schema, binding.reference, self.op.tags, twin=twin)
         kernel = binding.cuda.callee if binding.cuda else None
         if self.is_cuda and kernel:
             return replace(op, backend=_backend(self.device), callee=kernel, reference=op.callee)
         on_cuda = replace(self, is_cuda=True) if kernel else None
-        return replace(op, shape_function=binding.fake, cuda=binding.cuda, on_cuda=on_cuda)
+        return replace(
+            op, shape_function=binding.fake, cuda=binding.cuda, on_cuda=on_cuda, formulas=formulas
+        )
+
+    def _formulas(self, library: Library) -> Iterator[tuple[Formula, Callee]]:
+        for each in self.derivatives:
+            with suppress(UnboundError):  # The backward op is then listed as not checked itself.
+                formula = Formula(each.inputs, library.operator(each.callee), each.arguments)
+                yield formula, library.bind(each.callee).reference
 
 
 @cache

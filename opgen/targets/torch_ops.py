@@ -138,7 +138,14 @@ def bind(namespace: str, schema: Schema, device: str, imports: tuple[str, ...]) 
         context=_NO_GRAD if in_autograd else _INFERENCE,
         is_builtin=is_builtin,
         withholds=name in custom_ops(),
+        has_autograd=not schema.outs and (composite or _has_gradient(name, key)),
     )
+
+
+def _has_gradient(name: str, key: str) -> bool:
+    if name in custom_ops():
+        return custom_ops()[name]._backward_fn is not None
+    return has_kernel(name, "Autograd") or has_kernel(name, f"Autograd{key}")
 
 
 def has_kernel(name: str, key: str) -> bool:

@@ -16,6 +16,7 @@ def test_the_tutorial_does_what_it_says(opgen, write, tmp_path):
     pytest.importorskip("torch")
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", PAGE.read_text(), re.DOTALL | re.MULTILINE)
     assert len(blocks) > 5
+    written = set()
     for language, text in blocks:
         if language == "console":
             for command, *shown in map(str.splitlines, text.split("$ ")[1:]):
@@ -24,9 +25,10 @@ def test_the_tutorial_does_what_it_says(opgen, write, tmp_path):
                 for line in shown:
                     assert line in result.out
         elif named := re.match(r"# (\S+/\S+)\n", text):
-            last_written = write({named[1]: text}) / named[1]
+            written.add(write({named[1]: text}) / named[1])
         elif language == "diff":
             old, new = (line[1:] for line in text.splitlines())
-            last_written.write_text(last_written.read_text().replace(old, new))
+            (path,) = [path for path in written if old in path.read_text()]
+            path.write_text(path.read_text().replace(old, new))
         else:
             subprocess.run([sys.executable, "-c", text], cwd=tmp_path, check=True)

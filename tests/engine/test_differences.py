@@ -5,7 +5,7 @@ import pytest
 
 from opgen.backends.builder import Builder
 from opgen.backends.numpy_backend import NumpyBackend
-from opgen.detectors.differences import Differences, incoming, off_kinks
+from opgen.detectors.gradients.differences import Differences, incoming, off_kinks
 from opgen.inputs.case import Place, TensorSpec
 
 X = Place("x")
@@ -66,4 +66,4 @@ def test_a_wrong_gradient_is_found(name, dtype):
 def test_one_wrong_element_among_thousands_is_named():
     (found,) = mismatches(lambda x: 2 * x, lambda x: np.r_[np.full(4099, 2), 0], (4100,))
     assert found.element == (4099,)
-    assert str(found).startswith("the gradient of x[4099] is ")
+    assert found.as_text().startswith("the gradient of x[4099] is ")

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from opgen.checks.excuses import is_on_purpose
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.checks.running.cuda_faults import cuda_fault
-from opgen.effects import Kind, OpResult
+from opgen.effects import Effect, Kind, OpResult
 from opgen.sources.op import Op
 
 
@@ -43,8 +43,11 @@ def out_of_bounds_read(op: Op, seen: OpResult) -> Iterator[Finding]:
     if is_on_purpose("out-of-bounds-read", op.name):
         return
     for effect, evidence in seen.effects(Kind.OVERREADS):
+        if evidence.oddity and Effect(Kind.IGNORES_STRIDES, effect.argument) in seen.evidence:
+            continue  # It reads the gaps, and `assumes-contiguous` says why.
         message = f"reads outside the elements of `{effect.argument}`"
         message += ", though the values go unused" * effect.marginal
         severity = Severity.WARNING if effect.marginal else None
-        yield Finding(op, effect.argument, message, evidence, severity=severity)
+        advice = "check the sizes and indices" if evidence.oddity else "stop at the last element"
+        yield Finding(op, effect.argument, message, evidence, advice=advice, severity=severity)
     yield from cuda_fault(op, seen, Kind.THREAD_OVERREADS, "reads outside an array")

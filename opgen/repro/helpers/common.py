@@ -2,6 +2,8 @@
 
 import ctypes
 import mmap
+import multiprocessing
+import os
 import sys
 import tempfile
 import traceback
@@ -68,3 +70,17 @@ def raised_by(call: Callable[[], Any]) -> Exception | None:
     except Exception as error:
         return error
     return None
+
+
+def in_a_new_process(function: Callable[[], Any]) -> Any:
+    """What a function returns in a fork, which leaves this process as it was."""
+    ours, theirs = multiprocessing.Pipe()
+    if not (pid := os.fork()):
+        try:
+            theirs.send(function())
+        finally:
+            os._exit(0)
+    theirs.close()
+    result = ours.recv()
+    os.waitpid(pid, 0)
+    return result

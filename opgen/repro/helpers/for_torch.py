@@ -66,3 +66,18 @@ def moved_to(memory: Any, tensor: Any) -> Any:
 
 def synchronize() -> None:
     torch.cuda.synchronize()
+
+
+def gradients_of(inputs: list[Any], outputs: list[Any], incoming: list[Any]) -> Any:
+    """The gradient of each input, or None for one that autograd does not reach."""
+    pairs = [pair for pair in zip(outputs, incoming, strict=True) if pair[0].requires_grad]
+    if not pairs:
+        return [None] * len(inputs)
+    roots, grads = zip(*pairs, strict=True)
+    return torch.autograd.grad(roots, inputs, grads, allow_unused=True)
+
+
+def weighted_sum(outputs: list[Any], weights: list[Any]) -> float:
+    """A loss for which `weights` are the incoming gradients of `outputs`."""
+    pairs = zip(weights, outputs, strict=True)
+    return sum(float((elements(w).conj() * elements(y)).real.sum()) for w, y in pairs)

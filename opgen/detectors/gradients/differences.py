@@ -5,9 +5,10 @@ gradients. One random direction clears a right gradient in two calls. A wrong on
 to one element, and counts only if the function is smooth there at several step sizes.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import inf
 from typing import Any, NamedTuple
 
@@ -15,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opgen.detectors.memory import number
-from opgen.dtypes import DTYPES
+from opgen.dtypes import DTYPES, is_inexact
 from opgen.inputs import fills
-from opgen.inputs.case import Case, Given, Place, TensorSpec, Value, elements, is_list, specs_of
+from opgen.inputs.case import Case, Given, Place, TensorSpec, elements, map_with_paths, specs_of
 from opgen.inputs.strides import Shape, place
 
 Array = NDArray[Any]
@@ -44,6 +45,7 @@ _RELATIVE = 5e-3
 _CONFIDENCE = 8
 _MOST_SUSPECTS = 3
 _JITTER, _LEAP = 0.04, 3.0
+_STAIRS = (0.03, 0.1, 0.3, 0.7, 1.5, 3.0)
 _LARGEST_REAL, _MOST_ELEMENTS = 1e6, 1 << 14
 _UNUSUAL_FILLS = (*fills.EXTREME_FILLS, "large", "poison")
 
@@ -58,45 +60,67 @@ class Mismatch(NamedTuple):
     claimed: float
     tolerance: float
 
-    def __str__(self) -> str:
+    def as_text(self, is_complex: bool = False) -> str:
         claimed, numeric = (number(float(f"{n:.4g}")) for n in (self.claimed, self.numeric))
-        element = f"{self.place}{list(self.element) or ''}"
+        element = f"{self.place}{list(self.element[: -1 if is_complex else None]) or ''}"
+        if is_complex:
+            element += (".real", ".imag")[self.element[-1]]
         return f"the gradient of {element} is {claimed}, and finite differences give {numeric}"
 
 
+def is_plain(case: Case) -> bool:
+    """Whether it is small and dense."""
+    is_dense = all(spec.layout == "dense" for spec in specs_of(case))
+    return is_dense and elements(case) <= _MOST_ELEMENTS
+
+
 def is_ordinary(case: Case) -> bool:
-    """Whether it is small and dense, with real numbers for which a fixed step says something."""
-    is_plain = all(s.layout == "dense" and "complex" not in s.dtype for s in specs_of(case))
+    """Whether it is plain, with numbers for which a fixed step says something."""
     reals = (abs(value) for value in case.values() if type(value) is float)
-    is_moderate = all(real <= _LARGEST_REAL or real == inf for real in reals)
-    return is_plain and is_moderate and elements(case) <= _MOST_ELEMENTS
+    return is_plain(case) and all(real <= _LARGEST_REAL or real == inf for real in reals)
+
+
+def precision_of(dtypes: Iterable[str]) -> str | None:
+    """That of `PRECISIONS` which is as exact as the narrowest of these, if any is."""
+    epsilon = max(DTYPES[dtype].epsilon for dtype in dtypes)
+    return next((name for name in PRECISIONS if DTYPES[name].epsilon == epsilon), None)
+
+
+def as_real(values: Array) -> Array:
+    """In float64. A complex number is a pair along a last axis, as autograd takes it to be."""
+    pairs = np.stack([values.real, values.imag], -1) if np.iscomplexobj(values) else values
+    return pairs.astype(np.float64)
+
+
+def as_complex(pairs: Array) -> Array:
+    return np.asarray(pairs[..., 0] + 1j * pairs[..., 1])
 
 
 def off_kinks(case: Case, seed: int, dtype: str | None = None) -> Case:
     """The case with its floats moved a little, off zeros and ties, and cast to `dtype` if given."""
 
-    def moved(value: Value, name: str, path: tuple[int, ...]) -> Value:
-        if is_list(value):
-            return tuple(moved(item, name, (*path, i)) for i, item in enumerate(value))
-        if not isinstance(value, TensorSpec) or DTYPES[value.dtype].kind != "float":
-            return value
-        own_seed = fills.fill_seed(seed, name, path)
-        pattern = "mixed" if value.fill in _UNUSUAL_FILLS else value.fill
-        values = fills.period(pattern, value.shape, value.dtype, own_seed)
-        values = np.resize(values, max(value.numel, 1))
+    def moved(name: str, path: tuple[int, ...], spec: TensorSpec) -> TensorSpec:
+        if not is_inexact(spec.dtype):
+            return spec
+        own_seed, new_dtype = fills.fill_seed(seed, name, path), dtype or spec.dtype
+        pattern = "mixed" if spec.fill in _UNUSUAL_FILLS else spec.fill
+        values = fills.period(pattern, spec.shape, new_dtype, own_seed)
+        values = np.resize(values, max(spec.numel, 1))
         jitter = _JITTER * np.abs(_noise((len(values),), own_seed))
         # Toward 0.5, so that positive numbers and probabilities stay what they are.
-        fill = Given.of((values + np.where(values < 0.5, jitter, -jitter)).round(5))
-        is_expanded = place(value.shape, value.strides).stored != value.shape
-        strides = "padded" if is_expanded else value.strides
-        return value._replace(dtype=dtype or value.dtype, fill=fill, strides=strides)
+        fill = Given.of((values + np.where(values.real < 0.5, jitter, -jitter)).round(5))
+        is_expanded = place(spec.shape, spec.strides).stored != spec.shape
+        strides = "padded" if is_expanded else spec.strides
+        return spec._replace(dtype=new_dtype, fill=fill, strides=strides)
 
-    return {name: moved(value, name, ()) for name, value in case.items()}
+    return {name: map_with_paths(value, partial(moved, name)) for name, value in case.items()}
 
 
 def incoming(shape: Shape, dtype: str, position: int) -> TensorSpec:
     """The gradient to send into an output. Each position gets other numbers, and none is near 0."""
-    return TensorSpec(shape, dtype, Given.of(_noise((fills.PERIOD,), position).round(2)), "plain")
+    values = _noise((fills.PERIOD,), position).round(2)
+    values = values + 1j * values[::-1] if "complex" in dtype else values
+    return TensorSpec(shape, dtype, Given.of(values), "plain")
 
 
 @lru_cache(1024)
@@ -131,10 +155,17 @@ class Differences:
             if not self._is_suspect(directions, gradients):
                 return []
             found = [m for at in gradients for m in self._search(at, directions[at], gradients[at])]
-            claimed = (at for at in gradients if gradients[at].any())
-            return [] if found and any(map(self._is_stepwise, claimed)) else found
         except _UndefinedError:
             return []
+        claimed = (at for at in gradients if gradients[at].any())
+        return [] if found and any(map(self._rounds, claimed)) else found
+
+    def _rounds(self, at: Place) -> bool:
+        for test in (self._is_stepwise, self._has_stairs):
+            with suppress(_UndefinedError):  # A long move may leave the function's domain.
+                if test(at):
+                    return True
+        return False
 
     def _changes(self, moves: Point, step: float) -> list[Array]:
         """How each output changes when these inputs go `step` times their move."""
@@ -215,6 +246,26 @@ class Differences:
             for long in longs
             for i in still
         )
+
+    def _has_stairs(self, at: Place) -> bool:
+        """Whether the function is flat at several heights along one element.
+
+        That shows rounding to a scale which the op takes from its input, and which any move of all
+        the elements would change. A clamp has two heights at most.
+        """
+        short = PRECISIONS[self.dtype].steps[-1] / 16
+        for position in range(min(self.point[at].size, _MOST_SUSPECTS)):
+            unit, heights = np.zeros(self.point[at].shape), set()
+            unit.flat[position] = 1
+            for move in (0.0, *_STAIRS, *(-stair for stair in _STAIRS)):
+                here, beside = (self._changes({at: unit}, move + step) for step in (0, short))
+                if all(map(np.array_equal, here, beside)):
+                    heights.add(b"".join(change.tobytes() for change in here))
+                elif not move:
+                    break
+            if len(heights) > 2:
+                return True
+        return False
 
 
 def _typical(gradient: Array) -> float:

@@ -1,0 +1,76 @@
+"""Wrong backward passes of torch ops are found and proved, and sound ones are left alone."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+pytestmark = [pytest.mark.torch, pytest.mark.xdist_group("gradients")]
+
+OPS = Path(__file__).with_name("gradient_ops.py")
+RULES = "wrong-gradient,backward-mutation,missing-autograd,missing-version-bump"
+
+
+@pytest.fixture(scope="module")
+def report(opgen_on):
+    pytest.importorskip("torch")
+    flags = "--import", str(OPS), "--torch", "trained", "--select", RULES, "--format", "json"
+    return opgen_on({}, "lint", *flags).json
+
+
+@pytest.fixture(scope="module")
+def found(report):
+    return {finding["op"].removeprefix("trained::"): finding for finding in report["findings"]}
+
+
+def test_each_fault_is_found_once_and_nothing_else(report):
+    rows = [
+        (f["op"].removeprefix("trained::"), f["severity"], f["rule"], f["argument"])
+        for f in report["findings"]
+    ]
+    assert sorted(rows) == [
+        ("dense_gradient", "error", "wrong-gradient", None),
+        ("double_", "error", "wrong-gradient", "x"),
+        ("fast_path", "error", "wrong-gradient", "x"),
+        ("forgets_bias", "error", "wrong-gradient", "bias"),
+        ("forgets_flag", "error", "wrong-gradient", "x"),
+        ("forgets_mask", "error", "wrong-gradient", "x"),
+        ("frozen_input", "error", "wrong-gradient", "weight"),
+        ("ignores_residual", "error", "wrong-gradient", "x"),
+        ("ignores_statistic", "warning", "wrong-gradient", None),
+        ("inference_ok", "warning", "missing-autograd", None),
+        ("reuses_gradient", "error", "backward-mutation", None),
+        ("reuses_input", "error", "backward-mutation", "x"),
+        ("unregistered_ok", "warning", "missing-autograd", None),
+        ("unseen_write", "warning", "missing-version-bump", "x"),
+        ("views_gradient", "warning", "wrong-gradient", None),
+        ("wrong_in_float32", "error", "wrong-gradient", "x"),
+    ]
+    assert {row["status"] for row in report["ops"]} == {"checked"}
+
+
+def test_a_finding_says_what_it_takes(found):
+    assert found["forgets_flag"]["condition"] == "twice=True"
+    assert found["fast_path"]["condition"] == "x is bfloat16"
+    assert found["wrong_in_float32"]["detail"].startswith("in float32, ")
+    assert found["ignores_residual"]["detail"].startswith("through result[1], ")
+
+
+def test_a_gradient_that_could_not_be_compared_is_named(report):
+    (note,) = (note for note in report["notes"] if "finite differences" in note)
+    assert note.endswith(": half_only_ok")
+
+
+def test_each_reproducer_fails_by_itself_with_public_names(found, run_scripts):
+    scripts = [finding["reproducer"] for finding in found.values()]
+    assert set(run_scripts(scripts)) == {"fails"}
+    assert not [s for s in scripts if re.search(r"\._[a-zA-Z]|import opgen|from opgen", s)]
+
+
+def test_a_reproducer_passes_once_the_fault_is_mended(found, run_scripts):
+    mended = {"forgets_flag": "scaled_ok", "forgets_mask": "relu_ok", "double_": "double_ok"}
+    mended |= dict.fromkeys(("dense_gradient", "reuses_gradient", "fast_path"), "relu_ok")
+    scripts = [
+        found[old]["reproducer"].replace(f".{old}.", f".{new}.") for old, new in mended.items()
+    ]
+    assert set(run_scripts(scripts)) == {"passes"}

@@ -1,0 +1,159 @@
+"""Kernels that ignore strides, read what nothing wrote, or remember; and sound ones like them."""
+
+import pytest
+
+KERNELS = """
+import functools
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+STATE = {"calls": 0}
+
+
+def vector(x):
+    if x.ndim != 1 or x.dtype not in (np.float32, np.float64) or x.size > 64:
+        raise ValueError("x must be a short 1-D array of float32 or float64")
+    return x
+
+
+def dense(x):
+    if x.strides[0] < 0:
+        raise ValueError("negative strides are not supported")
+    return as_strided(vector(x), x.shape, [x.itemsize])
+
+
+def reads_densely_cpu(x, fast):
+    return (dense(x) if fast else vector(x)) * 2
+
+
+def tagged_ok_cpu(x):
+    return dense(x) * 2
+
+
+def writes_densely_cpu(x):
+    dense(x)[...] = 1
+
+
+def sums_in_another_order_ok_cpu(x):
+    return np.array((vector(x) if x.flags.c_contiguous else vector(x)[::-1]).cumsum()[-1])
+
+
+def breaks_ties_otherwise_ok_cpu(x):
+    last = len(vector(x)) - 1 - x[::-1].argmax()
+    return np.array(x.argmax() if x.flags.c_contiguous else last)
+
+
+def leaves_a_tail_cpu(x):
+    result = np.empty(len(vector(x)) + 128, x.dtype)
+    result[: len(x)] = x
+    return result
+
+
+def accumulates_into_garbage_cpu(x):
+    return np.empty_like(vector(x)) + x
+
+
+def reads_one_more_cpu(x):
+    x = np.ascontiguousarray(vector(x))
+    return np.array(as_strided(x, [x.size + 1], [x.itemsize]).sum())
+
+
+def counts_cpu(x):
+    STATE["calls"] += 1
+    return vector(x) + STATE["calls"]
+
+
+def lags_cpu(x, smooth):
+    previous, STATE["last"] = STATE.get("last", x), vector(x).copy()
+    return x + previous if smooth and previous.shape == x.shape else x * 2
+
+
+def caches_by_address_cpu(x):
+    key = x.ctypes.data, x.shape, x.strides, x.dtype
+    return STATE.setdefault(key, vector(x) * 2).copy()
+
+
+def caches_by_shape_cpu(x):
+    return STATE.setdefault((x.shape, x.dtype), vector(x) * 2).copy()
+
+
+def key_lacks_base_cpu(x, scale, base):
+    table = STATE.setdefault((len(vector(x)), scale), scale + base * np.arange(len(x)))
+    return x + table
+
+
+def keeps_first_scale_cpu(x, by):
+    return vector(x) * STATE.setdefault("by", by) + by
+
+
+@functools.cache
+def table(size, base):
+    return base * np.arange(size)
+
+
+def caches_ok_cpu(x, base, unused):
+    return x + table(len(vector(x)), base)
+
+
+def handle_ok_cpu(x):
+    kept = vector(x).copy()
+    STATE[id(kept)] = kept
+    return np.array([kept.ctypes.data], np.int64)
+"""
+
+REGISTRY = """
+- func: reads_densely(Tensor x, bool fast) -> Tensor
+- func: tagged_ok(Tensor x) -> Tensor
+  tags: needs_contiguous_strides
+- func: writes_densely(Tensor(a!) x) -> ()
+- func: sums_in_another_order_ok(Tensor x) -> Tensor
+- func: breaks_ties_otherwise_ok(Tensor x) -> Tensor
+- func: leaves_a_tail(Tensor x) -> Tensor
+- func: accumulates_into_garbage(Tensor x) -> Tensor
+- func: reads_one_more(Tensor x) -> Tensor
+- func: counts(Tensor x) -> Tensor
+- func: lags(Tensor x, bool smooth) -> Tensor
+- func: caches_by_address(Tensor x) -> Tensor
+- func: caches_by_shape(Tensor x) -> Tensor
+- func: key_lacks_base(Tensor x, float scale, float base) -> Tensor
+- func: keeps_first_scale(Tensor x, float by) -> Tensor
+- func: caches_ok(Tensor x, float base, int unused) -> Tensor
+- func: handle_ok(Tensor x) -> Tensor
+"""
+RULES = "assumes-contiguous,hidden-state,uninitialized-result,out-of-bounds-read"
+
+pytestmark = pytest.mark.xdist_group("memory and state")
+
+
+@pytest.fixture(scope="module")
+def report(opgen_on):
+    files = {"registry/ops.yaml": REGISTRY, "kernels/ops.py": KERNELS}
+    return opgen_on(files, "lint", "--format", "json", "--select", RULES).json
+
+
+def test_each_fault_is_found_by_its_own_rule_alone(report):
+    assert {(f["op"], f["rule"], f["severity"]) for f in report["findings"]} == {
+        ("reads_densely", "assumes-contiguous", "warning"),
+        ("writes_densely", "assumes-contiguous", "warning"),
+        ("leaves_a_tail", "uninitialized-result", "error"),
+        ("accumulates_into_garbage", "uninitialized-result", "error"),
+        ("reads_one_more", "out-of-bounds-read", "error"),
+        ("counts", "hidden-state", "error"),
+        ("lags", "hidden-state", "error"),
+        ("caches_by_address", "hidden-state", "error"),
+        ("caches_by_shape", "hidden-state", "error"),
+        ("key_lacks_base", "hidden-state", "error"),
+        ("keeps_first_scale", "hidden-state", "error"),
+    }
+    assert {row["status"] for row in report["ops"]} == {"checked"}
+
+
+def test_a_finding_says_what_it_takes(report):
+    found = {finding["op"]: finding for finding in report["findings"]}
+    assert found["reads_densely"]["condition"] == "fast=True and x is not contiguous"
+    assert found["lags"]["condition"] == "smooth=True"
+    assert found["key_lacks_base"]["detail"].startswith("after a call with base=")
+
+
+def test_each_reproducer_fails_by_itself(report, run_scripts):
+    assert set(run_scripts(finding["reproducer"] for finding in report["findings"])) == {"fails"}

@@ -25,10 +25,8 @@ def reading_findings(registry: Registry, rules: Iterable[Rule]) -> Iterator[Find
 def running_findings(
     observed: Sequence[tuple[Op, OpResult]], rules: Iterable[Rule]
 ) -> Iterator[Finding]:
-    results = dict(observed)
-    observed = [
-        (op, _own(seen, op.derived_from and results.get(op.derived_from))) for op, seen in observed
-    ]
+    results: dict[Op | None, OpResult] = dict(observed)
+    observed = [(op, _own(seen, results.get(op.derived_from))) for op, seen in observed]
     for rule in rules:
         if check := rule.check if rule.scope is Scope.RUN else rule.when_run:
             running = replace(rule, check=check)

@@ -72,11 +72,15 @@ class Execution(NamedTuple):
 
 
 class Checks(NamedTuple):
-    """The detectors to run: those down to `depth`, and if there is a `focus`, only those for it."""
+    """The detectors to run: those down to `depth`, and if there is a `focus`, only those for it.
+
+    With `is_impatient`, a call gets only a part of the timeout.
+    """
 
     depth: Depth = Depth.SINGLE
     focus: tuple[Kind, ...] = ()
     keeps_outputs: bool = False
+    is_impatient: bool = False
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,14 @@ from opgen.executor.execution import Site
 _LONGEST_MESSAGE = 800
 # torch appends this under TORCH_SHOW_CPP_STACKTRACES, with one line for each frame.
 _RAISED_FROM = re.compile(r"\n?Exception raised from (\S+) at \S+:(\d+) .*\n")
+# Logging macros open with the time, which would make no two runs alike.
+_TIMESTAMP = re.compile(r"^\[?[FEWI]\d{4} [\d:.]+ (?:\d+ )?(\S+)\]")
 # A check is known by its innermost frames. The outer ones are the dispatcher's and Python's.
 _MOST_FRAMES = 10
 
 
 def read_rejection(error: BaseException) -> tuple[str, Site]:
-    text = str(error)
+    text = _TIMESTAMP.sub(r"\1", str(error))
     frames = traceback.walk_tb(error.__traceback__)
     stack = [f"{frame.f_code.co_name}:{line}" for frame, line in frames]
     function, line = "", 0

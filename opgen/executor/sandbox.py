@@ -28,6 +28,7 @@ MEMORY_LIMIT = 1 << 30
 _POLL_SECONDS = 0.04
 # A deep check makes many calls, and may compile the op.
 _DEEP_PATIENCE = 6
+_IMPATIENCE = 0.1
 
 
 class _Died(Exception):
@@ -63,7 +64,8 @@ class Sandbox:
         self._target = target
 
     def run(self, cases: Sequence[Case], checks: Checks) -> Iterator[Execution]:
-        patience = _DEEP_PATIENCE if checks.depth >= Depth.EXTENDED else 1
+        patience = _IMPATIENCE if checks.is_impatient else 1
+        patience = _DEEP_PATIENCE if checks.depth >= Depth.EXTENDED else patience
         while cases:
             death, is_poisoned = None, False
             try:

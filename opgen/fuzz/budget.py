@@ -1,11 +1,14 @@
 """How many calls the fuzzer may spend on one op. Work is never bounded by the clock."""
 
 from dataclasses import dataclass, replace
+from typing import Self
+
+_USUAL_TENSORS, _SMALLEST_SHARE = 6, 0.3
 
 
 @dataclass(frozen=True)
 class Budget:
-    """Each field counts calls, but two. `wide` asks for the larger set of mutations."""
+    """The numbers count calls. `wide` asks for the larger set of mutations."""
 
     wide: bool
     search: int  # to find the first input that the kernel accepts
@@ -18,9 +21,27 @@ class Budget:
     mixes: int  # for several random edits at once
     survey: int  # for the extended checks, such as those of gradients
     deaths: int  # each costs a new process
-    stalls: int = 3  # each costs the whole timeout
+    stalls: int = 5  # each costs a timeout
     grows: bool = True  # whether large inputs of any shape are tried
     launches: int = 0  # for the sizes and addresses that matter to a CUDA kernel
+    is_traced: bool = False
+
+    def for_python(self) -> Self:
+        """Its branches show which combinations matter, so fewer are left to chance."""
+        if self.is_traced:
+            return self
+        coverage, pairs, mixes = self.coverage * 5, self.pairs * 3 // 5, self.mixes // 5
+        return replace(self, coverage=coverage, pairs=pairs, mixes=mixes, deaths=20, is_traced=True)
+
+    def for_second_try(self) -> Self:
+        """The first has searched from nothing, so only the borrowed calls are new."""
+        return replace(self, search=self.search // 4, patience=self.patience // 3)
+
+    def for_tensors(self, count: int) -> Self:
+        """A call costs in proportion to its tensors, so an op that has many gets fewer."""
+        share = max(min(_USUAL_TENSORS / max(count, 1), 1), _SMALLEST_SHARE)
+        scaled = ("patience", "mutations", "coverage", "pairs", "mixes")
+        return replace(self, **{name: int(getattr(self, name) * share) for name in scaled})  # type: ignore[arg-type]
 
 
 COMPILED = Budget(
@@ -36,10 +57,8 @@ COMPILED = Budget(
     survey=72,
     deaths=60,
 )
-# Its branches show which combinations matter, so fewer are left to chance.
-PYTHON = replace(COMPILED, coverage=1500, pairs=120, mixes=40, deaths=20)
 # Its reference says which calls are valid, and on the host each of its accesses is checked.
-CUDA = replace(PYTHON, coverage=300, grows=False, launches=80)
+CUDA = replace(COMPILED.for_python(), coverage=300, grows=False, launches=80)
 # A derived variant runs a kernel that has been fuzzed already, in code that opgen wrote.
 DERIVED_CUDA = replace(CUDA, wide=False, mutations=24, coverage=0, pairs=8, mixes=8, launches=0)
 # PyTorch's own ops are thousands, and their messages say what they want.

@@ -6,18 +6,19 @@ from dataclasses import dataclass, field
 
 from opgen.detectors.base import Depth
 from opgen.effects import Effect, Kind
-from opgen.executor.execution import DEATHS, STALLS, Execution
+from opgen.executor.execution import DEATHS, STALLS, Checks, Execution
 from opgen.fuzz.budget import Budget
 from opgen.fuzz.corpus import Entry, Goal
 from opgen.inputs.case import Case, fingerprint
 from opgen.inputs.clues import Clues, clues_for
 from opgen.inputs.domain import Domain
-from opgen.inputs.edits import Edit
+from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.generator import Generator
 from opgen.inputs.mutators import Mutator
 from opgen.sources.cpp.hints.model import KernelHints
 
-_DEATHS_OF_ONE_FAMILY = 2
+# So many deaths rule out the edits of one family or of one value, and those of a whole facet.
+_DEATHS_OF_A_KIND, _DEATHS_OF_A_FACET = 2, 8
 
 
 @dataclass
@@ -65,6 +66,10 @@ class Context:
         """The arguments that have had a gradient in some call."""
         return frozenset(e.argument for e in self.failures if e.kind is Kind.DIFFERENTIATES)
 
+    def checks(self, depth: Depth, *focus: Kind) -> Checks:
+        """All deaths of an op make one finding, so only the first is worth a long wait."""
+        return Checks(depth, focus, is_impatient=bool(self.deaths))
+
     def execution(self, case: Case) -> Execution | None:
         return self.history.get(fingerprint(case))
 
@@ -82,7 +87,19 @@ class Context:
         if execution.returned:
             self.accepted[edit] = None
         elif execution.status in DEATHS:
-            self._fatal[edit.family] += _DEATHS_OF_ONE_FAMILY if execution.status in STALLS else 1
+            weight = _DEATHS_OF_A_KIND if execution.status in STALLS else 1
+            self._fatal.update(dict.fromkeys((edit.family, _kind(edit), edit.facet), weight))
 
     def is_fatal(self, edit: Edit) -> bool:
-        return self._fatal.get(edit.family, 0) >= _DEATHS_OF_ONE_FAMILY
+        """Whether edits like it have killed the process too often to go on with them."""
+        deaths = self._fatal
+        return bool(deaths) and (
+            max(deaths[edit.family], deaths[_kind(edit)]) >= _DEATHS_OF_A_KIND
+            or (deaths[edit.facet] >= _DEATHS_OF_A_FACET and edit.facet is not Facet.VALUE)
+        )
+
+
+def _kind(edit: Edit) -> Hashable:
+    """A flag or a mode means something else to each argument, and a negative number does not."""
+    is_wild = edit.facet is not Facet.VALUE or (type(edit.value) is int and edit.value < 0)
+    return (edit.facet, "of any argument", edit.value) if is_wild else edit

@@ -74,7 +74,8 @@ class Entry:
 
     A lead is a step toward its `goal`, with the `clues` of its error. A root has `reached` a goal.
     Any other was accepted, and showed the kinds of feature in `news`. `depth` counts the entries
-    that led to it, and `is_passed` says that a case which came from it got further.
+    that led to it. `is_passed` says that a case which came from it got further, and `is_setback`
+    that it stops at an earlier check than the case from which it came.
     """
 
     execution: Execution
@@ -84,10 +85,14 @@ class Entry:
     clues: Clues = field(default_factory=Clues)
     depth: int = 0
     is_passed: bool = False
+    is_setback: bool = False
 
     @property
     def case(self) -> Case:
         return self.execution.case
+
+    def demote(self) -> None:
+        self.depth, self.is_setback = 0, True
 
 
 def features(domain: Domain, execution: Execution) -> Iterator[tuple[str, Hashable]]:

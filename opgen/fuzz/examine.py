@@ -70,7 +70,7 @@ def examine(
 ) -> Examination:
     rng = Random(f"{settings.seed} {op.schema.full_name}")
     generator = Generator(op.domain, dictionary_of(guidance.hints), rng)
-    budget = guidance.budget or (BUILTIN if op.is_builtin else COMPILED)
+    budget = guidance.budget or _budget(op, guidance)
     context = Context(
         op.domain, generator, budget, guidance.samples, guidance.borrowed, guidance.hints
     )
@@ -148,9 +148,15 @@ def examine(
         counters=fuzzer.counters,
     )
     # Whether a call takes too long depends on what else the machine is doing.
-    is_repeatable = not unproved and all(d.status is not Status.TIMEOUT for d in context.deaths)
-    may_borrow = not working and not op.is_builtin
+    is_repeatable = not unproved and all(d.status is not Status.TIMEOUT for d in context.deaths[:1])
+    may_borrow = not working
     return Examination(result, roots, may_borrow, bool(working and doubt), is_repeatable)
+
+
+def _budget(op: LoadedOp, guidance: Guidance) -> Budget:
+    tensors = sum(argument.is_tensor for argument in op.domain.free)
+    budget = BUILTIN if op.is_builtin else COMPILED.for_tensors(tensors)
+    return budget.for_second_try() if guidance.borrowed else budget
 
 
 def _is_telling(execution: Execution, context: Context) -> bool:

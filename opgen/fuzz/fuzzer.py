@@ -19,48 +19,14 @@ from opgen.executor.execution import (
     InternalError,
     Status,
 )
-from opgen.fuzz.budget import COMPILED, PYTHON
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import MEMORY_FAULTS, Entry, Goal, did_work, features
-from opgen.fuzz.stages import (
-    combine,
-    finish,
-    follow,
-    havoc,
-    launches,
-    mutate,
-    roots,
-    seeds,
-    source,
-    survey,
-    variety,
-)
 from opgen.fuzz.stages.base import Batches, Phase, Stage
+from opgen.fuzz.stages.catalogue import STAGES
+from opgen.fuzz.stages.finish import GROW
 from opgen.inputs.case import Case, fingerprint, footprint, specs_in, specs_of
 from opgen.inputs.clues import Clues
 from opgen.inputs.strides import CONTIGUOUS
-
-STAGES = (
-    *(seeds.BORROWED, source.SOLVED, seeds.PLAIN),
-    *(seeds.RANDOM, seeds.RANK_GRID, source.REPAIRED, follow.FOLLOW, havoc.HAVOC),
-    *(
-        roots.SIMPLIFY,
-        roots.OPTIONALS,
-        roots.SEGMENTS,
-        source.BRANCHES,
-        *mutate.MUTATIONS,
-        mutate.EXPLORE,
-    ),
-    *(
-        combine.PAIRS,
-        combine.MIXES,
-        launches.LAUNCHES,
-        variety.DESTINATIONS,
-        finish.GROW,
-        finish.MARGINS,
-    ),
-    *(roots.WRITES, finish.DEEP, variety.MODES, survey.SURVEY, finish.UNGUARDED),
-)
 
 # The search runs no larger case. The kernel's own thresholds may still lead a mutation past it.
 _LARGEST_GUESS, _LARGEST_CASE = 1 << 17, 1 << 23
@@ -68,6 +34,8 @@ _LARGEST_GUESS, _LARGEST_CASE = 1 << 17, 1 << 23
 _PENALTY_OF_THE_PASSED = 6
 # One error may stand for several conditions, so a lead now and then moves to meet them in turn.
 _ODDS_OF_DRIFT = 0.1
+# In calls. A lead that keeps killing the process waits for its turn so much longer.
+_COST_OF_A_DEATH = 100
 
 
 @dataclass(eq=False)
@@ -98,6 +66,7 @@ class Fuzzer:
         self.first_goal = Goal(context.budget.search, context.budget.patience)
         self.counters: dict[str, Counters] = {}
         self._jobs: list[_Job] = []
+        self._phase = Phase.SEED
         self._scheduled = self._forgiven = 0
         self._calls: Counter[Phase] = Counter()
         self._features: set[Hashable] = set()
@@ -130,15 +99,17 @@ class Fuzzer:
             if batch is None:
                 self._jobs.remove(job)
                 continue
+            self._phase = job.stage.phase
             job.calls += len(batch)
             if goal := job.entry.goal:
                 goal.calls += len(batch)
                 batch = [c for c in batch if goal.allows(c) and footprint(c) <= _LARGEST_GUESS]
-            is_wide = self.context.budget.wide and job.stage.name != finish.GROW.name
+            is_wide = self.context.budget.wide and job.stage.name != GROW.name
             depth = max(job.stage.depth, Depth.THOROUGH) if is_wide else job.stage.depth
             goals = 0
             for execution in self._execute(batch, depth, job.stage.name):
                 self._calls[job.stage.phase] += 1
+                job.calls += _COST_OF_A_DEATH * (execution.status in DEATHS)
                 goals += self._keep(execution, job.entry)
             self._count(job.stage.name, Counters(goals=goals))
 
@@ -168,7 +139,7 @@ class Fuzzer:
             if footprint(case) <= _LARGEST_CASE
         }
         for key, execution in zip(
-            cases, self.executor.run(list(cases.values()), Checks(depth)), strict=False
+            cases, self.executor.run(list(cases.values()), context.checks(depth)), strict=False
         ):
             if execution.status is Status.INTERNAL_ERROR:
                 execution = self._in_a_new_process(cases[key], depth)
@@ -193,8 +164,8 @@ class Fuzzer:
         context = self.context
         context.generator.dictionary.add(execution.constants)
         context.written.update(execution.written)
-        if execution.progress and context.budget is COMPILED:
-            context.budget = PYTHON
+        if execution.progress:
+            context.budget = context.budget.for_python()
         if execution.status in DEATHS:
             self.context.deaths.append(execution)
         for effect in dict.fromkeys(seen.effect for seen in execution.observations):
@@ -230,15 +201,18 @@ class Fuzzer:
             self._settle_for(execution)
         key = goal, clues.topic, execution.site, execution.progress, execution.written
         if known := self._leads.get(key):
-            if context.generator.rng.random() < _ODDS_OF_DRIFT and execution.status not in DEATHS:
+            may_drift = self._phase is Phase.SEARCH and execution.status not in DEATHS
+            if may_drift and context.generator.rng.random() < _ODDS_OF_DRIFT:
                 known.execution, known.clues = execution, clues
             return
         is_further = not _is_setback(parent, execution, clues)
         parent.is_passed |= is_further and bool(parent.case)
-        depth = parent.depth + 1 if is_further else 0
-        self._leads[key] = Entry(execution, goal, clues=clues, depth=depth)
-        context.corpus.append(self._leads[key])
-        goal.last_news = goal.calls if is_further else goal.last_news
+        self._leads[key] = lead = Entry(execution, goal, clues=clues, depth=parent.depth + 1)
+        context.corpus.append(lead)
+        if is_further:
+            goal.last_news = goal.calls
+        else:
+            lead.demote()
 
     def _clues(self, execution: Execution) -> Clues:
         """A call that strays points at the tensor concerned. A crash has nothing to learn from."""
@@ -288,6 +262,6 @@ def _is_setback(parent: Entry, execution: Execution, clues: Clues) -> bool:
         (old.dtype != new.dtype and old.dtype in clues.dtypes[:1])
         or (len(old.shape) != len(new.shape) and len(old.shape) in clues.ranks)
         for name, value in execution.case.items()
-        if value is not parent.case[name]
+        if value is not parent.case[name] and name in (clues.arguments or [name])
         for old, new in zip(specs_in(parent.case[name]), specs_in(value), strict=False)
     )

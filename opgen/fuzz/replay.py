@@ -8,7 +8,6 @@ from opgen.effects import Effect
 from opgen.executor.execution import (
     DEATHS,
     STALLS,
-    Checks,
     Execution,
     Executor,
     InternalError,
@@ -30,7 +29,7 @@ class Replay:
         self.domain, self.failures = context.domain, context.failures[effect]
         seen = self.failures[0].observation(effect)
         assert seen
-        self._checks = Checks(detector_of(seen).depth, (effect.kind,))
+        self._checks = context.checks(detector_of(seen).depth, effect.kind)
         self._calls_left = _MOST_DEEP_CALLS if self._checks.depth is Depth.DEEP else _MOST_CALLS
         self._executions: dict[object, Execution] = {}
 

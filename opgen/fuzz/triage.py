@@ -123,7 +123,10 @@ class Triage:
             if (death.status is Status.DEVICE_FAULT) == (kind is Kind.FAULTS_DEVICE)
         ]
         oddities = {id(death): self._odd_about_crash(death.case) for death in deaths}
-        for death in sorted(deaths, key=lambda death: bool(oddities[id(death)]))[:_MOST_CANDIDATES]:
+        # A later call that timed out was not given its full time.
+        first = self.context.deaths[:1]
+        telling = (d for d in deaths if d.status is not Status.TIMEOUT or d in first)
+        for death in sorted(telling, key=lambda d: bool(oddities[id(d)]))[:_MOST_CANDIDATES]:
             if (case := self.executor.fit(death.case)) is None:
                 continue
             limit = 2 * MEMORY_LIMIT if death.status is Status.OUT_OF_MEMORY else None

@@ -24,7 +24,6 @@ from opgen.inputs.case import (
     leaves,
     map_specs,
     specs_in,
-    with_size,
 )
 from opgen.inputs.domain import INTEGERS, default_of
 from opgen.inputs.edits import Edit, Facet
@@ -175,24 +174,23 @@ def _enlarged(case: Case, name: str) -> Iterator[Case]:
 def _sizes_agree(case: Case, cramped: str, replay: Replay) -> bool:
     """Whether the fault is in the last block of a loop, or one off, however large the tensors."""
     domain = replay.domain
+    # More offsets would ask for more room, and so hide that there is room enough.
+    data = [n for n in domain.inputs(case) if not _holds_positions(n, case, replay.context)]
 
     def scaled(scale: int) -> Case:
         def widened(spec: TensorSpec) -> TensorSpec:
             return spec._replace(shape=(*spec.shape[:-1], (1, *spec.shape)[-1] * scale))
 
-        return case | {name: map_specs(case[name], widened) for name in domain.inputs(case)}
+        return case | {name: map_specs(case[name], widened) for name in data}
 
     ragged, rounded = scaled(_RAGGED), scaled(_ROUND)
-    if not replay.shows(ragged):
+    if cramped not in data or not replay.shows(ragged):
         return False
     spec = specs_in(ragged[cramped])[0]
     shapes = [each.shape for each in domain.specs(ragged)]
     if is_inexact(spec.dtype) and spec.shape and len(set(shapes)) == 1:
-        longer = spec._replace(shape=with_size(spec.shape, -1, spec.shape[-1] + 1))
-        if (
-            replay.shows(Edit(Facet.AXIS, (cramped,), (-1, longer.shape[-1])).apply(ragged))
-            is False
-        ):
+        one_longer = Edit(Facet.AXIS, (cramped,), (-1, spec.shape[-1] + 1))
+        if replay.shows(one_longer.apply(ragged)) is False:
             return True
     return replay.shows(rounded) is False
 

@@ -131,6 +131,11 @@ def map_with_paths(
     return change(path, value) if isinstance(value, TensorSpec) else value
 
 
+def with_spec(value: Value, new: TensorSpec) -> Value:
+    """A tensor, or each of a list, replaced by the same new one."""
+    return map_specs(value, lambda _: new)
+
+
 def with_size(shape: Shape, axis: int, size: int) -> Shape:
     """The shape as it is, if it has no such dimension."""
     axis += len(shape) if axis < 0 else 0

@@ -37,6 +37,8 @@ _RANK = re.compile(
 _SIZE = re.compile(
     r"(\w+)\.(?:size\(|sizes\(\)\[|shape\[)(-?\d)[)\]] (?:[=>]=|must be) (\d{1,4})\b"
 )
+_LACKS_DIMENSION = re.compile(r"(dimension|axis \d+ is) out of (range|bounds)|has no dimensions")
+_ONE_ELEMENT = re.compile(r"converted to (a |python )?scalar|(one|single|1)[ -]element")
 _BOILERPLATE = re.compile(r" to be true, but got false\.(?: +\(Could this error.*?\.\))?")
 _QUOTED = re.compile(r"""['"`]([\w.+-]{1,24})['"`]""")
 _OFFER = re.compile(r"(?:one of|either|must be|expected|supported|choose from)\b(.*)", re.I)
@@ -71,6 +73,9 @@ class Clues(NamedTuple):
     bounds: tuple[int, ...] = ()
     ranks: tuple[int, ...] = ()
     sizes: tuple[tuple[str, int, int], ...] = ()
+    refused_dtypes: tuple[str, ...] = ()
+    lacks_dimension: bool = False
+    wants_one_element: bool = False
 
 
 def clues_for(
@@ -88,7 +93,7 @@ def read_clues(message: str, arguments: tuple[str, ...], dtypes: tuple[str, ...]
     text = _SOURCE_LOCATION.sub("", _BOILERPLATE.sub("", message))
     lowered = text.lower()
     words = {word.replace("_", "") for word in _WORD.findall(lowered)}
-    mentioned = [name for name in arguments if name.lower().replace("_", "") in words]
+    mentioned = [name for name in arguments if _is_mentioned(name.lower(), words, lowered)]
     if words & _FIRST_ARGUMENT:
         mentioned += [name for name in arguments if name in _FIRST_ARGUMENT] or arguments[:1]
     ranks = [shape.count(",") + 1 for shape in _NAMED_SHAPE.findall(text)]
@@ -101,7 +106,7 @@ def read_clues(message: str, arguments: tuple[str, ...], dtypes: tuple[str, ...]
         _distinct(mentioned),
         _distinct(number for number in numbers if number <= _LARGEST_SIZE),
         _distinct(shapes),
-        _distinct(dtype for dtype in _wanted_dtypes(lowered) if dtype in dtypes),
+        _distinct(dtype for dtype in _dtypes_in(_COMPLAINT.sub("", lowered)) if dtype in dtypes),
         _distinct(
             name for word, names in _LAYOUT_WORDS.items() if word in lowered for name in names
         ),
@@ -112,11 +117,19 @@ def read_clues(message: str, arguments: tuple[str, ...], dtypes: tuple[str, ...]
         _distinct(map(int, _BOUND.findall(_COMPLAINT.sub("", lowered)))),
         _distinct(rank for rank in (*wanted_ranks, *ranks) if rank <= _HIGHEST_RANK),
         tuple((name, int(axis), int(size)) for name, axis, size in _SIZE.findall(text)),
+        _distinct(d for d in _dtypes_in(" ".join(_COMPLAINT.findall(lowered))) if d in dtypes),
+        bool(_LACKS_DIMENSION.search(lowered)),
+        bool(_ONE_ELEMENT.search(lowered)),
     )
 
 
-def _wanted_dtypes(text: str) -> Iterator[str]:
-    for word in _WORD.findall(_COMPLAINT.sub("", text)):
+def _is_mentioned(name: str, words: set[str], text: str) -> bool:
+    """As `max_count`, `maxCount` or "max count"."""
+    return name.replace("_", "") in words or ("_" in name[1:-1] and name.replace("_", " ") in text)
+
+
+def _dtypes_in(text: str) -> Iterator[str]:
+    for word in _WORD.findall(text):
         # C++ spells them `at::kLong`.
         yield from SYNONYMS.get(word) or SYNONYMS.get(word[1:]) or (word, word[1:])
 

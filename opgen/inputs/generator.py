@@ -6,7 +6,7 @@ from math import prod
 from random import Random
 from typing import Self, TypeVar
 
-from opgen.dtypes import is_inexact
+from opgen.dtypes import is_inexact, is_integer
 from opgen.inputs.case import Case, TensorSpec, Token, Value, is_list, specs_in
 from opgen.inputs.clues import Clues
 from opgen.inputs.dictionary import Dictionary
@@ -199,10 +199,13 @@ class Generator:
         relation = None if self._departs(_SOMETIMES) else self.pick(relations)
         dtypes = [d for d in hinted.get("dtypes", ()) if d in self.domain.dtypes] or [model.dtype]
         fills = hinted.get("fills", [model.fill if is_first else "mixed"])
+        shape, dtype = self.related_shape(model.shape, relation), self.pick(dtypes)
+        fill = self.pick(SEARCH_FILLS if self._departs(_RARELY) else fills)
         return TensorSpec(
-            self.related_shape(model.shape, relation),
-            self.pick(dtypes),
-            self.pick(SEARCH_FILLS if self._departs(_RARELY) else fills),
+            shape,
+            dtype,
+            # Integers may be indices, and a negative one tends to end the process.
+            "unit" if fill == "mixed" and is_integer(dtype) else fill,
             "plain" if model.strides == "plain" else "padded",
             model.layout if is_first or self.pick((True, False)) else "dense",
         )

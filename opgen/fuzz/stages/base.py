@@ -25,10 +25,11 @@ class Phase(IntEnum):
     SIMPLIFY = 1
     EXTEND = 2
     MUTATE = 3
-    SEARCH = 4
-    EXPLORE = 5
-    COMBINE = 6
-    FINISH = 7
+    REPAIR = 4
+    SEARCH = 5
+    EXPLORE = 6
+    COMBINE = 7
+    FINISH = 8
 
 
 class Stage(NamedTuple):

@@ -6,7 +6,7 @@ from itertools import islice, product
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
 from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_lead
-from opgen.inputs.case import Case, TensorSpec, Value, is_list, map_specs, specs_in, with_size
+from opgen.inputs.case import Case, TensorSpec, Value, is_list, specs_in, with_size, with_spec
 from opgen.inputs.clues import Clues
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.generator import RELATIONS, SEARCH_FILLS
@@ -68,10 +68,8 @@ class _Neighbours:
             lengths = dict.fromkeys((*clues.numbers, *first, len(current) + 1))
             yield from (current[:1] * n for n in lengths if 0 < n <= _LONGEST_LIST)
         if specs := specs_in(current):
-            for new in (
-                each for each in self._tensors(argument.name, specs[0]) if each != specs[0]
-            ):
-                yield map_specs(current, lambda _, new=new: new)  # type: ignore[misc]
+            tensors = self._tensors(argument.name, specs[0])
+            yield from (with_spec(current, new) for new in tensors if new != specs[0])
         elif type(current) is int:
             yield from clues.bounds[:4]
         elif current is None or argument.is_list:

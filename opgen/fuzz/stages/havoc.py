@@ -2,10 +2,20 @@
 
 from collections.abc import Callable
 
+from opgen.dtypes import is_integer
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
 from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_lead
-from opgen.inputs.case import Case, TensorSpec, Value, is_list, map_specs, specs_in, with_size
+from opgen.inputs.case import (
+    Case,
+    TensorSpec,
+    Value,
+    is_list,
+    map_specs,
+    specs_in,
+    with_size,
+    with_spec,
+)
 from opgen.inputs.domain import default_of
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.generator import SEARCH_FILLS
@@ -13,6 +23,7 @@ from opgen.inputs.mutators import KERNEL_SIZES, retyped, with_peers
 from opgen.schema.model import Argument
 
 _CHANGES = (1, 1, 1, 2, 2, 3)
+_INDEX_FILLS = ("zeros", "ones", "unit", "ascending", "counting", "positive", "descending")
 _RANKS = (0, 1, 1, 2, 2, 3, 4, 5)
 # How often it changes all tensors at once, follows the message, takes like arguments along, makes
 # a value up anew, goes back to a default, and changes one item of a list alone.
@@ -83,12 +94,12 @@ class _Havoc:
             index = self.rng.randrange(len(value))
             item = map_specs(value[index], lambda spec: self._tensor(argument.name, spec, case))
             return (*value[:index], item, *value[index + 1 :])
-        changed = self._tensor(argument.name, specs_in(value)[0], case)
-        return map_specs(value, lambda spec: changed)
+        return with_spec(value, self._tensor(argument.name, specs_in(value)[0], case))
 
     def _tensor(self, name: str, spec: TensorSpec, case: Case) -> TensorSpec:
         rng, clues, domain = self.rng, self.clues, self.domain
         layouts = [n for n in (*clues.layouts, *domain.layouts) if n in domain.buildable]
+        fills = _INDEX_FILLS if is_integer(spec.dtype) else (*SEARCH_FILLS, "large")
         # Each move with its weight.
         moves: tuple[tuple[float, Callable[[], TensorSpec]], ...] = (
             (
@@ -96,7 +107,7 @@ class _Havoc:
                 lambda: spec._replace(layout=rng.choice((*layouts, "dense"))),
             ),
             (20 if clues.about_dtype else 1, lambda: retyped(spec, self._dtype())),
-            (3, lambda: spec._replace(fill=rng.choice((*SEARCH_FILLS, "large")))),
+            (3, lambda: spec._replace(fill=rng.choice(fills))),
             (1, lambda: rng.choice([spec, *self.context.mutator.segmentations(name, case)])),
             (
                 0.4,

@@ -8,12 +8,12 @@ from opgen.detectors.base import Depth
 from opgen.executor.execution import Execution, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry, Goal
-from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_root, is_root
+from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_first_root, is_root
 from opgen.inputs.case import Case, elements
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.mutators import UNKNOWN_STRING, Mutator
 
-_EDITS_OF_A_FAMILY_IN_A_BATCH = 6
+_EDITS_OF_A_FAMILY_IN_A_TURN, _BATCH = 6, 16
 _MOST_PARTS, _MOST_MODES = 4, 24
 _LARGEST_EXPLORED = 4096
 # The strides that only a tensor of this rank can have, or that say most about one.
@@ -42,23 +42,29 @@ def _try(case: Case, edits: Iterable[Edit], context: Context, most: int) -> Batc
     for edit in edits:
         if (changed := edit.apply(case)) != case or edit.facet is Facet.VALUE:
             families[edit.family].append((edit, changed))
-    share = max(min(_EDITS_OF_A_FAMILY_IN_A_BATCH, most // (4 * len(families) or 1)), 1)
+    share = max(min(_EDITS_OF_A_FAMILY_IN_A_TURN, most // (4 * len(families) or 1)), 1)
     while families and most > 0:
-        batch = []
+        turn = [pair for pending in families.values() for pair in pending[:share]]
         for family, pending in list(families.items()):
-            batch += [] if context.is_fatal(pending[0][0]) else pending[:share]
             del pending[:share]
             if not pending:
                 del families[family]
-        most -= len(batch)
-        yield [changed for _, changed in batch]
-        for edit, changed in batch:
-            if execution := context.execution(changed):
-                context.note(edit, execution)
-                is_divisible = edit.facet in (Facet.FILL, Facet.STRIDES) and len(edit.names) > 1
-                if is_divisible and not execution.returned and not context.budget.wide:
-                    for part in edit.parts()[:_MOST_PARTS]:
+        # What one batch shows to be fatal is left out of the next.
+        for batch in batched((pair for pair in turn if not context.is_fatal(pair[0])), _BATCH):
+            most -= len(batch)
+            yield [changed for _, changed in batch]
+            for edit, changed in batch:
+                if execution := context.execution(changed):
+                    context.note(edit, execution)
+                    for part in _parts_to_try(edit, execution, context):
                         families[part.family].append((part, part.apply(case)))
+
+
+def _parts_to_try(edit: Edit, execution: Execution, context: Context) -> list[Edit]:
+    """One tensor may take what several were refused. A wide budget tries each anyway."""
+    is_divisible = edit.facet in (Facet.FILL, Facet.STRIDES) and len(edit.names) > 1
+    is_worth_it = is_divisible and not execution.returned and not context.budget.wide
+    return edit.parts()[:_MOST_PARTS] if is_worth_it else []
 
 
 def _stage(

@@ -15,7 +15,7 @@ from opgen.inputs.hints import hint
 from opgen.schema.model import Argument
 
 # Little can go wrong in fewer elements than this.
-_ENOUGH_ELEMENTS = 4
+_ENOUGH_ELEMENTS, _TOO_MANY_ELEMENTS = 4, 256
 # Enough for a run that is longer than the small integers which are tried beside it.
 _ROOMY_TOTAL = 7
 _MOST_SEGMENTED = 4
@@ -55,9 +55,25 @@ def _simplifications(entry: Entry, context: Context) -> Iterator[Edit]:
             "fills"
         ):
             yield Edit(Facet.FILL, (name,), "mixed")
+    yield from _shrinkings(entry, context)
     for size in (3, 2):
         if _is_tiny(entry, context):
             yield from context.mutator.resized(entry.case, ((1, size),))
+
+
+def _shrinkings(entry: Entry, context: Context) -> Iterator[Edit]:
+    """Every later call starts from the root, and costs in proportion to its elements."""
+    domain = context.domain
+
+    def large() -> list[str]:
+        names = domain.inputs(entry.case)
+        return [n for n in names if specs_in(entry.case[n])[0].numel > _TOO_MANY_ELEMENTS]
+
+    for old in reversed(domain.sizes(entry.case)):
+        for new in (new for new in (4, 16) if new < old and large()):
+            yield from context.mutator.resized(entry.case, ((old, new),))
+    for name in large():
+        yield from (Edit(Facet.RANK, (name,), rank) for rank in (1, 2) if name in large())
 
 
 def _optionals(entry: Entry, context: Context) -> Batches:

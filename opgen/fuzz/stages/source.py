@@ -34,6 +34,8 @@ def _has_source(context: Context) -> bool:
 
 def _solved(entry: Entry, context: Context) -> Batches:
     """Plain cases, or a refused one, changed to meet the kernel's checks."""
+    if entry.is_setback:
+        return
     solver, rng = Solver(context.generator, context.hints), context.generator.rng
     for case in [entry.case] if entry.case else islice(plain_cases(context), _MOST_SOLVED):
         yield [solver.solve(solver.typed(case, rng), rng)]
@@ -59,9 +61,7 @@ def _branches(entry: Entry, context: Context) -> Batches:
 
 
 SOLVED = Stage("solved", Phase.SEED, lambda e, c: is_origin(e, c) and _has_source(c), _solved)
-REPAIRED = Stage(
-    "repaired", Phase.SEARCH, lambda e, c: is_lead(e, c) and _has_source(c), _solved, weight=2
-)
+REPAIRED = Stage("repaired", Phase.REPAIR, lambda e, c: is_lead(e, c) and _has_source(c), _solved)
 BRANCHES = Stage(
     "branches", Phase.MUTATE, lambda e, c: is_first_root(e, c) and _has_source(c), _branches
 )

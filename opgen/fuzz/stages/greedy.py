@@ -1,0 +1,132 @@
+"""The stage that does to a refused case just what its error asks for."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice, product
+
+from opgen.dtypes import is_inexact, is_integer
+from opgen.executor.execution import DEATHS, Execution, Status
+from opgen.fuzz.context import Context
+from opgen.fuzz.corpus import Entry
+from opgen.fuzz.stages.base import Batches, Phase, Stage, is_lead
+from opgen.inputs.case import Case, TensorSpec, specs_in, with_size, with_spec
+from opgen.inputs.clues import Clues
+from opgen.inputs.domain import INTEGERS
+from opgen.inputs.edits import Edit, Facet, applied
+from opgen.inputs.hints import hint
+from opgen.inputs.mutators import retyped
+
+_MOST_CHANGES, _MOST_RIVALS, _MOST_VALUES = 48, 6, 3
+_USUAL_DTYPES = ("float32", "int64", "int32")
+_ROOMY_SIZE, _ROOMY_RANK = 16, 2
+_TAME_FILLS = {"offsets": "ascending", "lengths": "ones"}
+
+
+def _greedy(entry: Entry, context: Context) -> Batches:
+    if entry.is_setback:
+        return
+    if entry.execution.status is not Status.REJECTED:
+        yield from _until_one_survives(_within_bounds(entry, context), context)
+        return
+    case, clues, known = entry.case, entry.clues, len(context.corpus)
+    inputs = context.domain.inputs(case)
+    named = [name for name in context.domain.names if name in clues.arguments]
+    # A message may use the kernel's own name for a tensor, or none, and then each is a suspect.
+    for suspects in (named, [name for name in inputs if name not in named]):
+        changes = islice(_asked_for(case, clues, suspects, context), _MOST_CHANGES)
+        yield [case | change for change in changes]
+        if leads := [lead for lead in context.corpus[known:] if lead.goal and not lead.is_setback]:
+            yield from _keep_the_furthest(case, leads[:_MOST_RIVALS], context)
+            return
+
+
+def _keep_the_furthest(case: Case, leads: Sequence[Entry], context: Context) -> Batches:
+    """A change to the wrong tensor also gives a new error, from an earlier check.
+
+    A case with two of the changes stops at the earlier of their checks, which tells them apart.
+    """
+    best, *rivals = leads
+    for rival in rivals:
+        yield [both := best.case | {n: v for n, v in rival.case.items() if v != case[n]}]
+        outcome = context.execution(both)
+        if not outcome or both == rival.case:
+            continue
+        if _stops_alike(outcome, best.execution):
+            best.demote()
+            best = rival
+        elif _stops_alike(outcome, rival.execution):
+            rival.demote()
+
+
+def _stops_alike(one: Execution, other: Execution) -> bool:
+    is_refused = one.status is other.status is Status.REJECTED
+    return is_refused and (one.site, one.message) == (other.site, other.message)
+
+
+def _asked_for(case: Case, clues: Clues, names: list[str], context: Context) -> Iterator[Case]:
+    for name in names:
+        value, argument = case[name], context.domain.schema.argument(name)
+        news = context.mutator.alternatives(argument, case)[:_MOST_VALUES]
+        for spec in specs_in(value)[:1]:
+            tensors = dict.fromkeys(_tensors(name, spec, clues))
+            news = [with_spec(value, new) for new in tensors if new != spec]
+        yield from ({name: new} for new in news)
+
+
+def _tensors(name: str, spec: TensorSpec, clues: Clues) -> Iterator[TensorSpec]:
+    shape, is_named = spec.shape, name in clues.arguments
+    for owner, axis, size in clues.sizes:
+        yield from [spec._replace(shape=with_size(shape, axis, size))] * (owner == name)
+    for rank in clues.ranks[:2] or [len(shape) + 1] * clues.lacks_dimension:
+        yield spec._replace(shape=((2,) * rank + shape)[len(shape) :])
+    if clues.wants_one_element and spec.numel in clues.numbers:
+        yield spec._replace(shape=(1,))
+    if spec.dtype in clues.refused_dtypes or (is_named and clues.about_dtype):
+        yield from (retyped(spec, dtype) for dtype in clues.dtypes[:2] or _USUAL_DTYPES)
+    elif clues.dtypes and not clues.refused_dtypes:
+        yield retyped(spec, clues.dtypes[0])
+    # A check that compares two sizes quotes both.
+    for axis, new in product(range(len(shape)), clues.numbers[-2:] if is_named else ()):
+        if shape[axis] in clues.numbers and new:
+            yield spec._replace(shape=with_size(shape, axis, new))
+
+
+def _within_bounds(entry: Entry, context: Context) -> Iterator[Case]:
+    """For a call that passed every check and then strayed: small indices, and room for them."""
+    case, domain = entry.case, context.domain
+    specs = {name: specs_in(case[name])[0] for name in domain.inputs(case)}
+    tame = [
+        Edit(Facet.FILL, (name,), _TAME_FILLS.get(hint("tensor", name).get("role", ""), "zeros"))
+        for name, spec in specs.items()
+        if is_integer(spec.dtype)
+    ]
+    counts = tuple(
+        a.name
+        for a in domain.free
+        if a.name in domain.of_type(*INTEGERS) and not a.default and type(case[a.name]) is int
+    )
+    small = Edit(Facet.VALUE, counts, 1)
+
+    def roomy(names: Sequence[str]) -> Iterator[Edit]:
+        for name in names:
+            for axis, size in list(enumerate(specs[name].shape))[-_ROOMY_RANK:]:
+                yield Edit(Facet.AXIS, (name,), (axis, max(size, _ROOMY_SIZE)))
+
+    data = [name for name, spec in specs.items() if is_inexact(spec.dtype) and spec.numel > 1]
+    strayed = [name for name in entry.clues.arguments if name in specs]
+    yield applied(case, *roomy(strayed))
+    yield applied(case, *tame)
+    yield applied(case, *tame, small, *roomy([*strayed, *data]))
+    yield applied(case, *tame, small)
+
+
+def _until_one_survives(cases: Iterator[Case], context: Context) -> Batches:
+    """One at a time, since each may cost a process."""
+    known = len(context.corpus)
+    for case in cases:
+        yield [case]
+        outcomes = (entry.execution.status for entry in context.corpus[known:])
+        if any(status not in (*DEATHS, Status.REJECTED) for status in outcomes):
+            return
+
+
+GREEDY = Stage("greedy", Phase.REPAIR, is_lead, _greedy)

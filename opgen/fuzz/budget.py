@@ -65,13 +65,13 @@ DERIVED_CUDA = replace(CUDA, wide=False, mutations=24, coverage=0, pairs=8, mixe
 BUILTIN = Budget(
     wide=False,
     search=2400,
-    patience=900,
+    patience=500,
     repair=100,
     write=300,
     mutations=200,
     coverage=0,
     pairs=24,
-    mixes=16,
+    mixes=40,
     survey=2,
     deaths=20,
 )

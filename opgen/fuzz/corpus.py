@@ -75,7 +75,8 @@ class Entry:
     A lead is a step toward its `goal`, with the `clues` of its error. A root has `reached` a goal.
     Any other was accepted, and showed the kinds of feature in `news`. `depth` counts the entries
     that led to it. `is_passed` says that a case which came from it got further, and `is_setback`
-    that it stops at an earlier check than the case from which it came.
+    that it stops at an earlier check than the case from which it came. A root that the random
+    search found `is_by_chance`, and has values that it does not need.
     """
 
     execution: Execution
@@ -86,6 +87,7 @@ class Entry:
     depth: int = 0
     is_passed: bool = False
     is_setback: bool = False
+    is_by_chance: bool = False
 
     @property
     def case(self) -> Case:
@@ -98,6 +100,7 @@ class Entry:
 def features(domain: Domain, execution: Execution) -> Iterator[tuple[str, Hashable]]:
     """What tells the path of an accepted call from that of another."""
     yield from (("edge", edge) for edge in execution.edges)
+    yield from (("effect", seen.effect) for seen in execution.observations)
     if did_work(domain, execution):
         ranks = [len(spec.shape) for spec in domain.specs(execution.case)[:1]]
         yield from (("rank", rank) for rank in ranks)

@@ -193,7 +193,9 @@ class Fuzzer:
         for goal in reached:
             goal.is_reached = True
         self._features.update(features(self.context.domain, execution))
-        self.context.corpus.append(Entry(execution, reached=reached[-1]))
+        self.context.corpus.append(
+            Entry(execution, reached=reached[-1], is_by_chance=self._phase is Phase.SEARCH)
+        )
 
     def _add_lead(self, execution: Execution, parent: Entry, goal: Goal) -> None:
         context, clues = self.context, self._clues(execution)

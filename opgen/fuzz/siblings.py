@@ -10,20 +10,32 @@ _MOST_LENDERS = 6
 _FEWEST_SHARED = 2
 
 
-def borrowed_calls(op: Op, accepted: Mapping[Op, Sequence[Case]]) -> list[Case]:
-    """The shared arguments of the calls that the most similar ops have `accepted`."""
-    ours = {_signature(a) for a in op.schema.arguments if not a.is_out}
-    loans: list[Case] = []
-    for other, cases in accepted.items():
-        shared = [a.name for a in other.schema.arguments if _signature(a) in ours] if cases else []
-        for case in cases[:2] if len(shared) >= _FEWEST_SHARED else ():
-            loan = {name: case[name] for name in shared if case[name] is not None}
-            loans += [loan] * (loan not in loans)
-    loans.sort(key=len, reverse=True)
-    best = loans[:_MOST_LENDERS]
-    # Between them, several may have all that the op takes.
-    merged = {name: value for loan in reversed(best) for name, value in loan.items()}
-    return [*best, merged] if best else []
+class Siblings:
+    """The calls that each op of a library has accepted."""
+
+    def __init__(self, accepted: Mapping[Op, Sequence[Case]]) -> None:
+        self._calls = [
+            (_signatures(op), case) for op, cases in accepted.items() for case in cases[:2]
+        ]
+
+    def lend(self, op: Op) -> list[Case]:
+        """The arguments that the op shares with the calls of the most similar ones."""
+        ours, loans = _signatures(op), []
+        for theirs, case in self._calls:
+            if len(shared := ours & theirs) >= _FEWEST_SHARED:
+                names = {name for name, _ in shared}
+                loan = {n: value for n, value in case.items() if n in names and value is not None}
+                loans.append((-len(loan), len(theirs - ours), loan))
+        best: list[Case] = []
+        for *_, loan in sorted(loans, key=lambda each: each[:2]):
+            best += [loan] * (len(best) < _MOST_LENDERS and loan not in best)
+        # Between them, several may have all that the op takes.
+        merged = {name: value for loan in reversed(best) for name, value in loan.items()}
+        return [*best, merged] if best else []
+
+
+def _signatures(op: Op) -> frozenset[tuple[str, str]]:
+    return frozenset(_signature(a) for a in op.schema.arguments if not a.is_out)
 
 
 def _signature(argument: Argument) -> tuple[str, str]:

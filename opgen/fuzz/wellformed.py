@@ -148,15 +148,24 @@ def _cause_of_straying(case: Case, replay: Replay, has_sampled_shapes: bool) -> 
             e.apply(case) for e in doubt.repairs
         ):
             return doubt._replace(is_about_sizes=bool(cramped))
-    if (
-        not cramped
-        or has_sampled_shapes
-        or len(domain.specs(case)) < 2
-        or _sizes_agree(case, cramped, replay)
-    ):
+    if has_sampled_shapes or len(domain.specs(case)) < 2:
+        return None
+    if not cramped:
+        return _misshapen(case, replay)
+    if _sizes_agree(case, cramped, replay):
         return None
     shape = list(specs_in(case[cramped])[0].shape)
     return Oddity(f"`{cramped}` has shape {shape}, too small for the other arguments", (), True)
+
+
+def _misshapen(case: Case, replay: Replay) -> Oddity | None:
+    """A tensor of another shape than the first, where the kernel is content if it has the same."""
+    first = replay.domain.specs(case)[0]
+    for name in replay.domain.inputs(case)[:_MOST_ENLARGED]:
+        alike = map_specs(case[name], lambda spec: spec._replace(shape=first.shape))
+        if alike != case[name] and replay.shows(case | {name: alike}) is False:
+            return Oddity(f"the shape of `{name}` does not go with the other arguments", (), True)
+    return None
 
 
 def _enlarged(case: Case, name: str) -> Iterator[Case]:

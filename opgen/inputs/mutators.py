@@ -21,7 +21,7 @@ from opgen.inputs.case import (
 )
 from opgen.inputs.domain import BOOLEANS, INTEGERS, REALS, TOKENS, default_of
 from opgen.inputs.edits import Edit, Facet, Resizing
-from opgen.inputs.fills import FILLS, SENTINEL_FILLS
+from opgen.inputs.fills import EXTREME_FILLS, FILLS, SENTINEL_FILLS
 from opgen.inputs.generator import Generator
 from opgen.inputs.hints import hint
 from opgen.inputs.strides import STRIDED, UNSIZED
@@ -32,6 +32,8 @@ UNKNOWN_STRING = "unheard-of"
 # Head sizes, block sizes and vector widths.
 KERNEL_SIZES = (64, 32, 16, 128, 8)
 
+_RARER_DTYPES = ("int8", "int16", "complex128", "float8_e4m3fn", "complex32")
+_TELLING_FILLS = ("mixed", "unit", "negative", "zeros", "ones", *EXTREME_FILLS)
 _SMALL_ENUMERATION = range(4, 8)
 _MOST_STRINGS, _MOST_LEARNT_FILLS, _MOST_LIST_ELEMENTS = 96, 48, 16
 _LONGEST_MASK = 4
@@ -116,7 +118,8 @@ class Mutator:
     def dtypes(self, case: Case) -> Iterator[Edit]:
         domain, groups = self.domain, self.domain.alike(case)
         for index, group in enumerate(groups):
-            dtypes = domain.common_dtypes if index and not self.wide else domain.dtypes
+            telling = (*domain.common_dtypes, *(d for d in _RARER_DTYPES if d in domain.dtypes))
+            dtypes = domain.dtypes if self.wide else domain.common_dtypes if index else telling
             yield from (Edit(Facet.DTYPE, group, dtype) for dtype in dtypes)
         for name in (name for group in groups if len(group) > 1 for name in group):
             named = (dtype for dtype in self.dictionary.dtypes(name) if dtype in domain.dtypes)
@@ -125,9 +128,9 @@ class Mutator:
 
     def fills(self, case: Case) -> Iterator[Edit]:
         for group in self.domain.alike(case):
-            fills: list[Fill] = list(FILLS)
+            fills: list[Fill] = list(FILLS if self.wide else _TELLING_FILLS)
             if is_integer(specs_in(case[group[0]])[0].dtype):
-                fills += SENTINEL_FILLS
+                fills += ("positive", "ascending", *SENTINEL_FILLS)
             singles = [(name,) for name in group] if self.wide and len(group) > 1 else []
             for names in (group, *singles):
                 learnt = self._learnt_fills(names[0])
@@ -199,9 +202,10 @@ class Mutator:
             batched = tuple(n for n in inputs if specs_in(case[n])[0].shape[:1] == first.shape[:1])
             for names in dict.fromkeys((batched, inputs[:1])):
                 yield from (Edit(Facet.AXIS, names, (0, size)) for size in (0, 1))
-        for name in inputs[1:4]:
+        for name in inputs[1:5]:
             if isinstance(spec := case[name], TensorSpec) and spec.shape:
                 yield Edit(Facet.VALUE, (name,), spec._replace(shape=()))
+                yield from [Edit(Facet.AXIS, (name,), (0, 1))] * (len(spec.shape) == 1)
         for name in inputs[:8] if self.wide else ():
             for axis, old in enumerate(specs_in(case[name])[0].shape):
                 yield from (Edit(Facet.AXIS, (name,), (axis, size)) for size in (old + 1, 0, 1))

@@ -16,7 +16,7 @@ from opgen.errors import OpgenError
 from opgen.executor.execution import Settings
 from opgen.executor.host import Host
 from opgen.fuzz.examine import Examination, Guidance
-from opgen.fuzz.siblings import borrowed_calls
+from opgen.fuzz.siblings import Siblings
 from opgen.fuzz.sweep import Loaded, Sweep, Task
 from opgen.lint import hosted
 from opgen.lint.cache import Cache
@@ -35,6 +35,7 @@ _HOW_TO_BIND = (
 )
 # torch ops share a process in batches, to save forks.
 _LARGEST_BATCH, _OPS_BEFORE_SHARING = 40, 60
+_ROUNDS_OF_BORROWING = 2
 
 Progress = Callable[[int, int], None]
 
@@ -132,16 +133,22 @@ class _Session:
             for op, target in reachable.items()
         }
         self._examine(tasks)
-        # The ops of a library share argument names, so what one accepts may do for another.
-        accepted = {op: self.found[op].accepted for op in tasks}
-        hard = (op for op in tasks if self.found[op].may_borrow)
-        loans = {op: calls for op in hard if (calls := borrowed_calls(op, accepted))}
-        self._examine(
-            {
-                op: replace(tasks[op], guidance=replace(tasks[op].guidance, borrowed=loans[op]))
-                for op in loans
-            }
-        )
+        for _ in range(_ROUNDS_OF_BORROWING):
+            borrowers = self._borrowers(tasks)
+            tasks |= borrowers
+            self._examine(borrowers)
+
+    def _borrowers(self, tasks: Mapping[Op, Task]) -> dict[Op, Task]:
+        """The ops of a library share argument names, so what one accepts may do for another."""
+        hard = [op for op in tasks if self.found[op].may_borrow]
+        siblings = Siblings({op: self.found[op].accepted for op in tasks if hard})
+        loans = {op: siblings.lend(op) for op in hard}
+        return {
+            op: replace(tasks[op], guidance=replace(tasks[op].guidance, borrowed=loans[op]))
+            for op in hard
+            # A further try is worth its cost only if the closest lender is a new one.
+            if loans[op][:1] != list(tasks[op].guidance.borrowed[:1])
+        }
 
     def _target(self, op: Op) -> Target | None:
         if self.options.namespaces and op.namespace in ("", *self.options.namespaces):

@@ -54,6 +54,8 @@ def _pairs(entry: Entry, context: Context) -> Batches:
 
 def _mixes(entry: Entry, context: Context) -> Batches:
     """A few random edits at once, on any root and at any rank."""
+    if not context.budget.wide and not context.failures:
+        return  # Faults come in clusters, and no single edit has shown one.
     rng = context.generator.rng
     axes: defaultdict[Hashable, list[Edit]] = defaultdict(list)
     for edit in _combinable(context):

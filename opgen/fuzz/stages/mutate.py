@@ -143,8 +143,17 @@ def _at_a_rank(entry: Entry, context: Context) -> Batches:
     )
 
 
+def _has_new_effect(entry: Entry, context: Context) -> bool:
+    return "effect" in entry.news and elements(entry.case) <= _LARGEST_EXPLORED
+
+
+def _near_a_fault(entry: Entry, context: Context) -> Batches:
+    """What one mode reads out of bounds, another may write."""
+    yield from _try(entry.case, context.mutator.flags(entry.case), context, context.budget.pairs)
+
+
 def _has_new_path(entry: Entry, context: Context) -> bool:
-    return bool(entry.news - {"rank"}) and elements(entry.case) <= _LARGEST_EXPLORED
+    return bool(entry.news - {"rank", "effect"}) and elements(entry.case) <= _LARGEST_EXPLORED
 
 
 def _explore(entry: Entry, context: Context) -> Batches:
@@ -180,9 +189,10 @@ MUTATIONS = (
     _stage("values", Mutator.fills, _has_no_mode, Depth.USUAL),
     _stage("dtypes", Mutator.dtypes, _deserves_all, Depth.THOROUGH),
     _stage("lengths", Mutator.lengths, _deserves_all, Depth.USUAL),
-    _stage("sizes", Mutator.sizes, _deserves_all, Depth.THOROUGH),
-    _stage("ranks", Mutator.ranks, _deserves_all, Depth.THOROUGH),
+    _stage("sizes", Mutator.sizes, _has_no_mode, Depth.THOROUGH),
+    _stage("ranks", Mutator.ranks, _has_no_mode, Depth.THOROUGH),
     Stage("layouts", Phase.MUTATE, _deserves_all, _layouts, Depth.USUAL),
     Stage("at a rank", Phase.MUTATE, _has_new_rank, _at_a_rank, Depth.USUAL),
+    Stage("near a fault", Phase.MUTATE, _has_new_effect, _near_a_fault, Depth.USUAL),
 )
 EXPLORE = Stage("explore", Phase.EXPLORE, _has_new_path, _explore, Depth.USUAL)

@@ -9,7 +9,7 @@ from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry, Goal
 from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_first_root, is_root
 from opgen.inputs.case import Case, Segments, TensorSpec, specs_in
-from opgen.inputs.domain import default_of
+from opgen.inputs.domain import INTEGERS, default_of
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.hints import hint
 from opgen.schema.model import Argument
@@ -56,9 +56,23 @@ def _simplifications(entry: Entry, context: Context) -> Iterator[Edit]:
         ):
             yield Edit(Facet.FILL, (name,), "mixed")
     yield from _shrinkings(entry, context)
+    yield from _likeliest_values(entry, context) if entry.is_by_chance else ()
+    if not inputs:  # Its integers are all the sizes that it has.
+        yield Edit(Facet.SIZES, domain.of_type(*INTEGERS), ((2, _ENOUGH_ELEMENTS + 1),))
     for size in (3, 2):
         if _is_tiny(entry, context):
             yield from context.mutator.resized(entry.case, ((1, size),))
+
+
+def _likeliest_values(entry: Entry, context: Context) -> Iterator[Edit]:
+    """What each argument would have been at first, beside the first tensor as it is now."""
+    assert entry.reached
+    for argument in context.domain.free[1:]:
+        case, name = entry.case, argument.name
+        if case[name] is not None and not argument.default and name not in entry.reached.values:
+            first = context.domain.specs(case)[:1]
+            model = first[0]._replace(fill="mixed") if first else None
+            yield Edit(Facet.VALUE, (name,), context.generator.value(argument, case, model))
 
 
 def _shrinkings(entry: Entry, context: Context) -> Iterator[Edit]:

@@ -1,9 +1,8 @@
 """Examine one op from start to finish: fuzz it, prove what was seen, and say how far it got."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from random import Random
-from textwrap import shorten
 
 from opgen.detectors.base import Depth
 from opgen.detectors.catalogue import DETECTORS
@@ -11,20 +10,24 @@ from opgen.effects import Effect, Evidence, Kind, OpResult
 from opgen.executor.execution import Execution, Executor, Settings, Status
 from opgen.fuzz.budget import BUILTIN, COMPILED, Budget
 from opgen.fuzz.context import Context
-from opgen.fuzz.corpus import Entry, did_work
+from opgen.fuzz.corpus import did_work
 from opgen.fuzz.fuzzer import Fuzzer
 from opgen.fuzz.order import order_dependence
+from opgen.fuzz.reasons import (
+    GIVE_A_SAMPLE,
+    furthest_refusal,
+    why_in_doubt,
+    why_no_verdict,
+    why_unchecked,
+)
 from opgen.fuzz.stages.source import dictionary_of
 from opgen.fuzz.triage import Triage
 from opgen.inputs.case import Case, elements, spelled
-from opgen.inputs.domain import default_of
 from opgen.inputs.generator import Generator, NoValueError
-from opgen.inputs.strides import CONTIGUOUS
 from opgen.repro.source import sample_source
 from opgen.sources.cpp.hints.model import KernelHints
 from opgen.targets.base import LoadedOp
 
-_GIVE_A_SAMPLE = "give it a sample with --samples"
 # These are warnings at most, so failing to prove one leaves no doubt about the op.
 _HARMLESS: tuple[Kind, ...] = (
     Kind.TOUCHES,
@@ -84,7 +87,7 @@ def examine(
     try:
         fuzzer.run()
     except NoValueError as error:
-        lack = f"{error}; {_GIVE_A_SAMPLE}"
+        lack = f"{error}; {GIVE_A_SAMPLE}"
     returned = list({id(e): e for e in context.history.values() if e.returned}.values())
     working = [e for e in returned if _is_telling(e, context)]
 
@@ -119,18 +122,18 @@ def examine(
                 evidence[Effect(Kind.LEAVES, name)] = triage.unwritten(
                     name, given[name], len(returned)
                 )
-    doubt = _why_in_doubt(fuzzer, evidence, unproved)
+    doubt = why_in_doubt(fuzzer, evidence, unproved)
     if context.may_be_corrupt:
         executor.restart()
 
     roots = [root.case for root in context.roots if _is_telling(root.execution, context)]
     example = next(iter((*roots, *(execution.case for execution in working))), None)
-    furthest = _furthest(fuzzer)
+    furthest = furthest_refusal(context, fuzzer.first_goal)
     sample = example or (furthest.case if furthest else None)
     optionals = (a.name for a in op.schema.arguments if a.is_tensor and a.is_optional)
     result = OpResult(
         len(returned),
-        doubt if working else lack or _why_unchecked(context, returned, furthest),
+        doubt if working else lack or why_unchecked(context, returned, furthest),
         evidence,
         op.tags,
         op.composite,
@@ -140,7 +143,7 @@ def examine(
         sample=sample_source(sample, settings.seed, op.backend.dialect)
         if sample and elements(sample) <= _LARGEST_SAMPLE
         else None,
-        no_verdict=_why_no_verdict(context),
+        no_verdict=why_no_verdict(context),
         differentiated=context.differentiated,
         is_gradient_unchecked=Kind.WRONG_GRADIENT in settings.kinds
         and bool(context.differentiated and not op.is_builtin)
@@ -169,70 +172,6 @@ def _is_telling(execution: Execution, context: Context) -> bool:
         did_work(context.domain, execution)
         or (is_sample and any(r.numel for r in execution.results))
     )
-
-
-def _why_in_doubt(
-    fuzzer: Fuzzer, evidence: Mapping[Effect, Evidence], unproved: list[Effect]
-) -> str | None:
-    """An op that misbehaved is not called clean, even if that could not be proved."""
-    grave = (Kind.CRASHES, Kind.FAULTS_DEVICE, Kind.OVERRUNS, Kind.OVERREADS, Kind.REMEMBERS)
-    if any(effect.kind in grave for effect in evidence):
-        return None  # That accounts for anything.
-    for effect in unproved:
-        seen = fuzzer.context.failures[effect][0].observation(effect)
-        assert seen
-        return f"in one call {seen.detail}, which a direct call in a fresh process did not repeat"
-    for death in (d for d in fuzzer.context.deaths if d.status is Status.DEVICE_FAULT):
-        return f"in one call it {death.message}, which a fresh process did not repeat"
-    return "its process died too often, and not repeatably" if fuzzer.is_spent else None
-
-
-def _why_no_verdict(context: Context) -> str | None:
-    return next((e.message for e in context.failures.get(Effect(Kind.HAS_NO_VERDICT), ())), None)
-
-
-def _furthest(fuzzer: Fuzzer) -> Entry | None:
-    """The refusal that got furthest, among those not caused by an exotic choice of opgen's own."""
-    domain = fuzzer.context.domain
-
-    def rank(entry: Entry) -> tuple[bool, int, int, bool]:
-        specs, case = domain.specs(entry.case), entry.case
-        named = (a for a in domain.free if a.name in entry.clues.arguments and not a.is_tensor)
-        is_chosen = any(
-            case[a.name] != default_of(a) if a.default else case[a.name] is True for a in named
-        )
-        is_plain = all(s.layout == domain.layouts[0] and s.strides in CONTIGUOUS for s in specs)
-        return (
-            is_plain and not is_chosen,
-            entry.execution.progress,
-            entry.depth,
-            not entry.is_passed,
-        )
-
-    leads = (entry for entry in fuzzer.context.corpus if entry.goal is fuzzer.first_goal)
-    return max((e for e in leads if e.execution.status is Status.REJECTED), key=rank, default=None)
-
-
-def _why_unchecked(context: Context, returned: Sequence[Execution], furthest: Entry | None) -> str:
-    if not returned and Effect(Kind.MISFITS_KERNEL) in context.failures:
-        return "no call reaches its kernel, whose parameters do not fit the schema"
-    for refusal in filter(None, map(context.execution, context.samples)):
-        if not refusal.returned:
-            return f"it refused its sample: {_quoted(refusal.message)}"
-    if any(did_work(context.domain, execution) for execution in returned):
-        return f"every call that it accepted read outside its tensors; {_GIVE_A_SAMPLE}"
-    if returned:
-        return f"it returned only on empty tensors, or with empty results; {_GIVE_A_SAMPLE}"
-    if furthest:
-        said = _quoted(furthest.execution.message)
-        return f"no valid input found; last error: {said}; {_GIVE_A_SAMPLE}"
-    for death in (e for e in context.history.values() if e.status is not Status.SKIPPED):
-        return f"no call returned: the process {death.message}; {_GIVE_A_SAMPLE}"
-    return f"no call could be made; {_GIVE_A_SAMPLE}"
-
-
-def _quoted(message: str) -> str:
-    return f'"{shorten(message, 200, placeholder=" ...")}"'
 
 
 def _as_text(op: LoadedOp, case: Case) -> str:

@@ -71,6 +71,7 @@ class Fuzzer:
         self._calls: Counter[Phase] = Counter()
         self._features: set[Hashable] = set()
         self._leads: dict[Hashable, Entry] = {}
+        self._topics: dict[str, str] = {}
         self._fallback: Execution | None = None
 
     @property
@@ -201,7 +202,9 @@ class Fuzzer:
         context, clues = self.context, self._clues(execution)
         if execution.returned and goal is self.first_goal:
             self._settle_for(execution)
-        key = goal, clues.topic, execution.site, execution.progress, execution.written
+        # A message stays the same one, even if a string argument happens to be a word of it.
+        topic = self._topics.setdefault(execution.message or clues.topic, clues.topic)
+        key = goal, topic, execution.site, execution.progress, execution.written
         if known := self._leads.get(key):
             may_drift = self._phase is Phase.SEARCH and execution.status not in DEATHS
             if may_drift and context.generator.rng.random() < _ODDS_OF_DRIFT:

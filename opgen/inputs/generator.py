@@ -146,7 +146,9 @@ class Generator:
 
     def strings(self, name: str) -> list[str]:
         tied = [each for each in self.dictionary.tied_to(name) if isinstance(each, str)]
-        hinted = hint("string", name).get("values", ())
+        # "unsupported activation" says what the argument is, whatever it is called.
+        words = (name, *self.clues.topic.split())
+        hinted = [value for word in words for value in hint("string", word).get("values", ())]
         return [*tied, *hinted, *self.clues.strings, *self.dictionary.strings()] or ["a"]
 
     def sizes(self) -> list[int]:

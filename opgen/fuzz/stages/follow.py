@@ -76,7 +76,7 @@ class _Neighbours:
             generator = self.context.generator.bolder(0.5, clues)
             yield from (generator.value(argument, case) for _ in range(_FRESH_VALUES))
         elif isinstance(current, str):
-            yield from clues.strings
+            yield from self.context.generator.bolder(0, clues).strings(argument.name)
         yield from self.context.mutator.alternatives(argument, case)
 
     def _tensors(self, name: str, spec: TensorSpec) -> Iterator[TensorSpec]:

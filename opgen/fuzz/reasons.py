@@ -1,0 +1,79 @@
+"""Say why an op does not count as checked."""
+
+from collections.abc import Mapping, Sequence
+from textwrap import shorten
+
+from opgen.effects import Effect, Evidence, Kind
+from opgen.executor.execution import Execution, Status
+from opgen.fuzz.context import Context
+from opgen.fuzz.corpus import Entry, Goal, did_work
+from opgen.fuzz.fuzzer import Fuzzer
+from opgen.inputs.domain import default_of
+from opgen.inputs.strides import CONTIGUOUS
+
+GIVE_A_SAMPLE = "give it a sample with --samples"
+
+
+def furthest_refusal(context: Context, goal: Goal) -> Entry | None:
+    """The refusal that got furthest, among those not caused by an exotic choice of opgen's own."""
+    domain = context.domain
+
+    def is_ordinary(entry: Entry) -> bool:
+        specs, case = domain.specs(entry.case), entry.case
+        named = (a for a in domain.free if a.name in entry.clues.arguments and not a.is_tensor)
+        is_chosen = any(
+            case[a.name] != default_of(a) if a.default else case[a.name] is True for a in named
+        )
+        is_plain = all(s.layout == domain.layouts[0] and s.strides in CONTIGUOUS for s in specs)
+        return is_plain and not is_chosen
+
+    leads = [e for e in context.corpus if e.goal is goal and e.execution.status is Status.REJECTED]
+    leads = list(filter(is_ordinary, leads)) or leads
+    best = max(leads, key=lambda e: (e.execution.progress, e.depth, not e.is_passed), default=None)
+    if not best or not best.execution.site.line:
+        return best
+    # Within one function, the line of a check says more than the way that led to it.
+    beside = (e for e in leads if e.execution.site.function == best.execution.site.function)
+    return max((best, *beside), key=lambda entry: entry.execution.site.line)
+
+
+def why_in_doubt(
+    fuzzer: Fuzzer, evidence: Mapping[Effect, Evidence], unproved: list[Effect]
+) -> str | None:
+    """An op that misbehaved is not called clean, even if that could not be proved."""
+    grave = (Kind.CRASHES, Kind.FAULTS_DEVICE, Kind.OVERRUNS, Kind.OVERREADS, Kind.REMEMBERS)
+    if any(effect.kind in grave for effect in evidence):
+        return None  # That accounts for anything.
+    for effect in unproved:
+        seen = fuzzer.context.failures[effect][0].observation(effect)
+        assert seen
+        return f"in one call {seen.detail}, which a direct call in a fresh process did not repeat"
+    for death in (d for d in fuzzer.context.deaths if d.status is Status.DEVICE_FAULT):
+        return f"in one call it {death.message}, which a fresh process did not repeat"
+    return "its process died too often, and not repeatably" if fuzzer.is_spent else None
+
+
+def why_no_verdict(context: Context) -> str | None:
+    return next((e.message for e in context.failures.get(Effect(Kind.HAS_NO_VERDICT), ())), None)
+
+
+def why_unchecked(context: Context, returned: Sequence[Execution], furthest: Entry | None) -> str:
+    if not returned and Effect(Kind.MISFITS_KERNEL) in context.failures:
+        return "no call reaches its kernel, whose parameters do not fit the schema"
+    for refusal in filter(None, map(context.execution, context.samples)):
+        if not refusal.returned:
+            return f"it refused its sample: {_quoted(refusal.message)}"
+    if any(did_work(context.domain, execution) for execution in returned):
+        return f"every call that it accepted read outside its tensors; {GIVE_A_SAMPLE}"
+    if returned:
+        return f"it returned only on empty tensors, or with empty results; {GIVE_A_SAMPLE}"
+    if furthest:
+        said = _quoted(furthest.execution.message)
+        return f"no valid input found; last error: {said}; {GIVE_A_SAMPLE}"
+    for death in (e for e in context.history.values() if e.status is not Status.SKIPPED):
+        return f"no call returned: the process {death.message}; {GIVE_A_SAMPLE}"
+    return f"no call could be made; {GIVE_A_SAMPLE}"
+
+
+def _quoted(message: str) -> str:
+    return f'"{shorten(message, 200, placeholder=" ...")}"'

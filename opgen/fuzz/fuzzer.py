@@ -193,9 +193,10 @@ class Fuzzer:
             self._forgiven = len(self.context.deaths)
         for goal in reached:
             goal.is_reached = True
+        widest = max(reversed(reached), key=lambda goal: len(goal.given))
         self._features.update(features(self.context.domain, execution))
         self.context.corpus.append(
-            Entry(execution, reached=reached[-1], is_by_chance=self._phase is Phase.SEARCH)
+            Entry(execution, reached=widest, is_by_chance=self._phase is Phase.SEARCH)
         )
 
     def _add_lead(self, execution: Execution, parent: Entry, goal: Goal) -> None:

@@ -50,7 +50,7 @@ def test_a_flag_that_misses_a_nan_is_an_error(lint_kernels):
 
 
 @pytest.mark.parametrize(("functional", "out", "severity"), PAIRS.values(), ids=PAIRS)
-def test_severity(lint_kernels, run_scripts, functional, out, severity):
+def test_severity(lint_kernels, write, run_scripts, functional, out, severity):
     source = f"""
         import numpy as np
 
@@ -67,7 +67,12 @@ def test_severity(lint_kernels, run_scripts, functional, out, severity):
             out[...] = {out}
             return out
     """
-    report = lint_kernels(SCHEMAS, source, "--select", "variant-mismatch").json
+    # Half of the largest number lies on a rounding boundary.
+    call = "dict(x=np.float32([4.5, 9]), out=np.int8([0, 0]))"
+    sample = f"import numpy as np\nSAMPLES = {{'f.out': [{call}]}}"
+    write({"samples.py": sample})
+    flags = "--select", "variant-mismatch", *["--samples", "samples.py"] * (functional == QUANTIZED)
+    report = lint_kernels(SCHEMAS, source, *flags).json
     assert {row["status"] for row in report["ops"]} == {"checked"}
     assert [finding["severity"] for finding in report["findings"]] == [severity] * bool(severity)
     assert set(run_scripts(finding["reproducer"] for finding in report["findings"])) <= {"fails"}

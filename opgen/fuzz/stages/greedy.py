@@ -63,8 +63,11 @@ def _stops_alike(one: Execution, other: Execution) -> bool:
 
 
 def _asked_for(case: Case, clues: Clues, names: list[str], context: Context) -> Iterator[Case]:
-    for name in names:
-        value, argument = case[name], context.domain.schema.argument(name)
+    arguments = [context.domain.schema.argument(name) for name in names]
+    absent = [argument for argument in arguments if case[argument.name] is None]
+    yield {argument.name: context.generator.value(argument, case) for argument in absent}
+    for argument in arguments:
+        name, value = argument.name, case[argument.name]
         news = context.mutator.alternatives(argument, case)[:_MOST_VALUES]
         for spec in specs_in(value)[:1]:
             tensors = dict.fromkeys(_tensors(name, spec, clues))

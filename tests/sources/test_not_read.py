@@ -7,11 +7,13 @@ import sys
 
 import pytest
 
+from opgen.schema.parser import MAX_SCHEMA_LENGTH
 from opgen.sources.text import MAX_FILE_BYTES
 
 FAULT = ("non-tensor-write", "ns::f", "n")
 PYTHON = 'import torch\ntorch.library.define("ns::f", "(int! n) -> int")\n'
 YAML = "- func: ns::f(int! n) -> int\n"
+TOO_LONG = f"(int! n, int {'a' * MAX_SCHEMA_LENGTH}) -> int"
 
 
 @pytest.mark.parametrize(
@@ -73,8 +75,10 @@ def test_a_table_of_numbers_moves_nothing(lint):
         ("ops.py", PYTHON.encode("utf-16"), "1 file not read"),
         ("ops.cpp", b" " * (MAX_FILE_BYTES + 1), "1 file not read"),
         ("ops.cpp", "TORCH_LIBRARY(ns, m) { m.def(SCHEMA); }", "1 declaration not readable"),
+        ("ops.cpp", f'm.def("ns::f{TOO_LONG}");', "1 declaration not readable"),
+        ("ops.py", PYTHON.replace("(int! n) -> int", TOO_LONG), "1 declaration not readable"),
     ],
-    ids=["syntax", "encoding", "size", "macro"],
+    ids=["syntax", "encoding", "size", "macro", "long C++ schema", "long Python schema"],
 )
 def test_what_is_not_read_fails_strict_until_accepted(
     lint, write, tmp_path, name, content, counted

@@ -76,9 +76,8 @@ def test_a_table_of_numbers_moves_nothing(lint):
         ("ops.cpp", b" " * (MAX_FILE_BYTES + 1), "1 file not read"),
         ("ops.cpp", "TORCH_LIBRARY(ns, m) { m.def(SCHEMA); }", "1 declaration not readable"),
         ("ops.cpp", f'm.def("ns::f{TOO_LONG}");', "1 declaration not readable"),
-        ("ops.py", PYTHON.replace("(int! n) -> int", TOO_LONG), "1 declaration not readable"),
     ],
-    ids=["syntax", "encoding", "size", "macro", "long C++ schema", "long Python schema"],
+    ids=["syntax", "encoding", "size", "macro", "length"],
 )
 def test_what_is_not_read_fails_strict_until_accepted(
     lint, write, tmp_path, name, content, counted

@@ -73,7 +73,8 @@ class CupyBackend(NumpyBackend):
         bits = getattr(generator, "bit_generator", None)
         if isinstance(bits, cupy.random.BitGenerator):
             return self.values(bits._state[:_FIRST_STATE_BYTES]).tobytes()
-        return None
+        # Any call may have moved one whose state is hidden, so the outputs have to tell.
+        return object() if isinstance(generator, cupy.random.RandomState) else None
 
     def device_fault(self) -> str | None:
         try:

@@ -190,3 +190,13 @@ def test_a_compiler_that_is_killed_leaves_no_files(lint, tmp_path):
     assert lint(raw(RIGHT), "--time-limit", "4", env=environment)["ops"][0]["status"] != "checked"
     assert (tmp_path / "started").exists()
     assert list(scratch.iterdir()) == []
+
+
+def test_a_fault_in_a_file_of_its_own_is_reported_there(lint, write):
+    _, source, launcher = raw("y[i] = 2 * x[0];").split('"""')
+    write({"kernels/cuda/twice.cu": source})
+    read = "open(__file__.replace('ops.py', 'cuda/twice.cu')).read()"
+    details = [
+        found["detail"] for found in lint(f"KERNEL = RawKernel({read}{launcher}")["findings"]
+    ]
+    assert details and all("at kernels/cuda/twice.cu:3: `y[i]" in each for each in details)

@@ -84,6 +84,7 @@ cuda = SimpleNamespace(
 )
 random = SimpleNamespace(
     BitGenerator=(),
+    RandomState=(),
     rand=draw,
     reset_states=_states.clear,
     _generator=SimpleNamespace(_random_states=_states),

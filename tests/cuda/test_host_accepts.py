@@ -168,3 +168,7 @@ def test_a_module_has_templates_and_variables_that_its_kernels_share(on_host):
         return x
 
     assert on_host(function, np.array([5], "f")).tolist() == [15]
+
+
+def test_a_distribution_takes_a_dtype(on_host):
+    assert on_host(lambda: __import__("cupy").random.rand(3, dtype="f")).dtype == np.float32

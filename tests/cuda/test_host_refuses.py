@@ -129,7 +129,6 @@ def test_array_code_that_cupy_takes_is_run(on_host, expression, expected):
         "x[cupy.array([5])]",
         "cupy.fuse(abs)(x)",
         "__import__('cupyx.scipy.special').scipy.special.erf(x)",
-        "cupy.random.rand(3, dtype='f')",
         "x.__cuda_array_interface__",
     ],
 )

@@ -1,9 +1,10 @@
-"""Maps lines of CUDA source back to the Python files in which they were written."""
+"""Maps lines of CUDA source back to the files in which they were written."""
 
 import inspect
 import linecache
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 _LINE_DIRECTIVE = re.compile(r'#line (\d+) "(.*)"')
@@ -34,7 +35,7 @@ _ASSEMBLED: dict[str, list[_Call]] = {}
 
 
 class Origin:
-    """Where in a Python file a piece of CUDA was written, so that errors can point there."""
+    """Where a piece of CUDA was written: in a Python file, or in a `.cu` file beside it."""
 
     def __init__(self) -> None:
         self._calls: list[_Call] = []
@@ -58,6 +59,12 @@ class Origin:
             start = text.find(code, offset) if code in text[offset:] else text.find(code)
             if start >= 0:
                 return f'#line {text.count(chr(10), 0, start) + 1} "{call.shown}"\n{code}'
+        for call in self._calls if "__global__" in code else ():
+            folder = Path(call.file).parent
+            for path in sorted((*folder.glob("*.cu"), *folder.glob("*/*.cu"))):
+                if path.is_file() and path.read_text("utf-8", "replace") == code:
+                    shown = Path(call.shown).parent / path.relative_to(folder)
+                    return f'#line 1 "{shown.as_posix()}"\n{code}'
         package = self._calls[0].shown.partition("/")[0]
         own = [call for call in self._calls if call.shown.partition("/")[0] == package]
         label = f"<CUDA source of {own[-1].shown}:{own[-1].line}>"

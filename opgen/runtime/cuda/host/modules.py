@@ -142,8 +142,14 @@ def _own_names(module: str) -> dict[str, Any]:
 
 def _draw(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a function that gives a Python number in NumPy, where CuPy's gives an array."""
+    # Most of CuPy's distributions take a dtype, and few of NumPy's.
+    dtype = None if function.__name__ in ("integers", "randint") else kwargs.pop("dtype", None)
     result = call(function, *args, **kwargs)
-    return call(np.array, result) if isinstance(result, int | float) else result
+    return (
+        call(np.array, result, dtype)
+        if dtype is not None or isinstance(result, int | float)
+        else result
+    )
 
 
 def _default_rng(seed: Any = None) -> Generator:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from opgen.watching.screen import Screen
 from opgen.watching.selection import Outline, outline_of
 
 Call = Callable[[Any, Arguments, Keywords], Any]
+Drafter = Callable[[Observation], tuple[str, ...]]
 
 
 @dataclass
@@ -78,7 +80,7 @@ class Checker:
     def _inspect(self, snapshot: Snapshot, args: Arguments, kwargs: Keywords, result: Any) -> None:
         results = self.observer.results(result)
         if observations := [*snapshot.writes(), *aliases(snapshot.after, results)]:
-            self._note(observations, snapshot, args, kwargs)
+            self.note(observations, partial(self._drafts, snapshot, args, kwargs))
         self._count(snapshot.held + results)
 
     def _count(self, tensors: list[Operand]) -> None:
@@ -112,31 +114,24 @@ class Checker:
         selection.refuse(outline or Outline(None, None))
         return None
 
-    def _note(
-        self,
-        observations: Sequence[Observation],
-        snapshot: Snapshot,
-        args: Arguments,
-        kwargs: Keywords,
-    ) -> None:
+    def note(self, observations: Sequence[Observation], draft: Drafter) -> None:
+        """Count the effects of one call. The first call to show one gives its reproducers."""
         faults, test = self.tally.faults, self.context.test
         site = calling_site(self.context.thread)
         for effect, observation in {s.effect: s for s in reversed(observations)}.items():
             if effect not in faults:
-                evidence = Evidence(observation.detail, results=observation.results)
                 faults[effect] = Occurrence(
-                    evidence, self._drafts(observation, snapshot, args, kwargs)
+                    Evidence(observation.detail, results=observation.results)
                 )
+                try:
+                    faults[effect].drafts = draft(observation)
+                except Exception as error:  # The finding stands on what was seen.
+                    self.tally.shortfalls.setdefault("write a reproducer for", in_one_line(error))
             faults[effect].count(1, [site] if site else [], [test] if test else [])
 
     def _drafts(
-        self, observation: Observation, snapshot: Snapshot, args: Arguments, kwargs: Keywords
+        self, snapshot: Snapshot, args: Arguments, kwargs: Keywords, observation: Observation
     ) -> tuple[str, ...]:
-        try:
-            values = with_originals(by_name(self.schema, args, kwargs), dict(snapshot.originals()))
-            case, op = capture(self.backend, self.schema, values), self.load()
-            if case is not None and op:
-                return drafts(op, case, observation)
-        except Exception as error:  # The finding stands on what was seen.
-            self.tally.shortfalls.setdefault("write a reproducer for", in_one_line(error))
-        return ()
+        values = with_originals(by_name(self.schema, args, kwargs), dict(snapshot.originals()))
+        case, op = capture(self.backend, self.schema, values), self.load()
+        return drafts(op, case, observation) if case is not None and op else ()

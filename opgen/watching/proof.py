@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from opgen.detectors.catalogue import reproducers
+from opgen.detectors.gradients.base import Trial
 from opgen.detectors.observation import Observation
 from opgen.dtypes import is_inexact
 from opgen.effects import Kind
@@ -31,10 +32,20 @@ def drafts(op: LoadedOp, case: Case, seen: Observation) -> tuple[str, ...]:
         seen = seen._replace(detail=f"{seen.place} changed", detector="Writes")
     else:
         seen = seen._replace(detector="Aliases")
+    return tuple(dict.fromkeys(s for each in _forms(case) for s in reproducers(op, each, seen, 0)))
+
+
+def backward_drafts(op: LoadedOp, trial: Trial, seen: Observation) -> tuple[str, ...]:
+    """As `drafts`, for a write in a backward pass."""
+    seen = seen._replace(detail=f"{seen.place} changed", detector="BackwardWrites")
+    noted = ((c, seen._replace(note=trial._replace(case=c))) for c in _forms(trial.case))
+    return tuple(dict.fromkeys(s for case, each in noted for s in reproducers(op, case, each, 0)))
+
+
+def _forms(case: Case) -> list[Case]:
     exact = {name: map_specs(value, _unguarded) for name, value in case.items()}
     brief = {name: map_specs(value, _made_up) for name, value in exact.items()}
-    cases = [each for each in (brief, exact) if _values_in(each) <= _MOST_VALUES]
-    return tuple(dict.fromkeys(text for each in cases for text in reproducers(op, each, seen, 0)))
+    return [each for each in (brief, exact) if _values_in(each) <= _MOST_VALUES]
 
 
 def _unguarded(spec: TensorSpec) -> TensorSpec:

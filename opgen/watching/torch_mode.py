@@ -14,6 +14,7 @@ from opgen.sources.op import Op
 from opgen.targets import torch_ops
 from opgen.targets.binding import UnboundError
 from opgen.watching import torch_origin
+from opgen.watching.backward import BackwardWatch
 from opgen.watching.checker import Call, Checker, Context, unchecked
 from opgen.watching.ledger import Ledger, Tally
 
@@ -25,7 +26,7 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, ledger: Ledger, context: Context, wants: Callable[[str], bool]) -> None:
         super().__init__()
         self.ledger, self.context, self.wants = ledger, context, wants
-        self._backend = TorchBackend()
+        self._backend, self.backward = TorchBackend(), BackwardWatch()
         self._calls: dict[Any, Call] = {}
 
     def __torch_dispatch__(
@@ -49,7 +50,8 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
             tally.why_blind = str(error)
             return partial(_only_counted, tally)
         tally = self.ledger.tally(op, torch_origin.is_composite(op))
-        return Checker(self._backend, tally, self.context, partial(torch_origin.loaded, op)).call
+        checker = Checker(self._backend, tally, self.context, partial(torch_origin.loaded, op))
+        return checker.call if op.namespace == "aten" else partial(self.backward.call, checker)
 
 
 def _only_counted(tally: Tally, function: Any, args: Arguments, kwargs: Keywords) -> Any:

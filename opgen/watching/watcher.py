@@ -78,6 +78,7 @@ class Watcher:
             return
         self._torch = self._torch or TorchMode(self.ledger, self.context, self._wants)
         self._modes.enter_context(self._torch)
+        self._modes.enter_context(self._torch.backward.hooking())
 
 
 def require_writable(path: Path) -> None:

@@ -17,9 +17,9 @@ _MOST_FRAMES = 10
 
 def read_rejection(error: BaseException) -> tuple[str, Site]:
     text = _TIMESTAMP.sub(r"\1", str(error))
-    frames = traceback.walk_tb(error.__traceback__)
-    stack = [f"{frame.f_code.co_name}:{line}" for frame, line in frames]
-    function, line = "", 0
+    frames = [(f.f_code.co_name, line) for f, line in traceback.walk_tb(error.__traceback__)]
+    stack = [f"{function}:{line}" for function, line in frames]
+    function, line = frames[-1] if frames else ("", 0)
     if origin := _RAISED_FROM.search(text):
         native = text[origin.end() :].partition("libtorch_python")[0].split("\n", _MOST_FRAMES)
         stack += (frame.rpartition("/")[2] for frame in native[:-1])

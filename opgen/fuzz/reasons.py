@@ -30,8 +30,8 @@ def furthest_refusal(context: Context, goal: Goal) -> Entry | None:
     leads = [e for e in context.corpus if e.goal is goal and e.execution.status is Status.REJECTED]
     leads = list(filter(is_ordinary, leads)) or leads
     best = max(leads, key=lambda e: (e.execution.progress, e.depth, not e.is_passed), default=None)
-    if not best or not best.execution.site.line:
-        return best
+    if not best:
+        return None
     # Within one function, the line of a check says more than the way that led to it.
     beside = (e for e in leads if e.execution.site.function == best.execution.site.function)
     return max((best, *beside), key=lambda entry: entry.execution.site.line)

@@ -1,0 +1,79 @@
+"""Kernels in C++, built with a real compiler, with their source given and without it."""
+
+import subprocess
+
+import pytest
+
+SOURCE = r"""
+#include <ATen/core/Tensor.h>
+#include <torch/library.h>
+
+using at::Tensor;
+
+void rescale(const Tensor& x, const Tensor& scales, int64_t group, std::string scheme) {
+  TORCH_CHECK(x.dim() == 3 && x.size(2) % 96 == 0 && x.is_contiguous(), "bad input");
+  TORCH_CHECK(scales.dim() == 1 && scales.size(0) == x.size(1) + 1, "bad input");
+  TORCH_CHECK(scales.scalar_type() == at::kDouble && scales.is_contiguous(), "bad input");
+  TORCH_CHECK(scheme == "per_row" || scheme == "running_absmax", "bad input");
+  if (scheme == "running_absmax" && group == 48) {
+    scales.data_ptr<double>()[0] += 1;
+  }
+}
+
+void update(Tensor grad, Tensor table, Tensor places, Tensor counts, Tensor indices, double limit) {
+  auto grad_at = grad.accessor<float, 2>();
+  auto table_at = table.accessor<float, 1>();
+  auto places_at = places.accessor<int, 1>();
+  auto counts_at = counts.accessor<double, 1>();
+  auto indices_at = indices.accessor<int64_t, 1>();
+  TORCH_CHECK(limit != 0, "The limit is zero");
+  for (int64_t i = 0; i < indices.size(0); ++i) {
+    table_at[indices_at[i] + places_at[0]] -= grad_at[0][0];
+    counts_at[indices_at[i]] += 1;
+  }
+}
+
+TORCH_LIBRARY(built, m) {
+  m.def("rescale(Tensor x, Tensor scales, int group, str scheme) -> ()");
+  m.def(
+      "update(Tensor grad, Tensor(a!) table, Tensor places, Tensor counts, Tensor indices, "
+      "float limit=0.) -> ()");
+}
+
+TORCH_LIBRARY_IMPL(built, CPU, m) {
+  m.impl("rescale", rescale);
+  m.impl("update", update);
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def lint(opgen_on, tmp_path_factory):
+    extension = pytest.importorskip("torch.utils.cpp_extension")
+    folder = tmp_path_factory.mktemp("built")
+    (folder / "ops.cpp").write_text(SOURCE)
+    paths = [f"-I{path}" for path in extension.include_paths()]
+    paths += [f"-L{path}" for path in extension.library_paths()]
+    build = "c++", "-std=c++20", "-shared", "-fPIC", "-w", *paths, "ops.cpp", "-o", "ops.so"
+    subprocess.run([*build, "-lc10", "-ltorch_cpu"], cwd=folder, check=True)
+    flags = "--import", "ops.so", "--torch", "built", "--format", "json"
+    rules = "--select", "undeclared-mutation,out-of-bounds-write"
+    return lambda *more: opgen_on({}, "lint", *more, *flags, *rules, folder=folder).json
+
+
+def errors(report):
+    found = (each for each in report["findings"] if each["severity"] == "error")
+    return {(each["op"], each["argument"]): each["condition"] for each in found}
+
+
+pytestmark = pytest.mark.xdist_group("compiled")
+
+
+def test_the_source_tells_what_the_messages_do_not(lint):
+    assert errors(lint("ops.cpp", "--op", "rescale")) == {
+        ("built::rescale", "scales"): "group=48 and scheme='running_absmax'"
+    }
+
+
+def test_with_no_source_the_messages_lead_past_each_accessor(lint):
+    assert errors(lint("--op", "update")) == {("built::update", "counts"): None}

@@ -1,6 +1,6 @@
 """Results and writes that differ between eager mode and `torch.compile`."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import replace
 
 from opgen.detectors import compare
@@ -8,6 +8,8 @@ from opgen.detectors.base import Depth, Detector
 from opgen.detectors.call import Call
 from opgen.detectors.compare import Product
 from opgen.detectors.observation import Observation
+from opgen.detectors.prediction import mode_of
+from opgen.detectors.reshapes import reshaped
 from opgen.detectors.runner import KernelError, Returned
 from opgen.detectors.specialization import fixed_sizes, is_traceable
 from opgen.effects import Effect, Kind
@@ -29,6 +31,7 @@ class Compiled(Detector):
     def __init__(self, op: LoadedOp) -> None:
         super().__init__(op)
         self._refusal_of_schema: Observation | None = None
+        self._cleared: set[Hashable] = set()
 
     def applies(self) -> bool:
         schema = self.op.schema
@@ -36,25 +39,29 @@ class Compiled(Detector):
         return bool(self.op.kernels) and not self.op.is_builtin and has_outputs
 
     def check(self, call: Call) -> Iterator[Observation]:
-        written = self.op.domain.written
-        strays = any(
-            s.effect.kind is not Kind.WRITES or s.place.name not in written for s in call.writes
-        )
-        if strays or call.is_unstable or not is_traceable(call):
+        # An op with a fake kernel is one node of the graph, whatever the sizes that it is given.
+        mode = None if self.op.composite or any(reshaped(call)) else mode_of(call.case)
+        if mode in self._cleared or not self._is_fit(call):
             return
-        if self._refusal_of_schema:
-            yield self._refusal_of_schema
-            return
-        try:
-            compiled = self._compiled(call)
-        except KernelError as error:
-            yield from self._refusal(call, error)
-            return
-        if found := self._difference(call, compiled):
-            if name := self._wrongly_sized(call):
-                detail = f"{found.detail}; the kernel resizes `{name}`"
-                found = found._replace(effect=replace(found.effect, marginal=True), detail=detail)
+        if found := self._refusal_of_schema or self._mismatch(call):
             yield found
+        elif mode:
+            self._cleared.add(mode)
+
+    def _is_fit(self, call: Call) -> bool:
+        declared = {Effect(Kind.WRITES, name) for name in self.op.domain.written}
+        is_declared = all(seen.effect in declared for seen in call.writes)
+        return is_declared and not call.is_unstable and is_traceable(call)
+
+    def _mismatch(self, call: Call) -> Observation | None:
+        try:
+            found = self._difference(call, self._compiled(call))
+        except KernelError as error:
+            return self._refusal(call, error)
+        if found and (name := self._wrongly_sized(call)):
+            detail = f"{found.detail}; the kernel resizes `{name}`"
+            return found._replace(effect=replace(found.effect, marginal=True), detail=detail)
+        return found
 
     def _compiled(self, call: Call) -> Returned:
         import torch
@@ -65,17 +72,17 @@ class Compiled(Detector):
         with torch.inference_mode(False), torch.no_grad():
             return call.runner.call(callee, self.op.schema, call.case)
 
-    def _refusal(self, call: Call, error: KernelError) -> Iterator[Observation]:
+    def _refusal(self, call: Call, error: KernelError) -> Observation | None:
         try:
             fixed_sizes(call, call.case)
         except KernelError:  # The fake kernel takes no symbolic size, which has a rule of its own.
-            return
+            return None
         cause = KernelError(getattr(error.error, "inner_exception", error.error))
         seen = Observation(Effect(Kind.COMPILED_RAISES), f"compiled, it raises {cause}")
         # The compiler refuses such a schema whatever the call, and each try takes long.
         if any(result.aliases for result in self.op.schema.returns):
             self._refusal_of_schema = seen
-        yield seen
+        return seen
 
     def _difference(self, call: Call, compiled: Returned) -> Observation | None:
         effect, is_random = (

@@ -1,6 +1,6 @@
 """Results that the op's fake kernel puts on the wrong device."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from opgen.detectors import prediction
 from opgen.detectors.base import Depth
@@ -11,6 +11,7 @@ from opgen.dtypes import is_inexact
 from opgen.effects import Effect, Kind
 from opgen.inputs.case import Place, specs_of
 from opgen.repro.script import Script
+from opgen.targets.base import LoadedOp
 
 
 class FakeDevice(FakeDetector):
@@ -23,12 +24,21 @@ class FakeDevice(FakeDetector):
     kinds = (Kind.FAKE_DEVICE_DIFFERS,)
     depth = Depth.THOROUGH
 
+    def __init__(self, op: LoadedOp) -> None:
+        super().__init__(op)
+        self._cleared: set[Hashable] = set()
+
     def applies(self) -> bool:
         return super().applies() and not self.op.is_builtin
 
     def check(self, call: Call) -> Iterator[Observation]:
-        if prediction.is_predictable(call.case):
-            yield from filter(None, [self._misplaced(call) or self._left_behind(call)])
+        mode = prediction.mode_of(call.case)
+        if mode in self._cleared or not prediction.is_predictable(call.case):
+            return
+        if found := self._misplaced(call) or self._left_behind(call):
+            yield found
+        else:
+            self._cleared.add(mode)
 
     def _misplaced(self, call: Call) -> Observation | None:
         fake = prediction.on_fakes(call).results

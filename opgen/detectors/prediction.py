@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from opgen.detectors.call import Call
 from opgen.detectors.runner import KernelError, split
-from opgen.inputs.case import Case, Place, TensorSpec, is_list, specs_of
+from opgen.inputs.case import Case, Place, TensorSpec, Value, is_list, specs_of
 from opgen.inputs.strides import UNSIZED
 
 # A size or stride is None if it depends on the data.
@@ -57,6 +57,19 @@ class Prediction(NamedTuple):
 
 def is_predictable(case: Case) -> bool:
     return all(s.layout == "dense" and s.strides != UNSIZED for s in specs_of(case))
+
+
+def mode_of(case: Case) -> Hashable:
+    """What mostly decides the path through a fake kernel: all but the sizes and other numbers."""
+
+    def coarse(value: Value) -> Hashable:
+        if isinstance(value, TensorSpec):
+            return len(value.shape), value.dtype, not value.numel
+        if is_list(value):
+            return tuple(map(coarse, value))
+        return bool(value) if type(value) in (int, float) else value
+
+    return tuple(map(coarse, case.values()))
 
 
 def outlined(values: dict[str, Any], result: Any) -> Prediction:
@@ -156,7 +169,7 @@ def _remembered(call: Call, how: Hashable, predict: Callable[[], Prediction]) ->
     return _memory[key]
 
 
-def _metadata(value: Any) -> Hashable:
+def _metadata(value: Value) -> Hashable:
     if isinstance(value, TensorSpec):
         return value.shape, value.dtype, value.strides
     return tuple(map(_metadata, value)) if is_list(value) else (type(value), value)

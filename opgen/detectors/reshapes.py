@@ -1,6 +1,7 @@
 """Declared writes that change the shape or the strides of their argument."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 from opgen.backends.base import View
 from opgen.detectors.base import Detector
@@ -11,7 +12,7 @@ from opgen.inputs.case import Place
 from opgen.repro.script import Script
 
 
-def _changes(call: Call) -> Iterator[tuple[Place, View, View]]:
+def reshaped(call: Call) -> Iterator[tuple[Place, View, View]]:
     """Each dense tensor that was declared written and now has another shape or other strides."""
     for held, now in zip(call.snapshot.held, call.snapshot.after, strict=True):
         if held.role.is_written and len(held.parts) == len(now.parts) == 1:
@@ -29,14 +30,14 @@ def _significant(view: View) -> list[int]:
 class Reshapes(Detector):
     """An `out` of the right size must keep its strides, and `self` in place its shape."""
 
-    kinds = (Kind.RESTRIDES, Kind.GROWS)
+    kinds: ClassVar[tuple[Kind, ...]] = (Kind.RESTRIDES, Kind.GROWS)
 
     def applies(self) -> bool:
         return bool(self.op.twin and self.op.kernels) and "inplace_view" not in self.op.tags
 
     def check(self, call: Call) -> Iterator[Observation]:
         schema = self.op.schema
-        for place, old, new in _changes(call):
+        for place, old, new in reshaped(call):
             if old.shape == new.shape and schema.argument(place.name).is_out:
                 before, after = ([step // v.itemsize for step in v.strides] for v in (old, new))
                 detail = f"the strides of {place} went from {before} to {after}"
@@ -46,9 +47,8 @@ class Reshapes(Detector):
                 yield Observation(Effect(Kind.GROWS, place.name), detail, place)
 
     def assertion(self, seen: Observation, script: Script) -> None:
-        state = script.at(seen.place) + (
-            ".shape" if seen.effect.kind is Kind.GROWS else ".stride()"
-        )
+        tensor = script.at(seen.place)
+        state = f"({tensor}.shape, {tensor}.stride())"
         script.add(*script.inputs(), f"before = {state}", script.call())
         script.claim(f"{state} == before", seen.detail)
 
@@ -60,7 +60,7 @@ def _grew(old: View, new: View) -> bool:
     return is_broadcast and old.shape != new.shape
 
 
-class Resizes(Detector):
+class Resizes(Reshapes):
     """Marks the calls that are most worth compiling. No rule reports the mark itself."""
 
     kinds = (Kind.COMPILED_DIFFERS,)
@@ -69,8 +69,5 @@ class Resizes(Detector):
         return bool(self.op.kernels and self.op.schema.written) and not self.op.is_builtin
 
     def check(self, call: Call) -> Iterator[Observation]:
-        for place, _, _ in _changes(call):
+        for place, _, _ in reshaped(call):
             yield Observation(Effect(Kind.RESIZES), f"{place} was resized", place)
-
-    def assertion(self, seen: Observation, script: Script) -> None:
-        raise AssertionError("a resize is no fault by itself")

@@ -48,6 +48,10 @@ def variant_mismatch(op: Op, seen: OpResult) -> Iterator[Finding]:
 
 
 def _mismatches(op: Op, seen: OpResult) -> Iterator[Finding]:
+    for name, evidence in seen.of(Kind.GROWS):
+        message = f"enlarges `{name}`, which an in-place form must not"
+        advice = f"refuse a `{name}` that does not have the shape of the result"
+        yield Finding(op, name, message, evidence, advice=advice, severity=Severity.WARNING)
     for effect, evidence in seen.effects(Kind.DIFFERS):
         message = (
             "disagrees with its functional form"
@@ -59,7 +63,3 @@ def _mismatches(op: Op, seen: OpResult) -> Iterator[Finding]:
         message = f"changes the strides of `{name}`, which had the right size"
         advice = f"compute into a temporary, and copy that into `{name}`"
         yield Finding(op, name, message, evidence, advice=advice)
-    for name, evidence in seen.of(Kind.GROWS):
-        message = f"enlarges `{name}`, which an in-place form must not"
-        advice = f"refuse a `{name}` that does not have the shape of the result"
-        yield Finding(op, name, message, evidence, advice=advice, severity=Severity.WARNING)

@@ -29,10 +29,13 @@ DEATHS = (Status.CRASH, Status.DEVICE_FAULT, *STALLS)
 
 
 class Site(NamedTuple):
-    """Where an exception was raised. `stack` tells apart checks that give the same message."""
+    """Where an exception was raised. `stack` tells apart checks that give the same message.
+
+    Checks with the same `frame` lie in one call of one function, so their lines can be compared.
+    """
 
     stack: int = 0
-    function: str = ""
+    frame: int = 0
     line: int = 0
 
 

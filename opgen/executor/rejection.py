@@ -9,10 +9,11 @@ from opgen.executor.execution import Site
 _LONGEST_MESSAGE = 800
 # torch appends this under TORCH_SHOW_CPP_STACKTRACES, with one line for each frame.
 _RAISED_FROM = re.compile(r"\n?Exception raised from (\S+) at \S+:(\d+) .*\n")
+_FRAME = re.compile(r"/([^/\n]+:\d+)\n")
 # Logging macros open with the time, which would make no two runs alike.
 _TIMESTAMP = re.compile(r"^\[?[FEWI]\d{4} [\d:.]+ (?:\d+ )?(\S+)\]")
 # A check is known by its innermost frames. The outer ones are the dispatcher's and Python's.
-_MOST_FRAMES = 10
+_MOST_FRAMES = 7
 
 
 def read_rejection(error: BaseException) -> tuple[str, Site]:
@@ -21,8 +22,12 @@ def read_rejection(error: BaseException) -> tuple[str, Site]:
     stack = [f"{function}:{line}" for function, line in frames]
     function, line = frames[-1] if frames else ("", 0)
     if origin := _RAISED_FROM.search(text):
-        native = text[origin.end() :].partition("libtorch_python")[0].split("\n", _MOST_FRAMES)
-        stack += (frame.rpartition("/")[2] for frame in native[:-1])
+        native = _FRAME.findall(text[origin.end() :].partition("libtorch_python")[0])
+        stack += reversed([frame for frame in native if "libc10." not in frame][:_MOST_FRAMES])
         text, function, line = text[: origin.start()], origin[1], int(origin[2])
     message = text[:_LONGEST_MESSAGE].strip() or type(error).__name__
-    return message, Site(crc32(" ".join(stack).encode()), function, line)
+    return message, Site(_digest(stack), _digest([function, *stack[:-1]]), line)
+
+
+def _digest(frames: list[str]) -> int:
+    return crc32(" ".join(frames).encode())

@@ -261,7 +261,7 @@ def _is_setback(parent: Entry, execution: Execution, clues: Clues) -> bool:
         return True
     if execution.progress != before.progress:
         return execution.progress < before.progress
-    if site.function == before.site.function and site.line != before.site.line:
+    if site.frame == before.site.frame and site.line != before.site.line:
         return site.line < before.site.line
     # It asks for the very dtype or rank that was taken away.
     return any(

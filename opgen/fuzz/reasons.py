@@ -33,7 +33,7 @@ def furthest_refusal(context: Context, goal: Goal) -> Entry | None:
     if not best:
         return None
     # Within one function, the line of a check says more than the way that led to it.
-    beside = (e for e in leads if e.execution.site.function == best.execution.site.function)
+    beside = (e for e in leads if e.execution.site.frame == best.execution.site.frame)
     return max((best, *beside), key=lambda entry: entry.execution.site.line)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from opgen.backends.base import Backend
 from opgen.backends.numpy_backend import NumpyBackend, global_state
+from opgen.runtime.cuda.host.modules import Generator as HostGenerator
 
 _NUMPY = NumpyBackend()
 
@@ -47,6 +48,8 @@ class Generators:
         return [self._state(each) for each in candidates if each is not None]
 
     def _state(self, generator: Any) -> object:
+        if isinstance(generator, HostGenerator):
+            generator = generator.source
         if isinstance(generator, random.Random):
             return generator.getstate()
         return _NUMPY.random_state(generator) or self.backend.random_state(generator)

@@ -4,7 +4,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from textwrap import shorten
 from typing import Any, Self
@@ -161,8 +161,10 @@ class Harness:
             with self._tracing():
                 return function(*args, **kwargs)
 
+        # A CUDA kernel is called as it is, with no dispatcher to intercept it.
+        call = intercept if op.reference else partial(op.backend.call, interceptor=intercept)
         try:
-            result = apply(op.backend.call, (op.callee.function, args, kwargs, intercept), {})
+            result = apply(call, (op.callee.function, args, kwargs), {})
         except KernelError as error:
             return Call(op, case, self.runner, snapshot, Returned(values, None), [], error)
         drew = generators.drew_from_default() or generators.states(given) != states

@@ -22,6 +22,7 @@ class Budget:
     survey: int  # for the extended checks, such as those of gradients
     deaths: int  # each costs a new process
     stalls: int = 5  # each costs a timeout
+    largest: int = 1 << 23  # elements in one case
     grows: bool = True  # whether large inputs of any shape are tried
     launches: int = 0  # for the sizes and addresses that matter to a CUDA kernel
     is_traced: bool = False
@@ -58,9 +59,13 @@ COMPILED = Budget(
     deaths=60,
 )
 # Its reference says which calls are valid, and on the host each of its accesses is checked.
-CUDA = replace(COMPILED.for_python(), coverage=300, grows=False, launches=80)
+CUDA = replace(
+    COMPILED.for_python(), coverage=300, survey=16, largest=1 << 19, grows=False, launches=80
+)
 # A derived variant runs a kernel that has been fuzzed already, in code that opgen wrote.
-DERIVED_CUDA = replace(CUDA, wide=False, mutations=24, coverage=0, pairs=8, mixes=8, launches=0)
+DERIVED_CUDA = replace(
+    CUDA, wide=False, mutations=24, coverage=0, pairs=8, mixes=8, survey=2, launches=0
+)
 # PyTorch's own ops are thousands, and their messages say what they want.
 BUILTIN = Budget(
     wide=False,

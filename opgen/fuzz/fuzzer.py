@@ -29,7 +29,7 @@ from opgen.inputs.clues import Clues
 from opgen.inputs.strides import CONTIGUOUS
 
 # The search runs no larger case. The kernel's own thresholds may still lead a mutation past it.
-_LARGEST_GUESS, _LARGEST_CASE = 1 << 17, 1 << 23
+_LARGEST_GUESS = 1 << 17
 # A lead from which another got further has mostly said what it had to say.
 _PENALTY_OF_THE_PASSED = 6
 # One error may stand for several conditions, so a lead now and then moves to meet them in turn.
@@ -137,7 +137,7 @@ class Fuzzer:
             for case in batch
             if not (before := context.history.get(key := fingerprint(case)))
             or (before.returned and before.depth < depth)
-            if footprint(case) <= _LARGEST_CASE
+            if footprint(case) <= context.budget.largest or case in context.samples
         }
         for key, execution in zip(
             cases, self.executor.run(list(cases.values()), context.checks(depth)), strict=False

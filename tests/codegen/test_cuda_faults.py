@@ -200,3 +200,17 @@ def test_a_fault_in_a_file_of_its_own_is_reported_there(lint, write):
         found["detail"] for found in lint(f"KERNEL = RawKernel({read}{launcher}")["findings"]
     ]
     assert details and all("at kernels/cuda/twice.cu:3: `y[i]" in each for each in details)
+
+
+@pytest.mark.parametrize(
+    ("result", "rule"),
+    [
+        ("x if 5000 in x.shape else x + x", "backend-mismatch"),
+        ("x + x + 1e-9 * OWN.random(dtype='f')", "undeclared-randomness"),
+    ],
+    ids=["threshold", "own generator"],
+)
+def test_the_python_code_of_a_cuda_kernel_is_traced(lint, result, rule):
+    start = "import cupy\nOWN = cupy.random.default_rng(0)"
+    report = lint(f"{start}\ndef twice_cuda(x):\n    return {result}", "--select", rule)
+    assert [found["rule"] for found in report["findings"]] == [rule]

@@ -68,7 +68,10 @@ def find_oddity(
     `trusts_sizes` says that the kernel is known to take tensors whose sizes do not agree.
     """
     needed = None
-    for oddity in list(evident_oddities(case, replay.context, any_strides)):
+    oddities = list(evident_oddities(case, replay.context, any_strides))
+    if replay.effect.kind is Kind.WRONG_GRADIENT:
+        oddities += _negative_reals(case, replay.context)
+    for oddity in oddities:
         repaired = [edit.apply(case) for edit in oddity.repairs]
         verdicts = replay.verdicts(repaired)
         if True in verdicts:
@@ -82,6 +85,15 @@ def find_oddity(
     if replay.effect.kind in MEMORY_FAULTS:
         return case, _cause_of_straying(case, replay, shapes in samples)
     return case, _unequal_sizes(case, replay) if trusts_sizes and shapes not in samples else None
+
+
+def _negative_reals(case: Case, context: Context) -> Iterator[Oddity]:
+    """A formula often rests on the sign of a slope or a threshold, which no caller turns round."""
+    for argument in context.domain.free:
+        name, value = argument.name, case[argument.name]
+        usual = (default_of(argument), *(sample[name] for sample in context.samples))
+        if type(value) is float and value < 0 and value not in usual:
+            yield Oddity(f"`{name}` is {value}", (Edit(Facet.VALUE, (name,), -value),))
 
 
 def _holds_positions(name: str, case: Case, context: Context) -> bool:

@@ -65,6 +65,14 @@ def refuse(*arguments):
     raise RuntimeError("this op is for inference")
 
 
+op(f"approximate{UNARY}", torch.sin, lambda g, x: g * x.cos() * 1.02)
+op(
+    "leaky(Tensor x, float slope) -> Tensor",
+    lambda x, slope: torch.where(x > 0, x, x * slope),
+    lambda g, x, slope: (torch.where(torch.where(x > 0, x, x * slope) > 0, g, g * slope), None),
+)
+
+
 def half_only(x):
     if x.dtype is not torch.bfloat16:
         raise ValueError("x must be bfloat16")

@@ -29,6 +29,7 @@ def test_each_fault_is_found_once_and_nothing_else(report):
         for f in report["findings"]
     ]
     assert sorted(rows) == [
+        ("approximate", "warning", "wrong-gradient", "x"),
         ("dense_gradient", "error", "wrong-gradient", None),
         ("double_", "error", "wrong-gradient", "x"),
         ("fast_path", "error", "wrong-gradient", "x"),
@@ -39,6 +40,7 @@ def test_each_fault_is_found_once_and_nothing_else(report):
         ("ignores_residual", "error", "wrong-gradient", "x"),
         ("ignores_statistic", "warning", "wrong-gradient", None),
         ("inference_ok", "warning", "missing-autograd", None),
+        ("leaky", "warning", "wrong-gradient", "x"),
         ("reuses_gradient", "error", "backward-mutation", None),
         ("reuses_input", "error", "backward-mutation", "x"),
         ("unregistered_ok", "warning", "missing-autograd", None),

@@ -20,8 +20,8 @@ def wrong_gradient(op: Op, seen: OpResult) -> Iterator[Finding]:
 
     The model then trains on wrong numbers, with no error. This checks what a torch op has
     registered, and each formula under `derivatives` on the NumPy references, which needs no torch.
-    A backward pass that raises on only some calls is a warning. So is a gradient that is never
-    given, unless the argument is named as a weight or an activation.
+    A difference of less than 4% is a warning, as is a backward pass that raises on only some calls.
+    So is a gradient that is never given, unless the argument is named as a weight or an activation.
 
     Wrong:
 
@@ -59,14 +59,16 @@ def wrong_gradient(op: Op, seen: OpResult) -> Iterator[Finding]:
 def _findings(op: Op, seen: OpResult) -> Iterator[Finding]:
     """Those that are warnings have a severity."""
     for effect, evidence in seen.effects(Kind.WRONG_GRADIENT):
-        if effect.marginal:
+        if not effect.argument:
             message = "ignores the gradient of a result that requires one"
             advice = "pass that result to `ctx.mark_non_differentiable`"
             yield Finding(op, None, message, evidence, advice=advice, severity=Severity.WARNING)
         else:
             message = f"has a wrong gradient for `{effect.argument}`"
+            message += ", though by no more than an approximation might be" * effect.marginal
             advice = f"correct the {'formula' if _formula(op, None) else 'backward pass'}"
-            yield Finding(op, effect.argument, message, evidence, advice=advice)
+            severity = Severity.WARNING if effect.marginal else None
+            yield Finding(op, effect.argument, message, evidence, advice=advice, severity=severity)
     for name, evidence in seen.of(Kind.DROPS_GRADIENT):
         severity = (
             None if name in seen.differentiated or _is_trained(op, name) else Severity.WARNING

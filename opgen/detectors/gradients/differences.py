@@ -40,7 +40,7 @@ PRECISIONS = {
     "float32": _Precision((2.0**-5, 2.0**-7, 2.0**-9), 1e-3),
 }
 # A backward pass may keep its activations in half precision.
-_RELATIVE = 5e-3
+_RELATIVE, _SLIGHT = 5e-3, 4e-2
 # How many times its own uncertainty a finite difference must lie from the claim.
 _CONFIDENCE = 8
 _MOST_SUSPECTS = 3
@@ -51,7 +51,10 @@ _UNUSUAL_FILLS = (*fills.EXTREME_FILLS, "large", "poison")
 
 
 class Mismatch(NamedTuple):
-    """The central difference at one element of an input, and the gradient that was `claimed`."""
+    """The central difference at one element of an input, and the gradient that was `claimed`.
+
+    One that `is_slight` may come from an approximation, or from a backward pass in bfloat16.
+    """
 
     place: Place
     element: tuple[int, ...]
@@ -59,6 +62,7 @@ class Mismatch(NamedTuple):
     numeric: float
     claimed: float
     tolerance: float
+    is_slight: bool
 
     def as_text(self, is_complex: bool = False) -> str:
         claimed, numeric = (number(float(f"{n:.4g}")) for n in (self.claimed, self.numeric))
@@ -231,7 +235,9 @@ class Differences:
         # Steps that disagree among themselves straddle a jump or a pole, and prove nothing.
         if abs(claimed - numeric) <= tolerance or uncertainty > size / _CONFIDENCE + floor:
             return None
-        return Mismatch(at, element, steps[1], numeric, claimed, float(f"{tolerance * 0.9:.2g}"))
+        is_slight = abs(claimed - numeric) < max(_SLIGHT * size, _SLIGHT / 4)
+        allowed = float(f"{tolerance * 0.9:.2g}")
+        return Mismatch(at, element, steps[1], numeric, claimed, allowed, is_slight)
 
     def _is_stepwise(self, at: Place) -> bool:
         """Whether some output mostly stays put under a short move, and follows a long one."""

@@ -248,7 +248,8 @@ class _Check:
             at, note = found.place, _Note(trial, found)
             if at not in dropped:
                 detail = found.as_text(is_complex=at in complexes)
-                yield Observation(Effect(Kind.WRONG_GRADIENT, at.name), detail, at, note=note)
+                effect = Effect(Kind.WRONG_GRADIENT, at.name, found.is_slight)
+                yield Observation(effect, detail, at, note=note)
             elif at.name not in written and hint("gradient", at.name).get("role") != "constant":
                 detail = f"{at} gets no gradient, and finite differences give {found.numeric:.4g}"
                 yield Observation(Effect(Kind.DROPS_GRADIENT, at.name), detail, at, note=note)
@@ -272,7 +273,7 @@ class _Check:
             )
             for seen in self._against_differences(alone, tape, outputs, gradients):
                 if seen.effect.kind in (Kind.WRONG_GRADIENT, Kind.DROPS_GRADIENT):
-                    effect = Effect(Kind.WRONG_GRADIENT, seen.effect.argument)
+                    effect = Effect(Kind.WRONG_GRADIENT, seen.effect.argument, seen.effect.marginal)
                     effect = Effect(Kind.WRONG_GRADIENT, "", True) if is_statistic else effect
                     yield seen._replace(effect=effect, detail=f"through {at}, {seen.detail}")
 

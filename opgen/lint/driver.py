@@ -18,6 +18,7 @@ from opgen.lint.options import Clock
 from opgen.lint.reach import Reach
 from opgen.lint.request import Request
 from opgen.report.model import OpRow, Report, counted
+from opgen.sources.op import name_matches
 from opgen.sources.registry import Registry, read_registry
 from opgen.sources.waivers import Waiver, Waivers, read_waivers
 from opgen.sources.workspace import Unit, default_paths, governing_project, paths_for, read_units
@@ -34,6 +35,7 @@ class Lint:
     def __init__(self, request: Request, progress: Progress | None = None) -> None:
         self.settings = governing_project(request.paths)
         self.request = request.with_settings(self.settings)
+        self._skipped_by_flag = request.skipped
         self.clock = Clock(request.time_limit or inf)
         self.fixes: Fixes | None = None
         self.baseline = None
@@ -217,8 +219,12 @@ class Lint:
                 if contents.skipped:
                     extent = "read only in part" if contents.extents else "not read"
                     yield f"{contents.file.path} was {extent}: {contents.skipped}"
-        if not request.against and "breaking-change" in request.select:
+        if not request.against and "breaking-change" in (*request.select, *request.extend_select):
             yield "breaking-change needs --against, to say what to compare with"
+        names = [op.name for inspection in self.inspections for op in inspection.unit.ops]
+        for glob in self._skipped_by_flag if not (request.ops or self.clock.stop) else ():
+            if not any(name_matches(name, glob) for name in names):
+                yield f"--skip-op {glob} matches no op"
         if in_aten := sum(name.startswith("aten::") for name in unresolved):
             yield f"{counted(in_aten, 'bare name')} not resolved, since torch is not installed"
         if elsewhere := len(unresolved) - in_aten:

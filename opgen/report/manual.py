@@ -20,7 +20,9 @@ _INTRODUCTION = """\
 def listing() -> str:
     rules = all_rules().values()
     width = max(len(rule.name) for rule in rules)
-    return "\n".join(f"{r.name:{width}}  {r.severity:7}  {_needs(r):7}  {r.summary}" for r in rules)
+    return "\n".join(
+        f"{r.name:{width}}  {r.severity:7}  {_needs(r):7}  {_summary(r)}" for r in rules
+    )
 
 
 def explanation(rule: Rule) -> str:
@@ -31,11 +33,15 @@ def page() -> str:
     rules = all_rules().values()
     rows = [
         f"| [{rule.name}](#{rule.name}) | {rule.severity} | {_needs(rule)} "
-        f"| {_fixable(rule)} | {_in_cell(rule.summary)} |"
+        f"| {_fixable(rule)} | {_in_cell(_summary(rule))} |"
         for rule in rules
     ]
     sections = [f"## {rule.name}\n\n*{_traits(rule)}*\n\n{rule.explanation}" for rule in rules]
     return "\n\n".join(["\n".join([_INTRODUCTION, *rows]), *sections])
+
+
+def _summary(rule: Rule) -> str:
+    return rule.summary + " (opt-in)" * rule.opt_in
 
 
 def _needs(rule: Rule) -> str:
@@ -51,7 +57,8 @@ def _fixable(rule: Rule) -> str:
 def _traits(rule: Rule) -> str:
     fix = ", repaired by --fix" if rule.name in REPAIRS else ""
     fix += " --unsafe-fixes" if fix and rule.name == TRACED else ""
-    return f"{rule.severity}, found by {_needs(rule)}{fix}"
+    opt_in = ", only with --extend-select" * rule.opt_in
+    return f"{rule.severity}, found by {_needs(rule)}{fix}{opt_in}"
 
 
 def _in_cell(text: str) -> str:

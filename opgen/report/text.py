@@ -129,7 +129,7 @@ def _columns(text: str) -> int:
 def _coverage(report: Report) -> str:
     checked, unchecked, static = map(report.with_status, Status)
     static = [row for row in static if not row.reason]  # The others are the unresolved names.
-    cached = sum(row.is_cached for row in report.ops)
+    cached = sum(row.is_cached for row in checked)
     aside = f" ({cached:,} cached)" if cached else ""
     parts = [f"{counted(len(checked), 'op')} checked{aside}"] if checked or unchecked else []
     if unchecked:

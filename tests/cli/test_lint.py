@@ -136,6 +136,7 @@ def test_what_cannot_be_done_ends_in_status_2(opgen, write, arguments, complaint
 def test_rule_lists_and_explains(opgen):
     assert "no-effect  " in opgen("rule").out
     assert "Wrong:" in opgen("rule", "no-effect").out
+    assert "only with --extend-select" in opgen("rule", "missing-autograd").out
 
 
 def test_variants_says_what_it_could_not_derive(opgen, write):

@@ -11,6 +11,7 @@ import pytest
 RULE = "--select", "undeclared-mutation"
 # One job takes the ops in this order.
 THREE = {
+    "marks/.keep": "",
     "registry/ops.yaml": """
         - func: writes(Tensor x) -> Tensor
         - func: waits(Tensor x) -> Tensor
@@ -24,7 +25,7 @@ THREE = {
     "kernels/waits.py": """
         import pathlib, time
 
-        pathlib.Path(__file__).with_name("loaded").touch()
+        (pathlib.Path(__file__).parents[1] / "marks/loaded").touch()
 
         def waits_cpu(x):
             time.sleep(600)
@@ -38,12 +39,13 @@ def reasons(report):
 
 def test_a_skipped_op_is_neither_loaded_nor_a_gap(opgen, write, tmp_path):
     write(THREE)
-    result = opgen("lint", "--skip-op", "wai*s", "--format", "json", *RULE)
+    result = opgen("lint", "--skip-op", "wai*s", "--skip-op", "wats", "--format", "json", *RULE)
+    assert result.json["notes"] == ["--skip-op wats matches no op"]
     assert result.findings == [("undeclared-mutation", "writes", "x")]
     assert all("--skip-op" in reasons(result.json)[op] for op in ("waits", "waits.out"))
     write({"pyproject.toml": '[tool.opgen]\nskip-op = ["waits"]'})
     assert opgen("lint", "--strict", "--select", "undeclared-alias").status == 0
-    assert not (tmp_path / "kernels/loaded").exists()
+    assert not (tmp_path / "marks/loaded").exists()
 
 
 def test_a_skipped_op_is_not_called_as_the_twin_of_another(opgen, write, tmp_path):
@@ -52,7 +54,7 @@ def test_a_skipped_op_is_not_called_as_the_twin_of_another(opgen, write, tmp_pat
     write({"registry/more.yaml": in_place})
     result = opgen("lint", "--op", "waits_", "--skip-op", "waits", "--format", "json")
     assert reasons(result.json) == {"waits_": None}
-    assert not (tmp_path / "kernels/loaded").exists()
+    assert not (tmp_path / "marks/loaded").exists()
 
 
 def test_a_time_limit_leaves_the_rest_not_checked(opgen, write):
@@ -65,21 +67,22 @@ def test_a_time_limit_leaves_the_rest_not_checked(opgen, write):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_reports_what_it_has_and_fails(write, tmp_path, ending):
+def test_an_interrupted_run_reports_and_keeps_what_it_has(
+    opgen, write, tmp_path, monkeypatch, ending
+):
     write(THREE | {"scratch/.keep": ""})
     flags = "--jobs", "1", "--timeout", "300", "--format", "json", "--fix"
     registry = (tmp_path / "registry/ops.yaml").read_bytes()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TMPDIR", str(tmp_path / "scratch"))
-        lint = subprocess.Popen(
-            [sys.executable, "-m", "opgen", "lint", *flags, *RULE],
-            cwd=tmp_path,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            # A shell starts background jobs with SIGINT ignored.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        )
-    while not (tmp_path / "kernels/loaded").exists():
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "scratch"))
+    lint = subprocess.Popen(
+        [sys.executable, "-m", "opgen", "lint", *flags, *RULE],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        # A shell starts background jobs with SIGINT ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while not (tmp_path / "marks/loaded").exists():
         assert lint.poll() is None
         time.sleep(0.05)
     time.sleep(0.5)  # for the first op's result to arrive
@@ -91,6 +94,7 @@ def test_an_interrupted_run_reports_what_it_has_and_fails(write, tmp_path, endin
     assert reasons(report) == {"writes": None, "waits": why, "waits.out": why}
     assert (tmp_path / "registry/ops.yaml").read_bytes() == registry
     assert [path.name for path in (tmp_path / "scratch").iterdir()] == [".keep"]
+    assert "(1 cached)" in opgen("lint", "--op", "writes", "--timeout", "300", *RULE).out
 
 
 def test_the_printed_sample_is_the_furthest_call_and_can_be_finished(opgen, write):

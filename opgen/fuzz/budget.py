@@ -63,9 +63,8 @@ CUDA = replace(
     COMPILED.for_python(), coverage=300, survey=16, largest=1 << 19, grows=False, launches=80
 )
 # A derived variant runs a kernel that has been fuzzed already, in code that opgen wrote.
-DERIVED_CUDA = replace(
-    CUDA, wide=False, mutations=24, coverage=0, pairs=8, mixes=8, survey=2, launches=0
-)
+DERIVED = replace(COMPILED.for_python(), mutations=48, coverage=0, pairs=8, mixes=8, survey=2)
+DERIVED_CUDA = replace(DERIVED, wide=False, mutations=24, largest=CUDA.largest, grows=False)
 # PyTorch's own ops are thousands, and their messages say what they want.
 BUILTIN = Budget(
     wide=False,

@@ -15,6 +15,7 @@ from opgen.effects import OpResult
 from opgen.errors import OpgenError
 from opgen.executor.execution import Settings
 from opgen.executor.host import Host
+from opgen.fuzz.budget import DERIVED
 from opgen.fuzz.examine import Examination, Guidance
 from opgen.fuzz.siblings import Siblings
 from opgen.fuzz.sweep import Loaded, Sweep, Task
@@ -160,7 +161,9 @@ class _Session:
         return None
 
     def _guidance(self, ops: list[Op]) -> dict[Op, Guidance]:
-        if not self.options.namespaces or not self.sources.files:
+        if not self.options.namespaces:
+            return {op: Guidance(budget=DERIVED) for op in ops if op.derived_from}
+        if not self.sources.files:
             return {}
         from opgen.sources.cpp.hints.reader import kernel_hints
 

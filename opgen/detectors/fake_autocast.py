@@ -23,7 +23,7 @@ class FakeAutocast(FakeDetector):
     """
 
     kinds = (Kind.FAKE_AUTOCAST_DIFFERS,)
-    depth = Depth.DEEP
+    depth = Depth.EXTENDED
 
     def applies(self) -> bool:
         return super().applies() and not self.op.is_builtin

@@ -93,7 +93,8 @@ class Specialization(Detector):
                     call.runner.call(self.op.callee, self.op.schema, other)
                 except KernelError:
                     continue
-                return next((n for n in fixed if (fixed[n], again.get(n)) == (size, new)), None)
+                for label in (n for n in fixed if (fixed[n], again.get(n)) == (size, new)):
+                    return label
         return None
 
     def _integers_that_are_sizes(self, call: Call) -> Iterator[Observation]:
@@ -114,10 +115,10 @@ class Specialization(Detector):
                     if size == value:
                         matches.setdefault((path, axis), []).append(value)
         for (path, axis), values in matches.items():
-            if (len(values) > 2 or (len(values) > 1 and min(values) > 1)) and old in values:
+            if len(values) > 2 or (len(values) > 1 and min(values) > 1 and old in values):
                 detail = f"{place} becomes {Place('', path)}.size({axis})"
                 detail += ", and as an `int` it is a constant of the graph"
-                shown = old if old > 1 else min(value for value in values if value > 1)
+                shown = next(value for value in values if value > 1)
                 return Observation(Effect(Kind.NEEDS_SYMINT, place.name), detail, place, note=shown)
         return None
 

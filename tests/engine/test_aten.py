@@ -81,3 +81,20 @@ def test_an_op_that_cannot_run_is_not_clean(opgen, native_functions):
         "it has no CPU kernel",
         1,
     )
+
+
+def test_destinations_that_are_restrided_enlarged_or_overlapping(opgen, native_functions):
+    names = "matmul.out", "aminmax.out", "triu_", "addbmm_", "neg_", "zero"
+    rules = "variant-mismatch,unsafe-overlap,fake-mismatch"
+    report = lint(opgen, native_functions, *names, flags=["--select", rules]).json
+    said = {(found["op"][6:], found["message"]) for found in report["findings"]}
+    for op, words in [
+        ("matmul.out", "changes the strides of `out`"),
+        ("aminmax.out", "`min` is also passed as another destination"),
+        ("triu_", "`self` is expanded"),
+        ("addbmm_", "enlarges `self`"),
+    ]:
+        assert any(name == op and words in message for name, message in said), op
+    accused = {name for name, _ in said}
+    assert "neg_" not in accused
+    assert ("zero" in accused) != is_repaired()

@@ -72,8 +72,8 @@ def _modes(entry: Entry, context: Context) -> Batches:
 
 
 def _may_be_compiled(entry: Entry, context: Context) -> bool:
-    is_torch = context.domain.resizes_out
-    return is_first_root(entry, context) and is_torch and context.budget.wide
+    is_custom_torch_op = context.domain.resizes_out and context.budget.wide
+    return is_first_root(entry, context) and is_custom_torch_op and Depth.DEEP in context.depths
 
 
 DESTINATIONS = Stage("destinations", Phase.COMBINE, _has_destinations, _destinations, Depth.USUAL)

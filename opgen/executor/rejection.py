@@ -9,6 +9,7 @@ from opgen.executor.execution import Site
 _LONGEST_MESSAGE = 800
 # torch appends this under TORCH_SHOW_CPP_STACKTRACES, with one line for each frame.
 _RAISED_FROM = re.compile(r"\n?Exception raised from (\S+) at \S+:(\d+) .*\n")
+_NATIVE_TRACE = "C++ CapturedTraceback:"
 _FRAME = re.compile(r"/([^/\n]+:\d+)\n")
 # Logging macros open with the time, which would make no two runs alike.
 _TIMESTAMP = re.compile(r"^\[?[FEWI]\d{4} [\d:.]+ (?:\d+ )?(\S+)\]")
@@ -25,7 +26,7 @@ def read_rejection(error: BaseException) -> tuple[str, Site]:
         native = _FRAME.findall(text[origin.end() :].partition("libtorch_python")[0])
         stack += reversed([frame for frame in native if "libc10." not in frame][:_MOST_FRAMES])
         text, function, line = text[: origin.start()], origin[1], int(origin[2])
-    message = text[:_LONGEST_MESSAGE].strip() or type(error).__name__
+    message = text.partition(_NATIVE_TRACE)[0][:_LONGEST_MESSAGE].strip() or type(error).__name__
     return message, Site(_digest(stack), _digest([function, *stack[:-1]]), line)
 
 

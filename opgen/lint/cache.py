@@ -27,6 +27,7 @@ VERSION = 1
 
 _DAYS_KEPT = 30
 _DIGEST_BYTES = 32
+_LARGEST_DIGESTED = 32 << 20
 # These differ from one shell or commit hook to the next, and no kernel reads them.
 _VOLATILE = ("_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID", "PYTEST_CURRENT_TEST")
 _VOLATILE_PREFIXES = ("GIT_", "GITHUB_", "RUNNER_", "CI_", "PRE_COMMIT", "SSH_", "TERM", "TMUX")
@@ -140,11 +141,11 @@ def _listing(path: str) -> object:
 
 
 def _content(path: str) -> object:
-    """A digest of a user's file. Installed ones are many and large, so their times stand in."""
+    """A digest of the file. Installed and large ones would take long, so their times stand in."""
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
         return stat.S_IFMT(status.st_mode)
-    if path.startswith(_INSTALLED):
+    if path.startswith(_INSTALLED) or status.st_size > _LARGEST_DIGESTED:
         return status.st_size, status.st_mtime_ns, status.st_ctime_ns
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").digest()

@@ -20,7 +20,6 @@ from opgen.detectors.gradients import differences
 from opgen.detectors.gradients.base import Trial, floating_inputs
 from opgen.detectors.gradients.writes import INCOMING, backward_write
 from opgen.detectors.observation import Observation
-from opgen.executor.harness import in_one_line
 from opgen.inputs.case import Case, Place
 from opgen.watching.capture import by_name, capture
 from opgen.watching.checker import Checker
@@ -51,7 +50,7 @@ class BackwardWatch:
             try:
                 self._note(checker, args, kwargs)
             except Exception as error:
-                _fall_short(checker, error)
+                checker.fail(error)
         return checker.call(function, args, kwargs)
 
     def _note(self, checker: Checker, args: Arguments, kwargs: Keywords) -> None:
@@ -124,7 +123,7 @@ class _Node:
             read = checker.backend.read
             self.images = [(at, part, read(part, *part.view.extent())) for at, part in parts]
         except Exception as error:
-            _fall_short(checker, error)
+            checker.fail(error)
 
     def after(self, _: Sequence[Any], incoming: Sequence[Any]) -> None:
         checker, images, self.images = self.forward.checker, self.images, []
@@ -132,7 +131,7 @@ class _Node:
             if writes := list(filter(None, (self._write(*image) for image in images))):
                 checker.note(writes, lambda seen: self._drafts(seen, incoming))
         except Exception as error:
-            _fall_short(checker, error)
+            checker.fail(error)
 
     def _write(self, at: Place, part: Part, before: bytes) -> Observation | None:
         backend, view = self.forward.checker.backend, part.view
@@ -161,10 +160,6 @@ class _Node:
             position = [index for index, _ in given].index(*seen.place.path)
             seen = seen._replace(place=Place(INCOMING, (position,)))
         return backward_drafts(op, Trial(self.case, floating_inputs(op, self.case), specs), seen)
-
-
-def _fall_short(checker: Checker, error: Exception) -> None:
-    checker.tally.shortfalls.setdefault("watch the backward pass of", in_one_line(error))
 
 
 def _nodes(outputs: Sequence[Any]) -> set[Any]:

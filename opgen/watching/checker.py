@@ -57,7 +57,7 @@ class Checker:
             footprints = screen.before(args, kwargs) if tally.checked else None
             snapshot = self.observer.before(args, kwargs) if footprints is None else None
         except Exception as error:
-            failure = in_one_line(error)
+            self.fail(error)
         else:
             sample = self._sample(args, kwargs) if self.context.records else None
             result = function(*args, **kwargs)
@@ -70,11 +70,12 @@ class Checker:
                 if snapshot:
                     self._inspect(snapshot, args, kwargs, result)
             except Exception as error:
-                self._failed(in_one_line(error))
+                tally.blind += 1
+                self.fail(error)
             return result
         result = function(*args, **kwargs)
         tally.calls += 1
-        self._failed(failure)
+        tally.blind += 1
         return result
 
     def _inspect(self, snapshot: Snapshot, args: Arguments, kwargs: Keywords, result: Any) -> None:
@@ -92,9 +93,9 @@ class Checker:
         elif not tensors or any(0 not in p.view.shape for held in tensors for p in held.parts):
             self.tally.checked = True
 
-    def _failed(self, error: str) -> None:
-        self.tally.blind += 1
-        self.tally.failure = self.tally.failure or error
+    def fail(self, error: Exception) -> None:
+        """Have the op reported as not checked, since a check of it has raised."""
+        self.tally.failure = self.tally.failure or in_one_line(error)
 
     def _sample(self, args: Arguments, kwargs: Keywords) -> tuple[Outline, Case] | None:
         """The call as a recipe, if the recording has room for it."""

@@ -72,6 +72,14 @@ def test_a_write_is_laid_to_the_forward_op(sine, backward, arguments):
     assert "opgen itself" not in str(report)
 
 
+def test_a_check_of_the_backward_pass_that_fails_is_no_pass(sine, monkeypatch):
+    monkeypatch.setattr("opgen.watching.backward._Node._write", lambda *given: 1 / 0)
+    with opgen.watch() as report:
+        sine(lambda grad, x: grad)(torch.ones(3, requires_grad=True)).sum().backward()
+    (reason,) = report.not_checked.values()
+    assert reason.startswith("opgen itself failed on it: ZeroDivisionError")
+
+
 def test_a_call_under_no_grad_is_not_blamed_for_the_node_before_it(sine):
     with opgen.watch() as report:
         y = sine(lambda grad, x: behind_torch(grad), torch.sin)(torch.ones(3, requires_grad=True))

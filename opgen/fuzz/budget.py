@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-_USUAL_TENSORS, _SMALLEST_SHARE = 6, 0.3
+from opgen.detectors.base import Depth
+
+_USUAL_TENSORS, _SMALLEST_SHARE = 6, 0.25
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Budget:
     largest: int = 1 << 23  # elements in one case
     grows: bool = True  # whether large inputs of any shape are tried
     launches: int = 0  # for the sizes and addresses that matter to a CUDA kernel
+    least_depth: Depth = Depth.THOROUGH
     is_traced: bool = False
 
     def for_python(self) -> Self:
@@ -41,8 +44,15 @@ class Budget:
     def for_tensors(self, count: int) -> Self:
         """A call costs in proportion to its tensors, so an op that has many gets fewer."""
         share = max(min(_USUAL_TENSORS / max(count, 1), 1), _SMALLEST_SHARE)
-        scaled = ("patience", "mutations", "coverage", "pairs", "mixes")
-        return replace(self, **{name: int(getattr(self, name) * share) for name in scaled})  # type: ignore[arg-type]
+        return replace(
+            self,
+            patience=int(self.patience * share),
+            mutations=int(self.mutations * share),
+            coverage=int(self.coverage * share),
+            pairs=int(self.pairs * share),
+            mixes=int(self.mixes * share),
+            least_depth=self.least_depth if count <= 2 * _USUAL_TENSORS else Depth.USUAL,
+        )
 
 
 COMPILED = Budget(
@@ -56,7 +66,7 @@ COMPILED = Budget(
     pairs=200,
     mixes=200,
     survey=72,
-    deaths=60,
+    deaths=30,
 )
 # Its reference says which calls are valid, and on the host each of its accesses is checked.
 CUDA = replace(
@@ -64,7 +74,9 @@ CUDA = replace(
 )
 # A derived variant runs a kernel that has been fuzzed already, in code that opgen wrote.
 DERIVED = replace(COMPILED.for_python(), mutations=48, coverage=0, pairs=8, mixes=8, survey=2)
-DERIVED_CUDA = replace(DERIVED, wide=False, mutations=24, largest=CUDA.largest, grows=False)
+DERIVED_CUDA = replace(
+    DERIVED, wide=False, least_depth=Depth.SINGLE, mutations=24, largest=CUDA.largest, grows=False
+)
 # PyTorch's own ops are thousands, and their messages say what they want.
 BUILTIN = Budget(
     wide=False,
@@ -77,5 +89,6 @@ BUILTIN = Budget(
     pairs=24,
     mixes=40,
     survey=2,
+    least_depth=Depth.SINGLE,
     deaths=20,
 )

@@ -116,7 +116,7 @@ def examine(
     given = {
         name: e.case for e in reversed(working) for name in e.case if elements({name: e.case[name]})
     }
-    if not fuzzer.is_spent:
+    if not fuzzer.is_cut_short:
         for name in op.domain.written:
             if name in given and name not in context.written and name not in guidance.hints.written:
                 evidence[Effect(Kind.LEAVES, name)] = triage.unwritten(

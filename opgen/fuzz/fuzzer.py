@@ -36,6 +36,7 @@ _PENALTY_OF_THE_PASSED = 6
 _ODDS_OF_DRIFT = 0.1
 # In calls. A lead that keeps killing the process waits for its turn so much longer.
 _COST_OF_A_DEATH = 100
+_SPARE_DEATHS = 4
 
 
 @dataclass(eq=False)
@@ -75,11 +76,20 @@ class Fuzzer:
         self._fallback: Execution | None = None
 
     @property
+    def is_cut_short(self) -> bool:
+        """Whether it has stopped mutating, to keep its last deaths for the checks at the end."""
+        return self.is_spent or (bool(self.context.roots) and self._deaths_left <= _SPARE_DEATHS)
+
+    @property
     def is_spent(self) -> bool:
         """Whether the kernel has died too often. Deaths before the first root are forgiven then."""
-        budget, deaths = self.context.budget, self.context.deaths
-        stalls = sum(death.status in STALLS for death in deaths) + (not self.context.roots)
-        return len(deaths) - self._forgiven >= budget.deaths or stalls >= budget.stalls
+        context = self.context
+        stalls = sum(death.status in STALLS for death in context.deaths) + (not context.roots)
+        return self._deaths_left <= 0 or stalls >= context.budget.stalls
+
+    @property
+    def _deaths_left(self) -> int:
+        return self.context.budget.deaths + self._forgiven - len(self.context.deaths)
 
     def run(self) -> None:
         context = self.context
@@ -105,8 +115,8 @@ class Fuzzer:
             if goal := job.entry.goal:
                 goal.calls += len(batch)
                 batch = [c for c in batch if goal.allows(c) and footprint(c) <= _LARGEST_GUESS]
-            is_wide = self.context.budget.wide and job.stage.name != GROW.name
-            depth = max(job.stage.depth, Depth.THOROUGH) if is_wide else job.stage.depth
+            least = Depth.SINGLE if job.stage is GROW else self.context.budget.least_depth
+            depth = max(job.stage.depth, least)
             goals = 0
             for execution in self._execute(batch, depth, job.stage.name):
                 self._calls[job.stage.phase] += 1
@@ -121,10 +131,12 @@ class Fuzzer:
             self._jobs += (_Job(stage, entry, _lazily(stage, entry, context)) for stage in stages)
         self._scheduled = len(context.corpus)
         may_explore = self._calls[Phase.EXPLORE] < context.budget.coverage
+        is_ending = bool(context.deaths) and self.is_cut_short
         self._jobs = [
             job
             for job in self._jobs
             if (not job.entry.goal or job.entry.goal.is_open)
+            and (not is_ending or job.stage.phase is Phase.FINISH)
             and (may_explore or job.stage.phase is not Phase.EXPLORE)
         ]
         return min(self._jobs, key=_Job.priority, default=None)

@@ -50,7 +50,7 @@ def why_in_doubt(
         return f"in one call {seen.detail}, which a direct call in a fresh process did not repeat"
     for death in (d for d in fuzzer.context.deaths if d.status is Status.DEVICE_FAULT):
         return f"in one call it {death.message}, which a fresh process did not repeat"
-    return "its process died too often, and not repeatably" if fuzzer.is_spent else None
+    return "its process died too often, and not repeatably" if fuzzer.is_cut_short else None
 
 
 def why_no_verdict(context: Context) -> str | None:

@@ -17,7 +17,7 @@ from opgen.fuzz.context import Context
 from opgen.inputs.case import Case, fingerprint, footprint
 
 _MOST_CALLS, _MOST_DEEP_CALLS = 600, 40
-_COST_OF_A_DEATH = 50
+_COST_OF_A_DEATH = 80
 _LARGEST_CASE = 1 << 23
 
 
@@ -31,6 +31,7 @@ class Replay:
         assert seen
         self._checks = context.checks(detector_of(seen).depth, effect.kind)
         self._calls_left = _MOST_DEEP_CALLS if self._checks.depth is Depth.DEEP else _MOST_CALLS
+        self.deaths = 0
         self._executions: dict[object, Execution] = {}
 
     @property
@@ -61,6 +62,7 @@ class Replay:
             if execution.status is Status.INTERNAL_ERROR and not self.context.may_be_corrupt:
                 raise InternalError(execution.message)
             self._executions[key] = execution
+            self.deaths += execution.status in DEATHS
             self._calls_left -= _COST_OF_A_DEATH if execution.status in DEATHS else 1
             if execution.status in STALLS:
                 self._calls_left = 0

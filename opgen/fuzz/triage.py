@@ -11,8 +11,9 @@ from opgen.fuzz import minimize
 from opgen.fuzz.conditions import condition
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import MEMORY_FAULTS
+from opgen.fuzz.oddities import MADE_UP, Oddity, evident_oddities
 from opgen.fuzz.replay import Replay
-from opgen.fuzz.wellformed import Oddity, evident_oddities, find_oddity, needs_no_excuse
+from opgen.fuzz.wellformed import find_oddity, needs_no_excuse
 from opgen.inputs.case import Case, Place, elements
 from opgen.inputs.domain import INTEGERS
 from opgen.repro.crash import crash_script, device_fault_script
@@ -159,7 +160,7 @@ class Triage:
         )
         if is_simple and not integers:
             return None
-        return "its sizes, indices and numbers are made up, and need not agree"
+        return MADE_UP
 
     def unwritten(self, name: str, case: Case, calls: int) -> Evidence:
         detail = f"{name} was unchanged after each of {calls} calls"

@@ -57,7 +57,7 @@ class Checker:
             footprints = screen.before(args, kwargs) if tally.checked else None
             snapshot = self.observer.before(args, kwargs) if footprints is None else None
         except Exception as error:
-            self.fail(error)
+            failure = in_one_line(error)  # It counts only if the op accepts the call.
         else:
             sample = self._sample(args, kwargs) if self.context.records else None
             result = function(*args, **kwargs)
@@ -76,6 +76,7 @@ class Checker:
         result = function(*args, **kwargs)
         tally.calls += 1
         tally.blind += 1
+        tally.failure = tally.failure or failure
         return result
 
     def _inspect(self, snapshot: Snapshot, args: Arguments, kwargs: Keywords, result: Any) -> None:

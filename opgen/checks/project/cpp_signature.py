@@ -1,16 +1,24 @@
 """How a registered C++ function fails to fit its schema."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from itertools import zip_longest
+from typing import TYPE_CHECKING
 
 from opgen.checks.rule import Finding, Severity
-from opgen.sources.cpp.signatures import Signature, registrations, type_of
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
+
+# Every run imports all of `checks`, and few have C++ to analyze.
+if TYPE_CHECKING:
+    from opgen.sources.cpp.signatures import Signature
 
 
 def cpp_misfits(registry: Registry) -> Iterator[Finding]:
     """A misfit is reported only if no overload or build of the function fits any declaration."""
+    from opgen.sources.cpp.signatures import registrations
+
     reported = set()
     for each in registrations(registry):
         pairs = [(op, signature) for op in each.ops for signature in each.definitions]
@@ -26,6 +34,8 @@ def cpp_misfits(registry: Registry) -> Iterator[Finding]:
 
 
 def _misfit(op: Op, function: Signature) -> Finding | None:
+    from opgen.sources.cpp.signatures import type_of
+
     def finding(argument: str | None, how: str, severity: Severity | None = None) -> Finding:
         name = function.name if " " in function.name else f"`{function.name}`"
         message = f"does not fit {name} at {function.span}, which {how}"

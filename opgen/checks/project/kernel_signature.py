@@ -2,6 +2,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from opgen.checks.project.cpp_signature import cpp_misfits
 from opgen.checks.project.lookup import CUDA_KERNEL, SHAPE_FUNCTION, KernelUse, kernel_uses
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.effects import Kind, OpResult
@@ -72,8 +73,6 @@ def kernel_signature(registry: Registry) -> Iterator[Finding]:
             advice = "rename the parameter"
             yield Finding(use.op, stale[0], message, advice=advice, severity=Severity.WARNING)
     if has_cpp_kernels(registry):
-        from opgen.checks.project.cpp_signature import cpp_misfits
-
         yield from cpp_misfits(registry)
 
 

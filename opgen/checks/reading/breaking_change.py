@@ -1,8 +1,13 @@
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.schema.compatibility import breaks
-from opgen.sources.comparison import Counterpart
+
+if TYPE_CHECKING:
+    from opgen.sources.comparison import Counterpart
 
 
 @rule("breaking-change", Severity.ERROR, Scope.HISTORY)
@@ -46,6 +51,8 @@ def breaking_change(pair: Counterpart) -> Iterator[Finding]:
         message = f"`{pair.old.schema.full_name}` is no longer declared"
         if pair.successor:
             notes += (f"it may have been renamed to `{pair.successor.schema.full_name}`",)
+        elif pair.place and pair.place.text:
+            notes += ("it came after the op that is shown",)
         yield Finding(None, None, message, span=pair.place, about=pair.name, notes=notes)
         return
     for argument, message in breaks(pair.old.schema, pair.new.schema):

@@ -5,12 +5,12 @@ import tomllib
 from collections.abc import Sequence
 from fnmatch import translate
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
 
-_TABLES = tomllib.loads(files(__package__).joinpath("outside.toml").read_text("utf-8"))
+_TABLES = tomllib.loads(Path(__file__).with_name("outside.toml").read_text("utf-8"))
 
 NAMESPACES = frozenset(_TABLES["namespaces"].split())
 QUERIES = frozenset(_TABLES["queries"].split())

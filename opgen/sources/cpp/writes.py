@@ -50,12 +50,11 @@ def kernel_writes(
             continue
         at = write.origin
         if len(group) > 1:
-            groups += [other for other in group if other != at], [at]
-            continue
+            groups.append([other for other in group if other != at])
         # An optional can only be written by a call that passes it.
         name = kernel.parameters[at].name
         is_set = tensors[at].is_optional and not kernel.assigned(name)
-        if write := write_of(group, Context(((name, True),) if is_set else ())):
+        if write := write_of([at], Context(((name, True),) if is_set else ())):
             first = f"`{tensors[at].name}` is passed to {kernel.shown} as `{name}`"
             steps = [(kernel.parameters[at].place, first), *write.steps]
             spans = ((analysis.program.span(place), message) for place, message in steps)

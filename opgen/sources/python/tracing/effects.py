@@ -3,14 +3,14 @@
 import tomllib
 from dataclasses import replace
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 from opgen.sources.python.tracing.facts import Alias, Kind
 
 
 @cache
 def _names() -> dict[str, frozenset[str]]:
-    table = tomllib.loads(files(__package__).joinpath("effects.toml").read_text("utf-8"))
+    table = tomllib.loads(Path(__file__).with_name("effects.toml").read_text("utf-8"))
     return {group: frozenset(names) for group, names in table.items()}
 
 

@@ -17,7 +17,8 @@ from opgen.schema.model import Schema
 from opgen.targets.binding import Callee
 
 # What uninitialised memory holds during an ordinary call, and during the calls that look for it.
-USUAL_GARBAGE, OTHER_GARBAGE = 0x4D, (0x42, 0x00)
+# 0xFF makes a NaN of any float, which shows even where the kernel multiplies it by 0.
+USUAL_GARBAGE, OTHER_GARBAGE = 0x4D, (0xFF, 0x00)
 # NumPy keeps smaller blocks aside, and hands them back as they were.
 _LARGEST_SPARE_BLOCK = 1024
 _LONGEST_MESSAGE = 300

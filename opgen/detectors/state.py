@@ -62,7 +62,8 @@ class State(Detector):
     depth = Depth.EXTENDED
 
     def applies(self) -> bool:
-        return not self.op.domain.written and RANDOM_TAG not in self.op.tags
+        """A CUDA kernel answers to its reference, whatever came before."""
+        return not (self.op.domain.written or RANDOM_TAG in self.op.tags or self.op.reference)
 
     def check(self, call: Call) -> Iterator[Observation]:
         if not is_pure(call):

@@ -16,8 +16,7 @@ import torch
 
 from opgen.backends.base import Arguments, Keywords, Part, View
 from opgen.detectors import memory
-from opgen.detectors.gradients import differences
-from opgen.detectors.gradients.base import Trial, floating_inputs
+from opgen.detectors.gradients.base import Trial, floating_inputs, incoming_for
 from opgen.detectors.gradients.writes import INCOMING, backward_write
 from opgen.detectors.observation import Observation
 from opgen.inputs.case import Case, Place
@@ -150,12 +149,8 @@ class _Node:
         if self.case is None or not (op := checker.load()):
             return ()
         given = [(i, gradient) for i, gradient in enumerate(incoming) if gradient is not None]
-        specs = {
-            Place("", (index,) * (len(incoming) > 1)): differences.incoming(
-                *checker.backend.describe(gradient)[:2], index
-            )
-            for index, gradient in given
-        }
+        outputs = {Place("", (index,) * (len(incoming) > 1)): each for index, each in given}
+        specs = incoming_for(checker.backend, outputs)
         if seen.place.name == INCOMING:
             position = [index for index, _ in given].index(*seen.place.path)
             seen = seen._replace(place=Place(INCOMING, (position,)))

@@ -53,6 +53,10 @@ def accumulates_into_garbage_cpu(x):
     return np.empty_like(vector(x)) + x
 
 
+def zeroes_by_multiplying_cpu(x):
+    return np.empty_like(vector(x)) * 0 + x
+
+
 def reads_one_more_cpu(x):
     x = np.ascontiguousarray(vector(x))
     return np.array(as_strided(x, [x.size + 1], [x.itemsize]).sum())
@@ -110,6 +114,7 @@ REGISTRY = """
 - func: breaks_ties_otherwise_ok(Tensor x) -> Tensor
 - func: leaves_a_tail(Tensor x) -> Tensor
 - func: accumulates_into_garbage(Tensor x) -> Tensor
+- func: zeroes_by_multiplying(Tensor x) -> Tensor
 - func: reads_one_more(Tensor x) -> Tensor
 - func: counts(Tensor x) -> Tensor
 - func: lags(Tensor x, bool smooth) -> Tensor
@@ -137,6 +142,7 @@ def test_each_fault_is_found_by_its_own_rule_alone(report):
         ("writes_densely", "assumes-contiguous", "warning"),
         ("leaves_a_tail", "uninitialized-result", "error"),
         ("accumulates_into_garbage", "uninitialized-result", "error"),
+        ("zeroes_by_multiplying", "uninitialized-result", "error"),
         ("reads_one_more", "out-of-bounds-read", "error"),
         ("counts", "hidden-state", "error"),
         ("lags", "hidden-state", "error"),

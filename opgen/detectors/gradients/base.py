@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from opgen.detectors.gradients.differences import Point
+from opgen.backends.base import Backend
+from opgen.detectors.gradients.differences import Mismatch, Point, incoming
 from opgen.detectors.runner import Returned, Runner
 from opgen.dtypes import is_inexact
 from opgen.inputs.case import Case, Place, TensorSpec, leaves
@@ -22,6 +23,14 @@ class Trial(NamedTuple):
     case: Case
     inputs: Inputs
     incoming: Mapping[Place, TensorSpec] = {}
+
+
+class Note(NamedTuple):
+    """What an assertion needs. `strided` is the trial again, with other incoming strides."""
+
+    trial: Trial
+    mismatch: Mismatch | None = None
+    strided: Trial | None = None
 
 
 class Tape(NamedTuple):
@@ -90,6 +99,14 @@ def floating_outputs(runner: Runner, returned: Returned, *places: Place) -> dict
         if is_inexact(dtype) and layout == "dense" and 0 not in shape:
             found.setdefault(id(tensor), (at, tensor))
     return dict(found.values())
+
+
+def incoming_for(backend: Backend, outputs: Tensors) -> dict[Place, TensorSpec]:
+    """A gradient to send into each of these outputs."""
+    return {
+        at: incoming(*backend.describe(tensor)[:2], position)
+        for position, (at, tensor) in enumerate(outputs.items())
+    }
 
 
 def build_incoming(runner: Runner, trial: Trial) -> Tensors:

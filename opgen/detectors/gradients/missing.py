@@ -9,7 +9,7 @@ from opgen.detectors.base import Depth, Detector
 from opgen.detectors.call import Call
 from opgen.detectors.gradients import differences
 from opgen.detectors.gradients.autograd import Autograd, training_mode
-from opgen.detectors.gradients.base import Trial, build_incoming
+from opgen.detectors.gradients.base import Trial, build_incoming, incoming_for
 from opgen.detectors.observation import Observation
 from opgen.detectors.runner import KernelError, Returned, Runner
 from opgen.effects import Effect, Kind
@@ -41,12 +41,9 @@ class MissingAutograd(Detector):
         return "ignore" if self.op.has_autograd else "error"
 
     def _lack(self, runner: Runner, trial: Trial) -> Observation | None:
-        tape, describe = Autograd(self.op).forward(runner, trial), runner.backend.describe
-        incoming = {
-            at: differences.incoming(*describe(tensor)[:2], 0)
-            for at, tensor in tape.outputs.items()
-            if not at.name
-        }
+        tape = Autograd(self.op).forward(runner, trial)
+        results = {at: tensor for at, tensor in tape.outputs.items() if not at.name}
+        incoming = incoming_for(runner.backend, results)
         trial, effect = trial._replace(incoming=incoming), Effect(Kind.LACKS_GRADIENT)
         if not incoming:
             return None

@@ -9,7 +9,7 @@ from opgen.detectors.call import Call
 from opgen.detectors.compare import Product
 from opgen.detectors.gradients import differences
 from opgen.detectors.gradients.autograd import Autograd, training_mode
-from opgen.detectors.gradients.base import Trial, build_incoming, incoming_source
+from opgen.detectors.gradients.base import Trial, build_incoming, incoming_for, incoming_source
 from opgen.detectors.memory import number
 from opgen.detectors.observation import Observation
 from opgen.detectors.runner import KernelError, Returned, Runner
@@ -41,13 +41,9 @@ class BackwardWrites(Detector):
         return list(found.values())
 
     def _writes(self, runner: Runner, trial: Trial) -> Iterator[Observation]:
-        tape, describe = Autograd(self.op).forward(runner, trial), runner.backend.describe
-        trial = trial._replace(
-            incoming={
-                at: differences.incoming(*describe(tape.outputs[at])[:2], position)
-                for position, at in enumerate(tape.differentiable)
-            }
-        )
+        tape = Autograd(self.op).forward(runner, trial)
+        outputs = {at: tape.outputs[at] for at in tape.differentiable}
+        trial = trial._replace(incoming=incoming_for(runner.backend, outputs))
         if not trial.incoming:
             return
         incoming = build_incoming(runner, trial)

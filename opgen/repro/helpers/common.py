@@ -16,7 +16,7 @@ import numpy as np
 def fill_new_memory(byte: int, sizes: Iterable[int] = range(1024)) -> None:
     """Make uninitialised memory hold `byte`: what glibc hands out, and NumPy's spare blocks."""
     if sys.platform == "linux" and hasattr(libc := ctypes.pythonapi, "mallopt"):
-        libc.mallopt(-6, byte ^ 0xFF)  # M_PERTURB
+        libc.mallopt(-6, byte ^ 0x1FF)  # M_PERTURB, which 0 would switch off
     for size in sizes:
         [np.full(size, byte, np.uint8) for _ in range(8)]
 

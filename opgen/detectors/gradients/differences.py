@@ -204,7 +204,7 @@ class Differences:
                 return
             element = self._worst(at, direction, gradient)
             if found := self._confirmed(at, element, gradient):
-                yield found
+                yield from [] if self._is_symmetrized(found, gradient) else [found]
                 return
             direction[element] = 0
 
@@ -238,6 +238,18 @@ class Differences:
         is_slight = abs(claimed - numeric) < max(_SLIGHT * size, _SLIGHT / 4)
         allowed = float(f"{tolerance * 0.9:.2g}")
         return Mismatch(at, element, steps[1], numeric, claimed, allowed, is_slight)
+
+    def _is_symmetrized(self, found: Mismatch, gradient: Array) -> bool:
+        """Whether the op reads one triangle of a symmetric matrix, and both share the gradient."""
+        if gradient.ndim < 2 or gradient.shape[-1] != gradient.shape[-2]:
+            return False
+        *batch, row, column = found.element
+        mirror, unit = (*batch, column, row), np.zeros(gradient.shape)
+        unit[mirror] = 1
+        other = (sum(self._slope({found.place: unit}, s * found.step) for s in (1, -1))) / 2
+        gap = found.claimed + gradient[mirror] - found.numeric - other
+        is_shared = abs(found.claimed - gradient[mirror]) <= found.tolerance
+        return is_shared and 0 in (found.numeric, other) and abs(gap) <= 2 * found.tolerance
 
     def _is_stepwise(self, at: Place) -> bool:
         """Whether some output mostly stays put under a short move, and follows a long one."""

@@ -116,7 +116,7 @@ IDLE = {
 
 @pytest.fixture(scope="module")
 def idle(opgen_on):
-    flags = "--samples", "samples.py", "--ignore", "missing-variant"
+    flags = "--samples", "samples.py", "--select", "fake-mismatch,unused-mutation"
     return opgen_on(IDLE, "lint", "--format", "json", *flags)
 
 

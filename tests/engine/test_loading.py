@@ -52,22 +52,22 @@ def test_a_live_op_is_run(live, rule, op, argument):
 
 
 IMPORTS = {
-    "a thread pool": """
+    "thread_pool": """
         from concurrent.futures import ThreadPoolExecutor
         POOL = ThreadPoolExecutor(1)
         POOL.submit(int).result()
         def apply(work): POOL.submit(work).result()
     """,
-    "a thread that never ends": """
+    "endless_thread": """
         import threading
         threading.Thread(target=threading.Event().wait).start()
         def apply(work): work()
     """,
-    "a relative path": """
+    "relative_path": """
         open("table.txt").read()
         def apply(work): work()
     """,
-    "SIGCHLD ignored": """
+    "ignores_sigchld": """
         import signal
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         def apply(work): work()
@@ -81,11 +81,19 @@ WRITES = """
 FLAGS = "--select", "undeclared-mutation,kernel-crash"
 
 
-@pytest.mark.parametrize("start", IMPORTS.values(), ids=IMPORTS)
-def test_the_write_is_found_and_nothing_else(lint_kernels, write, start):
-    write({"table.txt": ""})
-    result = lint_kernels(["f(Tensor x) -> Tensor"], start + WRITES, *FLAGS)
-    assert result.findings == [("undeclared-mutation", "f", "x")]
+@pytest.fixture(scope="module")
+def awkward_imports(opgen_on):
+    files = {"table.txt": ""}
+    for name, start in IMPORTS.items():
+        files[f"registry/{name}.yaml"] = f"- func: {name}(Tensor x) -> Tensor"
+        files[f"kernels/{name}.py"] = start + WRITES.replace("f_cpu", f"{name}_cpu")
+    return opgen_on(files, "lint", "--format", "json", *FLAGS)
+
+
+@pytest.mark.parametrize("op", IMPORTS)
+def test_the_write_is_found_and_nothing_else(awkward_imports, op):
+    found = [finding for finding in awkward_imports.findings if finding[1] == op]
+    assert found == [("undeclared-mutation", op, "x")]
 
 
 def test_where_there_is_no_fork(opgen, write, tmp_path, monkeypatch):

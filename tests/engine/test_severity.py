@@ -61,7 +61,7 @@ FILES = {
 def reports(opgen_on, tmp_path_factory):
     """The second run finds its results in the cache."""
     folder = tmp_path_factory.mktemp("severity")
-    flags = "lint", "--ignore", "missing-variant,unused-kernel"
+    flags = "lint", "--select", "undeclared-mutation,out-of-bounds-write,kernel-crash"
     return [opgen_on(FILES, *flags, "--format", f, folder=folder) for f in ("json", "text")]
 
 

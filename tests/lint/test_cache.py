@@ -150,14 +150,19 @@ def test_options_samples_and_the_environment_are_part_of_the_key(run, write):
     assert run("--samples", "samples.py") == ({"f"}, 0)
 
 
-def test_a_helper_whose_bytecode_is_kept_elsewhere(run, write, tmp_path, tmp_path_factory):
-    write(kernel("f", "imports('kernels._lazy').WRITES") | {"kernels/_lazy.py": "WRITES = False"})
-    env = {"PYTHONPYCACHEPREFIX": str(tmp_path_factory.mktemp("bytecode"))}
-    command = [sys.executable, "-m", "py_compile", tmp_path / "kernels/_lazy.py"]
-    subprocess.run(command, env=os.environ | env, check=True)
-    assert run(env=env) == (set(), 0)
-    write({"kernels/_lazy.py": "WRITES = True"})
-    assert run(env=env) == ({"f"}, 0)
+def test_a_module_whose_bytecode_is_kept_elsewhere_is_known_by_its_source(write, tmp_path):
+    script = """
+        import pathlib, py_compile, sys
+        from opgen.executor import provenance
+
+        sys.pycache_prefix = str(pathlib.Path("bytecode").absolute())
+        py_compile.compile("helper.py")
+        provenance.start(pathlib.Path("log"))
+        import helper
+    """
+    write({"helper.py": "", "main.py": script})
+    subprocess.run([sys.executable, "main.py"], cwd=tmp_path, check=True)
+    assert bytes(tmp_path / "helper.py") in (tmp_path / "log").read_bytes().split(b"\0")
 
 
 def test_a_cache_beside_the_kernels_does_not_hide_them(run, write, tmp_path):

@@ -1,6 +1,7 @@
 """PyTorch ops with one planted fault each, and correct ops that look like them.
 
 `FAULTS` has, for each faulty op, the rule that must report it and the arguments that trigger it.
+Those of an op that is meant for training require a gradient.
 """
 
 import ctypes
@@ -27,6 +28,10 @@ LIBRARY = torch.library.Library("planted", "DEF")
 
 UNARY = "(Tensor x) -> Tensor"
 MUTATION, ALIAS = "undeclared-mutation", "undeclared-alias"
+FAKE, GRADIENT = "fake-mismatch", "wrong-gradient"
+# Most of these ops have no fake kernel or gradient, so these rules count only where they are meant.
+OPT_IN = ("missing-autograd", "missing-version-bump")
+OMISSIONS = ("missing-fake", *OPT_IN)
 
 
 def matrix(*shape: int, dtype: Any = torch.float32) -> Tensor:
@@ -41,11 +46,24 @@ def two() -> tuple[Tensor, Tensor]:
     return matrix(), matrix()
 
 
+def trained() -> tuple[Tensor]:
+    return (matrix(dtype=torch.float64).requires_grad_(),)
+
+
+def like(x: Tensor, *others: object) -> Tensor:
+    return x.new_empty(x.shape)
+
+
 def define(name: str, signature: str, kernel: Kernel, fake: Kernel | None = None) -> None:
     LIBRARY.define(name + signature)
     LIBRARY.impl(name, kernel, "CPU")
     if fake:
-        LIBRARY.impl(name, fake, "Meta")
+        torch.library.register_fake(f"planted::{name}", fake, lib=LIBRARY)
+
+
+def is_meant(op: str, rule: str) -> bool:
+    """Whether a finding is about something other than what these ops leave out for brevity."""
+    return rule not in OMISSIONS or (op in FAULTS and FAULTS[op].rule == rule)
 
 
 def fault(
@@ -72,6 +90,26 @@ def out_fault(rule: str, functional: Kernel, trigger: Arguments = two) -> Callab
         FAULTS[name] = Fault(rule, two, trigger)
 
     return plant
+
+
+def backward_fault(rule: str, trigger: Arguments = trained) -> Callable[[Kernel], None]:
+    """A backward pass of the cube, given the incoming gradient and the input."""
+
+    def plant(backward: Kernel) -> None:
+        define_cube(backward)
+        FAULTS[backward.__name__] = Fault(rule, trained, trigger)
+
+    return plant
+
+
+def define_cube(backward: Kernel) -> None:
+    define(backward.__name__, UNARY, lambda x: (x * x * x).contiguous(), like)
+    torch.library.register_autograd(
+        f"planted::{backward.__name__}",
+        lambda ctx, grad: backward(grad, *ctx.saved_tensors),
+        setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
+        lib=LIBRARY,
+    )
 
 
 def sound(signature: str = UNARY, fake: Kernel | None = None) -> Callable[[Kernel], None]:
@@ -303,9 +341,102 @@ def draws_from_python(x: Tensor) -> Tensor:
     return x * random.random()
 
 
-@fault("fake-mismatch", trigger=lambda: (matrix(dtype=torch.int32),), fake=torch.empty_like)
+@fault(FAKE, trigger=lambda: (matrix(dtype=torch.int32),), fake=like)
 def fake_keeps_integers(x: Tensor) -> Tensor:
-    return x / 2
+    return (x / 2).contiguous()
+
+
+@fault(FAKE, trigger=lambda: (matrix().T,), fake=torch.empty_like)
+def fake_keeps_strides(x: Tensor) -> Tensor:
+    return x.clone(memory_format=torch.contiguous_format)
+
+
+@fault(FAKE, fake=lambda x: torch.empty(x.shape, dtype=x.dtype))
+def fake_names_no_device(x: Tensor) -> Tensor:
+    return x.neg().contiguous()
+
+
+@fault(FAKE, fake=like)
+def fake_misses_autocast(x: Tensor) -> Tensor:
+    return (x.bfloat16() if torch.is_autocast_enabled("cpu") else x).neg().contiguous()
+
+
+@fault(
+    FAKE, "(Tensor x, float by=1.0) -> Tensor", lambda: (matrix(), 2.0), one, lambda x, by: like(x)
+)
+def fake_lacks_default(x: Tensor, by: float = 1.0) -> Tensor:
+    return (x.float() + by).to(x.dtype).contiguous()
+
+
+@fault("missing-fake")
+def has_no_fake(x: Tensor) -> Tensor:
+    return x.neg()
+
+
+@fault("specialized-size", fake=lambda x: x.new_empty(len(x), *x.shape[1:]))
+def fake_takes_len(x: Tensor) -> Tensor:
+    return torch.stack([row.neg() for row in x]).contiguous()
+
+
+@fault(
+    "compile-mismatch",
+    "(Tensor(a!) x, bool grow=False) -> ()",
+    trigger=lambda: (matrix(), True),
+    fake=lambda x, grow=False: None,
+)
+def grows_its_argument(x: Tensor, grow: bool = False) -> None:
+    x.set_(torch.cat([x, x])) if grow else x.neg_()
+
+
+@fault(
+    "kernel-signature", "(Tensor x, float low, float high) -> Tensor", lambda: (matrix(), -1.0, 1.0)
+)
+def swaps_parameters(x: Tensor, high: float, low: float) -> Tensor:
+    return x.clamp(low, high)
+
+
+@fault("assumes-contiguous", trigger=lambda: (matrix().T,))
+def sums_in_memory_order(x: Tensor) -> Tensor:
+    in_memory = x.permute(sorted(range(x.dim()), key=lambda axis: -x.stride(axis)))
+    return in_memory.flatten().cumsum(0).view(x.shape)
+
+
+@fault("out-of-bounds-read", trigger=lambda: (matrix(5, 6)[1:],))
+def reads_before_start(x: Tensor) -> Tensor:
+    return x + x.as_strided((), (), max(x.storage_offset() - 1, 0))
+
+
+LARGEST: dict[object, Tensor] = {}
+
+
+@fault("hidden-state")
+def keeps_first_scale(x: Tensor) -> Tensor:
+    return x / LARGEST.setdefault((x.shape, x.dtype), x.abs().max())
+
+
+@backward_fault(GRADIENT)
+def backward_lacks_factor(grad: Tensor, x: Tensor) -> Tensor:
+    return grad * x**2
+
+
+@backward_fault(GRADIENT, lambda: (matrix(6, dtype=torch.float64).requires_grad_(),))
+def backward_wrong_for_vectors(grad: Tensor, x: Tensor) -> Tensor:
+    return grad * (2 if x.dim() == 1 else 3) * x**2
+
+
+@backward_fault("backward-mutation")
+def backward_reuses_gradient(grad: Tensor, x: Tensor) -> Tensor:
+    return grad.contiguous().mul_(3 * x**2)
+
+
+@fault("missing-autograd", obvious=trained, fake=like)
+def has_no_gradient(x: Tensor) -> Tensor:
+    return x.detach().sin().contiguous().to(x.dtype)
+
+
+@fault("missing-version-bump", "(Tensor(a!) x) -> ()")
+def writes_past_autograd(x: Tensor) -> None:
+    x.numpy()[...] = 1
 
 
 @out_fault("variant-mismatch", torch.neg)
@@ -327,6 +458,19 @@ def truncates(x: Tensor, *, out: Tensor) -> Tensor:
 @out_fault("unsafe-overlap", torch.clone, lambda: one() * 2)
 def clears_first(x: Tensor, *, out: Tensor) -> Tensor:
     return resized(out, x).zero_().add_(x)
+
+
+@out_fault("variant-mismatch", torch.neg, lambda: (matrix(), matrix(6, 4).T))
+def restrides_out(x: Tensor, *, out: Tensor) -> Tensor:
+    return out.set_(x.neg().contiguous()) if out.dtype == x.dtype else torch.neg(x, out=out)
+
+
+@fault(MUTATION, "(Tensor x, bool check=False) -> Tensor", trigger=lambda: (matrix(), True))
+def writes_and_then_raises(x: Tensor, check: bool = False) -> Tensor:
+    if check:
+        x.add_(1)
+        raise ValueError("the check failed")
+    return x.clone()
 
 
 @sound()
@@ -363,3 +507,16 @@ def writes_on_a_rare_pair(x: Tensor, mode: str = "keep", bits: int = 0) -> None:
 @sound()
 def refuses_most_input(x: Tensor) -> Tensor:
     return torch.linalg.cholesky(x)
+
+
+@sound(fake=lambda x: x.new_empty(torch.library.get_ctx().new_dynamic_size()))
+def has_a_size_from_data(x: Tensor) -> Tensor:
+    return x[x > 0]
+
+
+def has_the_right_gradient(grad: Tensor, x: Tensor) -> Tensor:
+    return grad * 3 * x.conj() ** 2
+
+
+define_cube(has_the_right_gradient)
+SOUND.append("has_the_right_gradient")

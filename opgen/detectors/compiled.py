@@ -149,9 +149,9 @@ def warm_up(kinds: Collection[Kind], has_custom_ops: bool) -> None:
     from opgen.repro.helpers import for_compiler
 
     op, x = torch.ops.aten.neg.default, torch.zeros(2, 3)
-    if Kind.FAKE_DIFFERS in kinds:
+    if Kind.FAKE_DIFFERS in kinds or (has_custom_ops and Kind.LACKS_FAKE in kinds):
         for_compiler.on_fakes(op)(x)
-    if has_custom_ops and not {Kind.FIXES_SIZE, Kind.LACKS_FAKE}.isdisjoint(kinds):
+    if has_custom_ops and Kind.FIXES_SIZE in kinds:
         for_compiler.fixed_sizes(lambda x: op(x), {"x": x})
     if has_custom_ops and Kind.COMPILED_DIFFERS in kinds:
         for_compiler.under_compile(torch.ops.aten.neg_.default)(x)

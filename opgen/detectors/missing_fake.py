@@ -6,7 +6,6 @@ from opgen.detectors import prediction
 from opgen.detectors.base import Depth, Detector
 from opgen.detectors.call import Call
 from opgen.detectors.observation import Observation
-from opgen.detectors.specialization import traced_dynamically
 from opgen.effects import Effect, Kind
 from opgen.repro.script import Script
 
@@ -30,6 +29,6 @@ class MissingFake(Detector):
 
     def assertion(self, seen: Observation, script: Script) -> None:
         script.add(*script.inputs())
-        # With static shapes, torch runs the real kernel on zeros for a few namespaces of its own.
-        script.add(f"error = raised_by(lambda: {traced_dynamically(script)})", script.call())
+        traced = f"on_fakes({script.function()})({script.arguments()})"
+        script.add(f"error = raised_by(lambda: {traced})", script.call())
         script.claim("error is None", seen.detail)

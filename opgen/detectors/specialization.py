@@ -18,7 +18,7 @@ from opgen.repro.script import Script
 _MOST_INTEGERS = 12
 
 
-def traced_dynamically(script: Script, integers: Sequence[str] = ()) -> str:
+def _traced(script: Script, integers: Sequence[str]) -> str:
     """An expression for the sizes that tracing the script's call with dynamic shapes fixes."""
     names = [script.variable(name) for name in script.case]
     values = ", ".join(f"{name}={name}" for name in names)
@@ -128,14 +128,14 @@ class Specialization(Detector):
         if seen.effect.kind is Kind.NEEDS_SYMINT:
             label = script.at(seen.place)
             script.add(f"{label} = {seen.note}")
-            script.add(f"actual = {traced_dynamically(script, [seen.place.name])}")
+            script.add(f"actual = {_traced(script, [seen.place.name])}")
         elif seen.raised:
-            script.add(f"error = raised_by(lambda: {traced_dynamically(script, integers)})")
+            script.add(f"error = raised_by(lambda: {_traced(script, integers)})")
             script.claim("error is None", seen.detail)
             return
         else:
             label = re.sub(r"^\w+", lambda name: script.variable(name[0]), str(seen.note))
-            script.add(f"actual = {traced_dynamically(script, integers)}")
+            script.add(f"actual = {_traced(script, integers)}")
         script.claim(f"{label!r} not in actual", seen.detail)
 
 

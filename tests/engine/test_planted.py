@@ -22,11 +22,12 @@ def planted():
 @pytest.fixture(scope="module")
 def report(planted):
     lint = "-m", "opgen", "lint", "--import", PLANTED, "--torch", "planted", "--format", "json"
-    # Most of these ops have no fake kernel, since their faults lie elsewhere.
-    lint += "--ignore", "missing-fake"
+    lint += "--extend-select", ",".join(planted["OPT_IN"])
     done = subprocess.run([sys.executable, *lint], capture_output=True, text=True)
     assert done.returncode == 1, done.stderr
-    return json.loads(done.stdout.replace("planted::", ""))
+    report = json.loads(done.stdout.replace("planted::", ""))
+    meant = [f for f in report["findings"] if planted["is_meant"](f["op"], f["rule"])]
+    return report | {"findings": meant}
 
 
 def test_every_fault_is_found(planted, report):
@@ -42,6 +43,12 @@ def test_nothing_else_is_accused(planted, report):
 def test_one_finding_for_each_op_rule_and_argument(report):
     keys = [(found["op"], found["rule"], found["argument"]) for found in report["findings"]]
     assert len(keys) == len(set(keys))
+
+
+def test_a_write_is_seen_though_the_kernel_then_raises(report):
+    (found,) = (found for found in report["findings"] if found["op"] == "writes_and_then_raises")
+    assert (found["severity"], found["argument"]) == ("error", "x")
+    assert found["detail"].endswith("and then the kernel raised")
 
 
 def test_an_overrun_is_not_a_mutation(report):
@@ -63,6 +70,7 @@ def test_an_overrun_is_not_a_mutation(report):
         ("alias_on_identity", "p=0.0"),
         ("alias_on_empty", "x is empty"),
         ("on_optional_and_flag", "track=True"),
+        ("grows_its_argument", "grow=True"),
     ],
 )
 def test_condition(report, op, condition):

@@ -1,7 +1,10 @@
 """Say when an effect happens: the fewest predicates that part the failing cases from the rest."""
 
 from opgen.fuzz import minimize
-from opgen.fuzz.predicates import Neighbourhood, Predicate
+from opgen.fuzz.predicates.base import Neighbourhood, Predicate
+from opgen.fuzz.predicates.shapes import on_shapes
+from opgen.fuzz.predicates.tensors import on_tensors
+from opgen.fuzz.predicates.values import on_values
 from opgen.fuzz.replay import Replay
 from opgen.inputs.case import Case
 
@@ -32,7 +35,8 @@ def _holds(conjunction: Conjunction, case: Case) -> bool:
 
 def _separating(around: Neighbourhood, failing: list[Case]) -> Conjunction:
     """A greedy cover of the passing neighbours, by the predicates that most failing cases meet."""
-    candidates = [each for each in around.predicates() if each.holds(around.case)]
+    fitted = (*on_values(around), *on_tensors(around), *on_shapes(around))
+    candidates = [each for each in fitted if each.holds(around.case)]
     reach = {each: sum(map(each.holds, failing)) for each in candidates}
     passing, chosen = around.passing, []
     for predicate in sorted(candidates, key=lambda each: -reach[each]):

@@ -8,13 +8,7 @@ import numpy as np
 from opgen.dtypes import is_inexact, is_integer
 from opgen.fuzz.context import Context
 from opgen.inputs import fills
-from opgen.inputs.case import (
-    Case,
-    TensorSpec,
-    Value,
-    leaves,
-    specs_in,
-)
+from opgen.inputs.case import Case, TensorSpec, Value, leaves, specs_in
 from opgen.inputs.domain import INTEGERS, default_of
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.hints import hint

@@ -5,14 +5,7 @@ from collections.abc import Iterable
 from opgen.detectors.base import Depth
 from opgen.detectors.catalogue import detector_of
 from opgen.effects import Effect
-from opgen.executor.execution import (
-    DEATHS,
-    STALLS,
-    Execution,
-    Executor,
-    InternalError,
-    Status,
-)
+from opgen.executor.execution import DEATHS, STALLS, Execution, Executor, InternalError, Status
 from opgen.fuzz.context import Context
 from opgen.inputs.case import Case, fingerprint, footprint
 

@@ -20,11 +20,12 @@ class Siblings:
 
     def lend(self, op: Op) -> list[Case]:
         """The arguments that the op shares with the calls of the most similar ones."""
-        ours, loans = _signatures(op), []
+        ours = _signatures(op)
+        loans: list[tuple[int, int, Case]] = []
         for theirs, case in self._calls:
             if len(shared := ours & theirs) >= _FEWEST_SHARED:
                 names = {name for name, _ in shared}
-                loan = {n: value for n, value in case.items() if n in names and value is not None}
+                loan: Case = {n: v for n, v in case.items() if n in names and v is not None}
                 loans.append((-len(loan), len(theirs - ours), loan))
         best: list[Case] = []
         for *_, loan in sorted(loans, key=lambda each: each[:2]):

@@ -5,13 +5,7 @@ from collections.abc import Iterator
 from opgen.dtypes import is_inexact
 from opgen.fuzz.oddities import MADE_UP, Oddity, holds_positions, odd_number, odd_positions
 from opgen.fuzz.replay import Replay
-from opgen.inputs.case import (
-    Case,
-    Segments,
-    TensorSpec,
-    map_specs,
-    specs_in,
-)
+from opgen.inputs.case import Case, Segments, TensorSpec, map_specs, specs_in
 from opgen.inputs.domain import INTEGERS
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.hints import hint

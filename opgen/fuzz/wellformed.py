@@ -13,9 +13,7 @@ from opgen.fuzz.corpus import MEMORY_FAULTS
 from opgen.fuzz.oddities import Oddity, evident_oddities
 from opgen.fuzz.replay import Replay
 from opgen.fuzz.straying import cause_of_straying
-from opgen.inputs.case import (
-    Case,
-)
+from opgen.inputs.case import Case
 from opgen.inputs.domain import default_of
 from opgen.inputs.edits import Edit, Facet
 

@@ -1,0 +1,1 @@
+"""The predicates of which a condition is made, each fitted to the neighbours of a failing case."""

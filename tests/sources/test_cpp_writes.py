@@ -161,6 +161,8 @@ WRITES = {
     "cooperative": (KERNEL, "void* all[] = {&q, &p}; cudaLaunchCooperativeKernel(k, 1, 1, all);"),
     "with a config": (KERNEL, "void* all[] = {&q, &p}; cudaLaunchKernelExC(&c, (void*)k, all);"),
     "functor kernel": (FUNCTOR, "Params s{q, p}; cutlass::kernel_launch<K>(1, 1, 0, on, s);"),
+    "launch template": (KERNEL, "syclcompat::launch<k<float>>(grid, block, q, p);"),
+    "launcher object": (KERNEL, "Launch(grid, block).with(pdl)(k<float>, q, p);"),
     "its pointer": (FUNCTOR, "Params s{q, p}; auto k = device_kernel<K>; k<<<1, 1>>>(s);"),
     "cutlass alias": ("", "using A = typename G::Arguments; a = A{m, s, {q}, {{}, q, s, p, s}};"),
     "cutlass field": ("", "a.epilogue.ptr_C = q; a.epilogue.ptr_D = p;"),

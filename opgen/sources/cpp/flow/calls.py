@@ -22,6 +22,7 @@ from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.declarations import parse_type
 from opgen.sources.cpp.syntax.expressions import expression
+from opgen.sources.cpp.syntax.tokens import Fragment
 
 if TYPE_CHECKING:
     from opgen.sources.cpp.flow.frame import Frame
@@ -43,6 +44,8 @@ def call(frame: Frame, node: nodes.Call) -> Value | None:
         return _holder(frame, callee, this, site)
     if isinstance(callee, nodes.Name):
         return _named(frame, callee, site._replace(template=callee.arguments))
+    if isinstance(callee, nodes.Call) and _launch(frame, site):  # As in `Launch(grid)(kernel, x)`.
+        return None
     return _indirect(frame, callee, site)
 
 
@@ -91,9 +94,8 @@ def _enter(frame: Frame, overloads: list[Routine], site: Site) -> Value | None:
 
 
 def _outside(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
-    if callee.name in outside.FUNCTOR_KERNELS and callee.arguments:
-        site = Site((), [join(site.values), None], site.place)
-        return apply(frame, frame.lookup.call_operators(callee.arguments, frame.routine), site)
+    if callee.arguments:
+        _launch_template_argument(frame, callee.name, callee.arguments, site)
     library.keep_address(frame, callee.name, site)
     result = library.function(frame, callee, site.values, site.place)
     if result or _launch(frame, site):
@@ -185,3 +187,15 @@ def _launch_packed(frame: Frame, site: Site) -> bool:
     values = [item and (item.get(ITEMS) or item) for item in packed.items()]
     apply(frame, kernels, Site((), values, site.place))
     return bool(kernels)
+
+
+def _launch_template_argument(frame: Frame, name: str, template: Fragment, site: Site) -> None:
+    """Follow `launch<kernel>(grid, block, x)`, or a launcher of a functor."""
+    if not outside.FUNCTOR_KERNELS.isdisjoint([name, *template.texts]):
+        functors = frame.lookup.call_operators(template, frame.routine)
+        apply(frame, functors, Site((), [join(site.values), None], site.place))
+    elif name == "launch":
+        for kernel in frame.callables(template.split()[0]):
+            if (start := len(site.values) - len(kernel.parameters)) >= 0:
+                own = Site(site.arguments[start:], site.values[start:], site.place)
+                apply(frame, [kernel], own)

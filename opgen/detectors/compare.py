@@ -14,6 +14,8 @@ from opgen.inputs.case import Place, TensorSpec
 _WIDEST_TOLERANCE = 0.5
 # What each term of a long sum may add to its error, as a share of the dtype's epsilon.
 _ROUNDING = 1 / 8
+# Where a 64-bit system puts the heap.
+_HEAP = range(1 << 40, 1 << 48)
 
 Tolerance = tuple[float, float]
 
@@ -111,6 +113,16 @@ def first_difference(
         if (wrong := differing(actual, expected, allowed)).any():
             return Difference(actual, expected, wrong, allowed)
     return None
+
+
+def holds_address(one: Product, other: Product) -> bool:
+    """Whether two results point at two places in the heap, as the handles of packed weights do."""
+    if one.values.dtype.kind not in "iu" or one.values.nbytes != other.values.nbytes:
+        return False
+    raws = (each.values.tobytes() for each in (one, other))
+    ours, theirs = (np.frombuffer(raw, np.uint64, len(raw) // 8) for raw in raws)
+    is_high = np.minimum(ours, theirs) >= _HEAP.start
+    return bool((is_high & (np.maximum(ours, theirs) < _HEAP.stop) & (ours != theirs)).any())
 
 
 def changed(one: Product, other: Product) -> NDArray[np.bool_]:

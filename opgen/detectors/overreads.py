@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from opgen.detectors.base import Depth, Detector
 from opgen.detectors.call import Call
+from opgen.detectors.compare import first_unequal
 from opgen.detectors.observation import Observation
-from opgen.detectors.runner import KernelError
+from opgen.detectors.runner import USUAL_GARBAGE, KernelError
 from opgen.effects import CONTIGUOUS_TAG, Effect, Kind
 from opgen.inputs.case import Place, TensorSpec, specs_in
 from opgen.inputs.strides import CONTIGUOUS, is_contiguous
@@ -21,8 +22,7 @@ class Overreads(Detector):
     depth = Depth.THOROUGH
 
     def check(self, call: Call) -> Iterator[Observation]:
-        # New memory may hold an earlier call's guard bands, so such a result follows them too.
-        if not call.is_unstable or call.difference(call.again()) or call.garbage_difference:
+        if not call.is_unstable or call.difference(call.again()):
             return
         for name in self.op.domain.inputs(call.case):
             specs = specs_in(call.case[name])
@@ -35,14 +35,25 @@ class Overreads(Detector):
                 output
                 and not call.difference(call.again())
                 and call.difference(call.again(zeroed=(name,)))
+                and not (call.garbage_difference and self._is_garbage(call, name, output.place))
             ):
                 detail = f"{output.place} changes with the memory around `{name}`"
                 yield Observation(Effect(Kind.OVERREADS, name), detail, output.place)
 
+    def _is_garbage(self, call: Call, name: str, at: Place) -> bool:
+        """Whether the guard bands stop mattering once new memory is all zeros.
+
+        Memory that was never written may hold those of an earlier call.
+        """
+        made = [call.again(zeroed, garbage=0) for zeroed in ((), (name,))]
+        outputs = [call.runner.products(each, at) for each in made if each]
+        return len(outputs) < len(made) or not first_unequal(*outputs)
+
     def assertion(self, seen: Observation, script: Script) -> None:
         output = f"elements({script.at(seen.place)}).tobytes()"
-        script.add(*script.inputs(), f"result = {script.call()}", f"before = {output}", "")
-        script.add(*script.inputs(zeroed=[seen.effect.argument]), f"result = {script.call()}")
+        call = f"fill_new_memory({USUAL_GARBAGE})", f"result = {script.call()}"
+        script.add(*script.inputs(), *call, f"before = {output}", "")
+        script.add(*script.inputs(zeroed=[seen.effect.argument]), *call)
         script.claim(f"{output} == before", seen.detail)
 
 

@@ -34,8 +34,6 @@ from opgen.inputs.strides import place
 from opgen.repro.script import Script
 
 _LARGEST_CASE = 1 << 14
-# Where a 64-bit system puts the heap.
-_ADDRESSES = range(1 << 40, 1 << 48)
 
 
 class Refill(NamedTuple):
@@ -97,7 +95,10 @@ class State(Detector):
 
     def _is_excused(self, call: Call, found: Difference) -> bool:
         """Whether it is the fault of memory that was never written, or is no fault."""
-        return is_handle(found) or call.garbage_difference is not None
+        return (
+            compare.holds_address(found.actual, found.expected)
+            or call.garbage_difference is not None
+        )
 
     def assertion(self, seen: Observation, script: Script) -> None:
         note, output = seen.note, f"elements({script.at(seen.place)})"
@@ -141,16 +142,6 @@ def pure_results(call: Call, is_first: bool) -> tuple[Product, ...]:
     with suppress(UnreadableTensorError):
         return tuple(call.outputs) if is_pure(call) and not call.garbage_difference else ()
     return ()
-
-
-def is_handle(found: Difference) -> bool:
-    """Whether the result holds the address of something new, as that of a packed weight may."""
-    if is_inexact(found.actual.dtype) or found.wrong is None:
-        return False
-    raws = (each.values.tobytes() for each in (found.actual, found.expected))
-    ours, theirs = (np.frombuffer(raw, np.uint64, len(raw) // 8) for raw in raws)
-    words = [*ours[ours != theirs].tolist(), *theirs[ours != theirs].tolist()]
-    return bool(words) and all(word in _ADDRESSES for word in words)
 
 
 def _with_other_values(case: Case, seed: int) -> tuple[Case, tuple[Place, ...]]:

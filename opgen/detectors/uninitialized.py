@@ -18,7 +18,7 @@ class Uninitialized(Detector):
     depth = Depth.THOROUGH
 
     def check(self, call: Call) -> Iterator[Observation]:
-        if found := call.garbage_difference:
+        if (found := call.garbage_difference) and not compare.holds_address(*found):
             one, other = found
             is_alike = not compare.misfit(one, other) and one.values.shape == other.values.shape
             index = list(compare.first_changed(one, other)) if is_alike else []

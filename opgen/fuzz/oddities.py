@@ -50,6 +50,10 @@ def holds_positions(name: str, case: Case, context: Context) -> bool:
     return is_index or has_role
 
 
+def has_repeats(value: Value) -> bool:
+    return any(len(set(_values(spec))) < spec.numel for spec in specs_in(value))
+
+
 def _values(spec: TensorSpec) -> list[int]:
     """They hardly depend on the seed, and only their signs, order and size matter here."""
     return list(map(int, np.resize(fills.period(spec.fill, spec.shape, spec.dtype, 0), spec.numel)))

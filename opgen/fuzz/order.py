@@ -11,7 +11,7 @@ from itertools import chain
 from opgen.detectors import compare
 from opgen.detectors.catalogue import reproducers
 from opgen.detectors.compare import Difference, Product
-from opgen.detectors.state import Earlier, State, is_handle, remembered
+from opgen.detectors.state import Earlier, State, remembered
 from opgen.effects import Evidence
 from opgen.executor.execution import Checks, Executor
 from opgen.fuzz.context import Context
@@ -89,7 +89,7 @@ def _results(executor: Executor, cases: Sequence[Case]) -> list[tuple[Product, .
 
 def _differ(ours: Sequence[Product], theirs: Sequence[Product], case: Case) -> Difference | None:
     found = compare.first_difference(ours, theirs, specs_of(case))
-    return None if found and is_handle(found) else found
+    return None if found and compare.holds_address(found.actual, found.expected) else found
 
 
 def _proof(

@@ -7,15 +7,17 @@ So each doubtful thing is put right in turn, and the one whose repair ends the f
 
 from collections.abc import Iterator
 
+from opgen.detectors.gradients.base import Note
 from opgen.effects import Kind
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import MEMORY_FAULTS
-from opgen.fuzz.oddities import Oddity, evident_oddities
+from opgen.fuzz.oddities import Oddity, evident_oddities, has_repeats, holds_positions, odd_number
 from opgen.fuzz.replay import Replay
 from opgen.fuzz.straying import cause_of_straying
 from opgen.inputs.case import Case
-from opgen.inputs.domain import default_of
+from opgen.inputs.domain import INTEGERS, default_of
 from opgen.inputs.edits import Edit, Facet
+from opgen.inputs.hints import hint
 
 
 def find_oddity(
@@ -28,13 +30,15 @@ def find_oddity(
     needed = None
     oddities = list(evident_oddities(case, replay.context, any_strides))
     if replay.effect.kind is Kind.WRONG_GRADIENT:
-        oddities += _negative_reals(case, replay.context)
+        oddities += (*_negative_reals(case, replay.context), *_overwrites(case, replay))
+    if replay.effect.kind is Kind.UNINITIALIZED:
+        oddities += _unknown_modes(case, replay.context)
     for oddity in oddities:
         repaired = [edit.apply(case) for edit in oddity.repairs]
         verdicts = replay.verdicts(repaired)
         if True in verdicts:
             case = repaired[verdicts.index(True)]
-        elif False in verdicts or replay.is_spent:
+        elif False in verdicts or replay.is_spent or not oddity.repairs:
             needed = needed or oddity
     shapes = [spec.shape for spec in replay.domain.specs(case)]
     samples = [[spec.shape for spec in replay.domain.specs(s)] for s in replay.context.samples]
@@ -42,7 +46,13 @@ def find_oddity(
         return case, needed
     if replay.effect.kind in MEMORY_FAULTS:
         return case, cause_of_straying(case, replay, shapes in samples)
-    return case, _unequal_sizes(case, replay) if trusts_sizes and shapes not in samples else None
+    if not trusts_sizes or shapes in samples:
+        return case, None
+    unequal = _unequal_sizes(case, replay)
+    if not unequal and replay.effect.kind is Kind.UNINITIALIZED and len(shapes) > 1:
+        # Sizes that are all equal need not agree, and a read far past a tensor lands in new memory.
+        return case, Oddity("its sizes are made up, and the kernel does not check them", (), True)
+    return case, unequal
 
 
 def _negative_reals(case: Case, context: Context) -> Iterator[Oddity]:
@@ -52,6 +62,33 @@ def _negative_reals(case: Case, context: Context) -> Iterator[Oddity]:
         usual = (default_of(argument), *(sample[name] for sample in context.samples))
         if type(value) is float and value < 0 and value not in usual:
             yield Oddity(f"`{name}` is {value}", (Edit(Facet.VALUE, (name,), -value),))
+
+
+def _overwrites(case: Case, replay: Replay) -> Iterator[Oddity]:
+    """Of the values that are scattered to one place, any may be the one that has an effect."""
+    (execution,) = replay.executions([case])
+    seen = execution.observation(replay.effect) if execution else None
+    found = seen.note.mismatch if seen and isinstance(seen.note, Note) else None
+    for name in replay.domain.inputs(case) if found and not found.numeric else ():
+        is_sampled = any(sample[name] == case[name] for sample in replay.context.samples)
+        if (
+            holds_positions(name, case, replay.context)
+            and has_repeats(case[name])
+            and not is_sampled
+        ):
+            distinct = Edit(Facet.FILL, (name,), "ascending")
+            repairs = (distinct,) if replay.shows(distinct.apply(case)) else ()
+            yield Oddity(f"`{name}` holds an index twice", repairs)
+
+
+def _unknown_modes(case: Case, context: Context) -> Iterator[Oddity]:
+    """A `switch` with no `default` writes nothing for a number that is past its enum."""
+    for name in context.domain.of_type(*INTEGERS):
+        value, usual = case[name], hint("integer", name).get("certain", ())
+        is_known = context.generator.dictionary.has(value, name)
+        is_known |= any(sample[name] == value for sample in context.samples)
+        if usual and type(value) is int and value not in usual and not is_known:
+            yield odd_number(name, value)
 
 
 def _unequal_sizes(case: Case, replay: Replay) -> Oddity | None:

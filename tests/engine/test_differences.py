@@ -63,6 +63,23 @@ def test_a_wrong_gradient_is_found(name, dtype):
     assert not abs(found.claimed - found.numeric) <= found.tolerance
 
 
+def test_a_symmetric_matrix_may_share_its_gradient_between_the_triangles():
+    def found(function, gradient):
+        x = np.array([[1.0, 0.5], [0.5, 2.0]])
+        weights = [np.array([[0.3, -0.9], [0.7, 0.4]])]
+        differences = Differences(
+            lambda p: [function(p[X])], {X: x}, [function(x)], weights, "float64"
+        )
+        return differences.mismatches({X: gradient(weights[0])})
+
+    def from_lower(x):
+        return np.tril(x) + np.tril(x, -1).T
+
+    assert not found(from_lower, lambda g: (g + g.T) / 2)
+    assert found(np.copy, lambda g: (g + g.T) / 2)
+    assert found(np.copy, np.transpose)
+
+
 def test_one_wrong_element_among_thousands_is_named():
     (found,) = mismatches(lambda x: 2 * x, lambda x: np.r_[np.full(4099, 2), 0], (4100,))
     assert found.element == (4099,)

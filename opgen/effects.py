@@ -30,6 +30,7 @@ class Kind(StrEnum):
     BREAKS_ON_EXPANDED = "is wrong on an expanded"
     FAKE_DIFFERS = "differs from its fake kernel"
     FAKE_RAISES = "has a fake kernel that raises"
+    FAKE_REFUSES = "has a fake kernel that refuses"
     FAKE_MISCOUNTS = "has a fake kernel with other results"
     FAKE_ALIASES = "has a fake kernel that returns an alias"
     FAKE_STRIDES_DIFFER = "differs from its fake kernel in strides"

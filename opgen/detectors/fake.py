@@ -11,6 +11,9 @@ from opgen.effects import Effect, Kind
 from opgen.inputs.case import Place
 from opgen.repro.script import Script
 
+# What a fake kernel raises on a call that is not valid. Any other exception is its own fault.
+_REFUSALS = (RuntimeError, AssertionError, ValueError, IndexError, ZeroDivisionError)
+
 
 class FakeDetector(Detector):
     """A detector that sets a call against that of the op's fake kernel."""
@@ -42,6 +45,7 @@ class Fake(FakeDetector):
     kinds = (
         Kind.FAKE_DIFFERS,
         Kind.FAKE_RAISES,
+        Kind.FAKE_REFUSES,
         Kind.FAKE_MISCOUNTS,
         Kind.FAKE_ALIASES,
         Kind.META_DIFFERS,
@@ -60,7 +64,9 @@ class Fake(FakeDetector):
             yield _misfit(Kind.FAKE_DIFFERS, path, real, fake, "the fake kernel says")
         elif fake.error or fake.is_open:
             if fake.error and not self.op.is_builtin:
-                yield Observation(Effect(Kind.FAKE_RAISES), f"the fake kernel raises {fake.error}")
+                is_refusal = type(fake.error.error) in _REFUSALS
+                effect = Effect(Kind.FAKE_REFUSES if is_refusal else Kind.FAKE_RAISES)
+                yield Observation(effect, f"the fake kernel raises {fake.error}", raised=True)
         elif not self.op.is_builtin and (found := _miscount(real, fake) or _alias(real, fake)):
             yield found
         elif (path := (meta := prediction.on_meta(call)).misfit(real)) is not None:
@@ -72,7 +78,7 @@ class Fake(FakeDetector):
     def assertion(self, seen: Observation, script: Script) -> None:
         op, arguments, kind = script.function(), script.arguments(), seen.effect.kind
         script.add(*script.inputs())
-        if kind is Kind.FAKE_RAISES:
+        if seen.raised:
             script.add(f"error = raised_by(lambda: on_fakes({op})({arguments}))", script.call())
             script.claim("error is None", seen.detail)
         elif kind is Kind.FAKE_MISCOUNTS:

@@ -38,6 +38,10 @@ class Replay:
     def verdicts(self, cases: Iterable[Case]) -> list[bool | None]:
         return [self._verdict(execution) for execution in self.executions(cases)]
 
+    def was_checked(self, execution: Execution) -> bool:
+        """Whether the detector of the effect has looked at the call."""
+        return execution.depth >= self._checks.depth
+
     def _verdict(self, execution: Execution | None) -> bool | None:
         if execution and execution.observation(self.effect):
             return True
@@ -65,6 +69,6 @@ class Replay:
 
     def _known(self, key: object) -> Execution | None:
         known = self.context.history.get(key)
-        if known and (not known.returned or known.depth >= self._checks.depth):
+        if known and (not known.returned or self.was_checked(known)):
             return known
         return self._executions.get(key)

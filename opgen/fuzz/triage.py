@@ -13,6 +13,7 @@ from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import MEMORY_FAULTS
 from opgen.fuzz.oddities import MADE_UP, Oddity, evident_oddities
 from opgen.fuzz.replay import Replay
+from opgen.fuzz.unvalidated import unvalidated
 from opgen.fuzz.wellformed import find_oddity, needs_no_excuse
 from opgen.inputs.case import Case, Place, elements
 from opgen.inputs.domain import INTEGERS
@@ -98,7 +99,8 @@ class Triage:
         if needs_no_excuse(kind) or (self.op.reference and kind is not Kind.OVERRUNS):
             return case, None
         any_strides = bool(self.op.reference) or kind is Kind.IGNORES_STRIDES
-        return find_oddity(case, replay, any_strides, self._trusts_sizes)
+        case, oddity = find_oddity(case, replay, any_strides, self._trusts_sizes)
+        return case, oddity or unvalidated(self.op, case, replay)
 
     def _proof(self, case: Case, replay: Replay) -> Evidence | None:
         (execution,) = replay.executions([case])

@@ -110,6 +110,21 @@ op(
     lambda x: x.new_empty(torch.library.get_ctx().new_dynamic_size()),
 )
 
+
+def same_shape(x, y):
+    torch._check(x.shape == y.shape)
+    return like(x)
+
+
+def only_rows(x):
+    torch._check(x.shape[0] == 2)
+    return like(x)
+
+
+BINARY = "(Tensor x, Tensor y) -> Tensor"
+op("checks_less", DOUBTED, lambda x, y: twice(x) + matrix(y).sum(), same_shape, BINARY)
+op("fake_checks_more", FAKE, twice, only_rows)
+
 # No fake kernel
 
 op("eager_only", MISSING, twice)

@@ -17,7 +17,11 @@ _FAULTS = {
     ),
     Kind.FAKE_RAISES: (
         "takes a call on which its fake kernel raises",
-        "have both take the same calls; a fake kernel needs the schema's defaults, and has no data",
+        "give the fake kernel the schema's parameters and defaults, and have it read no data",
+    ),
+    Kind.FAKE_REFUSES: (
+        "takes a call on which its fake kernel raises",
+        "have the kernel and the fake kernel take the same calls",
     ),
     Kind.FAKE_ALIASES: (
         "has a fake kernel that returns an alias",

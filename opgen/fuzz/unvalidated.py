@@ -1,0 +1,59 @@
+"""Tell a wrong fake kernel from a real one that takes tensors which were never meant together.
+
+A compiled kernel may return from any call that opgen makes up. Its fake kernel then says what a
+valid call would give, or refuses. The calls on which the two agree show what a valid one is like.
+"""
+
+from collections.abc import Callable, Hashable
+
+from opgen.effects import Kind
+from opgen.fuzz.corpus import did_work
+from opgen.fuzz.replay import Replay
+from opgen.fuzz.wellformed import Oddity
+from opgen.inputs.case import Case, TensorSpec, specs_in
+from opgen.inputs.domain import INTEGERS
+from opgen.targets.base import LoadedOp
+
+_MISPREDICTIONS = (Kind.FAKE_DIFFERS, Kind.FAKE_MISCOUNTS, Kind.META_DIFFERS)
+_KINDS = (*_MISPREDICTIONS, Kind.FAKE_STRIDES_DIFFER, Kind.FAKE_REFUSES)
+
+# What may be wrong with a tensor, and how that is said.
+_Trait = tuple[Callable[[TensorSpec], Hashable], str]
+_RANK: _Trait = (lambda spec: len(spec.shape), "has rank")
+_DTYPE: _Trait = (lambda spec: spec.dtype, "is")
+_SHAPE: _Trait = (lambda spec: str(list(spec.shape)), "has shape")
+
+
+def unvalidated(op: LoadedOp, case: Case, replay: Replay) -> Oddity | None:
+    """What is odd about a call on which the fake kernel is at odds with the real one."""
+    context, kind = replay.context, replay.effect.kind
+    is_simple = len(op.domain.specs(case)) < 2 and not op.domain.of_type(*INTEGERS)
+    if not op.kernels or kind not in _KINDS or is_simple or case in context.samples:
+        return None
+    agreeing = [
+        execution.case
+        for execution in context.history.values()
+        if execution.returned and replay.was_checked(execution) and did_work(op.domain, execution)
+        if all(spec.layout == "dense" for spec in op.domain.specs(execution.case))
+        if not any(seen.effect.kind in _KINDS for seen in execution.observations)
+    ]
+    # The ops that a Python kernel calls check their sizes.
+    if op.kernels.is_python and (kind is not Kind.FAKE_REFUSES or not agreeing):
+        return None
+    if kind is not Kind.FAKE_REFUSES:
+        return _unlike(case, agreeing, _RANK) if len(op.domain.specs(case)) > 1 else None
+    oddities = (_unlike(case, agreeing, trait) for trait in (_RANK, _DTYPE, _SHAPE))
+    return next(filter(None, oddities), Oddity("its sizes and numbers are made up"))
+
+
+def _unlike(case: Case, others: list[Case], trait: _Trait) -> Oddity | None:
+    """The first tensor by which the case parts from all the others, if there are any."""
+    of, verb = trait
+    for name, value in case.items():
+        if others and (specs := specs_in(value)):
+            wanted = {of(spec) for spec in specs}
+            given = [other for other in others if specs_in(other[name])]
+            others = [o for o in given if {of(spec) for spec in specs_in(o[name])} == wanted]
+            if given and not others:
+                return Oddity(f"`{name}` {verb} {of(specs[-1])}")
+    return None

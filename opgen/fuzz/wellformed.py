@@ -7,6 +7,8 @@ So each doubtful thing is put right in turn, and the one whose repair ends the f
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from opgen.detectors.gradients.base import Note
 from opgen.effects import Kind
 from opgen.fuzz.context import Context
@@ -14,7 +16,7 @@ from opgen.fuzz.corpus import MEMORY_FAULTS
 from opgen.fuzz.oddities import Oddity, evident_oddities, has_repeats, holds_positions, odd_number
 from opgen.fuzz.replay import Replay
 from opgen.fuzz.straying import cause_of_straying
-from opgen.inputs.case import Case
+from opgen.inputs.case import Case, Given, elements
 from opgen.inputs.domain import INTEGERS, default_of
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.hints import hint
@@ -76,7 +78,7 @@ def _overwrites(case: Case, replay: Replay) -> Iterator[Oddity]:
             and has_repeats(case[name])
             and not is_sampled
         ):
-            distinct = Edit(Facet.FILL, (name,), "ascending")
+            distinct = Edit(Facet.FILL, (name,), Given.of(np.arange(elements({name: case[name]}))))
             repairs = (distinct,) if replay.shows(distinct.apply(case)) else ()
             yield Oddity(f"`{name}` holds an index twice", repairs)
 

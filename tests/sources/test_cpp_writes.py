@@ -167,6 +167,7 @@ WRITES = {
     "cutlass alias": ("", "using A = typename G::Arguments; a = A{m, s, {q}, {{}, q, s, p, s}};"),
     "cutlass field": ("", "a.epilogue.ptr_C = q; a.epilogue.ptr_D = p;"),
     "cute tma": ("", TMA + "copy(t, s, t.get_slice(0).partition_D(g));"),
+    "tma store": ("", "make_tma_copy(SM90_TMA_STORE{}, p, s); make_tma_copy(SM90_TMA_LOAD{}, q);"),
     "tensor map": ("", MAP + 'asm("cp.async.bulk.tensor.2d.global.shared::cta [%0];" :: "l"(&m));'),
     "cute tensor map": ("", MAP + "cute::SM90_TMA_STORE_2D::copy(&m, q, 0, 0);"),
     "storage": ("", "memset(x.storage().mutable_data(), 0, 4);"),
@@ -344,6 +345,12 @@ def test_a_class_is_not_taken_for_its_namesake_in_an_unrelated_header(lint):
     other = "struct Other { struct Args { Args(float* v) { *v = 0; } }; };"
     own = source("struct Own { struct Args { float* v; }; };", "Own::Args a{p};")
     assert written(lint({"ops.cu": own, "other.h": other})) == []
+
+
+def test_a_copy_of_cute_in_the_tree_does_not_hide_what_is_known_of_it(lint):
+    header = "namespace cute { template <class T> auto make_gmem_ptr(T* v) { return Opaque{}; } }"
+    own = source("#include <cute/pointer.hpp>", "copy(q, make_gmem_ptr(p));")
+    assert written(lint({"ops.cu": own, "third/include/cute/pointer.hpp": header})) == ["x"]
 
 
 def test_a_call_through_the_dispatcher_is_followed(lint):

@@ -9,6 +9,7 @@ from opgen.sources.cpp import cpp_files
 from opgen.sources.cpp.bindings import Binding, Bindings
 from opgen.sources.cpp.flow.summaries import Summaries
 from opgen.sources.cpp.lookup import Lookup
+from opgen.sources.cpp.outside import is_vendored
 from opgen.sources.cpp.program import Program
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.op import Op
@@ -20,7 +21,7 @@ _ANALYSES: WeakKeyDictionary[Registry, Analysis] = WeakKeyDictionary()
 
 class Analysis:
     def __init__(self, files: list[SourceFile], ops: list[Op]) -> None:
-        self.program = Program(files)
+        self.program = Program([file for file in files if not is_vendored(file.path)])
         self.lookup = Lookup(self.program)
         self.bindings = Bindings(self.lookup)
         self.summaries = Summaries(self.bindings)

@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Sequence
 from fnmatch import translate
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,10 +19,17 @@ PLAIN_WRAPPERS = frozenset(_TABLES["plain_wrappers"].split())
 FUNCTION_WRAPPERS = PLAIN_WRAPPERS.union(_TABLES["converting_wrappers"].split())
 FUNCTOR_KERNELS = frozenset(_TABLES["functor_kernels"].split())
 DESTINATION_FIELDS = frozenset(_TABLES["destination_fields"].split())
+TMA_STORES = frozenset(_TABLES["tma_stores"].split())
 INTEGERS = frozenset(_TABLES["integers"].split())
 SCHEMA_TYPES = {
     name: spelling for spelling, names in _TABLES["schema_types"].items() for name in names.split()
 }
+
+
+def is_vendored(path: Path) -> bool:
+    """Whether the file is a header of a library that is known from the tables."""
+    libraries = _TABLES["vendored"].split()
+    return any(above == "include" and name in libraries for above, name in pairwise(path.parts))
 
 
 @cache

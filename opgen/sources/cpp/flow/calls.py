@@ -96,6 +96,7 @@ def _enter(frame: Frame, overloads: list[Routine], site: Site) -> Value | None:
 def _outside(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
     if callee.arguments:
         _launch_template_argument(frame, callee.name, callee.arguments, site)
+    library.describe_store(frame, callee.name, site)
     library.keep_address(frame, callee.name, site)
     result = library.function(frame, callee, site.values, site.place)
     if result or _launch(frame, site):

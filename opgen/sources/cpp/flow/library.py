@@ -18,7 +18,7 @@ from opgen.sources.cpp.flow.values import (
     record,
     with_field,
 )
-from opgen.sources.cpp.outside import DESTINATION_FIELDS, NAMESPACES, is_a, written
+from opgen.sources.cpp.outside import DESTINATION_FIELDS, NAMESPACES, TMA_STORES, is_a, written
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.declarations import parse_type
 
@@ -61,6 +61,12 @@ def function(frame: Frame, callee: nodes.Name, values: Values, place: int) -> Va
     if first.kind is Kind.POINTER and "Accessor" in name:
         return first.becomes(Kind.POINTER, accessor_rank(callee.arguments))
     return _of_tensor(first, callee) if first.is_tensor and callee.scope else None
+
+
+def describe_store(frame: Frame, name: str, site: Site) -> None:
+    """Memory counts as written where a TMA store is made for it, since those travel in tables."""
+    if site.arguments and not TMA_STORES.isdisjoint(site.arguments[0].texts):
+        frame.write(written("descriptors", name, site.values), site.place, Kind.POINTER)
 
 
 def keep_address(frame: Frame, name: str, site: Site) -> None:

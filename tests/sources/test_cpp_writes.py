@@ -153,6 +153,10 @@ WRITES = {
         "namespace kernels { void g(float* v) { *v = 0; } } namespace ks = kernels;",
         "ks::g(p);",
     ),
+    "aligned class": (
+        "struct __attribute__((aligned(32))) R { float* v; void go() { *v = 0; } };",
+        "R r{p}; r.go();",
+    ),
     "make_shared": (
         "struct R { float* v; R(float* a) : v(a) {} void go() { *v = 0; } };",
         "auto r = std::make_shared<R>(p); r->go();",

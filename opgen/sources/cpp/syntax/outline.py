@@ -13,7 +13,9 @@ _NAMESPACE = re.compile(
     r'\bnamespace\b\s*+([\w:]*+)\s*+(?:\w+\s*\([^{}]*\)\s*)?\Z|\bextern\s*" *"\s*\Z'
 )
 _CLASS = re.compile(
-    r"\b(?:struct|class|union)\s++(?:\w+\s*\([^()]*+\)\s*+|[A-Z_]++\s++(?=\w)(?!final))*+"
+    r"\b(?:struct|class|union)\s++"
+    r"(?:\w+\s*\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)\s*+|\[\[[^\]]*+\]\]\s*+"
+    r"|[A-Z_]++\s++(?=\w)(?!final))*+"
     r"(\w*+)\s*+(?:<[^{}]*>\s*)?(?:final\s*)?(?::(?!:)([^{}]*))?\Z"
 )
 _TEMPLATE = re.compile(r"template\s*<")

@@ -48,7 +48,8 @@ def _simplifications(entry: Entry, context: Context) -> Iterator[Edit]:
     domain, case = context.domain, entry.case
     inputs = domain.inputs(case)
     yield from (Edit(Facet.VALUE, (a.name,), default_of(a)) for a in domain.free if a.default)
-    yield from (Edit(Facet.DTYPE, names, "float32") for names in domain.alike(case)[:1])
+    for names in (*domain.alike(case)[:1], inputs[:1]):
+        yield Edit(Facet.DTYPE, names, "float32")
     yield from (Edit(Facet.STRIDES, inputs, "padded"), Edit(Facet.LAYOUT, inputs, "dense"))
     for name in domain.inputs(entry.case):
         if is_inexact(specs_in(entry.case[name])[0].dtype) and not hint("tensor", name).get(

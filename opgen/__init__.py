@@ -7,7 +7,7 @@ pytest plugin import this package too.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["CheckError", "Finding", "OpgenError", "Report", "check", "watch"]
 
 if TYPE_CHECKING:

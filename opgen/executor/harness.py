@@ -155,7 +155,9 @@ class Harness:
         snapshot = self._snapshot(args, kwargs)
         given = [values[name] for name in self._generators]
         states = generators.states(given)
-        strays = generators.stray_states(tracer.objects) if tracer.found_code else None
+        # The call may bring further generators to light, whose earlier state is not known.
+        known = list(tracer.objects)
+        strays = generators.stray_states(known) if tracer.found_code else None
 
         def intercept(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
             with self._tracing():
@@ -168,7 +170,7 @@ class Harness:
         except KernelError as error:
             return Call(op, case, self.runner, snapshot, Returned(values, None), [], error)
         drew = generators.drew_from_default() or generators.states(given) != states
-        strayed = tracer.found_code and strays != generators.stray_states(tracer.objects)
+        strayed = strays is not None and strays != generators.stray_states(known)
         returned, results = Returned(values, result, drew), self._observer.results(result)
         return Call(op, case, self.runner, snapshot, returned, results, None, expected, strayed)
 

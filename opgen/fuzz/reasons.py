@@ -8,24 +8,28 @@ from opgen.executor.execution import Execution, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry, Goal, did_work
 from opgen.fuzz.fuzzer import Fuzzer
+from opgen.inputs.case import Case
 from opgen.inputs.domain import default_of
 from opgen.inputs.strides import CONTIGUOUS
 
 GIVE_A_SAMPLE = "give it a sample with --samples"
 
 
-def furthest_refusal(context: Context, goal: Goal) -> Entry | None:
+def furthest_refusal(context: Context, goal: Goal) -> Execution | None:
     """The refusal that got furthest, among those not caused by an exotic choice of opgen's own."""
     domain = context.domain
 
+    def is_plain(case: Case) -> bool:
+        specs = domain.specs(case)
+        return all(s.layout == domain.layouts[0] and s.strides in CONTIGUOUS for s in specs)
+
     def is_ordinary(entry: Entry) -> bool:
-        specs, case = domain.specs(entry.case), entry.case
+        case = entry.case
         named = (a for a in domain.free if a.name in entry.clues.arguments and not a.is_tensor)
         is_chosen = any(
             case[a.name] != default_of(a) if a.default else case[a.name] is True for a in named
         )
-        is_plain = all(s.layout == domain.layouts[0] and s.strides in CONTIGUOUS for s in specs)
-        return is_plain and not is_chosen
+        return is_plain(case) and not is_chosen
 
     leads = [e for e in context.corpus if e.goal is goal and e.execution.status is Status.REJECTED]
     leads = list(filter(is_ordinary, leads)) or leads
@@ -34,7 +38,14 @@ def furthest_refusal(context: Context, goal: Goal) -> Entry | None:
         return None
     # Within one function, the line of a check says more than the way that led to it.
     beside = (e for e in leads if e.execution.site.frame == best.execution.site.frame)
-    return max((best, *beside), key=lambda entry: entry.execution.site.line)
+    last = max((best, *beside), key=lambda entry: entry.execution.site.line).execution
+    # The lead may have drifted. The first case that got as far is the plainest.
+    alike = (
+        each
+        for each in context.history.values()
+        if (each.message, each.site, each.progress) == (last.message, last.site, last.progress)
+    )
+    return next((each for each in alike if is_plain(each.case)), last)
 
 
 def why_in_doubt(
@@ -57,7 +68,9 @@ def why_no_verdict(context: Context) -> str | None:
     return next((e.message for e in context.failures.get(Effect(Kind.HAS_NO_VERDICT), ())), None)
 
 
-def why_unchecked(context: Context, returned: Sequence[Execution], furthest: Entry | None) -> str:
+def why_unchecked(
+    context: Context, returned: Sequence[Execution], furthest: Execution | None
+) -> str:
     if not returned and Effect(Kind.MISFITS_KERNEL) in context.failures:
         return "no call reaches its kernel, whose parameters do not fit the schema"
     for refusal in filter(None, map(context.execution, context.samples)):
@@ -68,7 +81,7 @@ def why_unchecked(context: Context, returned: Sequence[Execution], furthest: Ent
     if returned:
         return f"it returned only on empty tensors, or with empty results; {GIVE_A_SAMPLE}"
     if furthest:
-        said = _quoted(furthest.execution.message)
+        said = _quoted(furthest.message)
         return f"no valid input found; last error: {said}; {GIVE_A_SAMPLE}"
     for death in (e for e in context.history.values() if e.status is not Status.SKIPPED):
         return f"no call returned: the process {death.message}; {GIVE_A_SAMPLE}"

@@ -6,6 +6,7 @@ valid call would give, or refuses. The calls on which the two agree show what a 
 
 from collections.abc import Callable, Hashable
 
+from opgen.dtypes import is_inexact
 from opgen.effects import Kind
 from opgen.fuzz.corpus import did_work
 from opgen.fuzz.replay import Replay
@@ -41,7 +42,11 @@ def unvalidated(op: LoadedOp, case: Case, replay: Replay) -> Oddity | None:
     if op.kernels.is_python and (kind is not Kind.FAKE_REFUSES or not agreeing):
         return None
     if kind is not Kind.FAKE_REFUSES:
-        return _unlike(case, agreeing, _RANK) if len(op.domain.specs(case)) > 1 else None
+        dtypes = [spec.dtype for spec in op.domain.specs(case)]
+        # PyTorch's own ops promise to promote dtypes.
+        is_mixed = len(set(filter(is_inexact, dtypes))) > 1 and not op.is_builtin
+        traits = [_RANK] * (len(dtypes) > 1) + [_DTYPE] * is_mixed
+        return next(filter(None, (_unlike(case, agreeing, trait) for trait in traits)), None)
     oddities = (_unlike(case, agreeing, trait) for trait in (_RANK, _DTYPE, _SHAPE))
     return next(filter(None, oddities), Oddity("its sizes and numbers are made up"))
 

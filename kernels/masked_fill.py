@@ -13,6 +13,9 @@ def masked_fill_cpu(self: Array, mask: Array, value: Scalar) -> Array:
         raise TypeError(f"mask must be bool, not {mask.dtype}")
     if self.dtype.name not in DTYPES:
         raise TypeError(f"self must be bool, integer or floating, not {self.dtype}")
+    steps = zip(self.shape, self.strides, strict=True)
+    if self.size and any(size > 1 and not stride for size, stride in steps):
+        raise ValueError("self is broadcast: its elements share memory")
     # The mask is copied, since it may lie in `self`.
     np.copyto(self, self.dtype.type(value), where=mask.copy())
     return self

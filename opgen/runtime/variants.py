@@ -14,6 +14,7 @@ from opgen.runtime import buffers
 from opgen.runtime.arrays import (
     Backend,
     Shaped,
+    address,
     check_target,
     device_of,
     import_cupy,
@@ -53,6 +54,9 @@ class Variant:
     ) -> Kernel:
         """The variant, given its source's kernel. With no backend, both work on `Shaped`."""
         body = partial(self.body, (steps or Source)(op, self.source, kernel, backend))
+        outs = [name for name in op.signature.written if name in op.signature.keywords]
+        if backend is not None and len(outs) > 1:
+            body = partial(_with_distinct_outs, op, outs, body)
         spelled = op.signature.python_names
         if all(spelled[name] == name for name in op.signature.keywords):
             return body
@@ -137,6 +141,19 @@ class Source:
             raise ValueError(f"{self.variant.name}: `{name}` must be {wanted}, as the result is")
         elif target is not None:
             yield name, target, value if hasattr(value, "dtype") else np.asarray(value)
+
+
+def _with_distinct_outs(
+    op: Operator, outs: list[str], body: Kernel, /, *args: Any, **kwargs: Any
+) -> Any:
+    """Call `body`, unless two destinations start at one address. They may interleave."""
+    starts: dict[int, str] = {}
+    for name in outs:
+        for array in leaves(kwargs[op.signature.python_names[name]]):
+            is_array = hasattr(array, "strides") and array.size
+            if is_array and (first := starts.setdefault(address(array), name)) != name:
+                raise ValueError(f"{op.name}: `{first}` and `{name}` share memory")
+    return body(*args, **kwargs)
 
 
 def _copy(array: Any) -> Any:

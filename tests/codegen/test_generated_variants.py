@@ -78,6 +78,14 @@ def test_out_is_checked_before_anything_is_written(ops, out, error, message):
     assert not calls.any()
 
 
+def test_one_array_cannot_be_two_destinations(ops):
+    both = np.zeros(4)
+    with pytest.raises(ValueError, match="`out0` and `out1` share memory"):
+        ops.halves(np.arange(4.0), out0=both[:2], out1=both[:2])
+    ops.halves(np.arange(4.0), out0=both[::2], out1=both[1::2])
+    assert both.tolist() == [0, 2, 1, 3]
+
+
 def test_out_may_interleave_but_not_overlap_itself(ops):
     def out(*strides):
         return np.lib.stride_tricks.as_strided(np.zeros(99, "int8"), (3, 2), strides)

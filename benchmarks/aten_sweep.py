@@ -1,9 +1,10 @@
 """Coverage, speed and memory of `opgen lint` on aten, beside OpInfo under `SchemaCheckMode`.
 
-    python benchmarks/aten_sweep.py [--report FILE]
+    python benchmarks/aten_sweep.py [--before CHECKOUT] [--report FILE]
 
-opgen is timed as a whole process. OpInfo is timed without its imports, before and after opgen, and
-its faster run counts. `--report` keeps opgen's JSON.
+opgen is timed as a whole process, with no cache. OpInfo is timed without its imports, before and
+after opgen, and its faster run counts. `--report` keeps opgen's JSON. `--before` also runs an
+older checkout, and then this one with only the rules that the older one has.
 """
 
 import argparse
@@ -75,10 +76,10 @@ def largest_descendant(pid: int) -> int:
     return 0
 
 
-def timed(*arguments: str) -> tuple[str, float, int]:
+def timed(*arguments: str, folder: Path | None = None) -> tuple[str, float, int]:
     with tempfile.TemporaryFile("w+") as output:
         start, peak = time.perf_counter(), 0
-        process = subprocess.Popen([sys.executable, *arguments], stdout=output)
+        process = subprocess.Popen([sys.executable, *arguments], stdout=output, cwd=folder)
         while process.poll() is None:
             peak = max(peak, largest_descendant(process.pid))
             time.sleep(0.1)
@@ -91,8 +92,29 @@ def timed_opinfo() -> tuple[float, int]:
     return float(seconds), int(reached)
 
 
+class Sweep:
+    """One run of the opgen in a checkout. `python -m` prefers the package in its own folder."""
+
+    def __init__(self, checkout: Path, *flags: str) -> None:
+        lint = "-m", "opgen", "lint", str(native_functions()), "--torch", "aten", "--jobs", "2"
+        self.text, self.seconds, self.peak = timed(
+            *lint, *flags, "--format", "json", folder=checkout
+        )
+        report = json.loads(self.text)
+        self.checked = {row["op"] for row in report["ops"] if row["status"] == "checked"}
+        found = {(f["rule"], f["op"], f["argument"]): f["severity"] for f in report["findings"]}
+        self.findings = set(found)
+        self.errors = {key for key in found if found[key] == "error"}
+
+
+def rules_of(checkout: Path) -> str:
+    listing = "from opgen.checks.rule import all_rules; print(','.join(all_rules()))"
+    return timed("-c", listing, folder=checkout)[0].strip()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--before", type=Path)
     parser.add_argument("--report", type=Path)
     parser.add_argument("--opinfo", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -100,22 +122,28 @@ def main() -> None:
         run_opinfo()
         return
 
-    before = timed_opinfo()
-    lint = "-m", "opgen", "lint", str(native_functions()), "--torch", "aten"
-    text, seconds, peak = timed(*lint, "--jobs", "2", "--format", "json")
+    first_opinfo, here = timed_opinfo(), Path(__file__).parents[1]
+    sweeps = {"every default rule": Sweep(here, "--no-cache")}
     if options.report:
-        options.report.write_text(text)
-    peer_seconds, reached = min(before, timed_opinfo())
-    checked = {row["op"] for row in json.loads(text)["ops"] if row["status"] == "checked"}
-    dense = dense_cpu_entries()
-    covered, rate, peer_rate = len(checked & dense), len(checked) / seconds, reached / peer_seconds
+        options.report.write_text(sweeps["every default rule"].text)
+    if options.before:
+        old = sweeps["the older checkout"] = Sweep(options.before)
+        new = sweeps["its rules"] = Sweep(here, "--no-cache", "--select", rules_of(options.before))
+        kept, errors = old.errors & new.findings, old.errors & new.errors
+        print(f"of the older {len(old.errors)} errors: {len(kept)} found, {len(errors)} as errors")
+        print("lost:", *sorted(map(str, old.errors - kept)), sep="\n  ")
+    peer_seconds, reached = min(first_opinfo, timed_opinfo())
+    dense, peer_rate = dense_cpu_entries(), reached / peer_seconds
 
     print(f"{os.cpu_count()} cores")
     print(f"OpInfo, 1 core: {reached} overloads in {peer_seconds:.0f} s, {peer_rate:.1f} a second")
-    print(f"opgen, 2 jobs: {len(checked)} overloads in {seconds:.0f} s, {rate:.1f} a second")
-    print(f"ratio of the rates: {rate / peer_rate:.2f}")
-    print(f"dense CPU entries checked: {covered} of {len(dense)}, {covered / len(dense):.1%}")
-    print(f"largest process: {peak / 2**30:.2f} GiB")
+    for name, sweep in sweeps.items():
+        covered, rate = len(sweep.checked & dense), len(sweep.checked) / sweep.seconds
+        print(f"opgen, 2 jobs, {name}:")
+        print(f"  {len(sweep.checked)} overloads in {sweep.seconds:.0f} s, {rate:.1f} a second")
+        print(f"  ratio of the rates: {rate / peer_rate:.2f}")
+        print(f"  dense CPU entries checked: {covered} of {len(dense)}, {covered / len(dense):.1%}")
+        print(f"  {len(sweep.errors)} errors; largest process: {sweep.peak / 2**30:.2f} GiB")
 
 
 if __name__ == "__main__":

@@ -2,17 +2,18 @@
 
     python benchmarks/aten_findings.py REPORT > docs/pytorch-findings.md
 
-The reproducer of each error runs in a new interpreter. If one does not fail on its `assert`, no
-page is written.
+The reproducer of each error runs in a process of its own, which has imported only torch. If one
+does not fail on its `assert`, or a fault that the page opens with is gone, no page is written.
 """
 
 import json
-import subprocess
 import sys
 import tempfile
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import chdir
 from itertools import groupby
+from multiprocessing import get_context, set_forkserver_preload
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +25,54 @@ Finding = dict[str, Any]
 
 TEST_ONLY = ("_test_", "_foobar")
 
+# The faults that ordinary calls hit, by the rule and the op that show each.
+EVERYDAY = {
+    ("undeclared-mutation", "native_batch_norm"): (
+        "`native_batch_norm`, `batch_norm` and `instance_norm` update `running_mean` and "
+        "`running_var` in training, and their schemas declare both read-only."
+    ),
+    ("undeclared-mutation", "slow_conv_transpose2d"): (
+        "`slow_conv_transpose2d` on an unbatched input leaves the caller's tensor with an added "
+        "dimension."
+    ),
+    ("out-of-bounds-write", "_softmax.out"): (
+        "Softmax and log-softmax with a strided `out=`, such as a column slice, treat it as "
+        "contiguous: the result is wrong, and the elements between are overwritten."
+    ),
+    ("variant-mismatch", "gelu.out"): "`gelu` with a non-contiguous `out=` does not fill it.",
+    ("variant-mismatch", "avg_pool3d.out"): (
+        "`avg_pool3d` and `adaptive_max_pool3d` put their results in the wrong places of a "
+        "non-contiguous `out=`."
+    ),
+    ("variant-mismatch", "triu.out"): (
+        "`triu` and `tril` give a wrong result in a channels-last `out=`."
+    ),
+    ("variant-mismatch", "fft_ihfft2.out"): (
+        "`torch.fft.ihfft2` and `ihfftn` with `out=` do not put the result in it."
+    ),
+    ("out-of-bounds-write", "huber_loss.out"): (
+        "`huber_loss` and `soft_margin_loss` with a scalar `out=` that is a view overwrite the "
+        "elements after it."
+    ),
+    ("fake-mismatch", "linspace.Tensor_Tensor"): (
+        "`linspace` and `logspace` between complex tensors return a complex result, and the "
+        "compiler is told that it is real."
+    ),
+    ("undeclared-alias", "native_dropout"): (
+        "`native_dropout` on an empty batch returns its input itself, and a mask that is not bool."
+    ),
+}
+
 INTRODUCTION = """\
 # What opgen finds in PyTorch {release}
 
-These are the {count} errors of `opgen lint native_functions.yaml --torch aten` on the CPU build of
-torch {version}, with no samples. Each one's reproducer failed in a new interpreter. To see it, add
-`--op NAME --format json` to that command.
+Ordinary calls hit these faults of the CPU build of torch {version}:
 
-The inputs are whatever the kernel accepted. Some are odd, such as mixed dtypes or an index out of
-range, and then the repair may be to refuse them. The run also gave these warnings: {warnings}.
+{everyday}
+
+The tables list all {count} errors of `opgen lint native_functions.yaml --torch aten`, with no samples.
+Each one's reproducer failed in a process of its own. To see it, add `--op NAME --reproducers` to
+that command. The run also gave these warnings: {warnings}.
 
 To make this page again:
 
@@ -43,11 +83,16 @@ $ python benchmarks/aten_findings.py aten.json > docs/pytorch-findings.md
 
 
 def fails(finding: Finding) -> bool:
-    with tempfile.TemporaryDirectory() as folder:
-        script = Path(folder, "reproducer.py")
-        script.write_text(finding["reproducer"])
-        done = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
-    return f"AssertionError: {finding['detail']}" in done.stderr
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        try:
+            exec(finding["reproducer"], {"__name__": "__main__"})
+        except AssertionError as error:
+            return str(error) == finding["detail"]
+    return False
+
+
+def key(finding: Finding) -> tuple[str, str]:
+    return finding["rule"], finding["op"].removeprefix("aten::")
 
 
 def mark(finding: Finding) -> str:
@@ -71,18 +116,22 @@ def row(finding: Finding) -> str:
 def main() -> None:
     findings = json.loads(Path(sys.argv[1]).read_text())["findings"]
     errors = [finding for finding in findings if finding["severity"] == "error"]
-    with ThreadPoolExecutor(2) as pool:
-        unproven = [
-            f for f, failed in zip(errors, pool.map(fails, errors), strict=True) if not failed
-        ]
-    if unproven:
-        sys.exit("\n".join(f"not reproduced: {f['rule']} {f['op']}" for f in unproven))
+    # A forked process has the imports that take seconds, and has called no op.
+    set_forkserver_preload(["torch", "torch._dynamo"])
+    with ProcessPoolExecutor(2, get_context("forkserver"), max_tasks_per_child=1) as pool:
+        verdicts = list(pool.map(fails, errors))
+    proven = {key(f) for f, failed in zip(errors, verdicts, strict=True) if failed}
+    unproven = [key(f) for f, failed in zip(errors, verdicts, strict=True) if not failed]
+    if missing := [*unproven, *(EVERYDAY.keys() - proven)]:
+        sys.exit("\n".join(f"not reproduced: {rule} {op}" for rule, op in missing))
 
     warnings = Counter(finding["rule"] for finding in findings if finding["severity"] != "error")
     version = torch.__version__.partition("+")[0]
     listed = ", ".join(f"{count} `{rule}`" for rule, count in warnings.most_common())
     release = version.rpartition(".")[0]
-    print(INTRODUCTION.format(release=release, version=version, count=len(errors), warnings=listed))
+    everyday = "\n".join(f"- {sentence}" for sentence in EVERYDAY.values())
+    facts = {"release": release, "version": version, "count": len(errors), "warnings": listed}
+    print(INTRODUCTION.format(**facts, everyday=everyday))
     errors.sort(key=lambda f: (f["rule"] != "undeclared-mutation", f["rule"], f["op"]))
     for rule, group in groupby(errors, key=lambda finding: finding["rule"]):
         rows = [row(finding) for finding in group]

@@ -3,7 +3,6 @@
 python benchmarks/cache_speed.py
 """
 
-import json
 import os
 import shutil
 import subprocess
@@ -15,13 +14,13 @@ from pathlib import Path
 CHECKOUT = Path(__file__).parents[1]
 
 
-def lint(library: Path, cache: Path) -> tuple[float, list[str]]:
-    """The seconds that it took, and the ops that ran."""
-    command = [sys.executable, "-m", "opgen", "lint", "--strict", "--format", "json"]
+def lint(library: Path, cache: Path) -> tuple[float, str]:
+    """The seconds that it took, and the summary, which counts the cached ops."""
+    command = [sys.executable, "-m", "opgen", "lint", "--strict"]
     environment = os.environ | {"OPGEN_CACHE_DIR": str(cache)}
     start = time.perf_counter()
-    report = json.loads(subprocess.check_output(command, cwd=library, env=environment))
-    return time.perf_counter() - start, [row["op"] for row in report["ops"] if not row["cached"]]
+    report = subprocess.check_output(command, cwd=library, env=environment, text=True)
+    return time.perf_counter() - start, report.splitlines()[-1]
 
 
 def main() -> None:
@@ -34,9 +33,9 @@ def main() -> None:
         with open(library / "kernels/gelu.py", "a") as kernel:
             kernel.write("# An edit.\n")
         runs["after an edit of gelu.py"] = lint(library, cache)
-    for name, (seconds, ops) in runs.items():
+    for name, (seconds, summary) in runs.items():
         share = seconds / runs["first"][0]
-        print(f"{name}: {seconds:.1f} s, {share:.3f} of the first; {len(ops)} ops ran")
+        print(f"{name}: {seconds:.1f} s, {share:.3f} of the first. {summary}")
 
 
 if __name__ == "__main__":

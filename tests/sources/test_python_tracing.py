@@ -57,6 +57,7 @@ BODIES = [
     ("x, y = y, x\nx.zero_()", "y"),
     ("for t in (x, y):\n    t.zero_()", "x y"),
     ("a, b = [t.contiguous() for t in (x, y)]\nb.zero_()", "y"),
+    ("try:\n    y.sum()\nexcept ValueError:\n    x.zero_()", "x"),
     ("ys[0].zero_()", "ys"),
     ("ys = list(ys)\nys[0] = x\nys += [y]", ""),
     ("for t, u in zip(ys, [x]):\n    t.add_(u)", "ys"),
@@ -128,6 +129,7 @@ COPY = "tl.store(target + offsets[:, None], tl.load(source))"
     [
         (COPY, "kernel[(1,)](x, y, x)", "y"),
         (COPY, "wrap_triton(kernel)[grid](x, target=y.view(-1), extra=None)", "y"),
+        (COPY, "tuned = triton.heuristics({})(kernel)\nrun = tuned[grid]\nrun(x, y, x)", "y"),
         (COPY, "kernel[(1,)](x, torch.empty_like(y), index, HAS_EXTRA=n > 0)", "index"),
         (COPY, "kernel[(1,)](x, y, index if n else x, HAS_EXTRA=n)", "y"),
         (COPY, "kernel[(1,)](x, x if n else y.clone(), None)", "x"),

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from opgen.sources.op import Op
 from opgen.sources.python.declarations import PythonKernel
 from opgen.sources.python.modules import Definition, Meaning, Scope
-from opgen.sources.python.syntax import Function, callee_name, dotted, last_name, parameters
+from opgen.sources.python.syntax import Function, dotted, last_name, parameters
 from opgen.sources.python.tracing import effects
 from opgen.sources.python.tracing.facts import INTEGER, UNKNOWN, Alias, Fact, Kind, distinct, merged
 from opgen.sources.python.tracing.flow import Flow, State, Write
@@ -20,7 +20,9 @@ from opgen.sources.trace import Step
 
 _MAX_DEPTH = 16
 _MAX_CONTEXTS = 64
-_LAUNCH_WRAPPERS = ("wrap_triton", "capture_triton")
+_MAX_HOPS = 3
+_KERNEL_WRAPPERS = ("wrap_triton", "capture_triton", "autotune", "heuristics")
+_FIRST_PARAMETERS = ("pointer", "base", "input", "tensor")
 _ARRAY_LIBRARIES = ("torch", "numpy", "cupy")
 
 
@@ -117,7 +119,7 @@ class _Calls(Flow):
             return Fact(items=(INTEGER,))
         if not any(given.fact.has_alias for given in (*call.positional, *call.keywords.values())):
             return UNKNOWN
-        callees = list(self._callees(node.func))
+        callees = list(_callees(self.scope, node.func))
         results = [self._apply(callee, call) for callee in callees]
         return reduce(lambda one, other: merged(one, other, self.depth), results or [UNKNOWN])
 
@@ -149,26 +151,6 @@ class _Calls(Flow):
         self.write_at((a for a in receiver.aliases if effects.writes(name, a)), call.node)
         return Fact(receiver.mapped(lambda alias: effects.result(name, alias)).aliases)
 
-    def _callees(self, node: ast.expr) -> Iterator[Meaning]:
-        """The functions that a call may reach.
-
-        `kernel[grid]` and `wrap_triton(kernel)[grid]` both stand for the kernel.
-        """
-        node = node.value if isinstance(node, ast.Subscript) else node
-        if isinstance(node, ast.Call) and callee_name(node) in _LAUNCH_WRAPPERS and node.args:
-            node = node.args[0]
-        if dotted(node).startswith("tl."):  # Projects import it through modules of their own.
-            yield dotted(node)
-        elif isinstance(node, ast.Attribute) and node.attr == "apply":
-            yield from self.scope.meanings(ast.Attribute(node.value, "forward"))
-        else:
-            for meaning in self.scope.meanings(node):
-                if isinstance(meaning, Definition) and isinstance(meaning.node, ast.IfExp):
-                    yield from meaning.scope.meanings(meaning.node.body)
-                    yield from meaning.scope.meanings(meaning.node.orelse)
-                else:
-                    yield meaning
-
     def _apply(self, callee: Meaning, call: Call) -> Fact:
         if isinstance(callee, str):
             if callee.startswith("torch.ops.") and (ops := self.program.overloads(callee)):
@@ -187,7 +169,7 @@ class _Calls(Flow):
     def _library(self, function: str, call: Call) -> Fact:
         """Apply a function whose source is not in the files."""
         library, name = function.partition(".")[0], function.rpartition(".")[2]
-        first = call.get(0, "pointer") or call.get(0, "base") or call.get(0, "input")
+        first = next(filter(None, (call.get(0, keyword) for keyword in _FIRST_PARAMETERS)), None)
         facts = [given.fact for given in call.positional]
         if function in ("list", "tuple", "reversed") and facts:
             return Fact(facts[0].aliases, items=None if function == "reversed" else facts[0].items)
@@ -256,6 +238,34 @@ class _Calls(Flow):
             return replace(alias, origin=outer.origin, depth=depth, steps=outer.steps)
 
         return summary.result.mapped(returned)
+
+
+def _callees(scope: Scope, node: ast.expr, hops: int = _MAX_HOPS) -> Iterator[Meaning]:
+    """The functions that a call may reach.
+
+    `kernel[grid]` and `autotune(...)(kernel)` both stand for the kernel.
+    """
+    inner: list[ast.expr] = []
+    match node:
+        case ast.Subscript(kernel):
+            inner = [kernel]
+        case ast.IfExp(_, body, orelse):
+            inner = [body, orelse]
+        case ast.Call(wrapper, [kernel, *_]):
+            wrapper = wrapper.func if isinstance(wrapper, ast.Call) else wrapper
+            inner = [kernel] if last_name(wrapper) in _KERNEL_WRAPPERS else []
+        case _ if dotted(node).startswith("tl."):  # Projects import it through their own modules.
+            yield dotted(node)
+        case ast.Attribute(owner, "apply"):
+            yield from scope.meanings(ast.Attribute(owner, "forward"))
+        case _ if dotted(node):
+            for meaning in scope.meanings(node):
+                if not (isinstance(meaning, Definition) and isinstance(meaning.node, ast.expr)):
+                    yield meaning
+                elif hops:
+                    yield from _callees(meaning.scope, meaning.node, hops - 1)
+    for each in inner:
+        yield from _callees(scope, each, hops)
 
 
 def _tensors(fact: Fact) -> tuple[Alias, ...]:

@@ -101,8 +101,10 @@ class Flow:
                     self.evaluate(item.context_expr)
                     self._assign(item.optional_vars, UNKNOWN, node)
                 return self.execute(body)
-            case ast.Try(body, _, orelse, finalbody):
+            case ast.Try(body, handlers, orelse, finalbody):
                 self.execute(body + orelse)
+                for handler in handlers:
+                    self._branch(None, partial(self.execute, handler.body), lambda: True)
                 return self.execute(finalbody)
             case ast.Match(_, cases):
                 for case in cases:

@@ -45,6 +45,8 @@ class Program:
         self._macro_elsewhere = cache(self._find_macro_elsewhere)
         self._includers = cache(self._find_includers)
         self._body_of = cache(body_of)
+        self._shared_length = cache(shared_length)
+        self.may_meet = cache(self._may_meet)
         self._defines = cache(self._may_define)
         base = 0
         for file in files:
@@ -110,8 +112,7 @@ class Program:
         """Those whose folder has most in common with that of `to`."""
         if len(items) < 2:
             return list(items)
-        here = to.file.path.parent.parts
-        shared = [shared_length(here, source_of(item).file.path.parts) for item in items]
+        shared = [self._shared_length(to.folder, source_of(item).folder) for item in items]
         most = max(shared)
         return [item for item, count in zip(items, shared, strict=True) if count == most]
 
@@ -137,7 +138,7 @@ class Program:
             return True  # Another file may instantiate it.
         return self.may_meet(function.source, caller.source)
 
-    def may_meet(self, header: Source, other: Source) -> bool:
+    def _may_meet(self, header: Source, other: Source) -> bool:
         """Whether some file includes both. One that nothing is seen to include may be anywhere."""
         theirs = self._includers(header.home)
         return header.is_header and (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 from opgen.sources.cpp import lexer
@@ -57,9 +58,13 @@ class Source:
     def home(self) -> Source:
         return self.expanded_in or self
 
-    @property
+    @cached_property
     def is_header(self) -> bool:
         return self.file.path.suffix.lower() in _HEADER_SUFFIXES
+
+    @cached_property
+    def folder(self) -> tuple[str, ...]:
+        return self.file.path.parts[:-1]
 
 
 def preprocess(file: SourceFile, base: int) -> Source:

@@ -35,8 +35,8 @@ EVERYDAY = {
         "`slow_conv_transpose2d` on an unbatched input leaves the caller's tensor with an added "
         "dimension."
     ),
-    ("out-of-bounds-write", "_softmax.out"): (
-        "Softmax and log-softmax with a strided `out=`, such as a column slice, treat it as "
+    ("out-of-bounds-write", "narrow_copy.out"): (
+        "`narrow_copy` with a strided `out=`, such as every second column, treats it as "
         "contiguous: the result is wrong, and the elements between are overwritten."
     ),
     ("variant-mismatch", "gelu.out"): "`gelu` with a non-contiguous `out=` does not fill it.",
@@ -47,8 +47,9 @@ EVERYDAY = {
     ("variant-mismatch", "triu.out"): (
         "`triu` and `tril` give a wrong result in a channels-last `out=`."
     ),
-    ("variant-mismatch", "fft_ihfft2.out"): (
-        "`torch.fft.ihfft2` and `ihfftn` with `out=` do not put the result in it."
+    ("variant-mismatch", "native_batch_norm.out"): (
+        "`native_batch_norm` gives a wrong result if only one of its input and its `out=` is "
+        "channels-last."
     ),
     ("out-of-bounds-write", "huber_loss.out"): (
         "`huber_loss` and `soft_margin_loss` with a scalar `out=` that is a view overwrite the "
@@ -70,9 +71,9 @@ Ordinary calls hit these faults of the CPU build of torch {version}:
 
 {everyday}
 
-The tables list all {count} errors of `opgen lint native_functions.yaml --torch aten`, with no samples.
-Each one's reproducer failed in a process of its own. To see it, add `--op NAME --reproducers` to
-that command. The run also gave these warnings: {warnings}.
+The tables list all {count} errors of `opgen lint native_functions.yaml --torch aten`, with no
+samples. Each one's reproducer failed in a process of its own. To see it, add `--op NAME
+--reproducers` to that command. The run also gave these warnings: {warnings}.
 
 To make this page again:
 

@@ -9,12 +9,13 @@ from opgen.effects import Effect, Kind
 from opgen.executor.execution import DEATHS, STALLS, Checks, Execution
 from opgen.fuzz.budget import Budget
 from opgen.fuzz.corpus import Entry, Goal
-from opgen.inputs.case import Case, fingerprint
+from opgen.inputs.case import Case, fingerprint, specs_of
 from opgen.inputs.clues import Clues, clues_for
 from opgen.inputs.domain import Domain
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.generator import Generator
 from opgen.inputs.mutators import Mutator
+from opgen.inputs.strides import CONTIGUOUS
 from opgen.sources.cpp.hints.model import KernelHints
 
 # So many deaths rule out the edits of one family or of one value, and those of a whole facet.
@@ -60,6 +61,16 @@ class Context:
     def may_be_corrupt(self) -> bool:
         """Whether the kernel has written outside its tensors, or died."""
         return bool(self.deaths) or any(effect.kind is Kind.OVERRUNS for effect in self.failures)
+
+    @property
+    def reads_wildly(self) -> bool:
+        """Whether it has read outside contiguous tensors. Further out lies the rest of the heap."""
+        return any(
+            all(spec.strides in CONTIGUOUS for spec in specs_of(execution.case))
+            for effect, executions in self.failures.items()
+            if effect.kind is Kind.OVERREADS and not effect.marginal
+            for execution in executions
+        )
 
     @property
     def differentiated(self) -> frozenset[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from opgen.dtypes import is_inexact
+from opgen.effects import Kind
 from opgen.fuzz.oddities import MADE_UP, Oddity, holds_positions, odd_number, odd_positions
 from opgen.fuzz.replay import Replay
 from opgen.inputs.case import Case, Segments, TensorSpec, map_specs, specs_in
@@ -13,6 +14,8 @@ from opgen.inputs.hints import hint
 # Scaled by the first, a size is still no multiple of a block. Scaled by the second, it is.
 _RAGGED, _ROUND = 65, 64
 _MOST_ENLARGED = 8
+# So many integers describe the tensors, and pick no mode.
+_MANY_NUMBERS = 3
 
 
 def cause_of_straying(case: Case, replay: Replay, has_sampled_shapes: bool) -> Oddity | None:
@@ -34,10 +37,17 @@ def cause_of_straying(case: Case, replay: Replay, has_sampled_shapes: bool) -> O
         doubts.append(
             Oddity("its tensors differ in dtype", (Edit(Facet.DTYPE, floats, "float32"),))
         )
-    if cramped:
-        numbers = (
-            n for n in domain.of_type(*INTEGERS) if case[n] and not hint("integer", n).get("role")
-        )
+    # Floats may be positions too, as a box's are. Zeros would hide a read by multiplying it away.
+    doubts += (
+        Oddity(f"`{name}` holds numbers out of range", (Edit(Facet.FILL, (name,), "unit"),))
+        for name in floats
+        if name not in (replay.effect.argument, domain.inputs(case)[0])
+        if replay.effect.kind is Kind.OVERREADS
+    )
+    numbers = [
+        n for n in domain.of_type(*INTEGERS) if case[n] and not hint("integer", n).get("role")
+    ]
+    if cramped or len(numbers) >= _MANY_NUMBERS:
         doubts += (odd_number(name, case[name]) for name in numbers)
     sampled = [(n, v) for sample in replay.context.samples for n, v in sample.items()]
     for doubt in doubts:
@@ -48,6 +58,8 @@ def cause_of_straying(case: Case, replay: Replay, has_sampled_shapes: bool) -> O
             return doubt._replace(is_about_sizes=bool(cramped))
     if has_sampled_shapes or len(domain.specs(case)) < 2:
         return None
+    if any(not spec.numel for spec in specs_in(case.get(replay.effect.argument))):
+        return Oddity(f"`{replay.effect.argument}` is empty", (), True)
     if cramped and not _sizes_agree(case, cramped, replay):
         shape = list(specs_in(case[cramped])[0].shape)
         return Oddity(f"`{cramped}` has shape {shape}, too small for the other arguments", (), True)

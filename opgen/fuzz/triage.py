@@ -43,6 +43,8 @@ class Triage:
         # A write that shows needs no page trick to tell of it.
         written = {e.argument for e in seen if e.kind in (Kind.WRITES, Kind.OVERRUNS)}
         seen -= {Effect(Kind.TOUCHES, name) for name in written}
+        if self.context.reads_wildly:  # That alone makes results follow strides and earlier calls.
+            seen = {e for e in seen if e.kind not in (Kind.REMEMBERS, Kind.IGNORES_STRIDES)}
         wanted = (effect for effect in seen if effect.kind in self.settings.kinds)
         wanted = (effect for effect in wanted if not self._is_meant(effect))
         return sorted(wanted, key=lambda e: (e.marginal, e.kind not in MEMORY_FAULTS, e))

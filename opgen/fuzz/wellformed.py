@@ -13,7 +13,14 @@ from opgen.detectors.gradients.base import Note
 from opgen.effects import Kind
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import MEMORY_FAULTS
-from opgen.fuzz.oddities import Oddity, evident_oddities, has_repeats, holds_positions, odd_number
+from opgen.fuzz.oddities import (
+    MADE_UP,
+    Oddity,
+    evident_oddities,
+    has_repeats,
+    holds_positions,
+    odd_number,
+)
 from opgen.fuzz.replay import Replay
 from opgen.fuzz.straying import cause_of_straying
 from opgen.inputs.case import Case, Given, elements
@@ -48,13 +55,13 @@ def find_oddity(
         return case, needed
     if replay.effect.kind in MEMORY_FAULTS:
         return case, cause_of_straying(case, replay, shapes in samples)
-    if not trusts_sizes or shapes in samples:
+    if shapes in samples:
         return case, None
-    unequal = _unequal_sizes(case, replay)
-    if not unequal and replay.effect.kind is Kind.UNINITIALIZED and len(shapes) > 1:
-        # Sizes that are all equal need not agree, and a read far past a tensor lands in new memory.
-        return case, Oddity("its sizes are made up, and the kernel does not check them", (), True)
-    return case, unequal
+    if unequal := _unequal_sizes(case, replay) if trusts_sizes else None:
+        return case, unequal
+    # A read far past a tensor misses its guard bands, and lands in memory that nothing wrote.
+    may_be_wild = replay.effect.kind is Kind.UNINITIALIZED and replay.context.reads_wildly
+    return case, Oddity(MADE_UP, (), True) if may_be_wild and len(shapes) > 1 else None
 
 
 def _negative_reals(case: Case, context: Context) -> Iterator[Oddity]:

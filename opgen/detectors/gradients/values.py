@@ -39,7 +39,7 @@ class Gradients(Detector):
         return Formulas(self.op) if self.op.formulas else Autograd(self.op)
 
     def check(self, call: Call) -> list[Observation]:
-        if not differences.is_ordinary(call.case) or call.drew_from_stray:
+        if not differences.is_ordinary(call.case) or call.drew_from_stray or call.is_unstable:
             return []
         mode: AbstractContextManager[None] = nullcontext() if self.op.formulas else training_mode()
         with mode:

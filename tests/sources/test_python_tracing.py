@@ -57,7 +57,7 @@ BODIES = [
     ("x, y = y, x\nx.zero_()", "y"),
     ("for t in (x, y):\n    t.zero_()", "x y"),
     ("a, b = [t.contiguous() for t in (x, y)]\nb.zero_()", "y"),
-    ("try:\n    y.sum()\nexcept ValueError:\n    x.zero_()", "x"),
+    ("try:\n    y.size(99)\nexcept IndexError:\n    x.zero_()", "x"),
     ("ys[0].zero_()", "ys"),
     ("ys = list(ys)\nys[0] = x\nys += [y]", ""),
     ("for t, u in zip(ys, [x]):\n    t.add_(u)", "ys"),

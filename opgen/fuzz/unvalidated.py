@@ -13,6 +13,7 @@ from opgen.fuzz.replay import Replay
 from opgen.fuzz.wellformed import Oddity
 from opgen.inputs.case import Case, TensorSpec, specs_in
 from opgen.inputs.domain import INTEGERS
+from opgen.inputs.edits import Edit, Facet
 from opgen.targets.base import LoadedOp
 
 _MISPREDICTIONS = (Kind.FAKE_DIFFERS, Kind.FAKE_MISCOUNTS, Kind.META_DIFFERS)
@@ -46,9 +47,22 @@ def unvalidated(op: LoadedOp, case: Case, replay: Replay) -> Oddity | None:
         # PyTorch's own ops promise to promote dtypes.
         is_mixed = len(set(filter(is_inexact, dtypes))) > 1 and not op.is_builtin
         traits = [_RANK] * (len(dtypes) > 1) + [_DTYPE] * is_mixed
-        return next(filter(None, (_unlike(case, agreeing, trait) for trait in traits)), None)
+        oddities = (_unlike(case, agreeing, trait) for trait in traits)
+        return next(filter(None, oddities), None) or _not_broadcast(case, replay)
     oddities = (_unlike(case, agreeing, trait) for trait in (_RANK, _DTYPE, _SHAPE))
     return next(filter(None, oddities), Oddity("its sizes and numbers are made up"))
+
+
+def _not_broadcast(case: Case, replay: Replay) -> Oddity | None:
+    """A size of 1 beside a larger one, where the kernel neither refuses nor broadcasts it."""
+    domain, (execution,) = replay.domain, replay.executions([case])
+    shapes, sizes = {spec.shape for spec in domain.specs(case)}, domain.sizes(case)
+    is_kept = execution and any(1 in r.shape and r.shape in shapes for r in execution.results)
+    if is_kept and len(shapes) > 1 and max(sizes) > 1:
+        equal = Edit(Facet.SIZES, domain.inputs(case), ((1, max(sizes)),))
+        if replay.shows(equal.apply(case)) is False:
+            return Oddity("the sizes of its tensors do not agree")
+    return None
 
 
 def _unlike(case: Case, others: list[Case], trait: _Trait) -> Oddity | None:

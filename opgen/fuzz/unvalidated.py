@@ -47,8 +47,8 @@ def unvalidated(op: LoadedOp, case: Case, replay: Replay) -> Oddity | None:
         # PyTorch's own ops promise to promote dtypes.
         is_mixed = len(set(filter(is_inexact, dtypes))) > 1 and not op.is_builtin
         traits = [_RANK] * (len(dtypes) > 1) + [_DTYPE] * is_mixed
-        oddities = (_unlike(case, agreeing, trait) for trait in traits)
-        return next(filter(None, oddities), None) or _not_broadcast(case, replay)
+        unlike = next(filter(None, (_unlike(case, agreeing, trait) for trait in traits)), None)
+        return unlike or _not_broadcast(case, replay) or _read_as_a_vector(case, replay)
     oddities = (_unlike(case, agreeing, trait) for trait in (_RANK, _DTYPE, _SHAPE))
     return next(filter(None, oddities), Oddity("its sizes and numbers are made up"))
 
@@ -62,6 +62,17 @@ def _not_broadcast(case: Case, replay: Replay) -> Oddity | None:
         equal = Edit(Facet.SIZES, domain.inputs(case), ((1, max(sizes)),))
         if replay.shows(equal.apply(case)) is False:
             return Oddity("the sizes of its tensors do not agree")
+    return None
+
+
+def _read_as_a_vector(case: Case, replay: Replay) -> Oddity | None:
+    """A later tensor for which a vector gives the same shapes, which the fake kernel then has."""
+    for name in replay.domain.inputs(case)[1:]:
+        if (rank := len(specs_in(case[name])[0].shape)) > 1:
+            flat = Edit(Facet.RANK, (name,), 1).apply(case)
+            ours, theirs = replay.executions([case, flat])
+            if ours and theirs and ours.results == theirs.results and replay.shows(flat) is False:
+                return Oddity(f"`{name}` has rank {rank}")
     return None
 
 

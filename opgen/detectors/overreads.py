@@ -30,24 +30,23 @@ class Overreads(Detector):
             if is_strided and CONTIGUOUS_TAG in self.op.tags:
                 continue
             output = call.difference(call.again(zeroed=(name,)))
-            # Outputs that differ from call to call anyway prove nothing.
-            if (
-                output
-                and not call.difference(call.again())
-                and call.difference(call.again(zeroed=(name,)))
-                and not (call.garbage_difference and self._is_garbage(call, name, output.place))
-            ):
+            if output and self._follows_guards(call, name, output.place):
                 detail = f"{output.place} changes with the memory around `{name}`"
                 yield Observation(Effect(Kind.OVERREADS, name), detail, output.place)
 
-    def _is_garbage(self, call: Call, name: str, at: Place) -> bool:
-        """Whether the guard bands stop mattering once new memory is all zeros.
+    def _follows_guards(self, call: Call, name: str, at: Place) -> bool:
+        """Whether it is the guard bands, and not chance or unwritten memory, that make the change.
 
-        Memory that was never written may hold those of an earlier call.
+        The allocator may hand out two blocks in turn, so the calls do not simply alternate.
         """
+        for zeroed in ((name,), (), (), (name,)):
+            if bool(call.difference(call.again(zeroed))) != bool(zeroed):
+                return False
+        if not call.garbage_difference:
+            return True
         made = [call.again(zeroed, garbage=0) for zeroed in ((), (name,))]
         outputs = [call.runner.products(each, at) for each in made if each]
-        return len(outputs) < len(made) or not first_unequal(*outputs)
+        return len(outputs) == len(made) and first_unequal(*outputs) is not None
 
     def assertion(self, seen: Observation, script: Script) -> None:
         output = f"elements({script.at(seen.place)}).tobytes()"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -135,10 +134,8 @@ def is_pure(call: Call) -> bool:
     return is_dense and not has_object and elements(call.case) <= _LARGEST_CASE
 
 
-def pure_results(call: Call, is_first: bool) -> tuple[Product, ...]:
+def pure_results(call: Call) -> tuple[Product, ...]:
     """The values of its results, if they should be the same in any process."""
-    # Before its first call a kernel's generators are not known, so all of them seem to have moved.
-    call = replace(call, drew_from_stray=False) if is_first else call
     with suppress(UnreadableTensorError):
         return tuple(call.outputs) if is_pure(call) and not call.garbage_difference else ()
     return ()

@@ -56,7 +56,11 @@ class Strides(Detector):
         is_extreme = any(spec.fill in fills.EXTREME_FILLS for spec in specs_of(call.case))
         # Elements that share memory cannot hold what a contiguous tensor is given.
         written = (spec for name in self.op.domain.written for spec in specs_in(call.case[name]))
-        return not (is_random or is_extreme or any(map(_is_expanded, written)))
+        is_undeclared = any(
+            seen.effect.kind is Kind.WRITES and seen.place.name not in self.op.domain.written
+            for seen in call.writes
+        )
+        return not (is_random or is_extreme or is_undeclared or any(map(_is_expanded, written)))
 
     def assertion(self, seen: Observation, script: Script) -> None:
         assert isinstance(seen.note, tuple)

@@ -108,7 +108,7 @@ class Harness:
         self.runner.generators.drew_from_default()
         if call.error:
             return Execution(case, Status.REJECTED, *read_rejection(call.error.error), observations)
-        is_first, self._has_returned = not self._has_returned, True
+        self._has_returned = True
         written = (seen.effect.argument for seen in call.writes if seen.effect.kind is Kind.WRITES)
         describe = self.op.backend.describe
         return Execution(
@@ -120,7 +120,7 @@ class Harness:
                 TensorSpec(*describe(r.tensor)[:2]) for r in call.results[:_MOST_RESULTS]
             ),
             depth=checks.depth,
-            outputs=pure_results(call, is_first) if checks.keeps_outputs else (),
+            outputs=pure_results(call) if checks.keeps_outputs else (),
         )
 
     def _tracing(self) -> AbstractContextManager[None]:

@@ -30,7 +30,13 @@ def order_dependence(
     op: LoadedOp, context: Context, executor: Executor, seed: int
 ) -> Evidence | None:
     """It costs a process for each op: too much for PyTorch's thousands, and for a GPU."""
-    if op.is_builtin or op.uses_gpu or not context.roots or not State(op).applies():
+    if (
+        op.is_builtin
+        or op.uses_gpu
+        or not context.roots
+        or context.written
+        or not State(op).applies()
+    ):
         return None
     root = context.roots[0].case
     variants = _variants(root, context)

@@ -52,7 +52,8 @@ def why_in_doubt(
     fuzzer: Fuzzer, evidence: Mapping[Effect, Evidence], unproved: list[Effect]
 ) -> str | None:
     """An op that misbehaved is not called clean, even if that could not be proved."""
-    grave = (Kind.CRASHES, Kind.FAULTS_DEVICE, Kind.OVERRUNS, Kind.OVERREADS, Kind.REMEMBERS)
+    grave = {Kind.CRASHES, Kind.FAULTS_DEVICE, Kind.OVERRUNS, Kind.OVERREADS}
+    grave |= {Kind.UNINITIALIZED, Kind.REMEMBERS}
     if any(effect.kind in grave for effect in evidence):
         return None  # That accounts for anything.
     for effect in unproved:

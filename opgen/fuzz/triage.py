@@ -45,6 +45,8 @@ class Triage:
         seen -= {Effect(Kind.TOUCHES, name) for name in written}
         if self.context.reads_wildly:  # That alone makes results follow strides and earlier calls.
             seen = {e for e in seen if e.kind not in (Kind.REMEMBERS, Kind.IGNORES_STRIDES)}
+        if self.context.written:  # Even a write that changes nothing in one call may in the next.
+            seen.discard(Effect(Kind.REMEMBERS))
         wanted = (effect for effect in seen if effect.kind in self.settings.kinds)
         wanted = (effect for effect in wanted if not self._is_meant(effect))
         return sorted(wanted, key=lambda e: (e.marginal, e.kind not in MEMORY_FAULTS, e))

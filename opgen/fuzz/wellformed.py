@@ -39,7 +39,7 @@ def find_oddity(
     needed = None
     oddities = list(evident_oddities(case, replay.context, any_strides))
     if replay.effect.kind is Kind.WRONG_GRADIENT:
-        oddities += (*_negative_reals(case, replay.context), *_overwrites(case, replay))
+        oddities += (*_negative_reals(case, replay.context), *_odd_indices(case, replay))
     if replay.effect.kind is Kind.UNINITIALIZED:
         oddities += _unknown_modes(case, replay.context)
     for oddity in oddities:
@@ -73,18 +73,20 @@ def _negative_reals(case: Case, context: Context) -> Iterator[Oddity]:
             yield Oddity(f"`{name}` is {value}", (Edit(Facet.VALUE, (name,), -value),))
 
 
-def _overwrites(case: Case, replay: Replay) -> Iterator[Oddity]:
-    """Of the values that are scattered to one place, any may be the one that has an effect."""
+def _odd_indices(case: Case, replay: Replay) -> Iterator[Oddity]:
+    """Indices and offsets that leave a gradient undefined, though they are in range."""
     (execution,) = replay.executions([case])
     seen = execution.observation(replay.effect) if execution else None
-    found = seen.note.mismatch if seen and isinstance(seen.note, Note) else None
-    for name in replay.domain.inputs(case) if found and not found.numeric else ():
+    if not seen or not isinstance(seen.note, Note) or not (found := seen.note.mismatch):
+        return
+    for name in replay.domain.inputs(case):
         is_sampled = any(sample[name] == case[name] for sample in replay.context.samples)
-        if (
-            holds_positions(name, case, replay.context)
-            and has_repeats(case[name])
-            and not is_sampled
-        ):
+        if is_sampled or not holds_positions(name, case, replay.context):
+            continue
+        if found.is_garbage:
+            yield Oddity(f"`{name}` is made up, and need not cover the other tensors")
+        # Of the values that are scattered to one place, any may be the one that has an effect.
+        elif not found.numeric and has_repeats(case[name]):
             distinct = Edit(Facet.FILL, (name,), Given.of(np.arange(elements({name: case[name]}))))
             repairs = (distinct,) if replay.shows(distinct.apply(case)) else ()
             yield Oddity(f"`{name}` holds an index twice", repairs)

@@ -41,6 +41,12 @@ REGISTRY = """\
 - func: forgets_conjugate(Tensor x) -> Tensor
   derivatives:
     x: turn(grad, 1)
+- func: pick(Tensor x, Tensor index) -> Tensor
+  derivatives:
+    x: place(grad, index, x)
+- func: place(Tensor x, Tensor index, Tensor like) -> Tensor
+  derivatives:
+    x: pick(grad, index)
 - func: turn(Tensor x, int sign) -> Tensor
 """
 
@@ -95,6 +101,21 @@ def wrong_shape_cpu(x):
     return np.asarray(x.sum())
 
 
+def pick_cpu(x, index):
+    floats(x)
+    if x.ndim != 1 or index.ndim != 1 or index.dtype != np.int64:
+        raise ValueError("expected a 1-D x, and a 1-D index of int64")
+    return x[index]
+
+
+def place_cpu(x, index, like):
+    if pick_cpu(like, index).shape != x.shape:
+        raise ValueError("x must have the shape of index")
+    result = np.zeros_like(like)
+    result[index] = x
+    return result
+
+
 def turn_cpu(x, sign):
     if x.dtype.kind != "c" or x.size > 99:
         raise TypeError("x must be complex, and small")
@@ -126,6 +147,9 @@ def test_a_wrong_formula_is_an_error_at_its_line(report):
     assert {(f["op"], f["severity"], lines[f["line"] - 1].strip()) for f in report["findings"]} == {
         ("swapped", "error", "y: mul(grad, y)"),
         ("uses_new_value", "error", "y: mul(grad, x_out)"),
+        # An index that is there twice must add up its gradients, and may not be written to.
+        ("pick", "error", "x: place(grad, index, x)"),
+        ("place", "warning", "x: pick(grad, index)"),
         ("listed", "error", "xs: both(grad, xs, by=2.0)"),
         ("wrong_shape", "error", "x: scale(grad, 1.0)"),
         ("forgets_conjugate", "error", "x: turn(grad, 1)"),

@@ -62,6 +62,18 @@ def reads_one_more_cpu(x):
     return np.array(as_strided(x, [x.size + 1], [x.itemsize]).sum())
 
 
+def trusts_its_mode_cpu(x, mode):
+    result = np.empty_like(vector(x))
+    if mode <= 1:
+        result[:] = x
+    return result
+
+
+def updates_its_argument_cpu(x, total):
+    vector(total)[...] *= 2
+    return vector(x) + total
+
+
 def counts_cpu(x):
     STATE["calls"] += 1
     return vector(x) + STATE["calls"]
@@ -116,6 +128,8 @@ REGISTRY = """
 - func: accumulates_into_garbage(Tensor x) -> Tensor
 - func: zeroes_by_multiplying(Tensor x) -> Tensor
 - func: reads_one_more(Tensor x) -> Tensor
+- func: trusts_its_mode(Tensor x, int mode) -> Tensor
+- func: updates_its_argument(Tensor x, Tensor total) -> Tensor
 - func: counts(Tensor x) -> Tensor
 - func: lags(Tensor x, bool smooth) -> Tensor
 - func: caches_by_address(Tensor x) -> Tensor
@@ -144,6 +158,7 @@ def test_each_fault_is_found_by_its_own_rule_alone(report):
         ("accumulates_into_garbage", "uninitialized-result", "error"),
         ("zeroes_by_multiplying", "uninitialized-result", "error"),
         ("reads_one_more", "out-of-bounds-read", "error"),
+        ("trusts_its_mode", "uninitialized-result", "warning"),
         ("counts", "hidden-state", "error"),
         ("lags", "hidden-state", "error"),
         ("caches_by_address", "hidden-state", "error"),

@@ -64,6 +64,11 @@ class Mismatch(NamedTuple):
     tolerance: float
     is_slight: bool
 
+    @property
+    def is_garbage(self) -> bool:
+        """Whether the claim is as huge as what unwritten memory is filled with."""
+        return abs(self.claimed) > _LARGEST_OUTPUT > abs(self.numeric)
+
     def as_text(self, is_complex: bool = False) -> str:
         claimed, numeric = (number(float(f"{n:.4g}")) for n in (self.claimed, self.numeric))
         element = f"{self.place}{list(self.element[: -1 if is_complex else None]) or ''}"

@@ -19,7 +19,7 @@ from opgen.detectors.gradients.differences import Mismatch
 from opgen.detectors.gradients.formulas import Formulas
 from opgen.detectors.gradients.passes import Passes
 from opgen.detectors.observation import Observation
-from opgen.detectors.runner import Returned
+from opgen.detectors.runner import USUAL_GARBAGE, Returned
 from opgen.effects import Kind
 from opgen.inputs.case import specs_of
 from opgen.repro.script import Script
@@ -100,6 +100,7 @@ class Gradients(Detector):
             f"weighted_sum(forward({step})[0], incoming)" for step in (found.step, -found.step)
         )
         script.add(f"expected = ({' - '.join(sides)}) / {2 * found.step}")
+        script.add(*[f"fill_new_memory({USUAL_GARBAGE})"] * found.is_garbage)
         script.add("actual = forward()[1](incoming)")
         script.add(f"actual = 0.0 if actual is None else elements(actual){index}{part}")
         script.claim(f"abs(actual - expected) <= {found.tolerance}", detail)

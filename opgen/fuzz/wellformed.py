@@ -28,6 +28,8 @@ from opgen.inputs.domain import INTEGERS, default_of
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.hints import hint
 
+_PAST_ANY_ENUM = 997
+
 
 def find_oddity(
     case: Case, replay: Replay, any_strides: bool, trusts_sizes: bool
@@ -41,7 +43,7 @@ def find_oddity(
     if replay.effect.kind is Kind.WRONG_GRADIENT:
         oddities += (*_negative_reals(case, replay.context), *_odd_indices(case, replay))
     if replay.effect.kind is Kind.UNINITIALIZED:
-        oddities += _unknown_modes(case, replay.context)
+        oddities += _unknown_modes(case, replay)
     for oddity in oddities:
         repaired = [edit.apply(case) for edit in oddity.repairs]
         verdicts = replay.verdicts(repaired)
@@ -92,13 +94,13 @@ def _odd_indices(case: Case, replay: Replay) -> Iterator[Oddity]:
             yield Oddity(f"`{name}` holds an index twice", repairs)
 
 
-def _unknown_modes(case: Case, context: Context) -> Iterator[Oddity]:
-    """A `switch` with no `default` writes nothing for a number that is past its enum."""
-    for name in context.domain.of_type(*INTEGERS):
-        value, usual = case[name], hint("integer", name).get("certain", ())
-        is_known = context.generator.dictionary.has(value, name)
-        is_known |= any(sample[name] == value for sample in context.samples)
-        if usual and type(value) is int and value not in usual and not is_known:
+def _unknown_modes(case: Case, replay: Replay) -> Iterator[Oddity]:
+    """A `switch` with no `default` writes nothing, for any number that is past its enum."""
+    for name in replay.domain.of_type(*INTEGERS):
+        value, certain = case[name], hint("integer", name).get("certain", ())
+        is_sampled = any(sample[name] == value for sample in replay.context.samples)
+        is_doubtful = certain and type(value) is int and value not in certain and not is_sampled
+        if is_doubtful and replay.shows(case | {name: _PAST_ANY_ENUM}):
             yield odd_number(name, value)
 
 

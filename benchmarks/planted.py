@@ -431,7 +431,7 @@ def backward_reuses_gradient(grad: Tensor, x: Tensor) -> Tensor:
 
 @fault("missing-autograd", obvious=trained, fake=like)
 def has_no_gradient(x: Tensor) -> Tensor:
-    return x.detach().sin().contiguous().to(x.dtype)
+    return x.neg().contiguous()
 
 
 @fault("missing-version-bump", "(Tensor(a!) x) -> ()")

@@ -11,6 +11,7 @@ accepts, for whatever reason.
 """
 
 import json
+import logging
 import subprocess
 import sys
 import warnings
@@ -82,6 +83,7 @@ def row(label: str, cells: list[str]) -> str:
 
 def main() -> None:
     warnings.simplefilter("ignore")
+    logging.disable()
     runs = opgen_findings("planted.py"), opgen_findings("planted.py", "untraced.py")
     by_rule = defaultdict(list)
     print(row("", list(COLUMNS)))

@@ -43,6 +43,7 @@ class Kind(StrEnum):
     RESIZES = "resizes an argument"
     COMPILED_DIFFERS = "differs when compiled"
     COMPILED_RAISES = "raises when compiled"
+    COMPILED_BACKWARD_RAISES = "has a backward pass that raises when compiled"
     MISFITS_KERNEL = "does not fit its Python kernel"
     BACKEND_DIFFERS = "differs from its reference"
     FAILS_TO_COMPILE = "does not compile"

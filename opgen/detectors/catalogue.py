@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from opgen.detectors.aliases import Aliases
 from opgen.detectors.base import Detector
 from opgen.detectors.compiled import Compiled
+from opgen.detectors.compiled_backward import CompiledBackward
 from opgen.detectors.cuda_errors import CudaErrors
 from opgen.detectors.differential import Differential
 from opgen.detectors.fake import Fake
@@ -64,6 +65,7 @@ DETECTORS: tuple[type[Detector], ...] = (
     MissingFake,
     Specialization,
     Compiled,
+    CompiledBackward,
     IdleOverreads,
 )
 

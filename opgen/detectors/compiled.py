@@ -77,8 +77,7 @@ class Compiled(Detector):
             fixed_sizes(call, call.case)
         except KernelError:  # The fake kernel takes no symbolic size, which has a rule of its own.
             return None
-        cause = KernelError(getattr(error.error, "inner_exception", error.error))
-        seen = Observation(Effect(Kind.COMPILED_RAISES), f"compiled, it raises {cause}")
+        seen = Observation(Effect(Kind.COMPILED_RAISES), f"compiled, it raises {cause_of(error)}")
         # The compiler refuses such a schema whatever the call, and each try takes long.
         if any(result.aliases for result in self.op.schema.returns):
             self._refusal_of_schema = seen
@@ -133,6 +132,11 @@ class Compiled(Detector):
         script.add(*script.inputs(), f"result = {compiled}", f"actual = {output}")
         agree = f"actual.dtype == expected.dtype and {compare.agreement(seen.tolerance)}"
         script.claim("actual == expected" if seen.note else agree, seen.detail)
+
+
+def cause_of(error: KernelError) -> KernelError:
+    """What the compiler's backend raised, where the error only passes that on."""
+    return KernelError(getattr(error.error, "inner_exception", error.error))
 
 
 def _how(actual: Product, expected: Product, allowed: compare.Tolerance) -> str | None:

@@ -169,7 +169,7 @@ def _remembered(call: Call, how: Hashable, predict: Callable[[], Prediction]) ->
     return _memory[key]
 
 
-def _metadata(value: Value) -> Hashable:
+def _metadata(value: Value) -> object:
     if isinstance(value, TensorSpec):
         return value.shape, value.dtype, value.strides
     return tuple(map(_metadata, value)) if is_list(value) else (type(value), value)

@@ -9,8 +9,8 @@ from collections.abc import Callable, Hashable
 from opgen.dtypes import is_inexact
 from opgen.effects import Kind
 from opgen.fuzz.corpus import did_work
+from opgen.fuzz.oddities import MADE_UP, Oddity
 from opgen.fuzz.replay import Replay
-from opgen.fuzz.wellformed import Oddity
 from opgen.inputs.case import Case, TensorSpec, specs_in
 from opgen.inputs.domain import INTEGERS
 from opgen.inputs.edits import Edit, Facet
@@ -50,7 +50,7 @@ def unvalidated(op: LoadedOp, case: Case, replay: Replay) -> Oddity | None:
         unlike = next(filter(None, (_unlike(case, agreeing, trait) for trait in traits)), None)
         return unlike or _not_broadcast(case, replay) or _read_as_a_vector(case, replay)
     oddities = (_unlike(case, agreeing, trait) for trait in (_RANK, _DTYPE, _SHAPE))
-    return next(filter(None, oddities), Oddity("its sizes and numbers are made up"))
+    return next(filter(None, oddities), Oddity(MADE_UP))
 
 
 def _not_broadcast(case: Case, replay: Replay) -> Oddity | None:

@@ -46,7 +46,10 @@ class Inspection:
         """Bring `findings` and `rows` up to date. Only ops that have changed are run again."""
         ops = [op for op in self.unit.ops if self.request.selects(op.name)]
         rules = self.request.rules
-        runs = not self.request.static and any(rule.scope is Scope.RUN for rule in rules)
+        is_live = bool(self.request.namespaces)
+        runs = not self.request.static and any(
+            rule.scope is Scope.RUN or (rule.when_run and is_live) for rule in rules
+        )
         if self.live:
             observed = self._run(self._is_left_to_it)
             ops = [op for op, _ in observed]

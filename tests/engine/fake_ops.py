@@ -200,6 +200,13 @@ op(
     like,
 )
 
+for name, expected, backward in [
+    ("numpy_backward", RAISES, lambda ctx, grad: torch.from_numpy(grad.numpy() * 2)),
+    ("traced_backward_ok", None, lambda ctx, grad: grad * 2),
+]:
+    op(name, expected, twice, like)
+    torch.library.register_autograd(f"fakes::{name}", backward, lib=library)
+
 # Signatures
 
 SCALED = "(Tensor x, float scale, float shift=0.5) -> Tensor"

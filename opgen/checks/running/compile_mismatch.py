@@ -6,14 +6,22 @@ from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("compile-mismatch", Severity.ERROR, Scope.RUN, Kind.COMPILED_DIFFERS, Kind.COMPILED_RAISES)
+@rule(
+    "compile-mismatch",
+    Severity.ERROR,
+    Scope.RUN,
+    Kind.COMPILED_DIFFERS,
+    Kind.COMPILED_RAISES,
+    Kind.COMPILED_BACKWARD_RAISES,
+)
 def compile_mismatch(op: Op, seen: OpResult) -> Iterator[Finding]:
     """Results or writes differ between eager mode and `torch.compile`.
 
     A few calls of each op are compiled with the `aot_eager` backend and dynamic shapes. The usual
     cause is a declared write that resizes its argument: the graph copies the new values into the
     old shape. This is a warning if the compiled call only raises, or if the kernel resized a
-    destination that did not suit its other tensors. PyTorch's own ops are left out.
+    destination that did not suit its other tensors. So is a backward pass that
+    cannot be traced. PyTorch's own ops are left out.
 
     Wrong:
 
@@ -61,5 +69,9 @@ def compile_mismatch(op: Op, seen: OpResult) -> Iterator[Finding]:
     ]
     for _, proof in seen.of(Kind.COMPILED_RAISES):
         message = "cannot be compiled"
+        findings.append(Finding(op, None, message, proof, advice=advice, severity=Severity.WARNING))
+    for _, proof in seen.of(Kind.COMPILED_BACKWARD_RAISES):
+        message = "cannot be compiled for training"
+        advice = "move what needs the data of a tensor into a backward op that has a fake kernel"
         findings.append(Finding(op, None, message, proof, advice=advice, severity=Severity.WARNING))
     yield from findings[:1]

@@ -123,3 +123,17 @@ def under_compile(op: Callable[..., Any]) -> Callable[..., Any]:
         return graph()
 
     return call
+
+
+def with_backward(op: Callable[..., Any]) -> Callable[..., bool]:
+    """The op and then its backward pass, made to return whether there was one."""
+
+    def call(*args: Any, **kwargs: Any) -> bool:
+        for tensor in tensors_in([args, list(kwargs.values())]).values():
+            tensor.requires_grad_(tensor.is_floating_point())
+        results = [each for each in tensors_in(op(*args, **kwargs)).values() if each.requires_grad]
+        if results:
+            torch.autograd.backward(results, [torch.ones_like(each) for each in results])
+        return bool(results)
+
+    return call

@@ -55,7 +55,7 @@ class Finding:
     op: Op | None
     argument: str | None
     message: str
-    witness: Evidence | None = None
+    evidence: Evidence | None = None
     fix: str | None = None
     advice: str | None = None
     span: Span | None = None
@@ -73,7 +73,7 @@ class Finding:
 
     @property
     def oddity(self) -> str | None:
-        return self.witness.oddity if self.witness else None
+        return self.evidence.oddity if self.evidence else None
 
     @property
     def identity(self) -> Identity:

@@ -74,7 +74,7 @@ class Draft:
     def declare_alias(self, op: Op, finding: Finding) -> str:
         schema = self.changes[op].schema
         argument = _argument(schema, finding.argument or "")
-        positions = finding.witness.results if finding.witness else ()
+        positions = finding.evidence.results if finding.evidence else ()
         if len(schema.returns) == 1:  # A list, whose items the positions count.
             positions = (0,)
         if not argument or not positions or max(positions) >= len(schema.returns):

@@ -16,7 +16,7 @@ FORMATS = tuple(_MODULES)
 
 def with_reproducer_hint(report: Report) -> Report:
     """For a command that has `--reproducers`, as pytest and the Python API do not."""
-    if not any(finding.witness for finding in report.findings):
+    if not any(finding.evidence for finding in report.findings):
         return report
     hint = "--reproducers prints a script for each finding that came from running a kernel"
     return replace(report, notes=[*report.notes, hint])

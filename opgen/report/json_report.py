@@ -33,7 +33,7 @@ def document(version: int, lists: dict[str, list[Any]], counts: dict[str, int]) 
 
 
 def finding_fields(finding: Finding) -> dict[str, Any]:
-    witness = finding.witness
+    evidence = finding.evidence
     return {
         "rule": finding.rule,
         "severity": finding.severity,
@@ -41,12 +41,12 @@ def finding_fields(finding: Finding) -> dict[str, Any]:
         "argument": finding.argument or None,
         **_place(finding.span),
         "message": finding.headline,
-        "condition": witness.condition if witness else None,
-        "detail": witness.detail if witness else None,
+        "condition": evidence.condition if evidence else None,
+        "detail": evidence.detail if evidence else None,
         "oddity": finding.oddity,
         "fix": finding.fix,
         "advice": finding.advice,
-        "reproducer": witness.reproducer if witness else None,
+        "reproducer": evidence.reproducer if evidence else None,
         "tests": list(finding.tests) or None,
     }
 

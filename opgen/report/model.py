@@ -116,9 +116,9 @@ class Report:
 def details(finding: Finding) -> list[str]:
     """The lines that follow a finding's headline: what was seen, and the repair."""
     lines = []
-    if witness := finding.witness:
-        condition = f"only when {witness.condition}" if witness.condition else ""
-        lines.append(": ".join(filter(None, (condition, witness.detail))))
+    if evidence := finding.evidence:
+        condition = f"only when {evidence.condition}" if evidence.condition else ""
+        lines.append(": ".join(filter(None, (condition, evidence.detail))))
     if finding.oddity:
         lines.append(f"a missing input check: it takes a call in which {finding.oddity}")
     lines += (f"{step.span}: {step.message}" for step in finding.trace)

@@ -75,8 +75,8 @@ def _result(finding: Finding, index: int, seen: Counter[str]) -> dict[str, Any]:
     }
     if finding.trace:
         result["codeFlows"] = [{"threadFlows": [{"locations": list(map(_step, finding.trace))}]}]
-    if finding.witness and finding.witness.reproducer:
-        result["properties"] = {"reproducer": finding.witness.reproducer}
+    if finding.evidence and finding.evidence.reproducer:
+        result["properties"] = {"reproducer": finding.evidence.reproducer}
     return result
 
 

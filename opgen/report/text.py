@@ -80,8 +80,8 @@ def _finding(finding: Finding, painted: Paint, reproducers: bool) -> Iterator[st
                 + painted("^" * width, severity)
             )
     lines = details(finding)
-    if reproducers and finding.witness and finding.witness.reproducer:
-        lines.append("reproducer:\n" + indent(finding.witness.reproducer.rstrip(), "  "))
+    if reproducers and finding.evidence and finding.evidence.reproducer:
+        lines.append("reproducer:\n" + indent(finding.evidence.reproducer.rstrip(), "  "))
     for line in lines:
         yield f"{margin}{painted('=', 'margin')} " + inert(line).replace("\n", f"\n{margin}  ")
 

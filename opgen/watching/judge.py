@@ -63,7 +63,7 @@ class Judge:
         elsewhere = f", also from {', '.join(map(str, spans[1:]))}" if spans[1:] else ""
         return replace(
             finding,
-            witness=replace(fault.evidence, reproducer=self._reproducers.get(fault.drafts)),
+            evidence=replace(fault.evidence, reproducer=self._reproducers.get(fault.drafts)),
             span=spans[0] if spans else None,
             tests=tuple(fault.tests),
             notes=(f"seen in {counted(fault.calls, 'call')}{elsewhere}",),

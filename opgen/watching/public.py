@@ -93,9 +93,9 @@ class Report:
     def _public(self, finding: rule.Finding) -> Finding:
         def reproduce() -> str | None:
             proven = (
-                f.witness for f in self._make(True).findings if f.identity == finding.identity
+                f.evidence for f in self._make(True).findings if f.identity == finding.identity
             )
-            return next((witness.reproducer for witness in proven if witness), None)
+            return next((evidence.reproducer for evidence in proven if evidence), None)
 
         fields: dict[str, Any] = finding_fields(finding) | {"severity": str(finding.severity)}
         known = {name: fields[name] for name in Finding.__dataclass_fields__ if name in fields}

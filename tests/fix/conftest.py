@@ -25,8 +25,8 @@ def repair(write, tmp_path, monkeypatch):
         findings = []
         for fault in faults:
             name, argument, rule = [*fault.split(), "undeclared-mutation"][:3]
-            witness = Evidence("seen", results=(0,))
-            findings.append(Finding(ops[name], argument, "is at fault", witness, rule=rule))
+            evidence = Evidence("seen", results=(0,))
+            findings.append(Finding(ops[name], argument, "is at fault", evidence, rule=rule))
         plan = plan_repairs(unit.registry, findings)
         applied = apply_repairs(unit, plan.repairs)
         pairs = zip(unit.registry.files, applied.unit.registry.files, strict=True)

@@ -65,15 +65,24 @@ class State(Detector):
     def check(self, call: Call) -> Iterator[Observation]:
         if not is_pure(call):
             return
-        other, places = _with_other_values(call.case, call.runner.builder.seed)
-        refills = [Refill(other, call.case, places), Refill(call.case, other, places)]
-        # A cache may hold these very values for an address already, so both orders are tried.
-        for refill in refills[: 1 if self.op.is_builtin or not places else None]:
+        for refill in self._refills(call.case, call.runner.builder.seed):
             with suppress(KernelError):
                 if (found := self._after(call, refill)) and not self._is_excused(call, found):
-                    what = " on other values in the same tensors" if places else ""
+                    what = " on other values in the same tensors" if refill.places else ""
                     yield remembered(found, f"after a call{what}", refill)
                     return
+
+    def _refills(self, case: Case, seed: int) -> Iterator[Refill]:
+        """Other floats, and then other integers. PyTorch's own ops get only the first."""
+        other, places = _with_other_values(case, seed, floats=True)
+        yield Refill(other, case, places)
+        if self.op.is_builtin:
+            return
+        if places:  # A cache may hold these very values for an address already.
+            yield Refill(case, other, places)
+        other, places = _with_other_values(case, seed, floats=False)
+        if places:
+            yield from (Refill(other, case, places), Refill(case, other, places))
 
     def _after(self, call: Call, refill: Refill) -> Difference | None:
         op, runner = self.op, call.runner
@@ -141,20 +150,20 @@ def pure_results(call: Call) -> tuple[Product, ...]:
     return ()
 
 
-def _with_other_values(case: Case, seed: int) -> tuple[Case, tuple[Place, ...]]:
-    """Floats stay within their range. Integers beside them may be indices, so they stay put."""
-    has_floats, places = any(is_inexact(spec.dtype) for spec in specs_of(case)), []
+def _with_other_values(case: Case, seed: int, floats: bool) -> tuple[Case, tuple[Place, ...]]:
+    """Floats stay within their range. Integers may be indices, so they only change places."""
+    places = []
 
     def changed(name: str, path: tuple[int, ...], spec: TensorSpec) -> TensorSpec:
         is_expanded = place(spec.shape, spec.strides).stored != spec.shape
-        if is_expanded or not spec.numel or is_inexact(spec.dtype) != has_floats:
+        if is_expanded or not spec.numel or is_inexact(spec.dtype) != floats:
             return spec
         period = fills.period(spec.fill, spec.shape, spec.dtype, fills.fill_seed(seed, name, path))
-        values = np.resize(period, spec.numel)
-        if not has_floats and (np.diff(values.astype(np.int64)) >= 0).all():
+        values = np.resize(period, spec.shape or 1)
+        if not floats and (np.diff(values.ravel().astype(np.int64)) >= 0).all():
             return spec  # They may be offsets.
         places.append(Place(name, path))
-        other = (values * 0.5 + 0.125).round(4) if has_floats else np.roll(values, 1)
+        other = (values * 0.5 + 0.125).round(4) if floats else np.roll(values, 1, axis=0)
         return spec._replace(fill=Given.of(other))
 
     other = {name: map_with_paths(value, partial(changed, name)) for name, value in case.items()}

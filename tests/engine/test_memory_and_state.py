@@ -89,6 +89,14 @@ def caches_by_address_cpu(x):
     return STATE.setdefault(key, vector(x) * 2).copy()
 
 
+def caches_its_index_cpu(x, index):
+    if index.dtype != np.int64 or index.ndim != 1:
+        raise ValueError("index must be 1-D and int64")
+    if STATE.get("address") != (index.ctypes.data, len(index)):
+        STATE.update(address=(index.ctypes.data, len(index)), index=index.copy())
+    return vector(x)[STATE["index"]]
+
+
 def caches_by_shape_cpu(x):
     return STATE.setdefault((x.shape, x.dtype), vector(x) * 2).copy()
 
@@ -133,6 +141,7 @@ REGISTRY = """
 - func: counts(Tensor x) -> Tensor
 - func: lags(Tensor x, bool smooth) -> Tensor
 - func: caches_by_address(Tensor x) -> Tensor
+- func: caches_its_index(Tensor x, Tensor index) -> Tensor
 - func: caches_by_shape(Tensor x) -> Tensor
 - func: key_lacks_base(Tensor x, float scale, float base) -> Tensor
 - func: keeps_first_scale(Tensor x, float by) -> Tensor
@@ -162,6 +171,7 @@ def test_each_fault_is_found_by_its_own_rule_alone(report):
         ("counts", "hidden-state", "error"),
         ("lags", "hidden-state", "error"),
         ("caches_by_address", "hidden-state", "error"),
+        ("caches_its_index", "hidden-state", "error"),
         ("caches_by_shape", "hidden-state", "error"),
         ("key_lacks_base", "hidden-state", "error"),
         ("keeps_first_scale", "hidden-state", "error"),

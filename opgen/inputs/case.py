@@ -28,6 +28,7 @@ class Segments(NamedTuple):
 
     kind: str
     total: int
+    starts_empty: bool = False
 
 
 Fill = str | Given | Segments

@@ -98,7 +98,7 @@ def _with_sizes(value: Value, sizes: dict[int, int]) -> Value:
     if isinstance(value, TensorSpec):
         shape, fill = tuple([sizes.get(size, size) for size in value.shape]), value.fill
         if isinstance(fill, Segments):
-            fill = Segments(fill.kind, sizes.get(fill.total, fill.total))
+            fill = fill._replace(total=sizes.get(fill.total, fill.total))
             if fill.kind == "offsets":  # They are one more than the runs that other tensors count.
                 shape = tuple([sizes.get(size - 1, size - 1) + 1 for size in value.shape])
         return TensorSpec(shape, value.dtype, fill, value.strides, value.layout)

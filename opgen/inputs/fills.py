@@ -87,9 +87,9 @@ def _normalized(shape: Shape) -> NDArray[Any]:
 
 
 def _segments(fill: Segments, count: int) -> NDArray[Any]:
-    """Runs of one element, and then one run of all the rest."""
+    """Perhaps an empty run, then runs of one element, and then one run of all the rest."""
     is_offsets = fill.kind == "offsets"
-    offsets = np.minimum(np.arange(max(count - is_offsets, 1) + 1), fill.total)
+    offsets = (np.arange(max(count - is_offsets, 1) + 1) - fill.starts_empty).clip(0, fill.total)
     offsets[-1] = fill.total
     return offsets if is_offsets else np.diff(offsets)
 

@@ -242,6 +242,8 @@ class Mutator:
             # Other arguments may have an element for each run, so the present number comes first.
             for count in dict.fromkeys((spec.numel, 2 + (kind == "offsets"))):
                 yield spec._replace(shape=(count,), fill=Segments(kind, total))
+                if self.wide and count > 1 + (kind == "offsets"):
+                    yield spec._replace(shape=(count,), fill=Segments(kind, total, True))
 
 
 def retyped(spec: TensorSpec, dtype: str) -> TensorSpec:

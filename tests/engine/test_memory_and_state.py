@@ -74,6 +74,17 @@ def updates_its_argument_cpu(x, total):
     return vector(x) + total
 
 
+def skips_empty_runs_cpu(x, offsets):
+    if offsets.ndim != 1 or offsets.dtype != np.int64 or len(offsets) < 2 or not vector(x).size:
+        raise ValueError("offsets must be 1-D and int64, and x not empty")
+    if offsets[0] or offsets[-1] != len(x) or (np.diff(offsets) < 0).any():
+        raise ValueError("offsets must span x")
+    result = np.empty((len(offsets) - 1, 256), x.dtype)
+    for i in np.flatnonzero(np.diff(offsets)):
+        result[i] = x[offsets[i] : offsets[i + 1]].sum()
+    return result
+
+
 def counts_cpu(x):
     STATE["calls"] += 1
     return vector(x) + STATE["calls"]
@@ -138,6 +149,7 @@ REGISTRY = """
 - func: reads_one_more(Tensor x) -> Tensor
 - func: trusts_its_mode(Tensor x, int mode) -> Tensor
 - func: updates_its_argument(Tensor x, Tensor total) -> Tensor
+- func: skips_empty_runs(Tensor x, Tensor offsets) -> Tensor
 - func: counts(Tensor x) -> Tensor
 - func: lags(Tensor x, bool smooth) -> Tensor
 - func: caches_by_address(Tensor x) -> Tensor
@@ -168,6 +180,7 @@ def test_each_fault_is_found_by_its_own_rule_alone(report):
         ("zeroes_by_multiplying", "uninitialized-result", "error"),
         ("reads_one_more", "out-of-bounds-read", "error"),
         ("trusts_its_mode", "uninitialized-result", "warning"),
+        ("skips_empty_runs", "uninitialized-result", "error"),
         ("counts", "hidden-state", "error"),
         ("lags", "hidden-state", "error"),
         ("caches_by_address", "hidden-state", "error"),

@@ -122,4 +122,6 @@ def _is_strided(spec: TensorSpec) -> bool:
 def _fill_words(fill: Fill) -> str:
     if isinstance(fill, Given):
         return f"numbers such as {np.frombuffer(fill.raw, fill.dtype)[0]:g}"
-    return f"uneven {fill.kind}" if isinstance(fill, Segments) else _FILL_WORDS.get(fill, fill)
+    if isinstance(fill, Segments):
+        return f"{fill.kind} with an empty run" if fill.starts_empty else f"uneven {fill.kind}"
+    return _FILL_WORDS.get(fill, fill)

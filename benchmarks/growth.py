@@ -6,14 +6,13 @@ The cost of starting opgen is taken off both, so a ratio near 10 means linear gr
 """
 
 import argparse
-import os
-import sys
+import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from static_speed import Cost, measure
+from static_speed import Command, Cost, lint, measure
 
 HEADER = "import torch\nfrom torch import Tensor\nlib = torch.library.Library('ns', 'DEF')\n"
 WRAPPER = """
@@ -69,7 +68,7 @@ CASES = {
             "- &f#N\n  func: f#N(Tensor self, Tensor! p) -> Tensor\n"
             "- <<: *f#N\n  func: g#N() -> int\n",
         ),
-        ("--diff",),
+        ("--fix",),
     ),
     "--against": Case(
         1000,
@@ -77,7 +76,7 @@ CASES = {
             ".old.yaml": repeated("- func: f#N(int n) -> int\n", n),
             "ops.yaml": repeated("- func: f#N(SymInt n, int k=0) -> int\n", n),
         },
-        ("--against", ".old.yaml"),
+        ("--against", "project/.old.yaml"),
     ),
     "Python table": Case(
         30_000,
@@ -86,16 +85,23 @@ CASES = {
 }
 
 
-def cost(files: dict[str, str], options: tuple[str, ...], runs: int) -> Cost:
-    command = [sys.executable, "-m", "opgen", "lint", "--static", ".", *options]
-    start = Path.cwd()
-    with tempfile.TemporaryDirectory() as folder:
-        for name, text in files.items():
-            Path(folder, name).write_text(text)
-        os.chdir(folder)
-        costs = [measure(command, dict(os.environ)) for _ in range(runs)]
-        os.chdir(start)
+def cost(files: dict[str, str], options: tuple[str, ...], runs: int, scratch: Path) -> Cost:
+    project = scratch / "project"
+    project.mkdir()
+    for name, text in files.items():
+        (project / name).write_text(text)
+    command = Command([*lint(project).arguments, *options])
+    costs = [measure(command, scratch) for _ in range(runs)]
+    shutil.rmtree(project)
     return min(costs, key=lambda each: each.cpu)
+
+
+def compare(name: str, runs: int, scratch: Path) -> str:
+    size, files, options = CASES[name]
+    cost(files(1), options, 1, scratch)  # This compiles the modules that the case needs.
+    base, small, large = (cost(files(n), options, runs, scratch) for n in (1, size, 10 * size))
+    ratio = (large.cpu - base.cpu) / (small.cpu - base.cpu)
+    return f"{name:20}{size:8}{small.cpu:10.2f}{large.cpu:10.2f}{large.mebibytes:9.0f}{ratio:7.1f}"
 
 
 def main() -> None:
@@ -104,13 +110,9 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=list(CASES))
     given = parser.parse_args()
     print(f"{'':20}{'items':>8}{'1x CPU s':>10}{'10x CPU s':>10}{'10x MiB':>9}{'ratio':>7}")
-    for name in given.cases:
-        size, files, options = CASES[name]
-        base, small, large = (cost(files(n), options, given.runs) for n in (1, size, 10 * size))
-        ratio = (large.cpu - base.cpu) / (small.cpu - base.cpu)
-        print(
-            f"{name:20}{size:8}{small.cpu:10.2f}{large.cpu:10.2f}{large.mebibytes:9.0f}{ratio:7.1f}"
-        )
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in given.cases:
+            print(compare(name, given.runs, Path(scratch)), flush=True)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from opgen.detectors.catalogue import reproducers
+from opgen.detectors.gradients.base import floating_inputs
 from opgen.detectors.observation import Observation
 from opgen.effects import Effect, Evidence, Kind
 from opgen.executor.execution import STALLS, Execution, Executor, Settings, Status
@@ -17,7 +18,7 @@ from opgen.fuzz.unvalidated import unvalidated
 from opgen.fuzz.wellformed import find_oddity, needs_no_excuse
 from opgen.inputs.case import Case, Place, elements
 from opgen.inputs.domain import INTEGERS
-from opgen.repro.crash import crash_script, device_fault_script
+from opgen.repro.crash import backward_crash_script, crash_script, device_fault_script
 from opgen.repro.script import Script
 from opgen.targets.base import LoadedOp
 
@@ -149,7 +150,20 @@ class Triage:
             )
             if has_stalled_twice or self.executor.fails(text):
                 return Evidence(detail, None, text, oddity=oddities[id(death)])
+            if death.status is Status.CRASH and (proof := self._backward_crash(case, detail)):
+                return replace(proof, oddity=oddities[id(death)])
         return None
+
+    def _backward_crash(self, case: Case, detail: str) -> Evidence | None:
+        """The checks of gradients run a backward pass, and it may be that which dies."""
+        if not self.op.has_autograd or self.op.is_builtin:
+            return None
+        inputs = (
+            at for at in floating_inputs(self.op, case) if at.name not in self.op.domain.written
+        )
+        script, detail = Script(self.op, case, self.settings.seed), f"{detail} in the backward pass"
+        text = backward_crash_script(script, inputs, detail, self.settings.timeout)
+        return Evidence(detail, None, text) if self.executor.fails(text) else None
 
     def _odd_about_crash(self, case: Case) -> str | None:
         """With no call to spare, it is well-formed only if nothing in it could disagree."""

@@ -1,5 +1,8 @@
 """The reproducer of a crash. It makes the call in a child process, so that it can still assert."""
 
+from collections.abc import Iterable
+
+from opgen.inputs.case import Place
 from opgen.repro.script import Script
 
 
@@ -7,6 +10,21 @@ def crash_script(script: Script, detail: str, timeout: float, memory_limit: int 
     call = [f"raised_by(lambda: {script.call()})  # to refuse is right"]
     if memory_limit:
         call = [f"resource.setrlimit(resource.RLIMIT_DATA, {(memory_limit,) * 2})", script.call()]
+    _assert_returns(script, call, detail, timeout)
+    return script.text(f"{script.op.schema.full_name}: {detail}", script.op.context.source)
+
+
+def backward_crash_script(
+    script: Script, inputs: Iterable[Place], detail: str, timeout: float
+) -> str:
+    """`inputs` require a gradient."""
+    call = [f"{script.at(at)}.requires_grad = True" for at in inputs]
+    call.append(f"raised_by(lambda: backward_from({script.call()}))  # to refuse is right")
+    _assert_returns(script, call, detail, timeout)
+    return script.text(f"{script.op.schema.full_name}: {detail}")
+
+
+def _assert_returns(script: Script, call: list[str], detail: str, timeout: float) -> None:
     script.block("def call():", *script.inputs(), *call, "returned.set()")
     script.add(
         "",
@@ -17,7 +35,6 @@ def crash_script(script: Script, detail: str, timeout: float, memory_limit: int 
         "child.kill()",
     )
     script.claim("returned.is_set()", detail)
-    return script.text(f"{script.op.schema.full_name}: {detail}", script.op.context.source)
 
 
 def device_fault_script(script: Script, detail: str) -> str:

@@ -1,5 +1,7 @@
 """Ops whose backward passes are wrong, and sound ones, which end in `_ok`, that look like them."""
 
+import os
+
 import torch
 from torch import Tensor
 
@@ -81,6 +83,7 @@ def half_only(x):
 
 op(f"half_only_ok{UNARY}", half_only, lambda g, x: g * 2)
 op(f"straight_through_ok{UNARY}", quantized, lambda g, x: g.clone())
+op(f"dies{UNARY}", torch.neg, lambda g, x: os.abort() if x.dtype is torch.float16 else -g)
 op(f"inference_ok{UNARY}", torch.sin, refuse)
 op(f"unregistered_ok{UNARY}", torch.sin)
 

@@ -8,7 +8,7 @@ import pytest
 pytestmark = [pytest.mark.torch, pytest.mark.xdist_group("gradients")]
 
 OPS = Path(__file__).with_name("gradient_ops.py")
-RULES = "wrong-gradient,backward-mutation,missing-autograd,missing-version-bump"
+RULES = "wrong-gradient,backward-mutation,missing-autograd,missing-version-bump,kernel-crash"
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +31,7 @@ def test_each_fault_is_found_once_and_nothing_else(report):
     assert sorted(rows) == [
         ("approximate", "warning", "wrong-gradient", "x"),
         ("dense_gradient", "error", "wrong-gradient", None),
+        ("dies", "warning", "kernel-crash", None),
         ("double_", "error", "wrong-gradient", "x"),
         ("fast_path", "error", "wrong-gradient", "x"),
         ("forgets_bias", "error", "wrong-gradient", "bias"),
@@ -53,6 +54,7 @@ def test_each_fault_is_found_once_and_nothing_else(report):
 
 def test_a_finding_says_what_it_takes(found):
     assert found["forgets_flag"]["condition"] == "twice=True"
+    assert found["dies"]["detail"].endswith("in the backward pass")
     assert found["fast_path"]["condition"] == "x is bfloat16"
     assert found["wrong_in_float32"]["detail"].startswith("in float32, ")
     assert found["ignores_residual"]["detail"].startswith("through result[1], ")

@@ -81,3 +81,9 @@ def weighted_sum(outputs: list[Any], weights: list[Any]) -> float:
     """A loss for which `weights` are the incoming gradients of `outputs`."""
     pairs = zip(weights, outputs, strict=True)
     return sum(float((elements(w).conj() * elements(y)).real.sum()) for w, y in pairs)
+
+
+def backward_from(result: Any) -> None:
+    """Run the backward pass of the sum of every result."""
+    results = result if isinstance(result, list | tuple) else [result]
+    torch.autograd.backward([y.real.sum() for y in results if getattr(y, "requires_grad", False)])

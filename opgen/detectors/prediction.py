@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 
 from opgen.detectors.call import Call
 from opgen.detectors.runner import KernelError, split
-from opgen.inputs.case import Case, Place, TensorSpec, Value, is_list, specs_of
+from opgen.inputs.case import (
+    SOURCE,
+    Case,
+    Place,
+    TensorSpec,
+    Token,
+    Value,
+    is_list,
+    leaves,
+    specs_of,
+)
 from opgen.inputs.strides import UNSIZED
 
 # A size or stride is None if it depends on the data.
@@ -56,6 +66,10 @@ class Prediction(NamedTuple):
 
 
 def is_predictable(case: Case) -> bool:
+    """Whether all its tensors are dense, and it has no object that only a sample can give."""
+    items = (item for value in case.values() for _, item in leaves(value))
+    if any(isinstance(item, Token) and item.kind == SOURCE for item in items):
+        return False
     return all(s.layout == "dense" and s.strides != UNSIZED for s in specs_of(case))
 
 

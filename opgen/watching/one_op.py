@@ -12,6 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from opgen.checks.rule import Severity
 from opgen.effects import OpResult
 from opgen.errors import OpgenError
 from opgen.executor.execution import Settings
@@ -61,6 +62,7 @@ def check(op: Any, /, *args: Any, **kwargs: Any) -> Report:
         (seen,) = host.call(_examine, declared, values, target, sweep)
 
     found, kept = judge.findings(declared, seen)
+    kept.sort(key=lambda finding: finding.severity is not Severity.ERROR)
     rows = [model.OpRow.observed(declared.name, seen)]
     result = model.Report(kept, rows, waived=len(found) - len(kept))
     report = Report(lambda prove: result)

@@ -24,6 +24,7 @@ from opgen.detectors.state import pure_results
 from opgen.effects import Kind, declared_effects
 from opgen.executor import heap
 from opgen.executor.execution import Checks, Execution, Settings, Status
+from opgen.executor.literals import literals_beside
 from opgen.executor.rejection import read_rejection
 from opgen.executor.tracer import Tracer
 from opgen.inputs.case import Case, TensorSpec
@@ -46,6 +47,7 @@ class Harness:
         self._twin, self._baseline = twin_baseline(op), baseline_of(op)
         self._declared = declared_effects(op.schema, op.tags)
         self._generators = op.domain.of_type("Generator")
+        self._takes_strings = bool(op.domain.of_type("str"))
         self._kinds = settings.kinds
         self._applicable = [each for make in DETECTORS if (each := make(op)).applies()]
         self._detectors = cache(self._select)
@@ -73,6 +75,7 @@ class Harness:
             if fault := self.op.backend.device_fault():
                 execution = Execution(case, Status.DEVICE_FAULT, f"lost its device to {fault}")
             edges, constants, progress = self._tracer.take()
+            constants += execution.constants
             yield execution._replace(edges=edges, constants=constants, progress=progress)
 
     def fit(self, case: Case) -> Case | None:
@@ -102,12 +105,12 @@ class Harness:
                 expected = self._expect(case, checks)
         except KernelError as refusal:
             self.runner.generators.drew_from_default()
-            return Execution(case, Status.REJECTED, *read_rejection(refusal.error))
+            return self._refusal(case, refusal.error)
         call = self._observe(case, expected)
         observations = tuple(self._detect(call, checks))
         self.runner.generators.drew_from_default()
         if call.error:
-            return Execution(case, Status.REJECTED, *read_rejection(call.error.error), observations)
+            return self._refusal(case, call.error.error)._replace(observations=observations)
         self._has_returned = True
         written = (seen.effect.argument for seen in call.writes if seen.effect.kind is Kind.WRITES)
         describe = self.op.backend.describe
@@ -122,6 +125,10 @@ class Harness:
             depth=checks.depth,
             outputs=pure_results(call) if checks.keeps_outputs else (),
         )
+
+    def _refusal(self, case: Case, error: Exception) -> Execution:
+        words = literals_beside(error) if self._takes_strings else ()
+        return Execution(case, Status.REJECTED, *read_rejection(error), constants=words)
 
     def _tracing(self) -> AbstractContextManager[None]:
         """A kernel that has returned without running Python code is compiled."""

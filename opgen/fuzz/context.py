@@ -81,6 +81,10 @@ class Context:
         """All deaths of an op make one finding, so only the first is worth a long wait."""
         return Checks(depth, focus, is_impatient=bool(self.deaths))
 
+    def accepted_calls(self) -> list[Execution]:
+        """Each once: the history has a call under its case both before and after fitting."""
+        return list({id(each): each for each in self.history.values() if each.returned}.values())
+
     def execution(self, case: Case) -> Execution | None:
         return self.history.get(fingerprint(case))
 

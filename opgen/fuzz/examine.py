@@ -6,13 +6,12 @@ from random import Random
 
 from opgen.detectors.base import Depth
 from opgen.detectors.catalogue import DETECTORS
-from opgen.effects import Effect, Evidence, Kind, OpResult
+from opgen.effects import Effect, Kind, OpResult
 from opgen.executor.execution import Execution, Executor, Settings, Status
 from opgen.fuzz.budget import BUILTIN, COMPILED, Budget
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import did_work
 from opgen.fuzz.fuzzer import Fuzzer
-from opgen.fuzz.order import order_dependence
 from opgen.fuzz.reasons import (
     GIVE_A_SAMPLE,
     furthest_refusal,
@@ -28,21 +27,6 @@ from opgen.repro.source import sample_source
 from opgen.sources.cpp.hints.model import KernelHints
 from opgen.targets.base import LoadedOp
 
-# These are warnings at most, so failing to prove one leaves no doubt about the op.
-_HARMLESS: tuple[Kind, ...] = (
-    Kind.TOUCHES,
-    Kind.BREAKS_ON_OVERLAP,
-    Kind.BREAKS_ON_EXPANDED,
-    Kind.GROWS,
-)
-_HARMLESS += (
-    Kind.LACKS_FAKE,
-    Kind.FIXES_SIZE,
-    Kind.NEEDS_SYMINT,
-    Kind.COMPILED_RAISES,
-    Kind.COMPILED_BACKWARD_RAISES,
-)
-_HARMLESS += (Kind.IGNORES_STRIDES, Kind.KEEPS_VERSION, Kind.LACKS_GRADIENT)
 _LARGEST_SAMPLE = 1 << 14
 
 
@@ -77,65 +61,34 @@ class Examination:
 def examine(
     op: LoadedOp, executor: Executor, settings: Settings, guidance: Guidance
 ) -> Examination:
-    rng = Random(f"{settings.seed} {op.schema.full_name}")
-    generator = Generator(op.domain, dictionary_of(guidance.hints), rng)
-    budget = guidance.budget or _budget(op, guidance)
-    context = Context(
-        op.domain, generator, budget, guidance.samples, guidance.borrowed, guidance.hints
-    )
-    selected = (each for each in DETECTORS if not settings.kinds.isdisjoint(each.kinds))
-    context.depths = frozenset(each.depth for each in selected if each(op).applies())
+    context = _context(op, settings, guidance)
     fuzzer, lack = Fuzzer(context, executor), None
     if guidance.needs_sample:
         fuzzer.first_goal.limit = 0
     elif op.reference:  # What its reference took, it must take, so there is little to search for.
-        fuzzer.first_goal.limit = len(guidance.borrowed) + budget.repair
+        fuzzer.first_goal.limit = len(guidance.borrowed) + context.budget.repair
     try:
         fuzzer.run()
     except NoValueError as error:
         lack = f"{error}; {GIVE_A_SAMPLE}"
-    returned = list({id(e): e for e in context.history.values() if e.returned}.values())
-    working = [e for e in returned if _is_telling(e, context)]
+    returned = context.accepted_calls()
+    working = [execution.case for execution in returned if _is_telling(execution, context)]
+    # By argument, the first of them in which it has elements.
+    given = {n: case for case in reversed(working) for n in case if elements({n: case[n]})}
 
     triage = Triage(op, context, executor, settings)
-    evidence: dict[Effect, Evidence] = {}
-    unproved = []
-    for effect in triage.effects():
-        if effect.marginal and any(known.kind is effect.kind for known in evidence):
-            continue
-        if proof := triage.evidence(effect):
-            evidence[effect] = proof
-        elif effect.kind not in _HARMLESS and not effect.marginal:
-            unproved.append(effect)
-    # A kernel that strays from its tensors reads whatever earlier calls have left there.
-    is_open = Kind.REMEMBERS in settings.kinds and Effect(Kind.REMEMBERS) not in evidence
-    if (
-        is_open
-        and not triage.strays
-        and (proof := order_dependence(op, context, executor, settings.seed))
-    ):
-        evidence[Effect(Kind.REMEMBERS)] = proof
-    for kind in (Kind.CRASHES, Kind.FAULTS_DEVICE):
-        if kind in settings.kinds and (proof := triage.crash(kind)):
-            evidence[Effect(kind)] = proof
-
-    given = {
-        name: e.case for e in reversed(working) for name in e.case if elements({name: e.case[name]})
-    }
-    if not fuzzer.is_cut_short:
-        for name in op.domain.written:
-            if name in given and name not in context.written and name not in guidance.hints.written:
-                evidence[Effect(Kind.LEAVES, name)] = triage.unwritten(
-                    name, given[name], len(returned)
-                )
+    evidence, unproved = triage.run()
+    seen_written = {*context.written, *guidance.hints.written}
+    for name in op.domain.written:
+        if name in given and name not in seen_written and not fuzzer.is_cut_short:
+            evidence[Effect(Kind.LEAVES, name)] = triage.unwritten(name, given[name], len(returned))
     doubt = why_in_doubt(fuzzer, evidence, unproved)
     if context.may_be_corrupt:
         executor.restart()
 
     roots = [root.case for root in context.roots if _is_telling(root.execution, context)]
-    example = next(iter((*roots, *(execution.case for execution in working))), None)
-    furthest = furthest_refusal(context, fuzzer.first_goal)
-    sample = example or (furthest.case if furthest else None)
+    example = next(iter((*roots, *working)), None)
+    furthest = None if working else furthest_refusal(context, fuzzer.first_goal)
     optionals = (a.name for a in op.schema.arguments if a.is_tensor and a.is_optional)
     result = OpResult(
         len(returned),
@@ -146,20 +99,35 @@ def examine(
         has_twin=bool(op.twin),
         never_given=tuple(name for name in optionals if name not in given),
         example=None if example is None else _as_text(op, example),
-        sample=sample_source(sample, settings.seed, op.backend.dialect)
-        if sample and elements(sample) <= _LARGEST_SAMPLE
-        else None,
+        sample=_as_sample(op, furthest.case if furthest else example, settings.seed),
         no_verdict=why_no_verdict(context),
         differentiated=context.differentiated,
-        is_gradient_unchecked=Kind.WRONG_GRADIENT in settings.kinds
-        and bool(context.differentiated and not op.is_builtin)
-        and Effect(Kind.COMPARES_GRADIENT) not in context.failures,
+        is_gradient_unchecked=_is_gradient_unchecked(op, context, settings),
         counters=fuzzer.counters,
     )
     # Whether a call takes too long depends on what else the machine is doing.
-    is_repeatable = not unproved and all(d.status is not Status.TIMEOUT for d in context.deaths[:1])
-    may_borrow = not working
-    return Examination(result, roots, may_borrow, bool(working and doubt), is_repeatable)
+    has_timed_out = any(death.status is Status.TIMEOUT for death in context.deaths[:1])
+    return Examination(
+        result,
+        roots,
+        may_borrow=not working,
+        is_in_doubt=bool(working and doubt),
+        is_repeatable=not unproved and not has_timed_out,
+    )
+
+
+def _context(op: LoadedOp, settings: Settings, guidance: Guidance) -> Context:
+    rng = Random(f"{settings.seed} {op.schema.full_name}")
+    selected = (each for each in DETECTORS if not settings.kinds.isdisjoint(each.kinds))
+    return Context(
+        op.domain,
+        Generator(op.domain, dictionary_of(guidance.hints), rng),
+        guidance.budget or _budget(op, guidance),
+        guidance.samples,
+        guidance.borrowed,
+        guidance.hints,
+        depths=frozenset(each.depth for each in selected if each(op).applies()),
+    )
 
 
 def _budget(op: LoadedOp, guidance: Guidance) -> Budget:
@@ -178,6 +146,17 @@ def _is_telling(execution: Execution, context: Context) -> bool:
         did_work(context.domain, execution)
         or (is_sample and any(r.numel for r in execution.results))
     )
+
+
+def _is_gradient_unchecked(op: LoadedOp, context: Context, settings: Settings) -> bool:
+    is_wanted = Kind.WRONG_GRADIENT in settings.kinds and not op.is_builtin
+    was_compared = Effect(Kind.COMPARES_GRADIENT) in context.failures
+    return is_wanted and bool(context.differentiated) and not was_compared
+
+
+def _as_sample(op: LoadedOp, case: Case | None, seed: int) -> str | None:
+    is_printable = case and elements(case) <= _LARGEST_SAMPLE
+    return sample_source(case, seed, op.backend.dialect) if case and is_printable else None
 
 
 def _as_text(op: LoadedOp, case: Case) -> str:

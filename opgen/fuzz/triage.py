@@ -3,28 +3,32 @@
 from dataclasses import replace
 
 from opgen.detectors.catalogue import reproducers
-from opgen.detectors.gradients.base import floating_inputs
 from opgen.detectors.observation import Observation
 from opgen.effects import Effect, Evidence, Kind
-from opgen.executor.execution import STALLS, Execution, Executor, Settings, Status
-from opgen.executor.sandbox import MEMORY_LIMIT
+from opgen.executor.execution import Execution, Executor, Settings
 from opgen.fuzz import minimize
 from opgen.fuzz.conditions import condition
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import MEMORY_FAULTS
-from opgen.fuzz.oddities import MADE_UP, Oddity, evident_oddities
+from opgen.fuzz.crashes import Crashes
+from opgen.fuzz.oddities import Oddity, evident_oddities
+from opgen.fuzz.order import order_dependence
 from opgen.fuzz.replay import Replay
 from opgen.fuzz.unvalidated import unvalidated
 from opgen.fuzz.wellformed import find_oddity, needs_no_excuse
-from opgen.inputs.case import Case, Place, elements
-from opgen.inputs.domain import INTEGERS
-from opgen.repro.crash import backward_crash_script, crash_script, device_fault_script
-from opgen.repro.script import Script
+from opgen.inputs.case import Case, Place
 from opgen.targets.base import LoadedOp
 
 _MOST_CANDIDATES = 3
-# To run out of time or memory on an input that opgen has blown up is no fault.
-_SMALL_CASE = 256
+# These are warnings at most, so failing to prove one leaves no doubt about the op.
+_HARMLESS = frozenset(
+    {
+        *(Kind.TOUCHES, Kind.BREAKS_ON_OVERLAP, Kind.BREAKS_ON_EXPANDED, Kind.GROWS),
+        *(Kind.LACKS_FAKE, Kind.FIXES_SIZE, Kind.NEEDS_SYMINT),
+        *(Kind.COMPILED_RAISES, Kind.COMPILED_BACKWARD_RAISES),
+        *(Kind.IGNORES_STRIDES, Kind.KEEPS_VERSION, Kind.LACKS_GRADIENT),
+    }
+)
 
 
 class Triage:
@@ -35,10 +39,32 @@ class Triage:
     ) -> None:
         self.op, self.context, self.executor, self.settings = op, context, executor, settings
         kinds = {effect.kind for effect in context.failures}
-        self.strays = not kinds.isdisjoint(MEMORY_FAULTS)
+        self._strays = not kinds.isdisjoint(MEMORY_FAULTS)
         self._trusts_sizes = False
 
-    def effects(self) -> list[Effect]:
+    def run(self) -> tuple[dict[Effect, Evidence], list[Effect]]:
+        """The effects that were proved, and those that would be errors and were not."""
+        proved: dict[Effect, Evidence] = {}
+        unproved, kinds = [], self.settings.kinds
+        for effect in self._effects():
+            if effect.marginal and any(known.kind is effect.kind for known in proved):
+                continue
+            if proof := self._evidence(effect):
+                proved[effect] = proof
+            elif effect.kind not in _HARMLESS and not effect.marginal:
+                unproved.append(effect)
+        # A kernel that strays from its tensors reads whatever earlier calls have left there.
+        may_remember = Kind.REMEMBERS in kinds and not self._strays
+        if may_remember and Effect(Kind.REMEMBERS) not in proved:
+            proof = order_dependence(self.op, self.context, self.executor, self.settings.seed)
+            proved |= {Effect(Kind.REMEMBERS): proof} if proof else {}
+        crashes = Crashes(self.op, self.context, self.executor, self.settings)
+        for kind in (Kind.CRASHES, Kind.FAULTS_DEVICE):
+            if kind in kinds and (proof := crashes.evidence(kind)):
+                proved[Effect(kind)] = proof
+        return proved, unproved
+
+    def _effects(self) -> list[Effect]:
         """Those worth proving. Faults of memory come first, since they bear on the others."""
         seen = set(self.context.failures)
         # A write that shows needs no page trick to tell of it.
@@ -62,7 +88,7 @@ class Triage:
             return effect.marginal and effect.argument not in known
         return effect.kind is Kind.LACKS_GRADIENT and bool(known)
 
-    def evidence(self, effect: Effect) -> Evidence | None:
+    def _evidence(self, effect: Effect) -> Evidence | None:
         replay = Replay(self.context, self.executor, effect)
         judged = []
         for case in self._candidates(replay):
@@ -73,7 +99,7 @@ class Triage:
             minimal = minimize.minimized(case, replay, minimize.ALL)
             shrunk, its_oddity = self._judged(minimal, replay)
             choices = [(shrunk, its_oddity)] * (bool(its_oddity) == bool(oddity)) + [(case, oddity)]
-            if not self.strays:
+            if not self._strays:
                 brief = minimize.minimized(choices[0][0], replay, [minimize.unguarded])
                 choices.insert(0, (brief, choices[0][1]))
             for chosen, odd in choices:
@@ -120,67 +146,6 @@ class Triage:
         if not script or (self.context.may_be_corrupt and not fails(script, scattered=True)):
             return None
         return Evidence(seen.detail, None, script, seen.results)
-
-    def crash(self, kind: Kind) -> Evidence | None:
-        """A crash is not minimized, since each try would cost a process."""
-        largest = max([_SMALL_CASE, *(elements(root.case) for root in self.context.roots)])
-        deaths = [
-            death
-            for death in self.context.deaths
-            if death.status not in STALLS or elements(death.case) <= largest
-            if (death.status is Status.DEVICE_FAULT) == (kind is Kind.FAULTS_DEVICE)
-        ]
-        oddities = {id(death): self._odd_about_crash(death.case) for death in deaths}
-        # A later call that timed out was not given its full time.
-        first = self.context.deaths[:1]
-        telling = (d for d in deaths if d.status is not Status.TIMEOUT or d in first)
-        for death in sorted(telling, key=lambda d: bool(oddities[id(d)]))[:_MOST_CANDIDATES]:
-            if (case := self.executor.fit(death.case)) is None:
-                continue
-            limit = 2 * MEMORY_LIMIT if death.status is Status.OUT_OF_MEMORY else None
-            detail = f"the process {death.message}"
-            script = Script(self.op, case, self.settings.seed)
-            text = (
-                device_fault_script(script, detail)
-                if death.status is Status.DEVICE_FAULT
-                else crash_script(script, detail, self.settings.timeout, limit)
-            )
-            has_stalled_twice = (
-                death.status in STALLS and sum(d.status in STALLS for d in deaths) > 1
-            )
-            if has_stalled_twice or self.executor.fails(text):
-                return Evidence(detail, None, text, oddity=oddities[id(death)])
-            if death.status is Status.CRASH and (proof := self._backward_crash(case, detail)):
-                return replace(proof, oddity=oddities[id(death)])
-        return None
-
-    def _backward_crash(self, case: Case, detail: str) -> Evidence | None:
-        """The checks of gradients run a backward pass, and it may be that which dies."""
-        if not self.op.has_autograd or self.op.is_builtin:
-            return None
-        inputs = (
-            at for at in floating_inputs(self.op, case) if at.name not in self.op.domain.written
-        )
-        script, detail = Script(self.op, case, self.settings.seed), f"{detail} in the backward pass"
-        text = backward_crash_script(script, inputs, detail, self.settings.timeout)
-        return Evidence(detail, None, text) if self.executor.fails(text) else None
-
-    def _odd_about_crash(self, case: Case) -> str | None:
-        """With no call to spare, it is well-formed only if nothing in it could disagree."""
-        domain = self.context.domain
-        if case in self.context.samples or self.op.reference:
-            return None
-        for oddity in evident_oddities(case, self.context):
-            return oddity.text
-        specs, integers = domain.specs(case), domain.of_type(*INTEGERS)
-        for name in (name for name in domain.inputs(case) if not elements({name: case[name]})):
-            return f"`{name}` is empty" if len(specs) > 1 or integers else None
-        is_simple = len({spec[:2] for spec in specs}) <= 1 and not any(
-            "int" in s.dtype for s in specs[1:]
-        )
-        if is_simple and not integers:
-            return None
-        return MADE_UP
 
     def unwritten(self, name: str, case: Case, calls: int) -> Evidence:
         detail = f"{name} was unchanged after each of {calls} calls"

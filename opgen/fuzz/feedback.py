@@ -40,6 +40,9 @@ class Feedback:
     def add_root(self, execution: Execution, reached: list[Goal], is_by_chance: bool) -> None:
         for goal in reached:
             goal.is_reached = True
+        for name, value in execution.case.items():
+            if isinstance(value, str):  # It may have come from a message alone.
+                self.context.generator.dictionary.add([value], name)
         widest = max(reversed(reached), key=lambda goal: len(goal.given))
         self._features.update(features(self.context.domain, execution))
         self.context.corpus.append(Entry(execution, reached=widest, is_by_chance=is_by_chance))

@@ -33,7 +33,14 @@ void update(Tensor grad, Tensor table, Tensor places, Tensor counts, Tensor indi
   }
 }
 
+void smooth(const Tensor& x, std::string window) {
+  TORCH_CHECK(x.scalar_type() == at::kFloat && x.numel() > 0, "x must be float");
+  TORCH_CHECK(window == "rectangular" || window == "blackman_harris", "no such window");
+  if (window != "rectangular") x.data_ptr<float>()[0] += 1;
+}
+
 TORCH_LIBRARY(built, m) {
+  m.def("smooth(Tensor x, str window) -> ()");
   m.def("rescale(Tensor x, Tensor scales, int group, str scheme) -> ()");
   m.def(
       "update(Tensor grad, Tensor(a!) table, Tensor places, Tensor counts, Tensor indices, "
@@ -43,6 +50,7 @@ TORCH_LIBRARY(built, m) {
 TORCH_LIBRARY_IMPL(built, CPU, m) {
   m.impl("rescale", rescale);
   m.impl("update", update);
+  m.impl("smooth", smooth);
 }
 """
 
@@ -75,5 +83,8 @@ def test_the_source_tells_what_the_messages_do_not(lint):
     }
 
 
-def test_with_no_source_the_messages_lead_past_each_accessor(lint):
-    assert errors(lint("--op", "update")) == {("built::update", "counts"): None}
+def test_with_no_source_the_messages_and_the_strings_beside_them_lead_the_way(lint):
+    assert errors(lint("--op", "update", "--op", "smooth")) == {
+        ("built::update", "counts"): None,
+        ("built::smooth", "x"): "window='blackman_harris'",
+    }

@@ -8,7 +8,7 @@ from opgen.executor.execution import DEATHS, Execution, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
 from opgen.fuzz.stages.base import Batches, Phase, Stage, is_lead
-from opgen.inputs.case import Case, TensorSpec, specs_in, with_size, with_spec
+from opgen.inputs.case import Case, TensorSpec, is_list, specs_in, with_size, with_spec
 from opgen.inputs.clues import Clues
 from opgen.inputs.domain import INTEGERS
 from opgen.inputs.edits import Edit, Facet, applied
@@ -16,6 +16,7 @@ from opgen.inputs.hints import hint
 from opgen.inputs.mutators import retyped
 
 _MOST_CHANGES, _MOST_RIVALS, _MOST_VALUES = 48, 6, 3
+_LONGEST_LIST = 16
 _USUAL_DTYPES = ("float32", "int64", "int32")
 _ROOMY_SIZE, _ROOMY_RANK = 16, 2
 _TAME_FILLS = {"offsets": "ascending", "lengths": "ones"}
@@ -72,6 +73,8 @@ def _asked_for(case: Case, clues: Clues, names: list[str], context: Context) -> 
         for spec in specs_in(value)[:1]:
             tensors = dict.fromkeys(_tensors(name, spec, clues))
             news = [with_spec(value, new) for new in tensors if new != spec]
+        if is_list(value) and name in clues.arguments:
+            news += (value[:1] * length for length in clues.numbers if length <= _LONGEST_LIST)
         yield from ({name: new} for new in news)
 
 

@@ -87,7 +87,8 @@ class State(Detector):
     def _after(self, call: Call, refill: Refill) -> Difference | None:
         op, runner = self.op, call.runner
         # Each stays alive, so that no two have one address.
-        second, given = (Returned(runner.builder.build(c), None) for c in refill[1::-1])
+        second = Returned(runner.builder.build(refill.second), None)
+        given = Returned(runner.builder.build(refill.first), None)
 
         def results(arguments: Returned) -> list[Product]:
             with runner.garbage(like=call.outputs):

@@ -15,6 +15,7 @@ from opgen.fuzz.oddities import Oddity, evident_oddities
 from opgen.fuzz.order import order_dependence
 from opgen.fuzz.replay import Replay
 from opgen.fuzz.unvalidated import unvalidated
+from opgen.fuzz.unwritten import cause_of_garbage
 from opgen.fuzz.wellformed import find_oddity, needs_no_excuse
 from opgen.inputs.case import Case, Place
 from opgen.targets.base import LoadedOp
@@ -131,7 +132,8 @@ class Triage:
             return case, None
         any_strides = bool(self.op.reference) or kind is Kind.IGNORES_STRIDES
         case, oddity = find_oddity(case, replay, any_strides, self._trusts_sizes)
-        return case, oddity or unvalidated(self.op, case, replay)
+        oddity = oddity or unvalidated(self.op, case, replay)
+        return case, oddity or cause_of_garbage(self.op, case, replay)
 
     def _proof(self, case: Case, replay: Replay) -> Evidence | None:
         (execution,) = replay.executions([case])

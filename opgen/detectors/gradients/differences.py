@@ -46,7 +46,7 @@ _CONFIDENCE = 8
 _MOST_SUSPECTS = 3
 _JITTER, _LEAP = 0.04, 3.0
 _STAIRS = (0.03, 0.1, 0.3, 0.7, 1.5, 3.0)
-_LARGEST_REAL, _LARGEST_OUTPUT, _MOST_ELEMENTS = 1e6, 1e8, 1 << 14
+_LARGEST_REAL, LARGEST_OUTPUT, _MOST_ELEMENTS = 1e6, 1e8, 1 << 14
 _UNUSUAL_FILLS = (*fills.EXTREME_FILLS, "large", "poison")
 
 
@@ -67,7 +67,7 @@ class Mismatch(NamedTuple):
     @property
     def is_garbage(self) -> bool:
         """Whether the claim is as huge as what unwritten memory is filled with."""
-        return abs(self.claimed) > _LARGEST_OUTPUT > abs(self.numeric)
+        return abs(self.claimed) > LARGEST_OUTPUT > abs(self.numeric)
 
     def as_text(self, is_complex: bool = False) -> str:
         claimed, numeric = (number(float(f"{n:.4g}")) for n in (self.claimed, self.numeric))
@@ -160,7 +160,7 @@ class Differences:
     def mismatches(self, gradients: Point) -> list[Mismatch]:
         """At most one for each input. None for an op that rounds: its gradient is a surrogate."""
         # From ordinary inputs, such an output was held back from infinity by an epsilon.
-        if any(np.abs(output).max(initial=0) > _LARGEST_OUTPUT for output in self.outputs):
+        if any(np.abs(output).max(initial=0) > LARGEST_OUTPUT for output in self.outputs):
             return []
         directions = {at: _noise(g.shape, i) for i, (at, g) in enumerate(gradients.items())}
         try:

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+import numpy as np
+
 from opgen.detectors import compare
 from opgen.detectors.gradients.base import (
     Differentiator,
@@ -9,6 +11,7 @@ from opgen.detectors.gradients.base import (
     Tensors,
     Trial,
 )
+from opgen.detectors.gradients.differences import LARGEST_OUTPUT
 from opgen.detectors.observation import Observation
 from opgen.detectors.runner import KernelError, Runner
 from opgen.effects import Effect, Kind
@@ -38,6 +41,8 @@ def misread(
         return products(differentiator.backward(runner, trial))
 
     inputs = specs_of(trial.case)
+    if any(np.abs(each.values).max(initial=0) > LARGEST_OUTPUT for each in products(gradients)):
+        return None  # Terms so large cancel otherwise in each order of summation.
     for pattern in _PATTERNS[-1:] if differentiator.op.is_builtin else _PATTERNS:
         dense, strided = _with_strides(trial, pattern)
         note, where = Note(dense, strided=strided), f"where the incoming gradient is {pattern}"

@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import cache
 from importlib import import_module
 from inspect import cleandoc
-from pkgutil import walk_packages
+from pkgutil import iter_modules
 from typing import Any, TypeVar
 
 from opgen.effects import Evidence, Kind
@@ -141,10 +141,25 @@ def rule(
 
 @cache
 def all_rules() -> dict[str, Rule]:
-    package = import_module("opgen.checks")
-    for module in walk_packages(package.__path__, "opgen.checks."):
-        import_module(module.name)
-    return dict(sorted(_RULES.items()))
+    """Every rule by its name, in alphabetical order."""
+    return _rules_in("reading", "project", "running")
+
+
+def static_rules() -> dict[str, Rule]:
+    """The rules that need no kernel to run. The others are not imported, which saves time."""
+    return _rules_in("reading", "project")
+
+
+def _rules_in(*folders: str) -> dict[str, Rule]:
+    packages = [f"opgen.checks.{folder}" for folder in folders]
+    for package in packages:
+        for module in iter_modules(import_module(package).__path__, f"{package}."):
+            import_module(module.name)
+    return {
+        name: found
+        for name, found in sorted(_RULES.items())
+        if found.check.__module__.rpartition(".")[0] in packages
+    }
 
 
 def find_rule(name: str) -> Rule:

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from opgen.report import samples
 from opgen.report.formats import FORMATS, render, with_reproducer_hint
-from opgen.report.model import Report, counted
 from opgen.report.terminal import inert, progress_line, wants_colour
 
 if TYPE_CHECKING:
     from opgen.fix.fixes import Fixes
+    from opgen.report.model import Report
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -151,6 +150,8 @@ def lint(
         unfixed = run.report() if diff else None
         fixes = run.fix() if (fix or diff) and run.clock.stop is not Stop.INTERRUPT else None
     if print_samples:
+        from opgen.report import samples
+
         report = run.report()
         click.echo(samples.render(report), nl=False)
     elif fixes and unfixed:
@@ -171,7 +172,12 @@ def lint(
 
 
 def _show_diff(fixes: Fixes, report: Report) -> None:
-    """A patch must keep its bytes, but a terminal must not be handed the file's control codes."""
+    """Print the patch that `--fix` would apply, and a summary on standard error.
+
+    A patch must keep its bytes, but a terminal must not be handed the file's control codes.
+    """
+    from opgen.report.model import counted
+
     patch = fixes.diff()
     if sys.stdout.isatty():
         click.echo(inert(patch.decode(errors="replace").replace("\r\n", "\n")), nl=False)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from opgen.checks.reading.missing_inplace_operator import augmented_form
 from opgen.checks.reading.missing_variant import functional_item
@@ -14,13 +15,12 @@ from opgen.checks.running.corrections import (
     result_that_forbids_writes,
     with_write,
 )
+from opgen.effects import RANDOM_TAG
 from opgen.fix.conventions import torchgen_objection
 from opgen.schema.model import Alias, Argument, Schema, annotated, innermost
 from opgen.schema.variants import VariantError, derive, free_letters
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
-
-RANDOM_TAG = "nondeterministic_seeded"
 
 
 class UnfixableError(Exception):
@@ -31,8 +31,7 @@ class KernelChangeError(UnfixableError):
     """No true schema would compile, so the kernel has to change. The message is the advice."""
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     """An op's new schema, and the items to add to its entry."""
 
     schema: Schema
@@ -104,7 +103,7 @@ class Draft:
             raise UnfixableError
         for form, change in self.changes.items():
             if form.entry and RANDOM_TAG not in form.tags:
-                self.changes[form] = replace(change, tags=(RANDOM_TAG,))
+                self.changes[form] = change._replace(tags=(RANDOM_TAG,))
         return f"tags: {RANDOM_TAG}"
 
     def add_functional(self, op: Op, finding: Finding) -> str:
@@ -177,7 +176,7 @@ class Draft:
     def _add_autogen(self, op: Op, item: str) -> None:
         change = self.changes[op]
         if item not in change.autogen:
-            self.changes[op] = replace(change, autogen=(*change.autogen, item))
+            self.changes[op] = change._replace(autogen=(*change.autogen, item))
 
     def _accept(self, schemas: Mapping[Op, Schema]) -> None:
         """Take the new schemas, unless a variant that is derived today would be lost."""
@@ -193,7 +192,7 @@ class Draft:
                 except VariantError as error:
                     raise UnfixableError(f"`autogen: {item}` would then fail: {error}") from error
         for form, schema in schemas.items():
-            self.changes[form] = replace(self.changes[form], schema=schema)
+            self.changes[form] = self.changes[form]._replace(schema=schema)
 
 
 def _check_may_write(op: Op, name: str, forms: list[Op]) -> None:

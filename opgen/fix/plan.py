@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from opgen.checks.rule import Finding
 from opgen.fix.draft import Change, Draft, KernelChangeError, UnfixableError
@@ -21,16 +22,14 @@ REPAIRS = {
 }
 
 
-@dataclass(frozen=True)
-class Repair:
+class Repair(NamedTuple):
     """The changes to the forms of one op. They are made together, or not at all."""
 
     findings: Sequence[Finding]
     changes: dict[Op, Change]
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """The repairs to make, and the findings, each with the advice that matches its repair."""
 
     findings: list[Finding]

@@ -3,13 +3,13 @@
 import re
 import tomllib
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 
 @cache
 def _table() -> dict[str, list[dict[str, Any]]]:
-    return tomllib.loads(files("opgen.inputs").joinpath("hints.toml").read_text("utf-8"))
+    return tomllib.loads(Path(__file__).with_name("hints.toml").read_text("utf-8"))
 
 
 @cache

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from opgen.checks.rule import Rule, Scope, all_rules, find_rule
+from opgen.checks.rule import Rule, Scope, all_rules, find_rule, static_rules
 from opgen.effects import Kind
 from opgen.lint.options import Clock, RunOptions
 from opgen.sources.op import name_matches
@@ -65,7 +65,8 @@ class Request:
 
     @cached_property
     def rules(self) -> list[Rule]:
-        usual = [rule for rule in all_rules().values() if not rule.opt_in]
+        available = static_rules() if self.static else all_rules()
+        usual = [rule for rule in available.values() if not rule.opt_in]
         selected = [
             *(map(find_rule, self.select) if self.select else usual),
             *map(find_rule, self.extend_select),

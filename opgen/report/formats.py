@@ -1,9 +1,13 @@
 """Choose a format by name."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from opgen.report.model import Report
+if TYPE_CHECKING:
+    from opgen.report.model import Report
 
 _MODULES = {
     "text": "opgen.report.text",
@@ -15,7 +19,7 @@ FORMATS = tuple(_MODULES)
 
 
 def with_reproducer_hint(report: Report) -> Report:
-    """For a command that has `--reproducers`, as pytest and the Python API do not."""
+    """Add a note about `--reproducers`, for the commands that have that option."""
     if not any(finding.evidence for finding in report.findings):
         return report
     hint = "--reproducers prints a script for each finding that came from running a kernel"

@@ -20,8 +20,7 @@ class Status(StrEnum):
     STATIC = "static"
 
 
-@dataclass(frozen=True)
-class OpRow:
+class OpRow(NamedTuple):
     """How far one op was checked. `op` is its qualified name, and the rest is as in `OpResult`."""
 
     op: str

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import StrEnum
 from itertools import chain, count
-from string import ascii_lowercase
 
 from opgen.schema.forms import inputs
 from opgen.schema.model import AUGMENTED_OPERATORS, Alias, Argument, Named, Schema, annotated
@@ -248,5 +247,5 @@ def _is_plain(argument: Argument) -> bool:
 def free_letters(arguments: Sequence[Argument]) -> Iterator[str]:
     """The names of alias sets that none of the arguments uses."""
     used = {name for argument in arguments for name in argument.alias_sets}
-    names = chain(ascii_lowercase, (f"a{number}" for number in count()))
+    names = chain("abcdefghijklmnopqrstuvwxyz", (f"a{number}" for number in count()))
     return (name for name in names if name not in used)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opgen.schema.parser import SchemaError, parse_schema
 from opgen.sources.op import Op, Site, qualified
@@ -30,8 +30,7 @@ def is_surely_schema(text: str) -> bool:
     return True
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     """Something that could not be read. `rule` names the rule that reports it."""
 
     rule: str
@@ -50,8 +49,7 @@ class BareName:
     among_schemas: bool = False
 
 
-@dataclass(frozen=True)
-class Extent:
+class Extent(NamedTuple):
     """The whole of a declaration, which a waiver on or above it covers."""
 
     op: str | None

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from opgen.schema.model import Argument, Schema
 from opgen.sources.text import Literal, Span
@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from opgen.sources.yaml.entry import Entry
 
 
-@dataclass(frozen=True, slots=True)
-class Site:
+class Site(NamedTuple):
     """Which other declarations one is built together with.
 
     `library` is the path of a file that stands alone, as a backend's does, and else empty.
@@ -33,8 +32,7 @@ class Site:
         return bool(self.versions & other.versions)
 
 
-@dataclass(frozen=True, slots=True)
-class Decorator:
+class Decorator(NamedTuple):
     """A `custom_op`, or a call of a project's own function that takes `mutates_args`.
 
     `inferred` says that the schema follows from type hints. If the call gives no `mutates_args`,

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from opgen.errors import OpgenError
 from opgen.sources.files import YAML_SUFFIXES, suffix_of
@@ -127,8 +127,9 @@ def _read_settings(folder: Path) -> tuple[SourceFile | None, dict[str, Any] | No
     return file, table
 
 
-@dataclass(frozen=True)
-class _Settings:
+class _Settings(NamedTuple):
+    """Validates the `[tool.opgen]` table, and turns it into a `Project`."""
+
     root: Path
     file: SourceFile | None
     table: Mapping[str, Any]

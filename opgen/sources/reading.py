@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from opgen.errors import OpgenError
 from opgen.sources.contents import Contents, Problem
@@ -17,14 +17,13 @@ from opgen.sources.text import (
     read_python_file,
 )
 from opgen.sources.wrappers import Wrapper
-from opgen.sources.yaml.reader import declares_ops, read_yaml
 
 
-@dataclass(frozen=True)
-class Input:
-    """A file to read. `asked`: it is meant to declare ops, and was not just found in a folder.
+class Input(NamedTuple):
+    """A file to read.
 
-    `namespace` is for the ops whose file gives them none.
+    `asked` says that it is meant to declare ops, and was not just found in a folder. `namespace` is
+    for the ops whose file gives them none.
     """
 
     path: Path
@@ -48,12 +47,14 @@ class Input:
             return Contents(SourceFile(self.path, ""), skipped=error.reason)
 
     def parse(self, file: SourceFile) -> Contents:
-        """Read a YAML or C++ file, which needs no other."""
+        """Read a YAML or C++ file. Each language's reader is imported only if it is needed."""
         try:
             if suffix_of(self.path) in CPP_SUFFIXES:
                 from opgen.sources.cpp.reader import read_cpp
 
                 return read_cpp(file, self.namespace)
+            from opgen.sources.yaml.reader import declares_ops, read_yaml
+
             if not (self.asked or declares_ops(file)):
                 return Contents(file)
             return read_yaml(file, self.namespace, in_project=self.in_project, asked=self.asked)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opgen.schema.forms import signature
 from opgen.schema.variants import VariantError, derive
@@ -14,7 +15,9 @@ from opgen.sources.contents import BareName, Contents, Problem
 from opgen.sources.op import Op
 from opgen.sources.project import Project
 from opgen.sources.reading import list_inputs, read_inputs
-from opgen.sources.yaml.entry import Entry
+
+if TYPE_CHECKING:
+    from opgen.sources.yaml.entry import Entry
 
 
 @dataclass(eq=False)

@@ -1,21 +1,19 @@
 """A write that was found by reading a kernel, in any language."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from opgen.sources.op import Op
 from opgen.sources.text import Span
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(NamedTuple):
     """One place on the way from an argument to its write, and what happens to it there."""
 
     span: Span
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class TracedWrite:
+class TracedWrite(NamedTuple):
     """The path by which an op writes one of its schema's arguments, declared or not.
 
     The first step is the kernel's parameter, and the last is the write.

@@ -101,7 +101,7 @@ def read_units(paths: Sequence[Path], settings: Project | None, namespace: str =
         else:
             is_listed = settings and any(map(absolute(found.path).is_relative_to, settings.paths))
             own = settings.namespace if settings and is_listed else ""
-            loose.append(replace(found, namespace=namespace or own))
+            loose.append(found._replace(namespace=namespace or own))
     units = [_project_unit(project, files, namespace) for project, files in asked.values()]
     if loose:
         wrappers = settings.wrappers if settings else ()
@@ -114,7 +114,7 @@ def _project_unit(project: Project, asked: set[str], namespace: str) -> Unit:
     listed = {os.path.realpath(found.path) for found in inputs}
     # A file that git ignores is not listed, but the user may still name it.
     inputs += list_inputs(map(Path, sorted(asked - listed)), project)
-    inputs = [replace(found, namespace=project.namespace or namespace) for found in inputs]
+    inputs = [found._replace(namespace=project.namespace or namespace) for found in inputs]
     unasked = frozenset(i.path for i in inputs if os.path.realpath(i.path) not in asked)
     return Unit(assemble(read_inputs(inputs), project), inputs, unasked)
 

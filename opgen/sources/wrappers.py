@@ -1,13 +1,11 @@
 """The `wrappers` setting: a project's own functions that register ops."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from opgen.sources.spelling import did_you_mean
 
 
-@dataclass(frozen=True)
-class Wrapper:
+class Wrapper(NamedTuple):
     """Which argument of `call` gives each part of an op: a keyword, or a position from 0.
 
     A part that is left empty is looked for under its usual keywords.
@@ -25,7 +23,7 @@ def parse_wrapper(table: Any) -> Wrapper:
     table = {"call": table} if isinstance(table, str) else table
     if not isinstance(table, dict) or "call" not in table:
         raise ValueError("must list names, or tables with the key `call`")
-    keys = [each.name for each in fields(Wrapper)]
+    keys = Wrapper._fields
     for key, value in table.items():
         if key not in keys:
             raise ValueError(f"has the unknown key `{key}`{did_you_mean(key, keys)}")

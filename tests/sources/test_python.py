@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from functools import partial
 
 import pytest
@@ -196,3 +198,23 @@ def test_an_op_tagged_in_place_or_out_returns_what_it_writes(write, tags, mutate
     exec(source, names)
     (op,) = read_registry([write({"ops.py": source})]).ops
     assert op.schema == parse_schema("ns::f" + names["f"])
+
+
+def test_reading_python_loads_no_other_reader_and_no_running_rule(write):
+    script = """
+import sys
+from pathlib import Path
+from opgen.lint.driver import Lint
+from opgen.lint.request import Request
+assert Lint(Request((Path("ops.py"),), static=True)).report().ops
+print(*sys.modules)
+"""
+    folder = write({"ops.py": 'import torch\ntorch.library.define("ns::f", "(Tensor x) -> int")'})
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=folder, text=True).split()
+    assert "opgen.sources.python.reader" in loaded
+    unwanted = {
+        "opgen.sources.yaml.tree",
+        "opgen.sources.cpp.lexer",
+        "opgen.checks.running.data_race",
+    }
+    assert unwanted.isdisjoint(loaded)

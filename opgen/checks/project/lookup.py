@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from opgen.sources.op import Op
 from opgen.sources.project import as_shown
@@ -17,8 +16,7 @@ if TYPE_CHECKING:
 REFERENCE, CUDA_KERNEL, SHAPE_FUNCTION = "NumPy reference", "CUDA kernel", "shape function"
 
 
-@dataclass(frozen=True)
-class KernelUse:
+class KernelUse(NamedTuple):
     """One name of one op. `fault` says why it leads to no single definition, where it must."""
 
     op: Op

@@ -4,8 +4,6 @@ from functools import cache
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.sources.registry import Registry
 from opgen.sources.spelling import did_you_mean
-from opgen.sources.yaml.entry import comma_separated
-from opgen.sources.yaml.tree import Table
 
 _BACKENDS = (
     *("CPU", "CUDA", "HIP", "XLA", "MTIA", "MPS", "IPU", "XPU", "HPU", "VE", "Lazy", "Meta"),
@@ -47,9 +45,6 @@ def unknown_dispatch_key(registry: Registry) -> Iterator[Finding]:
     """
     hint = cache(did_you_mean)
     for entry in registry.entries:
-        table = entry.table.values.get("dispatch")
-        for keys, node in table.keys.items() if isinstance(table, Table) else ():
-            for key in () if _KEYS.issuperset(comma_separated(keys)) else entry.split(node):
-                if key.text not in _KEYS:
-                    message = f"unknown dispatch key `{key.text}`{hint(key.text, _KEYS)}"
-                    yield Finding(None, None, message, span=key.span, about=entry.name)
+        for key in entry.dispatch_keys_outside(_KEYS):
+            message = f"unknown dispatch key `{key.text}`{hint(key.text, _KEYS)}"
+            yield Finding(None, None, message, span=key.span, about=entry.name)

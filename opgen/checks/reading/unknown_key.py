@@ -4,10 +4,6 @@ from functools import cache
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.sources.registry import Registry
 from opgen.sources.spelling import near_miss
-from opgen.sources.yaml.entry import Dialect, Entry
-from opgen.sources.yaml.tree import Items, Table
-
-_KERNEL_KEYS = frozenset({"arg_meta", "kernel_name"})
 
 
 @rule("unknown-key", Severity.ERROR, Scope.REGISTRY)
@@ -36,15 +32,8 @@ def unknown_key(registry: Registry) -> Iterator[Finding]:
     """
     meant_by = cache(near_miss)
     for entry in registry.entries:
-        for table, known in _tables(entry):
+        for table, known in entry.mappings():
             for key, node in table.keys.items():
                 if key not in known and (meant := meant_by(key, known)):
                     message = f"unknown key `{key}`; did you mean `{meant}`?"
                     yield Finding(None, None, message, span=entry.span(node), about=entry.name)
-
-
-def _tables(entry: Entry) -> Iterator[tuple[Table, frozenset[str]]]:
-    yield entry.table, entry.dialect.keys
-    kernels = entry.table.values.get("kernels")
-    if entry.dialect is Dialect.EXECUTORCH and isinstance(kernels, Items):
-        yield from ((item, _KERNEL_KEYS) for item in kernels.items if isinstance(item, Table))

@@ -1,7 +1,6 @@
 """The schema that torch infers from a function's type hints."""
 
 import ast
-import json
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -149,4 +148,8 @@ def _default(node: ast.expr | None, scope: Scope) -> str:
         raise UnknownHintError from error
     if not isinstance(value, bool | int | float | str | None):
         raise UnknownHintError
-    return f"={json.dumps(value, ensure_ascii=False) if isinstance(value, str) else value}"
+    if isinstance(value, str):
+        import json
+
+        return f"={json.dumps(value, ensure_ascii=False)}"
+    return f"={value}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -64,8 +64,7 @@ class Frame:
     results: list[Value] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Closure:
+class Closure(NamedTuple):
     """A function or a class, with the scope and the frame in which it was defined."""
 
     scope: Scope
@@ -75,6 +74,8 @@ class Closure:
 
 @dataclass(frozen=True, eq=False)
 class Instance:
+    """An object of one of the project's classes, with the attributes set on it so far."""
+
     of: Closure
     attributes: dict[str, Value] = field(default_factory=dict)
 
@@ -107,8 +108,7 @@ class Partial:
     arguments: Arguments
 
 
-@dataclass(frozen=True)
-class Method:
+class Method(NamedTuple):
     """A method of a library, or of what may be one. `owner` is the receiver as it is written."""
 
     receiver: Value
@@ -116,8 +116,7 @@ class Method:
     owner: str
 
 
-@dataclass(frozen=True)
-class Inferred:
+class Inferred(NamedTuple):
     """The schema that torch infers from a function's hints, after `name` if it has one yet."""
 
     function: Value
@@ -126,8 +125,7 @@ class Inferred:
     name: Value = None
 
 
-@dataclass(frozen=True)
-class Decorating:
+class Decorating(NamedTuple):
     """A registration that still waits for its function, as `custom_op(...)` does."""
 
     finish: Callable[[Registrations, Value], Value]
@@ -178,7 +176,7 @@ def added(left: Value, right: Value) -> Value:
         case Literal(), Literal() if len(left.value) + len(right.value) <= _MAX_STRING_LENGTH:
             return joined([left, right])
         case Literal(), Inferred():
-            return replace(right, name=left if right.name is None else added(left, right.name))
+            return right._replace(name=left if right.name is None else added(left, right.name))
         case Items(), Items() if len(left.values) + len(right.values) <= _MAX_STRING_LENGTH:
             return Items(left.values + right.values)
     return UNKNOWN

@@ -3,7 +3,6 @@
 from opgen.sources.contents import Problem
 from opgen.sources.op import Op
 from opgen.sources.spelling import did_you_mean
-from opgen.sources.yaml.tree import Scalar
 
 DEFAULT_POLICY = "promote"
 POLICIES = (DEFAULT_POLICY, "float32", "low", "none")
@@ -14,10 +13,9 @@ def autocast_policy(op: Op) -> str | Problem:
     entry = (op.derived_from or op).entry
     if entry is None or "autocast" not in entry.table.keys:
         return DEFAULT_POLICY
-    node = entry.table.values["autocast"]
-    word = node.value.strip() if isinstance(node, Scalar) else ""
+    word = entry.text("autocast")
     if word in POLICIES:
         return word
     message = f"`autocast` must be one of {', '.join(POLICIES)}{did_you_mean(word, POLICIES)}"
-    span = entry.span(node if word else entry.table.keys["autocast"])
+    span = entry.span(entry.table.values["autocast"] if word else entry.table.keys["autocast"])
     return Problem("invalid-autocast", message, span, op.name)

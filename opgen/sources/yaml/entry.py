@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property, lru_cache
@@ -20,6 +21,7 @@ TORCHGEN_KEYS = frozenset(
 _COMMON_KEYS = TORCHGEN_KEYS | {"func", "dispatch", "tags", "autogen", "variants"}
 _COMMON_KEYS |= {"device_check", "device_guard", "derivatives", "autocast"}
 
+_KERNEL_KEYS = frozenset({"arg_meta", "kernel_name"})
 _WORD = re.compile(r"[^,\s](?:[^,]*[^,\s])?")
 
 
@@ -100,7 +102,28 @@ class Entry:
             for key in comma_separated(keys)
         }
 
+    def dispatch_keys_outside(self, known: frozenset[str]) -> Iterator[Word]:
+        """The keys under `dispatch` that are not among the known ones."""
+        table = self.table.values.get("dispatch")
+        if isinstance(table, Table):
+            for keys, node in table.keys.items():
+                if not known.issuperset(comma_separated(keys)):
+                    yield from (key for key in self.split(node) if key.text not in known)
+
+    def mappings(self) -> Iterator[tuple[Table, frozenset[str]]]:
+        """The entry itself and each of its ExecuTorch kernels, with the keys that it may have."""
+        yield self.table, self.dialect.keys
+        kernels = self.table.values.get("kernels")
+        if self.dialect is Dialect.EXECUTORCH and isinstance(kernels, Items):
+            yield from ((item, _KERNEL_KEYS) for item in kernels.items if isinstance(item, Table))
+
+    def text(self, key: str) -> str:
+        """The value of a field that is one scalar, and otherwise an empty string."""
+        value = self.table.values.get(key)
+        return value.value.strip() if isinstance(value, Scalar) else ""
+
     def split(self, node: Node) -> list[Word]:
+        """The comma-separated items of a scalar, each with its place."""
         if not isinstance(node, Scalar) or node.is_null:
             return []
         if node.value.replace(".", "_").isidentifier():

@@ -23,6 +23,8 @@ _ESCAPE_LENGTHS = {"x": 4, "u": 6, "U": 10}
 
 @dataclass(slots=True, eq=False)
 class Scalar:
+    """A YAML scalar, as text. `style` is its quote or its block indicator, if it has one."""
+
     start: int
     end: int
     value: str
@@ -42,6 +44,8 @@ class Scalar:
 
 @dataclass(slots=True, eq=False)
 class Items:
+    """A YAML sequence. `flow` says that it is written in brackets."""
+
     start: int
     end: int
     flow: bool

@@ -27,6 +27,7 @@ EXTENSION = {
         lib.define("%s(Tensor x) -> Tensor" % "hidden")
         for name in ("solve", "bump", "hidden"):
             lib.impl(name, lambda x: x.add_(1).clone(), "CPU")
+            lib.impl(name, torch.clone, "Meta")
     """,
 }
 FLAT = {

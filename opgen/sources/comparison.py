@@ -17,9 +17,10 @@ from opgen.sources.workspace import Unit
 
 @dataclass(frozen=True)
 class Counterpart:
-    """An op of the version `label`, and today's, if there is one. `name` is as reports give it.
+    """An op of an earlier version, paired with today's declaration if there is one.
 
-    For an op that is gone, `place` is where it stood, and `successor` a new op with its signature.
+    `label` names that version, and `name` is the op's name as reports give it. For an op that is
+    gone, `place` is where it stood, and `successor` is a new op with the same signature.
     """
 
     label: str
@@ -68,12 +69,14 @@ class Comparison:
         seen, neighbours = set(), dict[Path | None, Span | None]()
         for old in ops:
             path, new = self._path(old), self._counterpart(old)
-            if (key := (old.name, new, old.schema if new else None)) in seen:
+            key = old.name, new, old.schema if new else None
+            if key in seen:
                 continue
             seen.add(key)
             if new:
                 neighbours[path] = new.span() if self._path(new) == path else neighbours.get(path)
-                yield from [] if new.named_at else [Counterpart(label, new.name, old, new)]
+                if not new.named_at:
+                    yield Counterpart(label, new.name, old, new)
             elif old.schema.name in mentioned or self._is_less_readable(path):
                 self.uncertain.append(old.name)
             else:
@@ -91,8 +94,10 @@ class Comparison:
         found = [new for new in named if new.namespace == old.namespace]
         found = found or [new for new in named if not (new.namespace and old.namespace)]
         found = [new for new in found if self._path(new) == self._path(old)] or found
+        if len(found) <= 1:
+            return found[0] if found else None
         compatible = (new for new in found if not any(breaks(old.schema, new.schema)))
-        return next(compatible, found[0]) if found[1:] else next(iter(found), None)
+        return next(compatible, found[0])
 
     def _path(self, op: Op) -> Path | None:
         span = op.span()
@@ -118,10 +123,12 @@ class Comparison:
 
 
 def _hides(rule: str) -> bool:
+    """Whether a problem of this rule can keep a declaration from being read."""
     return rule in ("invalid-schema", "invalid-yaml", "invalid-autogen")
 
 
 def _gaps(contents: Contents) -> int:
+    """How many parts of a file could not be read, and may hold ops of unknown names."""
     nameless = [problem for problem in contents.problems if _hides(problem.rule) and not problem.op]
     return len(contents.unread) + len(nameless) + bool(contents.skipped)
 

@@ -41,7 +41,10 @@ class Problem(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class BareName:
-    """An op that a file names without a schema. `among_schemas`: its neighbours have one."""
+    """An op that a file names without a schema.
+
+    `among_schemas` says that most entries of the file do have one.
+    """
 
     name: str
     span: Span

@@ -10,9 +10,9 @@ from opgen.sources.git import git, repository_root
 
 YAML_SUFFIXES = frozenset({".yaml", ".yml"})
 PYTHON_SUFFIXES = frozenset({".py"})
-CPP_SUFFIXES = frozenset(
+HEADER_SUFFIXES = frozenset({".h", ".hh", ".hpp", ".hxx", ".cuh", ".muh", ".inc", ".inl", ".ipp"})
+CPP_SUFFIXES = HEADER_SUFFIXES.union(
     {".cpp", ".cc", ".cxx", ".c++", ".cu", ".hip", ".mu", ".mm", ".sycl"}
-    | {".h", ".hh", ".hpp", ".hxx", ".cuh", ".muh", ".inc", ".inl", ".ipp"}
 )
 _SUFFIXES = YAML_SUFFIXES | PYTHON_SUFFIXES | CPP_SUFFIXES
 
@@ -42,7 +42,8 @@ def source_files(folder: Path) -> list[Path]:
             elif (real := os.path.realpath(path)) not in seen:
                 seen.add(real)
                 # A link to a folder above would bring in all that lies beside this one.
-                pending += [] if folder.resolve().is_relative_to(real) else [path]
+                if not folder.resolve().is_relative_to(real):
+                    pending.append(path)
     return found
 
 
@@ -82,6 +83,7 @@ def _is_file_or_closed(path: str) -> bool:
 
 
 def _is_foreign(parent: Path, name: str) -> bool:
+    """Whether a folder holds other people's code or tools' files, such as a virtual environment."""
     if name.startswith(".") or name in ("node_modules", "site-packages", "__pycache__"):
         return True
     return any(os.path.exists(parent / name / mark) for mark in ("pyvenv.cfg", "conda-meta"))
@@ -118,5 +120,6 @@ def _list(folder: Path, *options: str) -> list[str]:
     if not done or done.returncode:
         return []
     names = [os.fsdecode(name) for name in done.stdout.split(b"\0") if name]
-    # git only warns of a folder that it cannot open.
-    return names + [name for name in _walk(folder) if name.endswith("/")] if done.stderr else names
+    if done.stderr:  # git only warns of a folder that it cannot open.
+        names += (name for name in _walk(folder) if name.endswith("/"))
+    return names

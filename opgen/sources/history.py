@@ -13,12 +13,15 @@ from opgen.sources.git import git, repository_root
 from opgen.sources.project import Project, absolute, as_shown, find_project, load_project
 from opgen.sources.workspace import Unit, default_paths, read_units
 
-_LINK = b"120000"
+_LINK_MODE = b"120000"
 
 
 @dataclass(frozen=True)
 class Earlier:
-    """The old files, as `label` names them. What was at `old_root` is now at `root`."""
+    """The declarations of an earlier version, which reports call `label`.
+
+    What was at `old_root` is now at `root`.
+    """
 
     label: str
     units: Sequence[Unit]
@@ -70,7 +73,10 @@ def read_earlier(
 def _read_path(
     against: str, paths: Sequence[Path], settings: Project | None, namespace: str
 ) -> Earlier:
-    """An older checkout is read at the same paths as this one, if it has them all."""
+    """Read an older file or folder.
+
+    An older checkout is read at the same paths as this one, if it has them all.
+    """
     old, here = absolute(Path(against)), settings.root if settings and not paths else Path.cwd()
     current = list(map(absolute, paths or default_paths(settings)))
     inner = [path.relative_to(here) for path in current if path.is_relative_to(here)]
@@ -142,7 +148,7 @@ def _listing(root: Path, commit: str) -> Iterator[tuple[Path, bytes]]:
         mode, kind, blob = details.split()
         path = Path(os.fsdecode(name))
         if kind == b"blob" and not path.is_absolute() and os.pardir not in path.parts:
-            by_path = mode == _LINK and b"\n" not in name
+            by_path = mode == _LINK_MODE and b"\n" not in name
             yield path, (commit.encode() + b":" + name if by_path else blob) + b"\n"
 
 

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 
 
 class Site(NamedTuple):
-    """Which other declarations one is built together with.
+    """Where a declaration stands, which tells what other declarations are built with it.
 
-    `library` is the path of a file that stands alone, as a backend's does, and else empty.
-    `scope` names the section, block or preprocessor branch, and `versions` the releases.
+    `library` is the path of a file that stands alone, as a backend's does, and else empty. `scope`
+    names the section, block or preprocessor branch, and `versions` the releases.
     """
 
     library: str = ""

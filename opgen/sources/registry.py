@@ -62,7 +62,7 @@ class Registry:
         return [member for member in members if member.schema.full_name == full_name]
 
     def _grouped(self, op: Op, by: Callable[[Op], Hashable]) -> defaultdict[Hashable, list[Op]]:
-        """Each family is sorted once, so that many overloads of one name cost no more each."""
+        """The family of `op`, grouped by a key. It is cached, since a family may be large."""
         family = _family_key(op)
         if (family, by) not in self._groups:
             groups = self._groups[family, by] = defaultdict(list)
@@ -85,6 +85,7 @@ def read_registry(paths: Iterable[Path], project: Project | None = None) -> Regi
 
 
 def assemble(files: Sequence[Contents], project: Project | None = None) -> Registry:
+    """Make one registry of the files, with its `autogen` variants and its bare names resolved."""
     declared = Registry(ops=[op for contents in files for op in contents.ops])
     registry = Registry(files, project, list(declared.ops))
     registry.problems += (problem for contents in files for problem in contents.problems)
@@ -125,6 +126,7 @@ def _signature(op: Op) -> Hashable:
 
 
 def _derive(declared: Registry, registry: Registry) -> None:
+    """Add the variants that `autogen` asks for to `registry`, or the problems with them."""
     sources: dict[Hashable, Op] = {}
     for op in declared.ops:
         if not (op.autogen and op.entry):

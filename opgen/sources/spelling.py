@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 
+_SHORT_WORD, _LONG_WORD = 3, 10
+
 
 def near_miss(word: str, known: Iterable[str]) -> str | None:
-    """The closest known word, if one slip (two in a long word) or its case explains `word`."""
+    """The closest known word, if `word` differs from it by case or one typo (two if long)."""
     typed = _folded(word)
     best: tuple[int, str] | None = None
     for candidate in known:
-        allowed = 0 if len(candidate) < 3 else 1 if len(candidate) < 10 else 2
+        allowed = _allowed_edits(candidate)
         if abs(len(typed) - len(candidate)) <= allowed:
             scored = _distance(typed, _folded(candidate)), candidate
             if scored[0] <= allowed and (best is None or scored < best):
@@ -20,6 +22,12 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """The end of a message: a suggestion, or nothing."""
     meant = near_miss(word, known)
     return f"; did you mean `{meant}`?" if meant else ""
+
+
+def _allowed_edits(word: str) -> int:
+    if len(word) < _SHORT_WORD:
+        return 0
+    return 1 if len(word) < _LONG_WORD else 2
 
 
 def _folded(word: str) -> str:

@@ -119,7 +119,7 @@ class UnreadableError(Exception):
 
 
 class CannotOpenError(OpgenError):
-    """The system will not hand over a file's bytes."""
+    """A file cannot be opened or read, as when permission is denied."""
 
     def __init__(self, path: Path, reason: str) -> None:
         super().__init__(f"cannot read {path}: {reason}")
@@ -161,7 +161,10 @@ def read_file(path: Path) -> SourceFile:
 
 
 def _unmarked_encoding(data: bytes) -> str:
-    """A source file begins with ASCII, which UTF-16 pads with zeros."""
+    """The encoding of a file that has no byte order mark.
+
+    A source file begins with ASCII, which UTF-16 pads with zeros.
+    """
     if re.match(rb"[^\0]\0[^\0]\0", data):
         return "utf-16-le"
     return "utf-16-be" if re.match(rb"\0[^\0]\0[^\0]", data) else "utf-8"

@@ -8,7 +8,10 @@ from opgen.sources.trace import TracedWrite
 
 
 def traced_writes(registry: Registry) -> Iterator[TracedWrite]:
-    """An argument may come more than once. That it does not come proves nothing."""
+    """Every write of an argument that the kernels' source shows.
+
+    An argument may come more than once. One that does not come may still be written.
+    """
     if has_cpp_kernels(registry):
         from opgen.sources.cpp.writes import cpp_writes
 

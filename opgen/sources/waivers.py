@@ -28,7 +28,10 @@ _KEYS = ("op", "rule", "argument", "reason")
 
 @dataclass(frozen=True, eq=False)
 class Waiver:
-    """One rule, for one op or a glob of them. A comment also `covers` a place in its file."""
+    """Accepts the findings of one rule, for one op or a glob of them.
+
+    One that is written as a comment also `covers` a declaration in its file.
+    """
 
     rule: str
     op: str | None
@@ -95,7 +98,9 @@ def read_waivers(project: Project | None, files: Iterable[Contents] = ()) -> Wai
     waivers = _configured(project) if project else []
     problems: list[Problem] = []
     for contents in files:
-        extents = sorted(contents.extents, key=lambda e: e.span.start) if contents.comments else []
+        if not contents.comments:
+            continue
+        extents = sorted(contents.extents, key=lambda extent: extent.span.start)
         for comment in contents.comments:
             try:
                 waivers += _commented(comment, extents)
@@ -106,6 +111,7 @@ def read_waivers(project: Project | None, files: Iterable[Contents] = ()) -> Wai
 
 
 def _commented(comment: Span, extents: list[Extent]) -> list[Waiver]:
+    """The waivers in one comment. It raises `ValueError` if the comment is malformed."""
     text = comment.text.removesuffix("*/").strip()
     if not _DIRECTIVE.search(text):  # Prose that happens to begin with our name.
         return []
@@ -150,6 +156,7 @@ def _indent(span: Span) -> int:
 
 
 def _configured(project: Project) -> list[Waiver]:
+    """The waivers in `[tool.opgen]`."""
     file, waivers, at = project.settings_file, [], 0
     for number, table in enumerate(project.waivers, 1):
         assert file
@@ -165,6 +172,7 @@ def _configured(project: Project) -> list[Waiver]:
 
 
 def _complaint(table: Mapping[str, Any]) -> str | None:
+    """What is wrong with one waiver's table, as the end of a sentence."""
     for key, value in table.items():
         if key not in _KEYS:
             return f"has the unknown key `{key}`{did_you_mean(key, _KEYS)}"

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from opgen.errors import OpgenError
+from opgen.sources.contents import Contents
 from opgen.sources.files import YAML_SUFFIXES, suffix_of
 from opgen.sources.op import Op
 from opgen.sources.project import Project, absolute, as_shown, find_project
@@ -43,11 +44,14 @@ class Unit:
         """The unit as it would be read if its files had these texts."""
         # Python files are read together, so an edit to one has them all read again.
         in_python = any(found.is_python and found.path in edited for found in self.inputs)
-        loaded = [
-            edited.get(found.path)
-            or (contents.file if in_python and found.is_python and contents.file.text else contents)
-            for found, contents in zip(self.inputs, self.registry.files, strict=True)
-        ]
+        loaded: list[SourceFile | Contents] = []
+        for found, contents in zip(self.inputs, self.registry.files, strict=True):
+            if found.path in edited:
+                loaded.append(edited[found.path])
+            elif in_python and found.is_python and contents.file.text:
+                loaded.append(contents.file)
+            else:
+                loaded.append(contents)
         files = read_inputs(self.inputs, self.wrappers, loaded)
         return replace(self, registry=assemble(files, self.registry.project))
 

@@ -6,9 +6,10 @@ from opgen.sources.spelling import did_you_mean
 
 
 class Wrapper(NamedTuple):
-    """Which argument of `call` gives each part of an op: a keyword, or a position from 0.
+    """Describes a project's own function that registers ops, whose name is `call`.
 
-    A part that is left empty is looked for under its usual keywords.
+    `name`, `function` and `mutates_args` say which argument gives that part of an op: a keyword, or
+    a position from 0. A part that is left empty is looked for under its usual keywords.
     """
 
     call: str
@@ -31,5 +32,6 @@ def parse_wrapper(table: Any) -> Wrapper:
         is_position = may_be_position and type(value) is int and value >= 0
         is_name = isinstance(value, str) and all(map(str.isidentifier, value.split(".")))
         if not (is_name or is_position):
-            raise ValueError(f"needs a name{' or a position' * may_be_position} for `{key}`")
+            wanted = "a name or a position" if may_be_position else "a name"
+            raise ValueError(f"needs {wanted} for `{key}`")
     return Wrapper(**table | {"call": table["call"].rpartition(".")[2]})

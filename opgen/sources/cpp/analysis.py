@@ -20,6 +20,8 @@ _ANALYSES: WeakKeyDictionary[Registry, Analysis] = WeakKeyDictionary()
 
 
 class Analysis:
+    """The parsed C++ files of a registry, with their bindings and the summaries made so far."""
+
     def __init__(self, files: list[SourceFile], ops: list[Op]) -> None:
         self.program = Program([file for file in files if not is_vendored(file.path)])
         self.lookup = Lookup(self.program)
@@ -37,8 +39,10 @@ class Analysis:
         return _ANALYSES[registry]
 
     def registered(self, op: Op) -> list[Binding]:
+        """The registrations of a function for the op."""
         rivals = list(self._declared.get(op.name, {}).values()) if op.literal else []
         return self.bindings.of(op, rivals)
 
     def kernels(self, op: Op, device: str = "") -> list[Routine]:
+        """The functions that run the op on real tensors: on one device, or else on any."""
         return self.bindings.running(self.registered(op), device)

@@ -18,6 +18,8 @@ from opgen.sources.op import Op
 
 _LIBRARY = re.compile(r"\w*TORCH_LIBRARY\w*")
 _OP_NAME = re.compile(r'"\s*(?:(\w+)::)?([\w$]+(?:\.\w+)?)\s*(?:\(|"$)')
+# How many leading tokens of an argument are searched for a dispatch key, and for an op's name.
+_KEY_TOKENS, _NAME_TOKENS = 12, 20
 _DEVICES = frozenset({"CPU", "CUDA", "HIP", "XPU", "MPS", "PrivateUse1", "Meta"})
 _KEY = re.compile(rf"k?({'|'.join(sorted(_DEVICES))}|Autocast\w*|Autograd\w*|Functionalize)")
 
@@ -34,6 +36,8 @@ class Binding:
 
 
 class Bindings:
+    """Every registration of a function in the program, by the name of its op."""
+
     def __init__(self, lookup: Lookup) -> None:
         self.lookup = lookup
         self._by_name: dict[str, list[Binding]] = defaultdict(list)
@@ -48,7 +52,10 @@ class Bindings:
         self._templated = [name for name in self._by_name if "$" in name]
 
     def named(self, namespace: str, name: str) -> list[Binding]:
-        """A name from a Jinja template matches any text in place of its expressions."""
+        """The bindings of a name.
+
+        A name from a Jinja template matches any text in place of its expressions.
+        """
         found = self._by_name.get(name) or [
             binding
             for pattern in self._templated
@@ -58,7 +65,10 @@ class Bindings:
         return [b for b in found if not (namespace and b.namespace) or b.namespace == namespace]
 
     def of(self, op: Op, rivals: list[Op]) -> list[Binding]:
-        """`rivals` declare the same name. Each is of another build, with its kernels near it."""
+        """The bindings that belong to this declaration of an op.
+
+        `rivals` declare the same name. Each is of another build, whose kernels lie nearest to it.
+        """
         found = self.named(op.namespace, op.schema.full_name)
         return [b for b in found if all(_closeness(b, op) >= _closeness(b, r) for r in rivals)]
 
@@ -86,6 +96,7 @@ class Bindings:
 
 
 def _closeness(binding: Binding, op: Op) -> tuple[int, int]:
+    """How near a binding's file lies to the declaration's, as a sort key."""
     span, path = op.span(), binding.registrar.function.source.file.path
     theirs = span.file.path.parts if span else ()
     shared = shared_length(path.parts, theirs)
@@ -93,6 +104,7 @@ def _closeness(binding: Binding, op: Op) -> tuple[int, int]:
 
 
 def _bindings(registrar: Routine) -> Iterator[Binding]:
+    """The functions that one `TORCH_LIBRARY` block, or one helper of it, registers."""
     tokens, namespace, key = registrar.body.tokens, "", ""
     if _LIBRARY.fullmatch(registrar.name) and (given := registrar.parameter_list.split()):
         is_plain = len(given[0]) == 1 and not given[0].first.isupper()
@@ -108,7 +120,9 @@ def _bindings(registrar: Routine) -> Iterator[Binding]:
         first, *others = tokens.inside(opening).split()
         others = [other for other in others if other.first != "{" and "Tag" not in other.words]
         if others and (named := _op_name(first, registrar)):
-            words = (text for other in others for text in other.texts[:12] if is_name(text))
+            words = (
+                text for other in others for text in other.texts[:_KEY_TOKENS] if is_name(text)
+            )
             keys = [found[1] for found in map(_KEY.fullmatch, words) if found]
             yield Binding(
                 named[1] or namespace, named[2], keys[0] if keys else key, others[-1], registrar
@@ -118,5 +132,7 @@ def _bindings(registrar: Routine) -> Iterator[Binding]:
 def _op_name(argument: Fragment, registrar: Routine) -> re.Match[str] | None:
     if len(argument) == 1 and len(values := registrar.assigned(argument.first)) == 1:
         argument = values[0]
-    strings = [text[1:-1].removeprefix("(") for text in argument.texts[:20] if text[0] == '"']
+    strings = [
+        text[1:-1].removeprefix("(") for text in argument.texts[:_NAME_TOKENS] if text[0] == '"'
+    ]
     return _OP_NAME.match('"' + "".join(strings) + '"')

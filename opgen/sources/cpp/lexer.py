@@ -43,9 +43,10 @@ _WAIVER = re.compile(r"(?:(?://|/\*)[/*!]{0,2}|(?<=[\r\n])[ \t]*+\*?)[ \t]*+opge
 
 
 class Token(NamedTuple):
-    """`branch` is the offset of the `#if` or `#else` that the token is under, or else 0.
+    """One token, at the offset `start`.
 
-    `body` is the index of the `{` that it is inside.
+    `branch` is the offset of the `#if` or `#else` that it is under, or else 0. `body` is the index
+    of the `{` that it is inside.
     """
 
     kind: str
@@ -72,7 +73,7 @@ class Token(NamedTuple):
 
 @dataclass
 class Lexed:
-    """`partners` maps the index of each bracket to that of its other half."""
+    """A file's tokens. `partners` maps the index of each bracket to that of its other half."""
 
     tokens: list[Token] = field(default_factory=list)
     partners: dict[int, int] = field(default_factory=dict)
@@ -95,7 +96,7 @@ class Lexed:
 
 
 def lex(file: SourceFile, skipped: Sequence[tuple[int, int]] = ()) -> Lexed:
-    """`skipped` are ranges of offsets, in order, that are passed over."""
+    """Split a file into tokens, without the `skipped` ranges of offsets, which are in order."""
     lexed, branches = Lexed(), _Branches()
     opened: dict[str, list[int]] = {"(": [], "[": [], "{": []}
     directive_end, is_macro = -1, False
@@ -131,11 +132,12 @@ def lex(file: SourceFile, skipped: Sequence[tuple[int, int]] = ()) -> Lexed:
 
 
 def is_never(condition: str) -> bool:
+    """Whether the condition of an `#if` is a literal false."""
     return re.match(r"\s*(?:0|false)\s*(?:$|/[/*])", condition) is not None
 
 
 class _Branches:
-    """Conditions are not evaluated, so every branch is read, except that of `#if 0`."""
+    """Tracks the open `#if` branches. Every branch is read, except that of `#if 0`."""
 
     def __init__(self) -> None:
         self.open: list[tuple[int, bool]] = []

@@ -19,12 +19,16 @@ from opgen.sources.cpp.syntax.tokens import Fragment
 # A function that picks one of many instances of a kernel is followed to the first few.
 _MAX_REFERENTS = 4
 _MAX_OVERLOADS = 16
+_MAX_METHODS = 32
+_MAX_NAMESAKES = 128  # That are parsed to see whether they take a call's arguments.
 _MAX_HOPS = 8
 # How many arguments may stand between a kernel and its own, the usual launch configuration first.
 _LAUNCH_GAPS = (4, 0, 2, 3, 1, 5)
 
 
 class Lookup:
+    """Resolves the names of functions, methods and classes in one program, with caching."""
+
     def __init__(self, program: Program) -> None:
         self.program = program
         self.routine = cache(lambda function: Routine(program, function))
@@ -58,7 +62,7 @@ class Lookup:
     def _overloads(
         self, named: list[Function], caller: Function, arity: int | None
     ) -> list[Routine]:
-        fitting = [f for f in named[: _MAX_OVERLOADS * 8] if self._takes(f, arity)]
+        fitting = [f for f in named[:_MAX_NAMESAKES] if self._takes(f, arity)]
         fitting = [f for f in fitting if _encloses(f, caller)] or fitting
         return list(map(self.routine, fitting[:_MAX_OVERLOADS]))
 
@@ -80,11 +84,8 @@ class Lookup:
 
     def owner(self, function: Function) -> str:
         """The class that a function is a member of, if any."""
-        return (
-            function.scope[-1]
-            if function.scope and function.scope[-1] in self.program.classes
-            else ""
-        )
+        scope = function.scope
+        return scope[-1] if scope and scope[-1] in self.program.classes else ""
 
     def is_method(self, name: str, caller: Function) -> bool:
         """Whether the caller's own class has a method of this name."""
@@ -94,7 +95,7 @@ class Lookup:
         )
 
     def _methods(self, owner: str, name: str, caller: Function, arity: int | None) -> list[Routine]:
-        """With no `owner`, those of every class that the caller can see."""
+        """The methods of a class. With no `owner`, those of every class that the caller sees."""
         visible, owners = self.program.visible(caller.source), self.lineage(owner, caller)
         named = [
             function
@@ -105,8 +106,8 @@ class Lookup:
         if owner and not seen:
             seen = [function for function in named if self._shares_class(function, caller)]
             seen = self.program.nearest(seen, lambda function: function.source, caller.source)
-        fitting = (f for f in seen[: _MAX_OVERLOADS * 8] if self._takes(f, arity))
-        return list(map(self.routine, fitting))[: _MAX_OVERLOADS * 2]
+        fitting = (f for f in seen[:_MAX_NAMESAKES] if self._takes(f, arity))
+        return list(map(self.routine, fitting))[:_MAX_METHODS]
 
     def _shares_class(self, method: Function, caller: Function) -> bool:
         """Whether a method is of the class that the caller knows, and not of a namesake."""
@@ -230,7 +231,7 @@ def _first(groups: Iterable[list[Routine]]) -> list[Routine]:
 
 
 def _tightest(layouts: Iterable[list[str]], count: int) -> set[tuple[str, ...]]:
-    """Those with `count` fields, or else those with more, whose last ones are left to defaults."""
+    """The layouts with `count` fields, or else with more, the last being left to defaults."""
     roomy = {tuple(fields) for fields in layouts if len(fields) >= count}
     return {fields for fields in roomy if len(fields) == count} or roomy
 

@@ -23,13 +23,21 @@ T = TypeVar("T")
 # one for each character of source.
 MAX_EXPANSION = 30_000
 _MAX_TOTAL_EXPANSION = 1_000_000
+# How far to look for braces in a macro, which show that it may define a function.
+_MAX_MACRO_DEPTH, _MAX_MACRO_VARIANTS = 3, 4
+# A shorter name, or a shorter start of a templated one, would match by chance.
+_MIN_MACRO_NAME, _MIN_PREFIX = 5, 4
+_MAX_TOKEN_LENGTH = 200
 _NAMESPACE_ALIAS = re.compile(r"namespace\s++(\w++)\s*+=\s*+(?:\w*+::)*+(\w+)")
 # Aten's way to give a function one kernel for each device or instruction set.
 _STUB = re.compile(r"\w*REGISTER_\w*DISPATCH\w*\s*+\(\s*+(\w++)\s*+,\s*+&?(?:\w*+::)*+(\w+)")
 
 
 class Program:
-    """Only an outline of each file is made at once. A body is read when a trace comes to it."""
+    """The functions, classes and macros of a set of files.
+
+    Only an outline of each file is made at once. A body is read when a trace comes to it.
+    """
 
     def __init__(self, files: Sequence[SourceFile]) -> None:
         self.sources: list[Source] = []
@@ -59,7 +67,7 @@ class Program:
         self._budget = _MAX_TOTAL_EXPANSION + base
         for source in self.sources:
             self._add(source, outline(source))
-        self._templated = [name for name in self.functions if name.find("$") > 3]
+        self._templated = [name for name in self.functions if name.find("$") >= _MIN_PREFIX]
 
     def _add(self, source: Source, found: Outline) -> None:
         for function in found.functions:
@@ -72,22 +80,28 @@ class Program:
             if stub := "DISPATCH" in name and _STUB.match(source.code, start, end):
                 named = self.functions.get(stub[2], ())
                 self.stubs[stub[1]] += (each for each in named if each.source is source)
-            elif self._defines(name, 3):
-                texts = self.tokens(source, start, end).texts
-                code = (f'"{" " * (len(t) - 2)}"' if t[1:] and t[0] in "\"'" else t for t in texts)
-                made = Source(source.file, source.base + start, " ".join(texts), " ".join(code))
-                made.expanded_in = source
-                self._add(made, outline(made, scope))
+            elif self._defines(name, _MAX_MACRO_DEPTH):
+                expansion = self._expansion(source, start, end)
+                self._add(expansion, outline(expansion, scope))
+
+    def _expansion(self, source: Source, start: int, end: int) -> Source:
+        """What a macro that is used outside any function expands to, as a source of its own."""
+        texts = self.tokens(source, start, end).texts
+        code = " ".join(map(_blanked, texts))
+        return Source(source.file, source.base + start, " ".join(texts), code, expanded_in=source)
 
     def _may_define(self, name: str, depth: int) -> bool:
         """Whether a macro has braces, itself or through a few others."""
-        bodies = map(self._body_of, self.macros.get(name, [])[:4] if depth else ())
+        bodies = map(
+            self._body_of, self.macros.get(name, [])[:_MAX_MACRO_VARIANTS] if depth else ()
+        )
         words = {word for body in bodies for word in body}
         return "{" in words or any(
             self._defines(word, depth - 1) for word in words & self.macros.keys()
         )
 
     def tokens(self, source: Source, start: int, end: int, *, expand: bool = True) -> Tokens:
+        """The tokens between two offsets of a source, by default with macros expanded."""
         code, text = source.code[start:end], source.text[start:end]
         texts, places = tokenize(code, text, source.base + start)
         if source.expanded_in:
@@ -104,12 +118,12 @@ class Program:
         """The token at a place."""
         source = self.sources[bisect_right(self.sources, place, key=lambda s: s.base) - 1]
         start = place - source.base
-        code = source.code[start : start + 200]
+        code = source.code[start : start + _MAX_TOKEN_LENGTH]
         texts, _ = tokenize(code, code, 0)
         return Span(source.file, start, start + len("".join(texts[:1])))
 
     def nearest(self, items: Sequence[T], source_of: Callable[[T], Source], to: Source) -> list[T]:
-        """Those whose folder has most in common with that of `to`."""
+        """The items whose folder has most in common with that of `to`."""
         if len(items) < 2:
             return list(items)
         shared = [self._shared_length(to.folder, source_of(item).folder) for item in items]
@@ -122,7 +136,10 @@ class Program:
         return {pair for source in self.sources for pair in _NAMESPACE_ALIAS.findall(source.code)}
 
     def functions_named(self, name: str) -> list[Function]:
-        """A name from a Jinja template matches any text in place of its expressions."""
+        """The functions of this name.
+
+        A name from a Jinja template matches any text in place of its expressions.
+        """
         return self.functions.get(name) or [
             function
             for pattern in self._templated
@@ -161,7 +178,10 @@ class Program:
         return _closure(source.home, self._included)
 
     def _find_included(self, source: Source) -> list[Source]:
-        """The include path is not known, so a file counts if its path ends as the name does."""
+        """The files that a source includes directly.
+
+        The include path is not known, so a file counts if its path ends as the name does.
+        """
         found = []
         for name in source.includes:
             if not (named := self._by_name.get(name.rpartition("/")[2])):
@@ -185,7 +205,9 @@ class Program:
         """The source's own definitions, and the one that holds before those."""
         every, visible = self.macros[name], self.visible(source)
         others = [m for m in every if m.source in visible and m.source is not source]
-        if not others and name.isupper() and len(name) > 4:  # An includer may provide it.
+        if (
+            not others and name.isupper() and len(name) >= _MIN_MACRO_NAME
+        ):  # An includer may provide it.
             others = [m for m in every if m.source.is_header and m.source is not source]
             others = self.nearest(others, lambda macro: macro.source, source)
         # Of the variants under `#if`, an empty one would show nothing.
@@ -194,12 +216,19 @@ class Program:
 
 
 def shared_length(path: tuple[str, ...], other: tuple[str, ...]) -> int:
+    """The number of leading parts that two paths have in common."""
     pairs = enumerate(zip(path, other, strict=False))
     return next((at for at, (left, right) in pairs if left != right), min(len(path), len(other)))
 
 
 def fits_template(name: str, pattern: str) -> bool:
     return fnmatchcase(name, re.sub(r"\$\w*\$", "*", pattern))
+
+
+def _blanked(token: str) -> str:
+    """The token, with blanks for the inside of a string or a character."""
+    is_quoted = len(token) > 1 and token[0] in "\"'"
+    return '"' + " " * (len(token) - 2) + '"' if is_quoted else token
 
 
 def _closure(start: Source, neighbours: Callable[[Source], list[Source]]) -> frozenset[Source]:
@@ -212,5 +241,5 @@ def _closure(start: Source, neighbours: Callable[[Source], list[Source]]) -> fro
 
 
 def _ends_alike(path: tuple[str, ...], name: tuple[str, ...]) -> bool:
-    """The path may be the shorter, if opgen runs in a folder that the name mentions."""
+    """Whether one ends with the other. The path is the shorter if opgen runs inside the name."""
     return path[-len(name) :] == name or name[-len(path) :] == path

@@ -33,7 +33,7 @@ def read_cpp(file: SourceFile, namespace: str = "") -> Contents:
 
 
 def _is_schema(text: str, *, needs_arrow: bool = False) -> bool:
-    """Of one that is too long, only the beginning is known."""
+    """Whether the text is meant as a schema. Of one that is too long, only the start is known."""
     if len(text) > MAX_SCHEMA_LENGTH:
         return re.match(r"\s*[\w:.]+\s*\(", text) is not None
     return ("->" in text or not needs_arrow) and is_surely_schema(text)
@@ -125,7 +125,7 @@ class _Reader:
         self.block = _Block(name, spelling, code.text(arguments[1].stop - 1), body, end)
 
     def note_library(self, at: int) -> None:
-        """`torch::Library& m` as a parameter, or `Library m(DEF, "ns", ...)` as a variable."""
+        """Record `torch::Library& m` as a parameter, or `Library m(DEF, "ns")` as a variable."""
         code = self.code
         name = at + 2 if code.text(at + 1) in ("&", "*") else at + 1
         arguments = code.arguments_of(name)
@@ -203,7 +203,7 @@ class _Reader:
         return joined(parts) if parts else None
 
     def keeps_text(self, macro: str) -> bool:
-        """A macro that this file defines with strings of its own adds to the schema."""
+        """Whether a macro leaves its argument as it is, and adds no string of its own."""
         body = self.constants.get(macro, range(0))
         return not any(self.code.tokens[at].is_string or self.code.text(at) == "#" for at in body)
 
@@ -236,6 +236,6 @@ class _Reader:
         return Span(self.file, tokens[first].start, tokens[self.code.partners[at + 1]].end)
 
     def first_token(self, at: int) -> int:
-        """That of `m` in `m.def`, and else the call's own name."""
+        """The index at which a call starts: that of `m` in `m.def`, and else its own name."""
         is_method = self.code.text(at - 1) in (".", "->")
         return at - 2 if is_method and self.code.text(at - 2).isidentifier() else at

@@ -18,12 +18,14 @@ from opgen.sources.cpp.syntax.tokens import Fragment, is_name
 _MAX_DEFINITIONS = 8
 _MAX_USES = 64
 _MAX_TYPE_TOKENS = 200
+_MIN_MACRO_NAME = 9  # A shorter name in capitals may be that of a template's type.
+_NAME_TOKENS = 6  # Enough for `&` and a qualified name after it.
 _COMPARISONS = frozenset({"==", "!=", "<", "<=", ">", ">="})
 _CHANGES = frozenset({"=", "++", "--", *(f"{sign}=" for sign in (*"+-*/%&|^", "<<", ">>"))})
 
 
 class Routine:
-    """`function` is its own definition, or that which a lambda stands in."""
+    """A function or a lambda. `function` is its definition, or the one that it stands in."""
 
     def __init__(self, program: Program, function: Function) -> None:
         self.program, self.function, self.name = program, function, function.name
@@ -48,7 +50,7 @@ class Routine:
     def parameters(self) -> list[Variable]:
         listed = parse_parameters(self.parameter_list)
         # A macro from outside, at the end, adds parameters that another macro fills in.
-        is_added = listed and not listed[-1].name and len(listed[-1].type.name) > 8
+        is_added = listed and not listed[-1].name and len(listed[-1].type.name) >= _MIN_MACRO_NAME
         return listed[:-1] if is_added and listed[-1].type.name.isupper() else listed
 
     @cached_property
@@ -78,7 +80,7 @@ class Routine:
 
     @cached_property
     def returns_reference(self) -> bool:
-        return "&" in self.head.texts[-6:]
+        return "&" in self.head.texts[-_NAME_TOKENS:]
 
     @cached_property
     def body(self) -> Fragment:
@@ -115,9 +117,9 @@ class Routine:
 
     @cached_property
     def op_parameters(self) -> list[Variable]:
-        """Those that a schema describes. The dispatcher may pass its key set before them."""
+        """The parameters that a schema describes, without a leading `DispatchKeySet`."""
         has_keys = bool(self.parameters) and self.parameters[0].type.name == "DispatchKeySet"
-        return self.parameters[has_keys:]
+        return self.parameters[1:] if has_keys else self.parameters
 
     @property
     def is_templated(self) -> bool:
@@ -134,7 +136,7 @@ class Routine:
         return {name: at for at, name in enumerate(names, len(self.parameters) - len(names))}
 
     def tests(self, name: str) -> bool:
-        """Whether the body asks if the pointer is null."""
+        """Whether the body asks if the pointer of this name is null."""
         texts = self.body.tokens.texts
         return any(
             texts[at + 1] in ("?", "==", "!=", "&&", "||")

@@ -20,11 +20,17 @@ from opgen.sources.registry import Registry
 from opgen.sources.text import Span
 
 _MAX_NESTING = 4
+_MAX_RETURN_TYPE = 400  # Characters.
+_BOXED_TYPES = ("OperatorHandle", "Stack", "StableIValue")
 
 
 @dataclass(frozen=True)
 class Signature:
-    """Each type is as `type_of` spells it, or None if it is not known. So are all the results."""
+    """The parameters and results of a C++ function.
+
+    Each type is as `type_of` spells it, or None if it is not known. `results` is None if their
+    number is not known either.
+    """
 
     name: str
     span: Span
@@ -46,15 +52,14 @@ class Registration:
     binding: Binding
 
     def prototypes(self) -> Iterator[Signature | None]:
-        """None stands for one that cannot be judged."""
+        """The declarations that the registration sees, with None for one not understood."""
         program, name = self.analysis.program, self.definitions[0].name
         declared = re.compile(rf"{re.escape(name)}\s*\(")
         for source in program.visible(self.binding.registrar.function.source):
             for found in declared.finditer(source.code):
                 end = closing(source.code, found.end() - 1, "()")
-                head = re.split("[;{}]", source.code[max(0, found.start() - 400) : found.start()])[
-                    -1
-                ]
+                before = source.code[max(0, found.start() - _MAX_RETURN_TYPE) : found.start()]
+                head = re.split("[;{}]", before)[-1]
                 if re.fullmatch(r"(?!\s*return\b)[\w\s:<>,&*]*(?:\w\s|[>&*])\s*", head):
                     start = found.start() - len(head)
                     function = Function(name, (), source, start, found.end() - 1, end)
@@ -89,21 +94,17 @@ def _names_a_function(binding: Binding) -> bool:
 
 
 def _signature(routine: Routine) -> Signature | None:
-    """None if a pack, a macro from outside or the preprocessor has a say in the parameters."""
+    """The signature, or None if a pack, an outside macro or `#if` decides the parameters."""
     function, parameters = routine.function, routine.op_parameters
-    listed = function.source.text[
-        function.opening : closing(function.source.code, function.opening, "()")
-    ]
+    end = closing(function.source.code, function.opening, "()")
+    listed = function.source.text[function.opening : end]
     has_macro = any(
         item.first.isupper() and item.last in (item.first, ")")
         for item in routine.parameter_list.split(is_type=True)
     )
     if routine.is_variadic or routine.is_templated or has_macro or re.search(r"#\s*if|\{%", listed):
         return None
-    if any(
-        parameter.type.name in ("OperatorHandle", "Stack", "StableIValue")
-        for parameter in parameters
-    ):
+    if any(parameter.type.name in _BOXED_TYPES for parameter in parameters):
         return None  # A boxed kernel takes any arguments.
     typed = tuple((parameter.name, _spelled(parameter.type)) for parameter in parameters)
     if routine.outer:
@@ -126,9 +127,10 @@ def _results(written: Fragment) -> tuple[str | None, ...] | None:
 
 
 def _spelled(type_: nodes.Type, depth: int = 0) -> str | None:
-    spelling = outside.SCHEMA_TYPES.get(type_.name)
-    if type_.is_pointer or not spelling or "T" not in spelling.replace("Tensor", ""):
-        return None if type_.is_pointer else spelling
+    """A C++ type in a schema's terms. In the table, `T` stands for a template's argument."""
+    spelling = None if type_.is_pointer else outside.SCHEMA_TYPES.get(type_.name)
+    if not spelling or "T" not in spelling.replace("Tensor", ""):
+        return spelling
     items = type_.arguments.split(is_type=True) if type_.arguments and depth < _MAX_NESTING else []
     inner = _spelled(parse_type(items[0]), depth + 1) if items else None
     return inner and inner + spelling.removeprefix("T")

@@ -19,7 +19,7 @@ _TENSOR = Value(Kind.TENSOR, Trail())
 
 
 def cpp_writes(registry: Registry) -> Iterator[TracedWrite]:
-    """The writes that no `!` declares."""
+    """The writes of each op's C++ kernels that no `!` declares."""
     analysis = Analysis.of(registry)
     for op in registry.ops:
         unmarked = [argument for argument in op.schema.arguments if not argument.is_written]

@@ -16,6 +16,7 @@ from opgen.sources.python.syntax import Function, name_of, placed
 from opgen.sources.python.values import UNKNOWN, External, Inferred, Items, Library, Value, sliced
 from opgen.sources.text import Literal, Span
 
+_MAX_NAME_LENGTH = 200
 _AUTOGRAD = re.compile(r"""register_autograd(?:\(\s*['"]?([\w:.]+))?""")
 
 
@@ -47,7 +48,10 @@ class Statement(NamedTuple):
 
 @dataclass
 class Declarations:
-    """`namespace` is for the ops whose library has no known one."""
+    """Adds the ops and kernels that a file registers to its contents.
+
+    `namespace` is for the ops whose library has no known one.
+    """
 
     contents: Contents
     namespace: str
@@ -94,6 +98,7 @@ class Declarations:
             self.contents.python_kernels.append(PythonKernel(name, *function))
 
     def _infer(self, schema: Inferred, statement: Statement, reaches_torch: bool) -> Literal | None:
+        """The schema that torch would infer from the type hints, or None if it is not known."""
         if not (found := function_of(schema.function)):
             return None
         (scope, function), name = found, schema.name
@@ -123,24 +128,9 @@ class Declarations:
             return None
         function = function_of(found.function)
         names = {literal.value.partition("(")[0].rpartition("::")[2], function and function[1].name}
-        details = isinstance(found.schema, Inferred), not names.isdisjoint(self._with_autograd)
-        call = statement.node
-        while isinstance(call, ast.Call) and isinstance(call.func, ast.Call):
-            call = call.func
-        for given in call.keywords if isinstance(call, ast.Call) else ():
-            if given.arg == keyword or "mutat" in (given.arg or ""):
-                return Decorator(statement.scope.span(given.value), *details)
-        span = found.mutates_args.span if isinstance(found.mutates_args, Items) else None
-        if span and statement.span.holds(span):
-            return Decorator(span, *details)
-        last = [*call.args, *(k.value for k in call.keywords)] if isinstance(call, ast.Call) else []
-        end = max((statement.scope.span(node).end for node in last), default=None)
-        if end:
-            return Decorator(Span(literal.file, end, end), *details, f", {keyword}={{}}")
-        end = statement.scope.span(call).end
-        if isinstance(call, ast.Call):
-            return Decorator(Span(literal.file, end - 1, end - 1), *details, f"{keyword}={{}}")
-        return Decorator(Span(literal.file, end, end), *details, f"({keyword}={{}})")
+        has_autograd = not names.isdisjoint(self._with_autograd)
+        span, insertion = _place_of_mutates_args(statement, found.mutates_args, keyword)
+        return Decorator(span, isinstance(found.schema, Inferred), has_autograd, insertion)
 
     @cached_property
     def _with_autograd(self) -> set[str]:
@@ -148,8 +138,31 @@ class Declarations:
         text, names = self.contents.file.text, set[str]()
         for found in _AUTOGRAD.finditer(text):
             line = text[self.contents.file.line_start(found.start()) : found.start()]
-            names.update(re.findall(r"(\w+)\.$", line[-200:]), re.findall(r"\w+", found[1] or ""))
+            names.update(re.findall(r"(\w+)\.$", line[-_MAX_NAME_LENGTH:]))
+            names.update(re.findall(r"\w+", found[1] or ""))
         return names
+
+
+def _place_of_mutates_args(statement: Statement, value: Value, keyword: str) -> tuple[Span, str]:
+    """Where the statement lists the written arguments.
+
+    If it does not, the span is the empty one at which to add them, with the text to put there.
+    """
+    call, scope = statement.node, statement.scope
+    while isinstance(call, ast.Call) and isinstance(call.func, ast.Call):
+        call = call.func
+    for given in call.keywords if isinstance(call, ast.Call) else ():
+        if given.arg == keyword or "mutat" in (given.arg or ""):
+            return scope.span(given.value), ""
+    if isinstance(value, Items) and value.span and statement.span.holds(value.span):
+        return value.span, ""
+    if not isinstance(call, ast.Call):
+        at, insertion = scope.span(call).end, f"({keyword}={{}})"
+    elif arguments := [*call.args, *(given.value for given in call.keywords)]:
+        at, insertion = max(scope.span(node).end for node in arguments), f", {keyword}={{}}"
+    else:
+        at, insertion = scope.span(call).end - 1, f"{keyword}={{}}"
+    return Span(scope.module.file, at, at), insertion
 
 
 def _written(mutates_args: Value) -> list[Literal] | None:
@@ -171,6 +184,7 @@ def _is_spelt(literal: Literal, prefix: str) -> bool:
 
 
 def _header(scope: Scope, function: Function) -> Span:
+    """The span from a function's first decorator to the end of its parameters."""
     start = scope.span(next(iter(function.decorator_list), function)).start
     return Span(scope.module.file, start, scope.span(function.returns or function.body[0]).start)
 

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Mapping
+from functools import reduce
 
 from opgen.sources.python.modules import Definition, Meaning, Scope
 from opgen.sources.python.syntax import Function, dotted, name_of, placed, string_pieces
@@ -182,9 +183,7 @@ class Evaluator:
         name = dotted(node)
         if name in self.libraries and self._is_here(frame):
             return self.libraries[name]
-        owner: Frame | None = frame
-        while owner and name.partition(".")[0] not in owner.variables:
-            owner = owner.parent
+        owner = frame.owner_of(name.partition(".")[0])
         if owner and isinstance(node, ast.Name):
             return owner.variables[name]
         value = UNKNOWN if owner or not name else self._meant(frame.scope.meanings(node), frame)
@@ -204,10 +203,7 @@ class Evaluator:
         elif len(functions := [v for v in values if isinstance(v, Closure)]) > 1:
             above = [v for v in functions if v.scope.span(v.node).start < self.anchor.start]
             return (above or functions)[-1]
-        result = values[0] if values else UNKNOWN
-        for value in values[1:]:
-            result = either(result, value)
-        return result
+        return reduce(either, values) if values else UNKNOWN
 
     def _defined(self, meaning: Meaning, frame: Frame) -> Value:
         match meaning:
@@ -231,6 +227,7 @@ def is_torch_function(value: Value) -> bool:
 
 
 def function_of(value: Value) -> tuple[Scope, Function] | None:
+    """The definition of a function that the value stands for, with its scope."""
     if isinstance(value, Closure) and not isinstance(value.node, ast.ClassDef):
         return value.scope, value.node
     return None

@@ -6,7 +6,13 @@ from dataclasses import dataclass, field
 
 from opgen.sources.python.evaluator import Evaluator
 from opgen.sources.python.registrations import TORCH_FUNCTIONS, Registrations, is_by_parameters
-from opgen.sources.python.syntax import Function, callee_name, last_name, parameters
+from opgen.sources.python.syntax import (
+    Function,
+    callee_name,
+    last_name,
+    parameters,
+    positional_count,
+)
 from opgen.sources.python.values import (
     STRING_METHODS,
     UNKNOWN,
@@ -69,9 +75,9 @@ class Interpreter(Evaluator):
     def call(self, node: ast.Call, frame: Frame) -> Value:
         if isinstance(node.func, ast.Attribute) and node.func.attr in STRING_METHODS:
             text, given = self.evaluate(node.func.value, frame), self.arguments(node, frame)
-            return (
-                UNKNOWN if node.keywords else string_method(text, node.func.attr, given.positional)
-            )
+            if node.keywords:
+                return UNKNOWN
+            return string_method(text, node.func.attr, given.positional)
         if not self._may_matter(node, frame):
             return UNKNOWN
         if frame.is_wrapper:
@@ -106,7 +112,9 @@ class Interpreter(Evaluator):
             case External(name) if name in _COLLECTIONS:
                 return arguments.get(0) if arguments.positional else Items()
             case External("functools.partial" | "partial"):
-                return Partial(arguments.get(0), arguments._replace(positional=arguments[0][1:]))
+                return Partial(
+                    arguments.get(0), arguments._replace(positional=arguments.positional[1:])
+                )
             case External("functools.wraps" | "wraps"):  # torch reads the wrapped one's hints.
                 return Decorating(lambda made, function: arguments.get(0))
             case External() | Method():
@@ -124,10 +132,7 @@ class Interpreter(Evaluator):
                 frame.variables[node.func.value.id] = UNKNOWN
             if isinstance(receiver, Instance):
                 return True
-        owner: Frame | None = frame
-        while owner and name not in owner.variables:
-            owner = owner.parent
-        return bool(owner) or may_register(node)
+        return frame.owner_of(name) is not None or may_register(node)
 
     def _instantiate(self, class_: Closure, arguments: Arguments) -> Value:
         """Make an instance.
@@ -160,7 +165,7 @@ class Interpreter(Evaluator):
 
     def _bind(self, function: Function, arguments: Arguments, frame: Frame, outer: Frame) -> None:
         spec, keywords = function.args, dict(arguments.keywords)
-        count = len(spec.posonlyargs + spec.args)
+        count = positional_count(function)
         for index, (parameter, default) in enumerate(parameters(function)):
             if index < min(count, len(arguments.positional)):
                 value = arguments.positional[index]
@@ -220,6 +225,7 @@ class Interpreter(Evaluator):
                 frame.variables[statement.name] = function
 
     def _branch(self, blocks: Sequence[Sequence[ast.stmt]], frame: Frame) -> bool:
+        """Run each block on a copy of the variables, and say whether any reaches its end."""
         before, ends = frame.variables, []
         for block in blocks:
             frame.variables = dict(before)

@@ -44,6 +44,7 @@ def read_python(
     modules = Modules(file for file, _ in files).all
     wrappers = Wrappers({wrapper.call: wrapper for wrapper in configured})
     wrappers.names = new = set(wrappers.configured)
+    # Each round reads the callers of the wrappers that the round before has found.
     readers: dict[Module, _Reader] = {}
     for depth in range(_MAX_WRAPPER_DEPTH):
         found = set()
@@ -66,6 +67,8 @@ def _mentions(text: str, names: Iterable[str]) -> bool:
 
 
 class _Reader:
+    """Finds the statements of one file that register ops, and interprets each."""
+
     def __init__(self, module: Module, namespace: str, wrappers: Wrappers) -> None:
         self.module, self.wrappers = module, wrappers
         self.declarations = Declarations(Contents(module.file), namespace)
@@ -110,7 +113,8 @@ class _Reader:
                 case ast.Assign([ast.Name(name)], value) if self._is_alias(value, scope):
                     self.names.add(name)
                     self.aliases.add(value)
-                    self.exported |= set() if scope.parent else {name}
+                    if not scope.parent:
+                        self.exported.add(name)
 
     def _is_known(self, name: str) -> bool:
         return name in self.names or name in LIBRARIES or name.endswith("register_custom_op")
@@ -122,19 +126,22 @@ class _Reader:
             return self._is_known(last_name(value.args[0])) or may_register(value)
         if isinstance(value, ast.Call) and self._may_register(value):  # It may give a decorator.
             interpreter = self._interpreter(value, scope)
-            return (
-                is_callable(interpreter.evaluate(value, Frame(scope))) and not interpreter.made.ops
-            )
+            result = interpreter.evaluate(value, Frame(scope))
+            return is_callable(result) and not interpreter.made.ops
         return last_name(value) != "impl" and self._is_known(last_name(value))
 
-    def _walk(self) -> Iterator[tuple[ast.AST, Scope, str]]:
-        """In source order, each node on a line of interest, and a name for its block."""
+    def _lines_of_interest(self) -> list[int]:
+        """The sorted numbers of the lines with a word that may belong to a registration."""
         file = self.module.file
         lines: set[int] = set()
         for word in {*_WORDS, *self.names, "register_custom_op"}:
             starts = (found.start() for found in re.finditer(rf"{word}\b", file.text))
             lines.update(file.position(start)[0] for start in starts)
-        wanted = sorted(lines)
+        return sorted(lines)
+
+    def _walk(self) -> Iterator[tuple[ast.AST, Scope, str]]:
+        """In source order, each node on a line of interest, and a name for its block."""
+        file, wanted = self.module.file, self._lines_of_interest()
         pending: list[tuple[ast.AST, Scope, str]] = [
             (self.module.scope.node, self.module.scope, "")
         ]
@@ -204,6 +211,7 @@ class _Reader:
         self._declare(statement, interpreter)
 
     def _declare(self, statement: Statement, interpreter: Interpreter) -> None:
+        """Add the ops that the statement registers, or note that it could not be read."""
         wrapper = self.wrappers.configured.get(callee_name(statement.node))
         keyword = wrapper.mutates_args if wrapper else ""
         keyword = keyword if keyword and isinstance(keyword, str) else "mutates_args"

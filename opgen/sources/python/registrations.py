@@ -104,10 +104,10 @@ class Registrations:
         """
 
         def part(where: str | int, kind: type, usual: tuple[str, ...]) -> Value:
-            if where != "":
-                return (
-                    arguments.get(where) if isinstance(where, int) else arguments.get(None, where)
-                )
+            if isinstance(where, int):
+                return arguments.get(where)
+            if where:
+                return arguments.get(None, where)
             positional = (value for value in arguments.positional[:2] if isinstance(value, kind))
             return next(positional, None) or arguments.get(None, *usual)
 
@@ -148,18 +148,20 @@ class Registrations:
                 self._kernel(name, method.receiver, function, arguments.get(2, "dispatch_key"))
             return UNKNOWN
         schema, tags = arguments.get(0, "schema"), arguments.get(None, "tags")
+        if schema is None:
+            return UNKNOWN
         found = Registration(schema, method.receiver, method.owner, tags)
         # Many things have a `define`, and an imported library is not known to be one.
         if isinstance(method.receiver, Library) or isinstance(schema, Inferred):
-            self.ops += [found] if schema is not None else []
-        elif isinstance(schema, Literal):
-            self.ops += [found] if is_surely_schema(schema.value) else []
-        elif schema is not None:
+            self.ops.append(found)
+        elif not isinstance(schema, Literal):
             self.ops.append(found._replace(is_sure="lib" in method.owner.lower()))
+        elif is_surely_schema(schema.value):
+            self.ops.append(found)
         return UNKNOWN
 
     def _define(self, callee: External, arguments: Arguments) -> Value:
-        """`define("ns::name", "(Tensor x) -> Tensor")`, or the older `@define(lib, schema)`."""
+        """Read `define("ns::name", "(Tensor x) -> Tensor")` or the older `@define(lib, ...)`."""
         first, second = arguments.get(0, "qualname"), arguments.get(1, "schema")
         if not callee.name.startswith("torch.") or first is None or second is None:
             return self._call_method(Method(UNKNOWN, "define", ""), arguments)
@@ -175,7 +177,7 @@ class Registrations:
         return Decorating(finish)
 
     def _impl(self, arguments: Arguments) -> Value:
-        """`impl(name, key, function)`, or a decorator: `@impl(name, key)`, `@impl(lib, name)`."""
+        """Read `impl(name, key, function)`, `@impl(name, key)` or `@impl(lib, name)`."""
         library = arguments.get(0)
         if isinstance(library, Library):
             name, key, function = arguments.get(1, "name"), arguments.get(2, "dispatch_key"), None
@@ -190,7 +192,6 @@ class Registrations:
         return Decorating(finish) if function is None else finish(self, function)
 
     def _kernel(self, op: Value, library: Value, function: Value, key: Value) -> None:
-        if function_of(function) and not (
-            isinstance(key, Literal) and key.value in _NO_KERNEL_KEYS
-        ):
+        gets_no_data = isinstance(key, Literal) and key.value in _NO_KERNEL_KEYS
+        if function_of(function) and not gets_no_data:
             self.kernels.append(Kernel(op, library, function))

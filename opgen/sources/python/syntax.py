@@ -56,14 +56,15 @@ def _structure(text: str) -> Iterator[tuple[int, int]]:
     """The inside of each outermost pair of brackets, and an empty range at each statement."""
     depth = opened = 0
     for found in _STRUCTURE.finditer(text):
-        if bracket := found[1]:
-            if bracket in "([{":
-                depth += 1
-                opened = found.end() if depth == 1 else opened
-            elif depth:
-                depth -= 1
-                if not depth and found.start() > opened:
-                    yield opened, found.start()
+        bracket = found[1]
+        if bracket in ("(", "[", "{"):
+            if not depth:
+                opened = found.end()
+            depth += 1
+        elif bracket and depth:
+            depth -= 1
+            if not depth and found.start() > opened:
+                yield opened, found.start()
         elif found["statement"] and not depth:
             yield found.end(), found.end()
 
@@ -86,6 +87,7 @@ def _is_code(text: str) -> bool:
 
 
 def _without_statement(text: str, file: SourceFile, line: int) -> str:
+    """The text with the top-level statement on this line blanked out, decorators included."""
     offset = file.line_starts[min(line, len(file.line_starts)) - 1]
     starts = [0, *(start for start, end in _structure(text) if start == end), len(text)]
     index = min(bisect_left(starts, offset + 1), len(starts) - 1)
@@ -97,7 +99,7 @@ def _without_statement(text: str, file: SourceFile, line: int) -> str:
 
 
 def _blank(text: str, filler: str) -> str:
-    """Keep the line ends and the width of the last line, so that later nodes keep their places."""
+    """Blank text with the same lines and last width, so that later nodes keep their places."""
     *lines, last = re.split(r"\r\n?|\n", text)
     if not lines:
         return filler.ljust(len(last.encode()))
@@ -110,7 +112,7 @@ def span_of(file: SourceFile, node: Placed) -> Span:
 
 
 def _offset(file: SourceFile, line: int, byte: int) -> int:
-    """`ast` counts columns in bytes of UTF-8."""
+    """The offset in the text of a position from `ast`, which counts columns in UTF-8 bytes."""
     start = file.line_starts[line - 1]
     before = file.text[start : start + byte].encode()[:byte]
     return start + len(before.decode(errors="ignore"))
@@ -156,24 +158,29 @@ def touches(node: Placed, lines: Sequence[int]) -> bool:
 
 
 def last_name(node: ast.AST | None) -> str:
-    """`Tensor` for both `Tensor` and `torch.Tensor`."""
+    """The last part of a dotted name: `Tensor` for both `Tensor` and `torch.Tensor`."""
     return node.id if isinstance(node, ast.Name) else getattr(node, "attr", "")
 
 
 def callee_name(node: ast.expr) -> str:
-    """`f` for `m.f`, `m.f(a)` and `m.f(a)(b)`."""
+    """The name of what is called: `f` for `m.f`, `m.f(a)` and `m.f(a)(b)`."""
     while isinstance(node, ast.Call):
         node = node.func
     return last_name(node)
 
 
 def dotted(node: ast.AST | None) -> str:
-    """`a.b.c` as it is written, or nothing for any other expression."""
+    """A dotted name such as `a.b.c` as text, or an empty string for any other expression."""
     names = []
     while isinstance(node, ast.Attribute):
         names.append(node.attr)
         node = node.value
     return ".".join([node.id, *reversed(names)]) if isinstance(node, ast.Name) else ""
+
+
+def positional_count(function: Function) -> int:
+    """How many of the named parameters can be given by position."""
+    return len(function.args.posonlyargs) + len(function.args.args)
 
 
 def parameters(function: Function) -> list[tuple[ast.arg, ast.expr | None]]:

@@ -63,6 +63,13 @@ class Frame:
     is_wrapper: bool = False
     results: list[Value] = field(default_factory=list)
 
+    def owner_of(self, name: str) -> Frame | None:
+        """The innermost frame, from this one outwards, that has the variable."""
+        frame: Frame | None = self
+        while frame and name not in frame.variables:
+            frame = frame.parent
+        return frame
+
 
 class Closure(NamedTuple):
     """A function or a class, with the scope and the frame in which it was defined."""
@@ -172,6 +179,7 @@ def either(first: Value, second: Value) -> Value:
 
 
 def added(left: Value, right: Value) -> Value:
+    """The value of `left + right`."""
     match left, right:
         case Literal(), Literal() if len(left.value) + len(right.value) <= _MAX_STRING_LENGTH:
             return joined([left, right])
@@ -183,6 +191,7 @@ def added(left: Value, right: Value) -> Value:
 
 
 def sliced(literal: Literal, start: int, end: int | None = None) -> Literal:
+    """A part of a literal, with the places of its characters."""
     end = len(literal.value) if end is None else end
     return Literal(literal.file, literal.value[start:end], literal.offsets[start : end + 1])
 

@@ -31,7 +31,10 @@ def comma_separated(text: str) -> tuple[str, ...]:
 
 
 class Dialect(Enum):
-    """Each dialect's value is the keys that it adds to PyTorch's."""
+    """A family of YAML files of ops.
+
+    Each dialect's value is the keys that it adds to PyTorch's.
+    """
 
     PYTORCH = frozenset[str]()
     EXECUTORCH = frozenset(
@@ -49,6 +52,8 @@ class Dialect(Enum):
 
 
 class Word(NamedTuple):
+    """One item of a field, and its place in the file."""
+
     text: str
     span: Span
 

@@ -39,7 +39,7 @@ _MISTYPED_ENTRY = re.compile(
 
 
 def declares_ops(file: SourceFile) -> bool:
-    """A guess from the text alone, so that a folder's other YAML need not even be valid."""
+    """Whether the text looks like a list of ops. Other YAML in a folder need not even be valid."""
     return _DECLARES_OPS.search(file.text) is not None
 
 
@@ -91,6 +91,7 @@ class _Reader:
                 yield Span(self.file, *match.span())
 
     def sections(self, root: Node, asked: bool) -> list[tuple[str, list[Node]]]:
+        """The lists of ops in one document, each with the key that it stands under."""
         if isinstance(root, Items):
             holds_ops = asked or any(map(_is_entry, root.items)) or all(map(_is_name, root.items))
             return [("", root.items)] if holds_ops else []
@@ -173,6 +174,7 @@ class _Reader:
             self.fault(message, node, entry.name)
 
     def name(self, scalar: Scalar, whole: Node, site: Site, *, among_schemas: bool) -> str:
+        """Record an op that is given by name alone, and return its qualified name."""
         name = scalar.value.strip().removesuffix(".default")
         name = name if "::" in name else f"aten::{name}"
         span = scalar.literal(self.file).span()

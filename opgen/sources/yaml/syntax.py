@@ -18,12 +18,10 @@ _NOT_LINE_END = re.compile(r"[^\r\n]")
 
 
 def parse_yaml(file: SourceFile) -> Tree:
+    """Parse the file. Each broken entry is blanked out and reported, and the rest is kept."""
     if fault := _encoding_fault(file):
         return Tree(faults=[fault])
-    # Joining files leaves byte order marks between them, which libyaml would not count.
-    whole = text = (
-        re.sub("\ufeff(?=[#\r\n])", "#", file.text) if "\ufeff" in file.text else file.text
-    )
+    whole = text = _without_inner_marks(file.text)
     faults: list[UnreadableError] = []
     passes = 0
     while True:
@@ -48,6 +46,11 @@ def parse_yaml(file: SourceFile) -> Tree:
             faults.append(error)
         else:
             return Tree(tree.documents, faults + tree.faults)
+
+
+def _without_inner_marks(text: str) -> str:
+    """The text with a comment sign for each byte order mark that begins a joined file."""
+    return re.sub("\ufeff(?=[#\r\n])", "#", text) if "\ufeff" in text else text
 
 
 def _encoding_fault(file: SourceFile) -> UnreadableError | None:

@@ -115,6 +115,8 @@ class _Open:
 
 
 class _Composer:
+    """Builds the tree from the parser's events, and limits what aliases may expand to."""
+
     def __init__(self, file: SourceFile) -> None:
         self.file, self.tree = file, Tree()
         self.open: list[_Open] = []

@@ -27,8 +27,11 @@ from opgen.sources.cpp.syntax.tokens import Fragment
 if TYPE_CHECKING:
     from opgen.sources.cpp.flow.frame import Frame
 
+_MAX_FUNCTOR_ARITY = 2
+
 
 def call(frame: Frame, node: nodes.Call) -> Value | None:
+    """Follow the traced argument through a call, and return the call's value."""
     callee = expression(node.callee)
     if isinstance(callee, nodes.Name) and node.arguments and node.arguments[0].first == ".":
         return braced(frame, node.arguments, frame.class_named(callee.name))
@@ -54,6 +57,7 @@ def operators(frame: Frame, owner: str, symbol: str, count: int) -> list[Routine
 
 
 def _named(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
+    """Follow a call of a plain or a qualified name."""
     lookup, function = frame.lookup, frame.routine.function
     name, scope, count = callee.name, callee.scope, len(site.values)
     is_outside = bool(scope) and scope[0] in outside.NAMESPACES
@@ -87,13 +91,17 @@ def _named(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
 
 
 def _enter(frame: Frame, overloads: list[Routine], site: Site) -> Value | None:
-    """A variadic function that is given a kernel is a launcher, whatever it does on the way."""
+    """Follow a call into one of the project's functions.
+
+    A variadic function that is given a kernel is a launcher, whatever it does on the way.
+    """
     if any(routine.is_variadic for routine in overloads) and _launch(frame, site):
         return None
     return apply(frame, overloads, site)
 
 
 def _outside(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
+    """Follow a call of a function whose source is not in the files."""
     if callee.arguments:
         _launch_template_argument(frame, callee.name, callee.arguments, site)
     library.describe_store(frame, callee.name, site)
@@ -106,10 +114,10 @@ def _outside(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
 
 
 def _call_functors(frame: Frame, site: Site) -> None:
-    """What is outside the project, and is handed a functor, is taken to call it."""
+    """Follow the functors that an outside function is given, since it is taken to call them."""
     for functor in site.values:
         if functor and frame.class_named(functor.type):
-            for count in range(3):
+            for count in range(_MAX_FUNCTOR_ARITY + 1):
                 found = operators(frame, functor.type, "()", count)
                 apply(frame, found, Site((), (), site.place, this=functor))
 
@@ -151,7 +159,7 @@ def _method(frame: Frame, callee: nodes.Member, site: Site) -> Value | None:
 
 
 def _of_any_class(frame: Frame, name: str, site: Site) -> None:
-    """The class is not known, so it is a write only if every class with this method writes."""
+    """Follow a method of an unknown class. It writes only if that of every class does."""
     classes: dict[str, list[Routine]] = {}
     for routine in frame.lookup.methods("", name, frame.routine.function, len(site.values)):
         classes.setdefault(routine.function.scope[-1], []).append(routine)
@@ -179,7 +187,8 @@ def _launch(frame: Frame, site: Site) -> bool:
 
 
 def _launch_packed(frame: Frame, site: Site) -> bool:
-    """`cudaLaunchKernel` and its like take an array of the addresses of the arguments."""
+    """Follow `cudaLaunchKernel` or its like, which take an array of the arguments' addresses."""
+    # Either `(config, kernel, arguments)`, or `(kernel, grid, block, arguments, shared, stream)`.
     kernel, at = (1, 2) if len(site.values) == 3 else (0, 3)
     packed = site.values[at] if at < len(site.values) <= 6 else None
     if not (packed and packed.is_numbered) or packed.type:

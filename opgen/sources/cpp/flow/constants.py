@@ -31,7 +31,10 @@ def truth(value: Constant | None) -> bool | None:
 def constant(
     node: nodes.Expression, routine: Routine, known: Mapping[str, Constant], depth: int = 0
 ) -> Constant | None:
-    """`known` has the parameters that are constant. None is for all that is not certain."""
+    """The value of an expression, or None unless it is certain.
+
+    `known` has the parameters that are constant.
+    """
     if depth > _MAX_DEPTH:
         return None
 
@@ -77,6 +80,7 @@ def constant(
 
 
 def equal(left: Constant | None, right: Constant | None) -> bool | None:
+    """Whether two constants are equal, or None if that is not known."""
     if isinstance(left, tuple) and isinstance(right, tuple):
         return left == right if left[0] == right[0] else None
     if type(left) is int and type(right) is int:

@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 
 class Context(NamedTuple):
-    """Each part pairs the names of parameters with what they are given.
+    """The constants, functions and classes that one call gives to a function.
 
-    With None for `constants`, every branch is taken, here and in all callees.
+    Each part pairs the names of parameters with what they are given. With None for `constants`,
+    every branch is taken, here and in all callees.
     """
 
     constants: tuple[tuple[str, Constant], ...] | None = None
@@ -36,13 +37,22 @@ def context_of(routine: Routine, site: Site, caller: Frame) -> Context:
         if routine.calls(parameter.name) or _is_handed_on(parameter, argument, caller)
     ]
     classes = [(p.name, caller.class_named(parse_type(a).name)) for p, a in types]
-    context = Context(
-        None,
-        tuple(pair for pair in callbacks if pair[1]),
-        tuple(pair for pair in classes if pair[1]),
+    has_constants = caller.context.constants is not None
+    return Context(
+        _constants(routine, site, given, len(template), caller) if has_constants else None,
+        tuple((name, routines) for name, routines in callbacks if routines),
+        tuple((name, class_) for name, class_ in classes if class_),
     )
-    if caller.context.constants is None:
-        return context
+
+
+def _constants(
+    routine: Routine,
+    site: Site,
+    given: list[tuple[nodes.Variable, Fragment]],
+    template_count: int,
+    caller: Frame,
+) -> tuple[tuple[str, Constant], ...]:
+    """The parameters that may settle a condition and are constant, as given or by default."""
     constants = [
         (parameter.name, constant(argument, caller.routine, caller.constants))
         for parameter, argument in given
@@ -50,16 +60,14 @@ def context_of(routine: Routine, site: Site, caller: Frame) -> Context:
     ]
     defaulted = [
         *(routine.parameters[len(site.values) :] if site.arguments else ()),
-        *(routine.template_parameters[len(template) :] if template else ()),
+        *(routine.template_parameters[template_count:] if template_count else ()),
     ]
     constants += [
         (parameter.name, constant(parameter.value, routine, {}))
         for parameter in defaulted
         if parameter.value and _may_decide(routine, parameter)
     ]
-    return context._replace(
-        constants=tuple((n, value) for n, value in constants if value is not None)
-    )
+    return tuple((name, value) for name, value in constants if value is not None)
 
 
 def _is_handed_on(parameter: nodes.Variable, argument: Fragment, caller: Frame) -> bool:

@@ -26,8 +26,11 @@ from opgen.sources.cpp.syntax.expressions import expression
 if TYPE_CHECKING:
     from opgen.sources.cpp.flow.frame import Frame
 
+_MAX_TARGET_DEPTH = 16  # Of fields and indices, as in `a.b[i].c = x`.
+
 
 def evaluate(frame: Frame, node: nodes.Expression) -> Value | None:
+    """The value of an expression other than a name or a call."""
     match node:
         case nodes.Member(owner, name, is_arrow):
             return _member(frame, frame.value(owner), name.name, is_arrow)
@@ -49,10 +52,9 @@ def evaluate(frame: Frame, node: nodes.Expression) -> Value | None:
         case nodes.Conditional(condition, chosen, otherwise):
             frame.value(condition)
             holds = truth(constant(condition, frame.routine, frame.constants))
-            arms = [
-                arm for arm, unless in ((chosen, False), (otherwise, True)) if holds is not unless
-            ]
-            return join([frame.value(arm) for arm in arms])
+            if holds is None:
+                return join([frame.value(chosen), frame.value(otherwise)])
+            return frame.value(chosen if holds else otherwise)
         case nodes.Braces(items):
             return braced(frame, items)
         case nodes.Series(parts) if parts:
@@ -63,17 +65,16 @@ def evaluate(frame: Frame, node: nodes.Expression) -> Value | None:
 
 
 def indexed(owner: Value | None, position: str = "") -> Value | None:
+    """The value of `owner[position]`. An empty position is any."""
     if owner is None or owner.kind is Kind.ELEMENT:
         return owner
     if owner.kind is Kind.RECORD:
         return owner.item(position if position.isdigit() else "")
     if owner.is_tensor:
         return owner.becomes(Kind.VIEW)
-    return (
-        owner.becomes(Kind.POINTER, owner.rank - 1)
-        if owner.rank > 1
-        else owner.becomes(Kind.ELEMENT)
-    )
+    if owner.rank > 1:
+        return owner.becomes(Kind.POINTER, owner.rank - 1)
+    return owner.becomes(Kind.ELEMENT)
 
 
 def _unary(frame: Frame, node: nodes.Unary) -> Value | None:
@@ -108,17 +109,14 @@ def _assign(frame: Frame, node: nodes.Assignment) -> Value | None:
         case nodes.Member(_, field), _:
             set_field(frame, field.name, value, node.place)
     if value or target:
-        store(
-            frame,
-            node.target,
-            value and value.noting(node.place, f"it is kept in `{_spelled(node.target)}`"),
-        )
+        kept = value and value.noting(node.place, f"it is kept in `{_spelled(node.target)}`")
+        store(frame, node.target, kept)
     return value
 
 
 def store(frame: Frame, target: nodes.Expression, value: Value | None) -> None:
     """Put a value in a variable, or in a field or an item of one."""
-    for _ in range(16):
+    for _ in range(_MAX_TARGET_DEPTH):
         match expression(target):
             case nodes.Name(name, ()):
                 frame.set(name, value)
@@ -144,7 +142,7 @@ def store(frame: Frame, target: nodes.Expression, value: Value | None) -> None:
 
 
 def _is_temporary(target: nodes.Expression, frame: Frame) -> bool:
-    """Assigning to a temporary tensor, as in `x[0] = y`, copies into it."""
+    """Whether the target is a temporary tensor, so that `x[0] = y` copies into `x`."""
     match expression(target):
         case nodes.Index(owner):
             return bool((value := frame.value(owner)) and value.is_tensor)
@@ -175,7 +173,7 @@ def _field(frame: Frame, owner: Value, name: str) -> Value | None:
 
 
 def _arithmetic(operator: str, left: Value | None, right: Value | None) -> Value | None:
-    """An offset from a pointer is a pointer, and the distance between two is not."""
+    """The value of a binary operator. An offset from a pointer is one, and a distance is not."""
     moved = [side for side in (left, right) if side and side.kind in (Kind.POINTER, Kind.RECORD)]
     if moved and (operator == "+" or (operator == "-" and moved == [left])):
         return moved[0]
@@ -183,6 +181,7 @@ def _arithmetic(operator: str, left: Value | None, right: Value | None) -> Value
 
 
 def _spelled(node: nodes.Expression) -> str:
+    """The target of an assignment, as a message names it."""
     fields: list[str] = []
     while True:
         match expression(node):

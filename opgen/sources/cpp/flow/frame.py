@@ -35,10 +35,14 @@ if TYPE_CHECKING:
 Variables = dict[str, Value]
 
 _MAX_VARIABLES = 256  # That hold the argument at one time. Each branch copies them.
+# How many nodes one pass may visit. Nested loops and lambdas visit a node several times.
+_BASE_FUEL, _FUEL_PER_TOKEN = 1000, 8
 _LEAVING = frozenset({"return", "throw", "continue", "break"})
 
 
 class Frame:
+    """One pass through a function. `variables` are those that hold the traced argument."""
+
     def __init__(self, summaries: Summaries, routine: Routine, context: Context) -> None:
         self.summaries, self.routine = summaries, routine
         self.constants: Mapping[str, Constant] = dict(context.constants or ())
@@ -47,7 +51,7 @@ class Frame:
         self.variables: Variables = {}
         self.results: list[Value | None] = []
         self._shadowed: dict[str, Value | None] = {}
-        self._fuel = 1000 + 8 * len(routine.body)
+        self._fuel = _BASE_FUEL + _FUEL_PER_TOKEN * len(routine.body)
 
     def run(self, fragment: Fragment) -> bool:
         """Follow one statement, and say whether a constant makes control leave the block there."""
@@ -108,6 +112,7 @@ class Frame:
         return False
 
     def _enter(self) -> dict[str, Value | None]:
+        """Open a block scope, and return the outer one for `_leave`."""
         outer, self._shadowed = self._shadowed, {}
         return outer
 
@@ -124,6 +129,7 @@ class Frame:
         return self.variables != before
 
     def _branch(self, arms: Sequence[tuple[Fragment | None, Fragment]]) -> bool:
+        """Follow each arm of an `if` that may run, and say whether control surely leaves."""
         outer, ends, leaves = self._enter(), list[Variables](), False
         for head, body in arms:
             holds: bool | None = True
@@ -133,7 +139,8 @@ class Frame:
             if holds is not False:
                 before = dict(self.variables)
                 is_certain = holds is True and not ends
-                leaves = (self.run(body) or (is_certain and _leaves(body))) and is_certain
+                has_left = self.run(body)
+                leaves = is_certain and (has_left or _leaves(body))
                 ends.append(self.variables)
                 self.variables = before
             if holds is True:
@@ -209,6 +216,7 @@ class Frame:
                 raise Written(target.trail.then((place, "")))
 
     def value(self, node: nodes.Expression) -> Value | None:
+        """What the expression has to do with the traced argument, or None for nothing."""
         if isinstance(node, Fragment):
             if not node.names_any(self.variables):
                 return None
@@ -226,7 +234,7 @@ class Frame:
         store(self, target, value)
 
     def run_lambda(self, node: nodes.Lambda) -> Value | None:
-        """A lambda is taken to be called where it stands, as dispatch macros and loops do."""
+        """Follow a lambda as if it were called where it stands, as dispatch macros do."""
         outer, results, self.results = self._enter(), self.results, []
         for parameter in node.parameters:
             self._bind(parameter, None)

@@ -29,7 +29,14 @@ Values = Sequence[Value | None]
 
 
 def function(frame: Frame, callee: nodes.Name, values: Values, place: int) -> Value | None:
-    name, first = callee.name, values[0] if values else None
+    """Follow a call of a free function, and return its value."""
+    _write_arguments(frame, callee, values, place)
+    return _result(callee, values)
+
+
+def _write_arguments(frame: Frame, callee: nodes.Name, values: Values, place: int) -> None:
+    """End the trace, if the function is known to write an argument that is being traced."""
+    name = callee.name
     is_known = not NAMESPACES.isdisjoint(callee.scope[:1])
     if is_known or not callee.scope:  # Another library may mean something else by `copy`.
         frame.write(written("pointer_writers", name, values), place, Kind.POINTER)
@@ -41,6 +48,10 @@ def function(frame: Frame, callee: nodes.Name, values: Values, place: int) -> Va
     frame.write(map(described, descriptors), place, Kind.POINTER)
     if is_known or (not callee.scope and is_a("functions", "unqualified", name)):
         _write_tensors(frame, name, written("tensor_writers", name, values), place)
+
+
+def _result(callee: nodes.Name, values: Values) -> Value | None:
+    name, first = callee.name, values[0] if values else None
     if is_a("functions", "tuple", name):
         is_copy = len(values) == 1 and first and first.kind is Kind.RECORD
         return first if is_copy else numbered(values)
@@ -64,13 +75,13 @@ def function(frame: Frame, callee: nodes.Name, values: Values, place: int) -> Va
 
 
 def describe_store(frame: Frame, name: str, site: Site) -> None:
-    """Memory counts as written where a TMA store is made for it, since those travel in tables."""
+    """Count memory as written where a TMA store is made for it, since those travel in tables."""
     if site.arguments and not TMA_STORES.isdisjoint(site.arguments[0].texts):
         frame.write(written("descriptors", name, site.values), site.place, Kind.POINTER)
 
 
 def keep_address(frame: Frame, name: str, site: Site) -> None:
-    """Some functions fill a variable: with a tensor's address, or a descriptor for a pointer."""
+    """Follow a function that fills a variable with a tensor's address, or with a descriptor."""
     match written("keepers", name, list(zip(site.arguments, site.values, strict=True))):
         case [(target, _), (_, Value(Kind.TENSOR | Kind.VIEW | Kind.POINTER) as kept)]:
             pointer = kept.becomes(Kind.POINTER).noting(site.place, f"`{name}` keeps its address")
@@ -79,7 +90,7 @@ def keep_address(frame: Frame, name: str, site: Site) -> None:
 
 
 def hand_over(frame: Frame, type_: nodes.Type, values: Values, place: int) -> None:
-    """A pointer that becomes the destination in CUTLASS's arguments counts as written there."""
+    """Count a pointer as written where it becomes the destination in CUTLASS's arguments."""
     if not type_.scope and len(aliased := frame.routine.assigned(type_.name)) == 1:
         type_ = parse_type(aliased[0])
     struct = f"{type_.scope}::{type_.name}/{len(values)}"
@@ -92,7 +103,7 @@ def hand_over(frame: Frame, type_: nodes.Type, values: Values, place: int) -> No
 
 
 def set_field(frame: Frame, name: str, value: Value | None, place: int) -> None:
-    """A pointer that is put in CUTLASS's field for the destination counts as written there."""
+    """Count a pointer as written where it is put in CUTLASS's field for the destination."""
     if value and name in DESTINATION_FIELDS:
         frame.write(value.leaves(), place, Kind.POINTER)
 
@@ -104,15 +115,13 @@ def write_as_method(frame: Frame, name: str, values: Values, place: int) -> None
 def method(
     frame: Frame, callee: nodes.Member, this: Value | None, values: Values, place: int
 ) -> Value | None:
+    """Follow a call of a method of a tensor, a container or an accessor, and return its value."""
     name = callee.name.name
     write_as_method(frame, name, values, place)
     if name.endswith("output"):
         _write_tensors(frame, name, written("tensor_writers", name, values), place)
-    if (
-        is_a("methods", "append", name)
-        and (added := join(values))
-        and added.kind is not Kind.ELEMENT
-    ):
+    added = join(values) if is_a("methods", "append", name) else None
+    if added and added.kind is not Kind.ELEMENT:
         added = join([this and this.get(ITEMS), added.noting(place, "it is put in a container")])
         frame.store(callee.owner, with_field(this, ITEMS, added))
         return None

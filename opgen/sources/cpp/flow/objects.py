@@ -53,4 +53,5 @@ def braced(frame: Frame, items: Sequence[Fragment], type_: str = "") -> Value | 
 def designated(item: Fragment) -> tuple[str, Fragment]:
     """The name and the value of `.name = value` or `.name{value}`."""
     texts = item.tokens.texts
-    return texts[item.start + 1], item.after(item.start + 1 + (texts[item.start + 2] == "="))
+    name_at = item.start + 1
+    return texts[name_at], item.after(name_at + 1 if texts[name_at + 1] == "=" else name_at)

@@ -14,6 +14,8 @@ from opgen.sources.cpp.syntax.tokens import Fragment
 if TYPE_CHECKING:
     from opgen.sources.cpp.flow.frame import Frame
 
+THIS = -1  # The position of `this` among a call's inputs and outputs.
+
 
 class Site(NamedTuple):
     """One call. `this` is the value of `receiver`, the object whose method is called."""
@@ -27,7 +29,7 @@ class Site(NamedTuple):
 
     @property
     def arity(self) -> int | None:
-        """None if the call ends in a pack whose length is not known."""
+        """The number of arguments, or None if the call ends in a pack of unknown length."""
         is_open = self.arguments and self.arguments[-1].last == "..." and not self.values[-1]
         return None if is_open else len(self.values)
 
@@ -57,7 +59,9 @@ def apply(frame: Frame, overloads: Sequence[Routine], site: Site) -> Value | Non
             raise Written(summary.write.after(inputs))
         if summary.result:
             results.append(summary.result.along(summary.result.trail.after(inputs)))
-        targets = {-1: site.receiver, **dict(enumerate(site.arguments))} if summary.outputs else {}
+        targets = (
+            {THIS: site.receiver, **dict(enumerate(site.arguments))} if summary.outputs else {}
+        )
         for position, value in summary.outputs:
             if target := targets.get(position):
                 held = value.along(value.trail.after(inputs))
@@ -100,7 +104,7 @@ def _inputs(frame: Frame, routine: Routine, site: Site) -> list[Value | None]:
             inputs[at] = value.noting(place, passed)
     if site.this and site.this.kind is Kind.RECORD:
         called = f"{routine.shown} is called on the object that holds it"
-        inputs[-1] = site.this.noting(site.place, called)
+        inputs[THIS] = site.this.noting(site.place, called)
     return inputs
 
 

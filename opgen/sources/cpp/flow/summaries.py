@@ -11,7 +11,7 @@ from opgen.sources.cpp.flow.contexts import Context, context_of
 from opgen.sources.cpp.flow.frame import Frame
 from opgen.sources.cpp.flow.library import set_field
 from opgen.sources.cpp.flow.objects import initialized
-from opgen.sources.cpp.flow.passing import Site
+from opgen.sources.cpp.flow.passing import THIS, Site
 from opgen.sources.cpp.flow.values import METHOD, Kind, Trail, Value, Written, converted, join
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
@@ -27,7 +27,11 @@ _MAX_CONTEXTS = 256
 
 
 class Summary(NamedTuple):
-    """`outputs` are the parameters that it leaves holding the argument. Position -1 is `this`."""
+    """What a function does with the traced argument.
+
+    `write` is the path to its first write, and `result` is what it returns. `outputs` are the
+    positions of the parameters that it leaves holding the argument, each with its value.
+    """
 
     write: Trail | None = None
     result: Value | None = None
@@ -35,6 +39,8 @@ class Summary(NamedTuple):
 
 
 class Summaries:
+    """A cache of summaries, by function, inputs and context."""
+
     def __init__(self, bindings: Bindings) -> None:
         self.bindings, self.lookup = bindings, bindings.lookup
         self.depth = 0
@@ -49,7 +55,10 @@ class Summaries:
         return has_room
 
     def of(self, routine: Routine, inputs: Inputs, context: Context) -> Summary:
-        """`inputs` has the value of each parameter, and last that of `this`."""
+        """The summary of a function.
+
+        `inputs` has the value of each parameter, and last that of `this`.
+        """
         key = routine, tuple(inputs), context
         if (summary := self._known.get(key)) is None:
             summary = self._known[key] = Summary()  # What a recursive call gets.
@@ -89,13 +98,13 @@ def _summarize(frame: Frame, inputs: Inputs) -> Summary:
         if value and value != given and (type_.is_reference or (type_.is_pointer and value.fields)):
             outputs.append((at, value))
     if owner and (held := frame.this()) and (not this or held.fields != this.fields):
-        outputs.append((-1, held))
+        outputs.append((THIS, held))
     returned = nodes.Type("auto", is_reference=routine.returns_reference)
     return Summary(result=converted(join(frame.results), returned), outputs=outputs)
 
 
 def _open(frame: Frame, this: Value) -> None:
-    """In a method, the object's fields are variables, and a call of a sibling may use them."""
+    """Make the fields of `this` variables, and mark the sibling methods that may use them."""
     lookup, routine = frame.lookup, frame.routine
     frame.variables = {name: value.along(this.trail) for name, value in this.fields}
     frame.variables["this"] = this

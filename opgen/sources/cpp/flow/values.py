@@ -29,7 +29,10 @@ class Kind(IntEnum):
 
 
 class Trail(NamedTuple):
-    """The steps, each a place and a message, since it came in as parameter number `origin`."""
+    """The path of the traced argument since it came in as parameter number `origin`.
+
+    Each step is a place and a message.
+    """
 
     origin: int = 0
     steps: tuple[tuple[int, str], ...] = ()
@@ -42,15 +45,15 @@ class Trail(NamedTuple):
 
     def then(self, *steps: tuple[int, str]) -> Trail:
         every = self.steps + steps
-        return Trail(
-            self.origin, every if len(every) <= _MAX_STEPS else every[:1] + every[1 - _MAX_STEPS :]
-        )
+        if len(every) > _MAX_STEPS:  # The first step and the latest ones say the most.
+            every = every[:1] + every[1 - _MAX_STEPS :]
+        return Trail(self.origin, every)
 
 
 # Never changed once made, but not frozen, which would make it several times slower to create.
 @dataclass(slots=True, unsafe_hash=True)
 class Value:
-    """An expression that has nothing to do with the argument has None for its value.
+    """How an expression refers to the traced argument. One that does not has None instead.
 
     `rank` is how many indices take a pointer to an element, or the length of a record of numbered
     items. `type` is a record's class.
@@ -97,7 +100,7 @@ class Value:
         return join(map(self.get, keys))
 
     def items(self) -> list[Value | None]:
-        """Those of a record of numbered items, in order."""
+        """The items of a numbered record, in order."""
         return [self.get(str(at)) for at in range(self.rank)]
 
     def leaves(self) -> list[Value]:
@@ -114,6 +117,7 @@ class Written(Exception):
 
 
 def record(fields: Mapping[str, Value | None], type_: str = "", rank: int = 1) -> Value | None:
+    """A struct with these fields, or None if none of them holds the argument."""
     held = [
         (key, value) for key, value in fields.items() if value and value.kind is not Kind.ELEMENT
     ]
@@ -127,6 +131,7 @@ def record(fields: Mapping[str, Value | None], type_: str = "", rank: int = 1) -
 
 
 def numbered(items: Sequence[Value | None], type_: str = "") -> Value | None:
+    """A tuple of these items, or None if none of them holds the argument."""
     return record({str(at): item for at, item in enumerate(items) if item}, type_, len(items))
 
 

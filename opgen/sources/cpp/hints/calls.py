@@ -29,6 +29,7 @@ _MAX_OVERLOADS = 3
 
 
 def call(walk: Walk, node: nodes.Call) -> Symbol:
+    """Note what a call says about the op's arguments, and return its value."""
     callee, arguments = expression(node.callee), node.arguments
     if isinstance(callee, nodes.Member):
         return _method(walk, callee, arguments)
@@ -39,15 +40,7 @@ def call(walk: Walk, node: nodes.Call) -> Symbol:
         return _enter(walk, found, [walk.value(argument) for argument in arguments])
     name, function = callee.name, walk.routine.function
     if (check := _CHECK.fullmatch(name)) and arguments:
-        first, second = (
-            walk.value(each)
-            for each in (
-                arguments[0],
-                arguments[1:2][0] if check[1] and arguments[1:] else nodes.Literal(""),
-            )
-        )
-        condition = walk.binary(_COMPARISONS[check[1]], first, second) if check[1] else first
-        walk.notes.demand(as_term(condition), is_conditional=walk.shared.paths > 0)
+        _check(walk, check[1], arguments)
         return None
     if name.isupper() and ("DISPATCH" in name or "CASE_TYPE" in name):
         return _dispatch(walk, name, arguments)
@@ -62,6 +55,15 @@ def call(walk: Walk, node: nodes.Call) -> Symbol:
     if found := lookup.functions(name, callee.scope, function, len(values)):
         return _enter(walk, found, values, callee.arguments)
     return _launch(walk, arguments, values) or _outside(walk, name, values)
+
+
+def _check(walk: Walk, comparison: str | None, arguments: list[Fragment]) -> None:
+    """Note the condition of `TORCH_CHECK(a)`, or with a comparison that of `CHECK_EQ(a, b)`."""
+    condition = walk.value(arguments[0])
+    if comparison:
+        other = walk.value(arguments[1]) if len(arguments) > 1 else None
+        condition = walk.binary(_COMPARISONS[comparison], condition, other)
+    walk.demand(as_term(condition))
 
 
 def _outside(walk: Walk, name: str, values: list[Symbol]) -> Symbol:
@@ -87,6 +89,7 @@ def _outside(walk: Walk, name: str, values: list[Symbol]) -> Symbol:
 def construct(
     walk: Walk, name: str, template: Fragment | None, arguments: list[Fragment]
 ) -> Symbol:
+    """The value of an accessor or a struct that is made from these arguments."""
     values = [
         walk.value(argument.after(argument.start + 2) if argument.first == "." else argument)
         for argument in arguments
@@ -103,7 +106,10 @@ def construct(
 
 
 def _dispatch(walk: Walk, name: str, arguments: list[Fragment]) -> Symbol:
-    """The dtypes come first, then the tensor's, then a name for messages, then the code."""
+    """Note the dtypes that a dispatch macro accepts, and walk through its code.
+
+    The dtypes come first, then the tensor's, then a name for messages, then the code.
+    """
     outer, dtypes = walk.subject, dtypes_in(name)
     for argument in arguments:
         is_code = "[" in argument.words and "{" in argument.words
@@ -139,9 +145,8 @@ def _method(walk: Walk, callee: nodes.Member, arguments: list[Fragment]) -> Symb
             return _read(walk, Tensor(owner.argument), callee.name.arguments, is_flat=True)
     if name == "build" and isinstance(owner, Pointer):
         return owner
-    if kernels := walk.shared.analysis.bindings.dispatched(
-        callee, walk.routine, walk.shared.device
-    ):
+    bindings = walk.shared.analysis.bindings
+    if kernels := bindings.dispatched(callee, walk.routine, walk.shared.device):
         return _enter(walk, [kernel for kernel in kernels if kernel.takes(len(values))], values)
     if name == "compare":
         walk.notes.compare(as_term(owner), as_term(first))
@@ -166,26 +171,24 @@ def _note_slice(walk: Walk, tensor: Tensor, values: list[Symbol], *, is_bound: b
 def _read(
     walk: Walk, tensor: Tensor, template: Fragment | None, *, is_flat: bool = False
 ) -> Pointer:
-    """`data_ptr<T>` and `accessor<T, N>` each check what they are given."""
+    """Note the dtype and the rank that `data_ptr<T>` or `accessor<T, N>` demands."""
     name, listed = tensor.argument, template.split(is_type=True) if template else []
     dtype = walk.dtype(listed[0]) if listed and not tensor.is_converted else None
     own = Quantity(name, Aspect.DTYPE)
     if dtype and dtype != own:
-        walk.notes.demand(Operation("==", (own, dtype)), is_conditional=walk.shared.paths > 0)
+        walk.demand(Operation("==", (own, dtype)))
     rank = walk.value(listed[1]) if listed[1:] and not is_flat else None
     if not isinstance(rank, int):
         return Pointer(name)
-    condition = Operation("==", (Quantity(name, Aspect.RANK), rank))
-    walk.notes.demand(condition, is_conditional=walk.shared.paths > 0)
+    walk.demand(Operation("==", (Quantity(name, Aspect.RANK), rank)))
     return Pointer(name, rank)
 
 
 def _launch(walk: Walk, arguments: list[Fragment], values: list[Symbol]) -> Symbol:
     if any(isinstance(value, Pointer | dict) for value in values[1:]):
         lookup = walk.shared.analysis.lookup
-        for kernel, start in lookup.launched(
-            arguments, partial(lookup.referents, caller=walk.routine)
-        ):
+        callables = partial(lookup.referents, caller=walk.routine)
+        for kernel, start in lookup.launched(arguments, callables):
             _enter(walk, [kernel], values[start:])
     return None
 

@@ -30,7 +30,7 @@ def dtype_named(name: str) -> str | None:
 
 
 def dtypes_in(name: str) -> list[str]:
-    """Those that a name such as `AT_DISPATCH_FLOATING_TYPES_AND_HALF` stands for."""
+    """The dtypes that a name such as `AT_DISPATCH_FLOATING_TYPES_AND_HALF` stands for."""
     words = name.upper().replace("REDUCED_FLOATING", "REDUCED").split("_")
     return [dtype for word in words for dtype in _TABLES["groups"].get(word, "").split()]
 

@@ -78,12 +78,13 @@ class Indexing:
 
 @dataclass(frozen=True)
 class KernelHints:
-    """Everything is in the order in which the source has it, without repeats.
+    """What the source of an op's kernels says about its arguments.
 
-    `compared` has the constants that each quantity is compared with, in a check, a branch, a
-    `switch` or a dispatch macro. `dtypes` and `ranks` are those that a tensor is read with or
-    checked for, and `least_ranks` follow from the dimensions that are asked for. `branches` are the
-    conditions that choose a path, and `constants` all other numbers and words in the code.
+    Everything is in the order in which the source has it, without repeats. `compared` has the
+    constants that each quantity is compared with, in a check, a branch, a `switch` or a dispatch
+    macro. `dtypes` and `ranks` are those that a tensor is read with or checked for, and
+    `least_ranks` follow from the dimensions that are asked for. `branches` are the conditions that
+    choose a path, and `constants` all other numbers and words in the code.
     """
 
     compared: Mapping[Quantity, tuple[Constant, ...]] = field(default_factory=dict)
@@ -106,7 +107,7 @@ def quantities(term: object) -> Iterator[Quantity]:
 
 
 def _divide(left: Any, right: Any) -> Any:
-    """As C++ does it: towards zero, for integers."""
+    """Divide as C++ does, which rounds integers towards zero."""
     if isinstance(left, int) and isinstance(right, int):
         return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
     return left / right

@@ -49,7 +49,7 @@ def _nesting(term: Term) -> int:
 
 
 class Notes:
-    """Each collection is a dictionary without values, for its order."""
+    """The hints found so far. Dictionaries without values serve as ordered sets."""
 
     def __init__(self) -> None:
         self.compared: dict[Quantity, dict[Constant, None]] = defaultdict(dict)

@@ -24,10 +24,8 @@ def kernel_hints(registry: Registry, ops: list[Op], device: str = "cpu") -> dict
     for op in ops:
         if not (kernels := analysis.kernels(op, device.upper())):
             continue
-        shared, arguments = (
-            Shared(analysis, known, device.upper(), Notes(), {}),
-            op.schema.arguments,
-        )
+        shared = Shared(analysis, known, device.upper(), Notes(), {})
+        arguments = op.schema.arguments
         for kernel in kernels:
             variables = {
                 kernel.parameters[at].name: symbol_for(op.schema.argument(name))

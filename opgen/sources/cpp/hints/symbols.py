@@ -20,28 +20,11 @@ _ASPECTS = {
     "stride": Aspect.STRIDE,
     "item": Aspect.ELEMENT,
 }
+# The methods whose result has the values and the sizes of their receiver.
 _KEEPING = frozenset(
-    {
-        "value",
-        "value_or",
-        "contiguous",
-        "expect_contiguous",
-        "detach",
-        "clone",
-        "cpu",
-        "cuda",
-        "vec",
-    }
-    | {
-        "guard_int",
-        "expect_int",
-        "as_int_unchecked",
-        "toInt",
-        "toDouble",
-        "toFloat",
-        "c_str",
-        "get",
-    }
+    {"value", "value_or", "contiguous", "expect_contiguous", "detach", "clone", "cpu", "cuda"}
+    | {"guard_int", "expect_int", "as_int_unchecked", "toInt", "toDouble", "toFloat"}
+    | {"vec", "c_str", "get"}
 )
 
 
@@ -55,7 +38,7 @@ class Tensor:
 
 @dataclass(frozen=True, slots=True)
 class Pointer:
-    """Into an argument. An accessor has a `rank`, and has been indexed up to `dimension`."""
+    """A pointer into an argument. An accessor has a `rank`, and is indexed up to `dimension`."""
 
     argument: str
     rank: int | None = None
@@ -88,13 +71,14 @@ def symbol_for(argument: Argument) -> Symbol:
 
 
 def as_term(symbol: Symbol) -> Term:
-    """A tensor in a condition asks whether an optional is given."""
+    """The symbol as a part of a condition. A tensor there asks whether an optional is given."""
     if isinstance(symbol, Tensor):
         return Quantity(symbol.argument, Aspect.PRESENT)
     return symbol if isinstance(symbol, Quantity | Operation | Constant) else None
 
 
 def item_of(owner: Symbol, index: Symbol, notes: Notes) -> Symbol:
+    """The value of `owner[index]`."""
     at = index if isinstance(index, int) else None
     match owner:
         case Pointer(name, rank, dimension) if rank and dimension + 1 < rank:

@@ -50,6 +50,8 @@ class Shared:
 
 
 class Walk:
+    """One pass through a function, which adds what it finds to the shared notes."""
+
     def __init__(self, shared: Shared, routine: Routine, variables: dict[str, Symbol]) -> None:
         self.shared, self.notes, self.routine = shared, shared.notes, routine
         self.variables = variables
@@ -67,6 +69,10 @@ class Walk:
 
     def term(self, node: nodes.Expression) -> Term:
         return as_term(self.value(node))
+
+    def demand(self, condition: Term) -> None:
+        """Note a condition that the kernel checks, on the path that is being walked."""
+        self.notes.demand(condition, is_conditional=self.shared.paths > 0)
 
     def dtype(self, type_: Fragment) -> Term:
         """A C++ type as a dtype, or as that of the tensor which a dispatch macro took it from."""
@@ -111,15 +117,15 @@ class Walk:
             case nodes.Case(label):
                 value = self.term(label)
                 self.notes.compare(self.subject, value)
-                if isinstance(self.subject, Quantity) and self.subject.aspect is Aspect.DTYPE:
-                    self.notes.accept_dtypes(
-                        self.subject, [value] if isinstance(value, str) else []
-                    )
+                on_dtype = (
+                    isinstance(self.subject, Quantity) and self.subject.aspect is Aspect.DTYPE
+                )
+                if on_dtype and isinstance(value, str):
+                    self.notes.accept_dtypes(self.subject, [value])
             case nodes.Return(returned):
                 value = self.value(returned)
-                self.result = (
-                    self.result if any(quantities(self.result)) or value is None else value
-                )
+                if value is not None and not any(quantities(self.result)):
+                    self.result = value
         return None
 
     def _initial(self, variable: nodes.Variable) -> Symbol:
@@ -136,11 +142,11 @@ class Walk:
 
     def _branch(self, arms: list[tuple[Fragment | None, Fragment]]) -> None:
         for head, body in arms:
-            condition = (
-                [as_term(self.run(clause)) for clause in head.split(";")][-1] if head else None
-            )
+            condition: Term = None
+            for clause in head.split(";") if head else ():
+                condition = as_term(self.run(clause))
             if _REFUSAL.match(" ".join(body.texts[:5]) + " "):
-                self.notes.demand(operation("!", condition), is_conditional=self.shared.paths > 0)
+                self.demand(operation("!", condition))
             elif any(quantities(condition)):
                 self.notes.branches[condition] = None
             self._conditionally(body)
@@ -213,7 +219,7 @@ class Walk:
         return values[0] if len(values) == 1 else None
 
     def cast(self, value: Symbol, type_: str) -> Symbol:
-        """A number that becomes an enumeration is taken to have each of its values."""
+        """The value after a cast. One to an enumeration is compared with each enumerator."""
         if isinstance(value, Quantity) and type_[:1].isupper():
             for each in self.shared.globals.values(type_, self.routine.function.source):
                 self.notes.compare(value, each)
@@ -248,15 +254,17 @@ class Walk:
         return operation(operator, *terms)
 
     def note_index(self, target: Symbol, index: Symbol) -> None:
-        if isinstance(target, Pointer | Tensor):
-            is_flat = isinstance(target, Pointer) and not target.rank
-            dimension = None if is_flat else target.dimension if isinstance(target, Pointer) else 0
-            is_bound = isinstance(index, Counter)
-            for source in index.bounds if isinstance(index, Counter) else elements(index):
-                if source != target.argument:
-                    self.notes.indexings[Indexing(source, target.argument, dimension, is_bound)] = (
-                        None
-                    )
+        """Note each tensor whose values are used as an index into `target`."""
+        if isinstance(target, Pointer):
+            dimension = target.dimension if target.rank else None
+        elif isinstance(target, Tensor):
+            dimension = 0
+        else:
+            return
+        for source in index.bounds if isinstance(index, Counter) else elements(index):
+            if source != target.argument:
+                indexing = Indexing(source, target.argument, dimension, isinstance(index, Counter))
+                self.notes.indexings[indexing] = None
 
     def _assign(self, operator: str, target: nodes.Expression, value: Symbol) -> None:
         held = self.value(target)

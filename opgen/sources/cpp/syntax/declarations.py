@@ -60,7 +60,7 @@ def _parameter(fragment: Fragment) -> Variable:
 
 
 def parse_declaration(fragment: Fragment) -> Declaration | None:
-    """None if the statement does not begin with a type and a name."""
+    """Parse a declaration, or return None if no type and name begin the statement."""
     tokens, texts = fragment.tokens, fragment.tokens.texts
     names, named, end = 0, fragment.start, fragment.stop
     for at in fragment.outermost(is_type=True):

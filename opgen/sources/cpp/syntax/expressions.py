@@ -14,6 +14,7 @@ _SPELLED = {"or": "||", "and": "&&", "not": "!"}
 _PREFIXES = frozenset({"*", "&", "!", "-", "+", "~", "++", "--", "not", "new", "throw"})
 _CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast", "dynamic_cast", "bit_cast"})
 _MAX_DEPTH = 30
+_MAX_STRING_LENGTH = 1000
 
 
 def expression(node: Expression) -> Expression:
@@ -33,6 +34,11 @@ class _Parser:
     def peek(self) -> str:
         return self.texts[self.at] if self.at < self.stop else ""
 
+    def skip(self, *texts: str) -> None:
+        """Pass over the next token, if it is one of these."""
+        if self.peek() in texts:
+            self.at += 1
+
     def group(self) -> Fragment:
         inside = self.tokens.inside(self.at)
         self.at = inside.stop + 1
@@ -42,7 +48,7 @@ class _Parser:
         items = []
         while self.peek():
             items.append(self.binary(0, 0))
-            self.at += self.peek() in (",", ";", "...")
+            self.skip(",", ";", "...")
         return items[0] if len(items) == 1 else nodes.Series(items)
 
     def binary(self, lowest: int, depth: int) -> Expression:
@@ -54,10 +60,10 @@ class _Parser:
             level = _PRECEDENCE.get(">>" if is_shift else operator, -1)
             if level < lowest:
                 break
-            self.at += 1 + is_shift
+            self.at += 2 if is_shift else 1
             if operator == "?":
                 chosen = self.binary(0, depth + 1)
-                self.at += self.peek() == ":"
+                self.skip(":")
                 left = nodes.Conditional(left, chosen, self.binary(0, depth + 1))
             elif level == 0:
                 left = nodes.Assignment(operator, left, self.binary(0, depth + 1), place)
@@ -102,14 +108,14 @@ class _Parser:
             return self.lambda_()
         self.at += 1
         while text[0] == '"' and self.peek().startswith('"'):
-            text, self.at = text[:-1][:1000] + self.peek()[1:], self.at + 1
+            text, self.at = text[:-1][:_MAX_STRING_LENGTH] + self.peek()[1:], self.at + 1
         return nodes.Literal(text)
 
     def name(self) -> nodes.Name:
         parts, arguments, start = [], None, self.at
         while True:
-            self.at += self.peek() == "::"
-            self.at += self.peek() in ("template", "typename")
+            self.skip("::")
+            self.skip("template", "typename")
             if not is_name(self.peek()):
                 break
             parts.append(self.peek())

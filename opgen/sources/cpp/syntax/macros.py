@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Container
+from itertools import pairwise
 from typing import NamedTuple
 
 from opgen.sources.cpp import lexer
@@ -11,6 +12,9 @@ from opgen.sources.cpp.syntax.tokens import tokenize
 Lookup = Callable[[str, int], tuple[Macro, list[str]] | None]
 
 MAX_NESTING = 40
+# The charge for a macro that only names another, so that two which name each other soon stop.
+_RENAMING_COST = 1000
+_MAX_QUOTED_TOKENS, _MAX_QUOTED_LENGTH = 20, 200
 _STRING_OR_COMMENT = re.compile(f"({lexer.STRING})|{lexer.COMMENT}", re.DOTALL)
 
 
@@ -33,8 +37,9 @@ def body_of(macro: Macro) -> list[str]:
 
 
 class Expander:
-    """`names` are all macros. `lookup` gives the one that a name means here, with its body.
+    """Expands the macros in a run of tokens.
 
+    `names` are all macros, and `lookup` gives the one that a name means here, with its body.
     `budget` counts down the tokens that may still be made. At 0, macros are left as they are.
     """
 
@@ -55,9 +60,8 @@ class Expander:
             # What a macro expands to may name another, whose arguments follow.
             while (end := self._replace_last(result, run, done, active, depth)) is not None:
                 done, took_arguments = end, end > done
-                if run.texts[done : done + 1] != ["("] or not (
-                    took_arguments or self._charge(1000)
-                ):
+                is_called = run.texts[done : done + 1] == ["("]
+                if not (is_called and (took_arguments or self._charge(_RENAMING_COST))):
                     break
         result.extend(run, done)
         return result
@@ -105,7 +109,7 @@ class Expander:
                 continue
             part = arguments.get(text) or Run([text], [place])
             if before == "#":
-                part = Run(['"' + "".join(part.texts[:20]).replace('"', "")[:200] + '"'], [place])
+                part = Run([_stringified(part.texts)], [place])
             elif "##" not in (before, after):
                 is_repeated = text in expanded
                 if not is_repeated:
@@ -126,6 +130,12 @@ class Expander:
         return self.budget > 0
 
 
+def _stringified(texts: list[str]) -> str:
+    """The string that `#` makes of an argument, cut short if it is long."""
+    text = "".join(texts[:_MAX_QUOTED_TOKENS]).replace('"', "")
+    return f'"{text[:_MAX_QUOTED_LENGTH]}"'
+
+
 def _can_paste(pair: list[str]) -> bool:
     return len(pair) == 2 and re.fullmatch(r"[\w$]{1,500}", "".join(pair)) is not None
 
@@ -140,12 +150,13 @@ def _arguments(run: Run, opening: int, names: tuple[str, ...]) -> tuple[dict[str
             depth += 1
         elif text == "," and depth == 1 and not (is_variadic and len(cuts) == len(names)):
             cuts.append(at)
-        elif text == ")" and not (depth := depth - 1):
-            cuts += [at] * (len(names) + 1)
-            return {
-                name.removesuffix("...") or "__VA_ARGS__": Run(
-                    texts[a + 1 : b], run.places[a + 1 : b]
-                )
-                for name, a, b in zip(names, cuts, cuts[1:], strict=False)
-            }, at + 1
+        elif text == ")" and depth > 1:
+            depth -= 1
+        elif text == ")":
+            cuts += [at] * (len(names) + 1)  # The parameters that are left get nothing.
+            arguments = {}
+            for name, (before, end) in zip(names, pairwise(cuts), strict=False):
+                given = Run(texts[before + 1 : end], run.places[before + 1 : end])
+                arguments[name.removesuffix("...") or "__VA_ARGS__"] = given
+            return arguments, at + 1
     return None

@@ -39,9 +39,9 @@ class Variable:
 
 @dataclass(slots=True)
 class Name:
-    """`scope::name<arguments>`. `scope` is empty, or names the namespaces and classes.
+    """A name such as `scope::name<arguments>`.
 
-    `index` is that of its first token.
+    `scope` is empty, or names the namespaces and classes. `index` is that of its first token.
     """
 
     name: str
@@ -163,7 +163,7 @@ class If:
 
 @dataclass(slots=True)
 class Loop:
-    """`head` has the clauses of a `for`, or the condition of a `while`."""
+    """A loop. `head` has the clauses of a `for`, or the condition of a `while`."""
 
     head: list[Fragment]
     body: Fragment
@@ -194,7 +194,7 @@ class Return:
 
 @dataclass(slots=True)
 class Declaration:
-    """With `unpacks`, the variables are a structured binding, and all have the same `value`."""
+    """Local variables. With `unpacks` they are a structured binding, and share one `value`."""
 
     variables: list[Variable]
     unpacks: bool = False

@@ -30,7 +30,8 @@ _ATTRIBUTES = re.compile(r"__\w+__|__declspec|alignas|decltype|noexcept|requires
 _MACRO_USE = re.compile(r"[A-Z](?<![^\s;][A-Z])[A-Z0-9_]{3,}+(?=\s*\()")
 _NOT_A_FIELD = re.compile(r"\b(?:using|typedef|static|friend|template|enum|operator)\b|\(")
 _INLINE = re.compile("inline|INLINE|__device__|_DEVICE|constexpr")
-_MAX_HEAD = 20_000
+# How many characters to look back for a definition's head, its name, and a member's name.
+_MAX_HEAD, _MAX_NAME, _MAX_MEMBER = 20_000, 300, 80
 _MAX_SCOPES = 32
 
 
@@ -82,7 +83,10 @@ class Function:
 
 @dataclass
 class Outline:
-    """`macro_uses` has the offsets and the scope of each call outside a function."""
+    """The definitions in a source.
+
+    `macro_uses` has the offsets and the scope of each call outside a function.
+    """
 
     functions: list[Function] = field(default_factory=list)
     classes: list[Class] = field(default_factory=list)
@@ -90,6 +94,7 @@ class Outline:
 
 
 def outline(source: Source, outer: tuple[str, ...] = ()) -> Outline:
+    """Find the definitions by going from brace to brace, and reading the head before each."""
     code, result = source.code, Outline()
     scopes: list[tuple[tuple[str, ...], Class | None]] = [(outer, None)]
     start = head_start = at = unclosed = 0
@@ -111,7 +116,8 @@ def outline(source: Source, outer: tuple[str, ...] = ()) -> Outline:
         elif len(scopes) > _MAX_SCOPES:
             at = closing(code, opening, "{}")
         elif ("namespace" in head or "extern" in head) and (found := _NAMESPACE.search(head)):
-            scopes.append(((*scope, *(() if found[1] is None else found[1].split("::"))), None))
+            names = [] if found[1] is None else found[1].split("::")  # `extern "C"` has none.
+            scopes.append(((*scope, *names), None))
         elif _has_class_word(head) and (found := _CLASS.search(head, _after_templates(head))):
             result.classes.append(Class(found[1], source, found[2] or "", owner is not None))
             scopes.append(((*scope, found[1] or "struct"), result.classes[-1]))
@@ -119,12 +125,12 @@ def outline(source: Source, outer: tuple[str, ...] = ()) -> Outline:
         else:
             at = closing(code, opening, "{}")
             if named := _function_name(head):
-                qualifiers, name = named[0][:-1], named[0][-1]
-                if named[2] and re.search(r"[\w>]\s*\Z", head[-80:]):  # A member, as in `: x{0}`.
-                    continue
-                offsets = head_start, head_start + named[1], at
+                (*qualifiers, name), parameters_at, has_initializers = named
+                if has_initializers and re.search(r"[\w>]\s*\Z", head[-_MAX_MEMBER:]):
+                    continue  # The brace is that of a member, as in `: x{0}`.
+                offsets = head_start, head_start + parameters_at, at
                 result.functions.append(Function(name, (*scope, *qualifiers), source, *offsets))
-                declarations_end = head_start + named[1] if not owner else head_start
+                declarations_end = head_start if owner else head_start + parameters_at
         if owner:
             owner.skeleton.append(code[start:declarations_end])
         else:
@@ -177,7 +183,7 @@ def _function_name(head: str) -> tuple[list[str], int, bool] | None:
     """The parts of the name, the offset of the parameters, and whether initializers follow."""
     at, named = _after_templates(head), None
     while (opening := head.find("(", at)) >= 0:
-        before = head[max(at, opening - 300) : opening]
+        before = head[max(at, opening - _MAX_NAME) : opening]
         if before.rstrip().endswith("operator") and head.startswith("()", opening):
             before, opening = before + "()", head.find("(", opening + 1)
         at = closing(head, opening, "()") if opening >= 0 else len(head)

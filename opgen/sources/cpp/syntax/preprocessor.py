@@ -8,10 +8,10 @@ from functools import cached_property
 from itertools import pairwise
 
 from opgen.sources.cpp import lexer
+from opgen.sources.files import HEADER_SUFFIXES, suffix_of
 from opgen.sources.text import SourceFile
 
 _MAX_NESTING = 32
-_HEADER_SUFFIXES = frozenset({".h", ".hh", ".hpp", ".hxx", ".cuh", ".muh", ".inc", ".inl", ".ipp"})
 
 # Each choice begins with a plain character, which lets the search skip what lies between.
 _HIDDEN = re.compile(
@@ -60,7 +60,7 @@ class Source:
 
     @cached_property
     def is_header(self) -> bool:
-        return self.file.path.suffix.lower() in _HEADER_SUFFIXES
+        return suffix_of(self.file.path) in HEADER_SUFFIXES
 
     @cached_property
     def folder(self) -> tuple[str, ...]:
@@ -68,6 +68,7 @@ class Source:
 
 
 def preprocess(file: SourceFile, base: int) -> Source:
+    """Blank out the file's comments, strings and directives, and note its macros and includes."""
     source = Source(file, base, _without_jinja(file.text))
     conditionals: list[re.Match[str]] = []
 
@@ -96,7 +97,10 @@ def _define(source: Source, directive: re.Match[str]) -> None:
 
 
 def _choose_branches(code: str, conditionals: list[re.Match[str]]) -> str:
-    """Every branch that is whole statements stays. Of those that are not, only the longest does."""
+    """Blank out the `#if` branches that would unbalance the code.
+
+    Every branch that is whole statements stays. Of those that are not, only the longest does.
+    """
     dropped: list[tuple[int, int]] = []
     groups: list[list[re.Match[str]]] = []
     for found in conditionals:
@@ -126,15 +130,12 @@ def _is_whole(branch: str) -> bool:
 
 
 def _without_jinja(text: str) -> str:
-    """In a Jinja template, an expression becomes part of a name, between two `$`."""
+    """The text with each Jinja expression as part of a name, between two `$`."""
 
     def replaced(found: re.Match[str]) -> str:
         if found[0].startswith("{{"):
             return "$" + re.sub(r"\W", "_", found[0][1:-1]) + "$"
         return " " * len(found[0])
 
-    return (
-        _JINJA.sub(replaced, text)
-        if ("{%" in text or "_{{" in text) and _JINJA_USE.search(text)
-        else text
-    )
+    is_template = ("{%" in text or "_{{" in text) and _JINJA_USE.search(text)
+    return _JINJA.sub(replaced, text) if is_template else text

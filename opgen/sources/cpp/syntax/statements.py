@@ -30,12 +30,13 @@ def statements(block: Fragment) -> list[Fragment]:
 
 
 def _between(tokens: Tokens, start: int, end: int) -> Fragment:
-    return Fragment(tokens, start, end - (tokens.texts[end - 1] == ";"))
+    """The statement between two indices, without its semicolon."""
+    return Fragment(tokens, start, end - 1 if tokens.texts[end - 1] == ";" else end)
 
 
 def _head(tokens: Tokens, keyword: int) -> int | None:
     """The `(` after a keyword, which `constexpr` or a macro for it may precede."""
-    opening = keyword + 1 + is_name(tokens.texts[keyword + 1])
+    opening = keyword + 2 if is_name(tokens.texts[keyword + 1]) else keyword + 1
     return opening if tokens.texts[opening] == "(" else None
 
 

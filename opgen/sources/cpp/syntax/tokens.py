@@ -52,10 +52,8 @@ class Tokens:
 
     def __init__(self, texts: list[str], places: list[int]) -> None:
         # The empty tokens at the end let a parser look ahead, or back from the start.
-        self.texts, self.places = (
-            [*texts, "", "", ""],
-            array("q", places + (places[-1:] or [0]) * 3),
-        )
+        self.texts = [*texts, "", "", ""]
+        self.places = array("q", places + (places[-1:] or [0]) * 3)
         self.ends: dict[int, int] = {}
         opened: list[int] = []
         for at in [at for at, text in enumerate(texts) if text in _BRACKETS]:

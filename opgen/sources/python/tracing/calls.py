@@ -12,7 +12,7 @@ from typing import NamedTuple
 from opgen.sources.op import Op
 from opgen.sources.python.declarations import PythonKernel
 from opgen.sources.python.modules import Definition, Meaning, Scope
-from opgen.sources.python.syntax import Function, dotted, last_name, parameters
+from opgen.sources.python.syntax import Function, dotted, last_name, parameters, positional_count
 from opgen.sources.python.tracing import effects
 from opgen.sources.python.tracing.facts import INTEGER, UNKNOWN, Alias, Fact, Kind, distinct, merged
 from opgen.sources.python.tracing.flow import Flow, State, Write
@@ -23,6 +23,9 @@ _MAX_CONTEXTS = 64
 _MAX_HOPS = 3
 _KERNEL_WRAPPERS = ("wrap_triton", "capture_triton", "autotune", "heuristics")
 _FIRST_PARAMETERS = ("pointer", "base", "input", "tensor")
+_INTEGER_FUNCTIONS = ("len", "int", "size", "numel", "dim", "item")
+_INTEGER_METHODS = ("size", "numel", "dim", "item", "stride")
+_TRITON_LIBRARIES = ("tl", "triton")
 _ARRAY_LIBRARIES = ("torch", "numpy", "cupy")
 
 
@@ -93,14 +96,18 @@ class Program:
 
     def overloads(self, name: str) -> list[Op]:
         """The ops that `torch.ops.NAMESPACE.NAME` may be. A macro may hide a C++ namespace."""
-        namespace, base, overload, *_ = *name.removeprefix("torch.ops.").split("."), None, None
-        found = self.ops.get((namespace or "", base or "")) or self.ops.get(("", base or ""), [])
-        wanted = "" if overload == "default" else overload
-        return [op for op in found if wanted in (None, op.schema.overload)]
+        namespace, _, rest = name.removeprefix("torch.ops.").partition(".")
+        base, *attributes = rest.split(".")
+        found = self.ops.get((namespace, base)) or self.ops.get(("", base), [])
+        if not attributes:
+            return found
+        return [op for op in found if (op.schema.overload or "default") == attributes[0]]
 
 
 @dataclass(kw_only=True)
 class _Calls(Flow):
+    """The flow through one function, together with what its calls do."""
+
     program: Program
 
     def call(self, node: ast.Call) -> Fact:
@@ -110,10 +117,7 @@ class _Calls(Flow):
             if receiver.has_alias:
                 return self._method(node.func, receiver, call)
         name = last_name(node.func)
-        if (
-            name in ("len", "int", "size", "numel", "dim", "item")
-            and name not in self.scope.bindings
-        ):
+        if name in _INTEGER_FUNCTIONS and name not in self.scope.bindings:
             return INTEGER
         if name == "range":
             return Fact(items=(INTEGER,))
@@ -126,13 +130,13 @@ class _Calls(Flow):
     def _arguments(self, node: ast.Call) -> Call:
         call = Call(node)
         for argument in node.args:
-            is_starred = isinstance(argument, ast.Starred)
-            fact = self.evaluate(argument.value if isinstance(argument, ast.Starred) else argument)
-            if is_starred and fact.items is None:
+            if not isinstance(argument, ast.Starred):
+                call.positional.append(Given(argument, self.evaluate(argument)))
+            elif (items := self.evaluate(argument.value).items) is not None:
+                call.positional += (Given(argument, item) for item in items)
+            else:
                 call.is_complete = False
                 break
-            facts = fact.items or () if is_starred else [fact]
-            call.positional += (Given(argument, each) for each in facts)
         for keyword in node.keywords:
             if keyword.arg:
                 call.keywords[keyword.arg] = Given(keyword.value, self.evaluate(keyword.value))
@@ -146,7 +150,7 @@ class _Calls(Flow):
             if isinstance(method.value, ast.Name) and name not in ("append", "extend"):
                 self.state.variables[method.value.id] = UNKNOWN
             return UNKNOWN
-        if name in ("size", "numel", "dim", "item", "stride"):
+        if name in _INTEGER_METHODS:
             return INTEGER
         self.write_at((a for a in receiver.aliases if effects.writes(name, a)), call.node)
         return Fact(receiver.mapped(lambda alias: effects.result(name, alias)).aliases)
@@ -173,18 +177,17 @@ class _Calls(Flow):
         facts = [given.fact for given in call.positional]
         if function in ("list", "tuple", "reversed") and facts:
             return Fact(facts[0].aliases, items=None if function == "reversed" else facts[0].items)
-        if function in ("zip", "enumerate") and facts:
-            rows = (
-                [INTEGER, facts[0].element()] if name == "enumerate" else map(Fact.element, facts)
-            )
-            return Fact(items=(Fact(items=tuple(rows)),))
+        if function == "enumerate" and facts:
+            return Fact(items=(Fact(items=(INTEGER, facts[0].element())),))
+        if function == "zip" and facts:
+            return Fact(items=(Fact(items=tuple(fact.element() for fact in facts)),))
         if function.endswith(("TensorDescriptor", "TensorDescriptor.from_tensor")) and first:
             return first.fact.mapped(lambda alias: replace(alias, kind=Kind.POINTER))
-        if library in ("tl", "triton") and name == "where":
+        if library in _TRITON_LIBRARIES and name == "where":
             arms = (alias for fact in facts[1:] for alias in fact.aliases)
             return Fact(distinct(replace(alias, depth=self.depth) for alias in arms))
         is_aten = not function.startswith("torch.ops.") or function.startswith("torch.ops.aten.")
-        if library not in (*_ARRAY_LIBRARIES, "tl", "triton") or not is_aten:
+        if library not in (*_ARRAY_LIBRARIES, *_TRITON_LIBRARIES) or not is_aten:
             return UNKNOWN
         if function.startswith("torch.ops.aten."):
             name = function.split(".")[3]
@@ -211,6 +214,7 @@ class _Calls(Flow):
         return UNKNOWN
 
     def _function(self, scope: Scope, function: Function, call: Call, skipped: int = 0) -> Fact:
+        """Apply the summary of a project's function, without its first `skipped` parameters."""
         is_triton = any(_is_triton(scope, decorator) for decorator in function.decorator_list)
         passed: list[Alias] = []
 
@@ -220,7 +224,7 @@ class _Calls(Flow):
             kind = Kind.POINTER if is_triton and alias.kind is Kind.TENSOR else alias.kind
             return Alias(len(passed) - 1, kind, alias.is_view, alias.is_dense)
 
-        facts, count = [], len(function.args.posonlyargs + function.args.args)
+        facts, count = [], positional_count(function)
         for index, (parameter, default) in enumerate(parameters(function)):
             if found := call.get(index - skipped if index < count else None, parameter.arg):
                 given = found

@@ -53,7 +53,12 @@ class Fact:
 
     @classmethod
     def of(cls, constant: object) -> Fact:
-        return cls((), (constant,), None, constant is None, type(constant) is int, bool(constant))
+        return cls(
+            constant=(constant,),
+            may_be_none=constant is None,
+            is_integer=type(constant) is int,
+            truth=bool(constant),
+        )
 
     @property
     def has_alias(self) -> bool:

@@ -114,13 +114,14 @@ class Flow:
     def _branch(self, test: ast.expr | None, *sides: Callable[[], bool]) -> bool:
         holds = self.evaluate(test).truth
         if holds is not None:
-            return sides[not holds]()
+            return sides[0]() if holds else sides[1]()
         before, ends = self.state, []
         for side, outcome in zip(sides, (True, False), strict=True):
             self.state = State(dict(before.variables), before.absent)
             self._narrow(test, outcome)
             self.depth += 1
-            ends += [self.state] if side() else []
+            if side():
+                ends.append(self.state)
             self.depth -= 1
         if len(ends) == 2:
             one, other = ends
@@ -252,7 +253,7 @@ class Flow:
 
 
 def _has_loop(node: ast.expr) -> bool:
-    """Comprehensions within each other, taken item by item, would multiply the work."""
+    """Whether there is a comprehension inside, which item by item would multiply the work."""
     return any(isinstance(inner, ast.comprehension) for inner in ast.walk(node))
 
 

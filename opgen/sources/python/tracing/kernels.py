@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from opgen.schema.model import Argument, innermost
 from opgen.sources.op import Op
 from opgen.sources.python.declarations import PythonKernel
-from opgen.sources.python.syntax import Function, parameters
+from opgen.sources.python.syntax import Function, parameters, positional_count
 from opgen.sources.python.tracing.calls import Program
 from opgen.sources.python.tracing.facts import UNKNOWN, Alias, Fact, Kind
 from opgen.sources.registry import Registry
@@ -15,6 +15,7 @@ from opgen.sources.trace import Step, TracedWrite
 
 
 def python_writes(registry: Registry) -> Iterator[TracedWrite]:
+    """The writes of each op's Python and Triton kernels, whether declared or not."""
     kernels = list(dict.fromkeys(_linked(registry)))
     program = Program(registry.ops, kernels)
     for op, (_, scope, function) in kernels:
@@ -30,10 +31,12 @@ def python_writes(registry: Registry) -> Iterator[TracedWrite]:
 
 
 def _linked(registry: Registry) -> Iterator[tuple[Op, PythonKernel]]:
+    """Each op with each Python kernel that is registered for it."""
     kernels = [kernel for contents in registry.files for kernel in contents.python_kernels]
     ops: defaultdict[object, list[Op]] = defaultdict(list)
     for op in registry.ops:
-        ops[op.name] += [op] if op.literal else []
+        if op.literal:
+            ops[op.name].append(op)
     for kernel in dict.fromkeys(kernels):
         if isinstance(kernel.op, Op):
             ops[kernel.function].append(kernel.op)
@@ -48,10 +51,7 @@ def _linked(registry: Registry) -> Iterator[tuple[Op, PythonKernel]]:
 def _paired(op: Op, function: Function) -> Iterator[tuple[ast.arg, int | None]]:
     """Each parameter, and the position of the argument that the dispatcher passes for it."""
     positions = {a.name: at for at, a in enumerate(op.schema.arguments) if a.keyword_only}
-    count = min(
-        len(function.args.posonlyargs + function.args.args),
-        len(op.schema.arguments) - len(positions),
-    )
+    count = min(positional_count(function), len(op.schema.arguments) - len(positions))
     for index, (parameter, _) in enumerate(parameters(function)):
         yield parameter, index if index < count else positions.get(parameter.arg)
 

@@ -28,7 +28,8 @@ def running_findings(
     results: dict[Op | None, OpResult] = dict(observed)
     observed = [(op, _own(seen, results.get(op.derived_from))) for op, seen in observed]
     for rule in rules:
-        if check := rule.check if rule.scope is Scope.RUN else rule.when_run:
+        check = rule.check if rule.scope is Scope.RUN else rule.when_run
+        if check:
             running = replace(rule, check=check)
             for op, seen in observed:
                 yield from running.findings(op, seen)
@@ -52,7 +53,7 @@ def unwaived(findings: Iterable[Finding], waivers: Waivers) -> list[Finding]:
 
 
 def _own(variant: OpResult, source: OpResult | None) -> OpResult:
-    """A derived variant runs its source's CUDA kernel, whose faults are reported at the source."""
+    """A variant's result without the faults of its source's CUDA kernel, reported there."""
     if not source:
         return variant
     known = {effect.kind for effect, proof in source.evidence.items() if proof.in_cuda}

@@ -24,7 +24,8 @@ def strongest(findings: Sequence[Finding]) -> list[Finding]:
         if found.rule == PROVED:
             kept.append(_replacing(found, traced.get(key)))
         elif found.rule == TRACED:
-            kept += [] if key in proved else [traced[key]]
+            if key not in proved:
+                kept.append(traced[key])
         elif found.rule != SUSPECTED or found.op not in explained:
             kept.append(found)
     return kept

@@ -90,9 +90,10 @@ CheckT = TypeVar("CheckT", bound=Check)
 
 @dataclass(frozen=True)
 class Rule:
-    """`kinds` are the effects that it reports. One that is `opt_in` runs only when it is named.
+    """A named check with its severity.
 
-    A rule that reads may also have a check for each op that ran, `when_run`.
+    `kinds` are the effects that it reports. One that is `opt_in` runs only when it is named. A rule
+    that reads may also have a check for each op that ran, `when_run`.
     """
 
     name: str

@@ -18,11 +18,11 @@ from opgen.cli.watch import watch
 from opgen.errors import OpgenError
 from opgen.report.terminal import inert
 
-_CANNOT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+_FAILED, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
 class _Program(click.Group):
-    """Status 1 means findings, so nothing else may end with it."""
+    """The group of commands. It gives each failure an exit status other than 1, for findings."""
 
     def invoke(self, ctx: click.Context) -> Any:
         for name in ("stdout", "stderr"):
@@ -43,11 +43,11 @@ class _Program(click.Group):
             ctx.exit(_PIPE_CLOSED)
         except (OpgenError, OSError) as error:
             click.echo(f"opgen: error: {inert(str(error))}", err=True)
-            ctx.exit(_CANNOT)
+            ctx.exit(_FAILED)
         except Exception:
             sys.excepthook(*sys.exc_info())
             click.echo("opgen: internal error. Please report it, with the lines above.", err=True)
-            ctx.exit(_CANNOT)
+            ctx.exit(_FAILED)
 
 
 @click.group(

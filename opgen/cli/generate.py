@@ -24,7 +24,7 @@ def generate(check: bool, force: bool) -> None:
     project = find_project(Path())
     if not project:
         raise OpgenError("there is no project here or above; `opgen init` starts one")
-    changes = write(read_registry(project.registry, project), check=check, force=force).changes
+    changes = write(read_registry(project.registry, project), check=check, force=force)
     for change in changes:
         click.echo(inert(str(change) if check else change.done))
     if not changes:

@@ -70,6 +70,6 @@ def watch(
     report.require_no_own_fault()
     # A program that failed may never have reached its ops.
     saw_nothing = succeeded and bool(watcher.idle_namespaces or not report.ops)
-    sys.exit(
-        1 if report.fails(strict=strict) or (strict and saw_nothing) else 0 if succeeded else 2
-    )
+    if report.fails(strict=strict) or (strict and saw_nothing):
+        sys.exit(1)
+    sys.exit(0 if succeeded else 2)

@@ -25,18 +25,23 @@ _MODULE_ATTRIBUTES = frozenset(
 
 
 class RegistryError(OpgenError):
-    """The registry must be mended first. `op` is set where no reading rule would say so."""
+    """The registry has a fault that keeps code from being generated.
+
+    `op` is set for a fault that no reading rule reports.
+    """
 
     def __init__(self, message: str, span: Span | None, op: Op | None = None) -> None:
-        line, column = span.file.position(span.start) if span else (0, 0)
-        place = f"{span.file.path}:{line}:{column}: " if span else ""
+        place = f"{span}: " if span else ""
         super().__init__(f"{place}{message}; nothing was generated")
         self.message, self.op = message, op
 
 
 @dataclass(frozen=True, eq=False)
 class Overload:
-    """`variable` is its name in `operators.py`, and `attribute` its name on `ops.NAME`."""
+    """One op, as generated code names it.
+
+    `variable` is its name in `operators.py`, and `attribute` its name on `ops.NAME`.
+    """
 
     op: Op
     variable: str
@@ -96,6 +101,8 @@ class Family:
 
 
 class Catalogue:
+    """All that the templates need to know of a registry. It refuses one that has a fault."""
+
     def __init__(self, registry: Registry) -> None:
         _check(registry)
         by_name = defaultdict(list)
@@ -138,7 +145,8 @@ def _check(registry: Registry) -> None:
     for problem in registry.problems:
         if problem.rule.startswith("invalid-"):
             raise RegistryError(problem.message, problem.span)
-    for bare in registry.unresolved:
+    if registry.unresolved:
+        bare = registry.unresolved[0]
         raise RegistryError(f"`{bare.name}` has no schema", bare.span)
     seen: set[str] = set()
     namespaces: dict[str, str] = {}

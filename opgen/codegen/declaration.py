@@ -30,7 +30,7 @@ _DTYPE_NAMES = {
 
 @dataclass(frozen=True)
 class KernelName:
-    """`key` is the dispatch key that gives the name, or None if it goes by convention."""
+    """A kernel's name. `key` is the dispatch key that gives it, or None if convention does."""
 
     name: str
     key: str | None
@@ -44,7 +44,7 @@ class KernelNames:
 
 
 def kernel_names(op: Op) -> KernelNames:
-    """Those in `dispatch`, and for the rest `NAME_cpu`, `NAME_cuda` and `NAME_shape`."""
+    """The names in `dispatch`, and for the rest `NAME_cpu`, `NAME_cuda` and `NAME_shape`."""
     stem = "_".join(filter(None, [plain_name(op.schema.name), op.schema.overload]))
 
     def named(suffix: str, *keys: str) -> KernelName:
@@ -68,7 +68,10 @@ def schema_text(op: Op) -> str:
 
 
 def _with_named_sets(schema: Schema) -> Schema:
-    """PyTorch cannot tell which argument a `Tensor!` result is, so both get one letter."""
+    """The schema with an alias letter for each `Tensor!` result and its argument.
+
+    Without one, PyTorch cannot tell which argument the result is.
+    """
     letters = free_letters((*schema.arguments, *schema.returns))
     arguments = {argument.name: argument for argument in schema.arguments}
     returns = list(schema.returns)

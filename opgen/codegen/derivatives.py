@@ -11,7 +11,7 @@ from opgen.codegen import declaration
 from opgen.runtime.arrays import leaves, map_leaves
 from opgen.runtime.derivatives import Gradient, Input, Output, Term, outputs_of
 from opgen.runtime.operator import is_selectable
-from opgen.runtime.parameters import MISMATCH, Parameter, Result, python_names
+from opgen.runtime.parameters import MISMATCH, Parameter, Result, python_names, result_name
 from opgen.runtime.signature import Misfit, Signature
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
@@ -21,6 +21,7 @@ from opgen.sources.yaml.entry import comma_separated
 from opgen.sources.yaml.tree import Node, Scalar, Table
 
 MAX_FORMULA_LENGTH = 4096
+_MAX_QUOTED_LENGTH = 200
 
 _EXAMPLE = "as in `self: f_backward(grad, self)`"
 # The types, other than its own, that a number may be passed as.
@@ -97,7 +98,7 @@ class _Reader:
         self.seen: set[str] = set()
 
     def _scope(self) -> dict[str, _Name]:
-        """Gradients, then results, then arguments: a later name hides an earlier one."""
+        """The names that a formula may use. An argument hides a result, and that a gradient."""
         results = declaration.results(self.op.schema)
         outputs = outputs_of([*self.parameters.values()], results)
         with_formula = {name for key in self.table.keys for name in comma_separated(key)}
@@ -109,9 +110,10 @@ class _Reader:
             if output.is_tensor:
                 grads.setdefault("grad", gradient)
             if index < len(results):
-                name = output.name or ("result" if len(results) == 1 else f"result{index}")
+                name = output.name or result_name(index, len(results))
                 values[name] = value
-                grads |= {f"grad_{name}": gradient} if output.is_tensor else {}
+                if output.is_tensor:
+                    grads[f"grad_{name}"] = gradient
             if output.alias and (written := self.parameters[output.alias]).written:
                 values[f"{written.name}_out"], grads[f"grad_{written.name}"] = value, gradient
                 # As in derivatives.yaml, the op's state or destination is read after the call.
@@ -167,7 +169,7 @@ class _Reader:
                 return value
             case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() | complex() as number)):
                 return -number
-        text = "an expression" if len(span.text) > 200 else f"`{ast.unparse(node)}`"
+        text = "an expression" if len(span.text) > _MAX_QUOTED_LENGTH else f"`{ast.unparse(node)}`"
         raise FormulaError(f"{text} is neither a name nor a literal: compute it in the op", span)
 
     def _candidates(self, called: str, span: Span) -> list[Op]:
@@ -189,6 +191,7 @@ class _Reader:
     def _match(
         self, callee: Op, inputs: tuple[str, ...], args: list[Any], kwargs: dict[str, Any]
     ) -> dict[str, Any] | Misfit:
+        """The arguments by name, if the call fits this overload and it returns the gradients."""
         parameters = declaration.parameters(callee.schema)
         given = Signature(parameters).assign(args, kwargs)
         if isinstance(given, Misfit):
@@ -248,7 +251,10 @@ def _as_argument(given: Any, parameter: Parameter) -> Any:
 
 
 def _fits(value: Parameter | Result, parameter: Parameter) -> bool:
-    """An optional fits where none is allowed, since a formula may be for that optional alone."""
+    """Whether a value of this type may be passed for the parameter.
+
+    An optional fits where none is allowed, since a formula may be for that optional alone.
+    """
     given = Parameter("", value.type)
     elements = {given.element, *_WIDENINGS.get(given.element, ())}
     return given.is_list == parameter.is_list and parameter.element in elements

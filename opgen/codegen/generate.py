@@ -41,14 +41,8 @@ class Change:
         return f"{'removed' if self.text is None else 'wrote'} {as_shown(self.path)}"
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """The changes that were made, or with `check` those that are due."""
-
-    changes: tuple[Change, ...]
-
-
-def generate(registry: Registry, *, check: bool = False, force: bool = False) -> Outcome:
+def generate(registry: Registry, *, check: bool = False, force: bool = False) -> list[Change]:
+    """Write the files, and return the changes made. With `check`, only return those due."""
     project = registry.project
     if project is None:
         raise OpgenError("there is no project here; `opgen init` starts one")
@@ -68,7 +62,7 @@ def generate(registry: Registry, *, check: bool = False, force: bool = False) ->
     except OSError as error:
         path = as_shown(Path(error.filename or project.generated))
         raise OpgenError(f"{path}: {error.strerror}") from error
-    return Outcome(tuple(changes))
+    return changes
 
 
 def stale_files(catalogue: Catalogue, project: Project) -> list[Change]:

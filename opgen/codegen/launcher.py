@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from opgen.codegen.catalogue import Overload
 from opgen.runtime.cuda.frame import identifier
-from opgen.runtime.parameters import Parameter, python_names, unused_name
+from opgen.runtime.parameters import Parameter, python_names, result_name, unused_name
 
 # The C++ type of each kind of number in a schema, and the NumPy scalar that carries it.
 _NUMBERS = {
@@ -38,7 +38,11 @@ class New:
 
 
 class Launcher:
-    """One thread for each element of the first tensor, or one launch for each tensor of a list."""
+    """The names and the parameters with which a stub launches its kernel.
+
+    There is one thread for each element of the first tensor, and one launch for each tensor of a
+    list.
+    """
 
     def __init__(self, overload: Overload) -> None:
         self._spelled = python_names(p.name for p in overload.parameters)
@@ -58,9 +62,7 @@ class Launcher:
             if result.alias:
                 self.returned.append(self._spelled[result.alias])
                 continue
-            name = self._local(
-                result.name or ("result" if len(overload.results) == 1 else f"result{index}")
-            )
+            name = self._local(result.name or result_name(index, len(overload.results)))
             type_, dtype = ("Stored", None) if result.is_tensor else _NUMBERS[result.type]
             is_list = "[" in result.type
             item = self._local(f"{name}_item") if is_list else name
@@ -72,12 +74,16 @@ class Launcher:
 
     @staticmethod
     def of(overload: Overload) -> "Launcher | None":
-        """None for an op that returns a view or a string, or whose names hide a helper."""
+        """The op's launcher, or None if it returns a view or a string, or hides a helper's name."""
         parameters, results = overload.parameters, overload.results
         written = {p.name for p in parameters if p.written}
         has_list = any(p.type == "Tensor[]" for p in parameters)
         has_tensor = has_list or any(p.type == "Tensor" for p in parameters)
-        types = {"Tensor", "Tensor?", *["Tensor[]"] * has_list, *(_NUMBERS if has_tensor else ())}
+        types = {"Tensor", "Tensor?"}  # Of the results that it can allocate.
+        if has_list:
+            types.add("Tensor[]")
+        if has_tensor:
+            types.update(_NUMBERS)
         if (
             any(p.name in _HELPERS or p.type.count("[") > 1 for p in parameters)
             or any(p.is_tensor and p.type.endswith("]?") for p in parameters)

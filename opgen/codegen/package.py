@@ -16,9 +16,9 @@ from opgen.sources.project import Project
 
 
 def render_package(catalogue: Catalogue, project: Project) -> dict[str, str]:
+    """The text of each generated file, by its name."""
     variables = [overload.variable for overload in catalogue.by_op.values()]
     members = mixin.members(catalogue)
-    common = {"catalogue": catalogue}
     files = {
         "__init__.py": render("__init__.py", Module(), format=catalogue.format),
         "operators.py": render(
@@ -27,15 +27,17 @@ def render_package(catalogue: Catalogue, project: Project) -> dict[str, str]:
             kernels=PurePath(os.path.relpath(project.kernels, project.generated)).as_posix(),
             describe=_describe,
             term=_term,
-            **common,
+            catalogue=catalogue,
         ),
         "ops.py": _render_ops(catalogue),
         "mixin.py": render("mixin.py", Module(m.name for m in members), members=members),
         "overrides.py": render("overrides.py", Module()),
-        "torch_ops.py": render("torch_ops.py", Module(), namespace=DEFAULT_NAMESPACE, **common),
+        "torch_ops.py": render(
+            "torch_ops.py", Module(), namespace=DEFAULT_NAMESPACE, catalogue=catalogue
+        ),
     }
     if catalogue.derived:
-        files["variants.py"] = render("variants.py", Module(variables), **common)
+        files["variants.py"] = render("variants.py", Module(variables), catalogue=catalogue)
     return files
 
 
@@ -61,10 +63,12 @@ def _describe(module: Module, item: Parameter | Result) -> str:
     """The expression that builds `item`, without the fields that have their default."""
     if isinstance(item, Result):
         given = [module.literal(text) for text in (item.type, item.name) if text]
-        given += [f"alias={module.literal(item.alias)}"] if item.alias else []
+        if item.alias:
+            given.append(f"alias={module.literal(item.alias)}")
     else:
         given = [module.literal(item.name), module.literal(item.type)]
-        given += [] if item.default is REQUIRED else [f"default={module.literal(item.default)}"]
+        if item.default is not REQUIRED:
+            given.append(f"default={module.literal(item.default)}")
         flags = ("keyword_only", "written", "destination")
         given += [f"{flag}=True" for flag in flags if getattr(item, flag)]
     return f"{module.use(type(item).__name__)}({', '.join(given)})"

@@ -13,6 +13,8 @@ from opgen.runtime.parameters import REQUIRED, Parameter, Result, unused_name
 from opgen.runtime.signature import Signature
 
 WIDTH = 88
+# The groups of imports, in their order.
+_STANDARD, _NUMPY, _RUNTIME, _SIBLINGS = range(4)
 _MODULES = {
     "builtins": "bool complex float globals int list str tuple NotImplementedError",
     "collections.abc": "Sequence",
@@ -61,7 +63,7 @@ class Module:
         for (module, name), spelled in self._imported.items():
             if module != "builtins" or spelled != name:
                 names[module].append(name if spelled == name else f"{name} as {spelled}")
-        groups = defaultdict(list, {1: ["import numpy as np"]} if self._uses_numpy else {})
+        groups = defaultdict(list, {_NUMPY: ["import numpy as np"]} if self._uses_numpy else {})
         for module in sorted(names):
             listed = sorted(
                 names[module], key=lambda n: (not n.isupper(), n[0].islower(), n.lower())
@@ -69,8 +71,13 @@ class Module:
             line = f"from {module} import {', '.join(listed)}"
             if len(line) > WIDTH:
                 line = exploded(f"from {module} import (", listed, ")")
-            groups[2 * (module == self._runtime) + 3 * module.startswith(".")].append(line)
+            groups[self._group_of(module)].append(line)
         return "\n\n".join("\n".join(groups[rank]) for rank in sorted(groups))
+
+    def _group_of(self, module: str) -> int:
+        if module.startswith("."):
+            return _SIBLINGS
+        return _RUNTIME if module == self._runtime else _STANDARD
 
     def annotation(self, type_: str, side: str) -> str:
         if type_.endswith("?"):
@@ -95,7 +102,9 @@ class Module:
             if parameter.keyword_only and "*" not in items:
                 items.append("*")
             # The runtime lets any argument default to None, or to a value of another type.
-            type_ = parameter.type + "?" * (parameter.default is None and "?" not in parameter.type)
+            type_ = parameter.type
+            if parameter.default is None and "?" not in type_:
+                type_ += "?"
             name = signature.python_names[parameter.name]
             item = f"{name}: {self.annotation(type_, side)}"
             if side == "caller" and default is not REQUIRED:
@@ -124,7 +133,7 @@ def string(text: str) -> str:
 
 
 def long_string(text: str, indent: int) -> str:
-    """Adjacent literals, broken after commas."""
+    """The text as adjacent string literals, broken after commas."""
     lines = [""]
     for piece in text.replace(", ", ", \0").split("\0") if "\0" not in text else [text]:
         if lines[-1] and indent + len(lines[-1]) + len(piece) + 3 > WIDTH:
@@ -134,7 +143,7 @@ def long_string(text: str, indent: int) -> str:
 
 
 def docstring(text: str, indent: int) -> str:
-    """Its first line is left for the template to indent."""
+    """The text as a wrapped docstring, whose first line is left for the template to indent."""
     width = WIDTH - indent - 4
     lines = textwrap.wrap(_escaped(text), width, break_long_words=False, break_on_hyphens=False)
     if len(lines) == 1 and len(lines[0]) <= width - 2:
@@ -143,7 +152,7 @@ def docstring(text: str, indent: int) -> str:
 
 
 def bracketed(opening: str, items: Sequence[str], closing: str, indent: int = 0) -> str:
-    """On one line if that fits, and otherwise with an item on each."""
+    """The items in brackets: on one line if that fits, and otherwise one to a line."""
     line = f"{opening}{', '.join(items)}{closing}"
     if not items or ("\n" not in line and indent + len(line) <= WIDTH):
         return line

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from opgen.runtime.parameters import python_names, unused_name
+from opgen.runtime.parameters import python_names, result_name, unused_name
 from opgen.schema.model import Argument, Schema
 from opgen.schema.variants import aliased_argument, destinations, unreturned
 
 
 @dataclass(frozen=True)
 class Step:
-    """`targets = function(arguments)`, or without `targets` the call alone."""
+    """One statement: `targets = function(arguments)`, or without `targets` the call alone."""
 
     function: str
     arguments: tuple[str, ...]
@@ -35,7 +35,10 @@ class Recipe:
 
 
 def recipe(source: Schema, variant: Schema) -> Recipe:
-    """Run the source on copies, check every destination, and only then write to any."""
+    """The body of a variant.
+
+    It runs the source on copies, checks every destination, and only then writes to any.
+    """
     return _Writer(source, variant).recipe()
 
 
@@ -93,7 +96,7 @@ class _Writer:
                 outputs.append((result, self.values[alias.name]))
                 targets.append(None)
             else:
-                name = self.local("result" if len(self.source.returns) == 1 else f"result{index}")
+                name = self.local(result_name(index, len(self.source.returns)))
                 outputs.append((result, name))
                 targets.append(name)
         redirected = [a for a in self.source.written if a not in self.still_written]

@@ -9,7 +9,10 @@ from opgen.codegen import python
 
 
 def render(template: str, module: python.Module, **context: Any) -> str:
-    """A template calls `use(name)` for what it imports, and puts `imports` where they go."""
+    """Render a template.
+
+    A template calls `use(name)` for what it imports, and puts `imports` where they go.
+    """
     compiled = _environment().get_template(f"{template}.jinja")
     context |= {"module": module, "use": module.use}
     compiled.render(context, imports="")  # The first pass finds out what is used.

@@ -19,10 +19,15 @@ from opgen.runtime.cuda.frame import Frame, Use, frame_of
 from opgen.runtime.folder import KernelFolder, MissingKernelError
 from opgen.runtime.parameters import Parameter, Result
 
+_MAX_STEM_LENGTH = 100
+
 
 @dataclass(frozen=True)
 class Stub:
-    """`role` is `cpu`, `cuda` or `shape`. `shape_function` names one in the same file."""
+    """A kernel to write a stub for.
+
+    `role` is `cpu`, `cuda` or `shape`. `shape_function` names one in the same file.
+    """
 
     name: str
     role: str
@@ -68,13 +73,14 @@ class Stub:
 
 
 def render_stubs(catalogue: Catalogue, kernels: Path) -> dict[Path, str]:
-    """New files alone, one for all the forms of an op. No existing file is ever among them."""
+    """The text of each new file of stubs, one for all the forms of an op. None exists yet."""
     folder = KernelFolder(kernels)
     stubs: dict[str, Stub] = {}
     for overload in catalogue.declared:
         for stub in _wanted(overload, folder):
             stubs.setdefault(stub.name, stub)
-    for path, why in folder.unreadable.items() if stubs else ():
+    if stubs and folder.unreadable:
+        path, why = next(iter(folder.unreadable.items()))
         raise OpgenError(f"{path} {why}. It may hold `{next(iter(stubs))}`, so no stub was written")
     by_op = defaultdict(list)
     for stub in stubs.values():
@@ -89,7 +95,10 @@ def render_stubs(catalogue: Catalogue, kernels: Path) -> dict[Path, str]:
 
 
 def _wanted(overload: Overload, folder: KernelFolder) -> Iterator[Stub]:
-    """A kernel that `dispatch` names is always due. The others come with a new reference."""
+    """The stubs that an op needs.
+
+    A kernel that `dispatch` names is always due. The others come with a new reference.
+    """
     names = overload.kernels
     is_new = _is_absent(names.cpu, folder)
     if is_new:
@@ -103,7 +112,10 @@ def _wanted(overload: Overload, folder: KernelFolder) -> Iterator[Stub]:
 
 
 def _is_absent(kernel: KernelName, folder: KernelFolder) -> bool:
-    """A name with a module is not ours to define: that module would have to be edited."""
+    """Whether the kernel is missing, and a new file could define it.
+
+    A name with a module is not ours to define: that module would have to be edited.
+    """
     if not (kernel.name.isidentifier() and kernel.name.isascii()) or keyword.iskeyword(kernel.name):
         return False
     try:
@@ -123,10 +135,13 @@ def _implies_shape(overload: Overload) -> bool:
 
 def _new_path(kernels: Path, op: str, planned: dict[Path, str]) -> Path:
     # Lower case, since many file systems take `Add.py` for `add.py`.
-    stem = plain_name(op).lower()[:100]
-    stem += "_" * keyword.iskeyword(stem)
-    for name in chain([stem], (f"{stem}_{number}" for number in count(2))):
-        path = kernels / f"{name}.py"
-        if not (path in planned or os.path.lexists(path) or os.path.lexists(kernels / name)):
-            return path
-    raise AssertionError
+    stem = plain_name(op).lower()[:_MAX_STEM_LENGTH]
+    if keyword.iskeyword(stem):
+        stem += "_"
+
+    def is_free(path: Path) -> bool:
+        package = path.with_suffix("")
+        return not (path in planned or os.path.lexists(path) or os.path.lexists(package))
+
+    names = chain([stem], (f"{stem}_{number}" for number in count(2)))
+    return next(filter(is_free, (kernels / f"{name}.py" for name in names)))

@@ -40,7 +40,10 @@ class Change(NamedTuple):
 
 
 class Draft:
-    """Each repair takes a finding and returns its advice, or raises and changes nothing."""
+    """The pending changes to the forms of one op.
+
+    Each repair takes a finding and returns its advice, or raises and changes nothing.
+    """
 
     def __init__(self, registry: Registry, op: Op) -> None:
         self.registry = registry
@@ -146,7 +149,7 @@ class Draft:
         return not is_generated and op.namespace not in ("", "aten")
 
     def _is_twin(self, form: Op) -> bool:
-        """A declared form whose purpose is to return what the others write."""
+        """Whether this is a declared functional form, which returns what the others write."""
         if self.changes[form].schema.written:
             return False
         others = (a for other in self.changes for a in other.schema.arguments[1:])

@@ -20,6 +20,7 @@ class Edit(NamedTuple):
 
 
 def edits_for(op: Op, change: Change) -> Iterator[Edit]:
+    """The edits that make the change to the op's declaration."""
     assert op.literal
     old, new = op.schema, change.schema
     if not (op.decorator and op.decorator.inferred):
@@ -37,7 +38,10 @@ def edits_for(op: Op, change: Change) -> Iterator[Edit]:
 
 
 def edited(file: SourceFile, edits: Iterable[Edit]) -> SourceFile:
-    """An edit that overlaps the one before is left out, which the check of the result notices."""
+    """The file with the edits made.
+
+    An edit that overlaps the one before is left out, which the check of the result notices.
+    """
     pieces: list[str] = []
     at = 0
     for span, text in sorted(edits, key=lambda edit: (edit.span.start, edit.span.end)):

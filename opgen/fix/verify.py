@@ -26,6 +26,7 @@ class Applied:
 
 
 def apply_repairs(unit: Unit, repairs: Sequence[Repair]) -> Applied:
+    """Make each repair that reads back as it was meant, and adds no error."""
     known_errors = _errors(unit.registry) if repairs else Counter()
     result, kept, refused = unit, list[Repair](), list[Repair]()
     # All are tried at once. If that fails and no repair is plainly at fault, the batch is halved.
@@ -34,9 +35,9 @@ def apply_repairs(unit: Unit, repairs: Sequence[Repair]) -> Applied:
         if not (batch := batches.pop()):
             continue
         candidate = _rewritten(unit, kept + batch)
-        at_fault = _misread(unit, candidate, kept + batch) or {
-            op for _, op, *_ in _errors(candidate.registry) - known_errors
-        }
+        at_fault = _misread(unit, candidate, kept + batch)
+        if not at_fault:
+            at_fault = {op for _, op, *_ in _errors(candidate.registry) - known_errors}
         if not at_fault:
             result, kept = candidate, kept + batch
             continue
@@ -44,7 +45,7 @@ def apply_repairs(unit: Unit, repairs: Sequence[Repair]) -> Applied:
         if any(blamed):
             refused += compress(batch, blamed)
             batches.append(
-                [repair for repair, is_so in zip(batch, blamed, strict=True) if not is_so]
+                [repair for repair, blame in zip(batch, blamed, strict=True) if not blame]
             )
         elif len(batch) > 1:
             batches += batch[len(batch) // 2 :], batch[: len(batch) // 2]

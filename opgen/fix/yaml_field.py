@@ -15,7 +15,7 @@ from opgen.sources.yaml.tree import Items, Scalar
 
 
 def with_items(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]:
-    """The text to replace, and its replacement."""
+    """The span to replace and its new text, which add the items to the entry's field."""
     file, table = entry.file, entry.table
     if key not in table.keys or not table.start <= table.keys[key].start < table.end:
         return _new_field(entry, key, [*entry.names(key), *items])
@@ -24,23 +24,27 @@ def with_items(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]
     if is_alias or (isinstance(value, Scalar) and value.is_null):
         return _new_value(entry, key, items)
     if isinstance(value, Items) and not value.flow:
-        # One more line like the last keeps any indentation.
-        last = value.items[-1]
-        lead, end = " " * _column(file, value.start) + "- ", file.line_end(last.end)
-        if (before := file.text[file.line_start(last.start) : last.start]).strip() == "-":
-            lead = before
-        return Span(file, end, end), "".join(file.newline + lead + item for item in items)
+        return _new_lines(file, value, items)
     span = Span(file, value.start, value.end)
     if LINE_END.search(span.text) or span.text.startswith("&"):
         if isinstance(value, Items) and not value.items:
             return Span(file, value.end - 1, value.end - 1), ", ".join(items)
         if isinstance(value, Scalar) and not entry.words(key):
-            return Span(file, name.end, value.start + len(span.text.rstrip())), _value(
-                entry, key, items
-            )
+            end = value.start + len(span.text.rstrip())
+            return Span(file, name.end, end), _value(entry, key, items)
         end = value.items[-1].end if isinstance(value, Items) else entry.words(key)[-1].span.end
         return Span(file, end, end), "".join(f", {item}" for item in items)
     return span, _dump(_extended(_editor().load(span.text), key, items), flow=table.flow)
+
+
+def _new_lines(file: SourceFile, listed: Items, items: Sequence[str]) -> tuple[Span, str]:
+    """Add to a block list. Each new line starts as the last does, which keeps any indentation."""
+    last = listed.items[-1]
+    lead = file.text[file.line_start(last.start) : last.start]
+    if lead.strip() != "-":
+        lead = " " * _column(file, listed.start) + "- "
+    end = file.line_end(last.end)
+    return Span(file, end, end), "".join(file.newline + lead + item for item in items)
 
 
 def _new_field(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]:

@@ -15,8 +15,9 @@ from opgen.errors import OpgenError
 from opgen.lint.reach import Reach
 from opgen.report.json_report import document
 from opgen.report.model import Gaps, OpRow, Report, Status, counted
+from opgen.sources.decoding import read_file
 from opgen.sources.project import absolute
-from opgen.sources.text import UnreadableError, read_file
+from opgen.sources.text import UnreadableError
 from opgen.writing import write_file
 
 VERSION = 1

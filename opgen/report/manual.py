@@ -41,7 +41,7 @@ def page() -> str:
 
 
 def _summary(rule: Rule) -> str:
-    return rule.summary + " (opt-in)" * rule.opt_in
+    return f"{rule.summary} (opt-in)" if rule.opt_in else rule.summary
 
 
 def _needs(rule: Rule) -> str:
@@ -55,10 +55,13 @@ def _fixable(rule: Rule) -> str:
 
 
 def _traits(rule: Rule) -> str:
-    fix = ", repaired by --fix" if rule.name in REPAIRS else ""
-    fix += " --unsafe-fixes" if fix and rule.name == TRACED else ""
-    opt_in = ", only with --extend-select" * rule.opt_in
-    return f"{rule.severity}, found by {_needs(rule)}{fix}{opt_in}"
+    traits = [str(rule.severity), f"found by {_needs(rule)}"]
+    if rule.name in REPAIRS:
+        flags = "--fix --unsafe-fixes" if rule.name == TRACED else "--fix"
+        traits.append(f"repaired by {flags}")
+    if rule.opt_in:
+        traits.append("only with --extend-select")
+    return ", ".join(traits)
 
 
 def _in_cell(text: str) -> str:

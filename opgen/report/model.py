@@ -55,24 +55,25 @@ class Gaps(NamedTuple):
 
     @classmethod
     def of(cls, rows: Sequence[OpRow]) -> "Gaps":
-        """An op that the user has asked to skip is no gap."""
+        """The gaps among these rows. An op that the user asked to skip is none."""
         ops = frozenset(r.op for r in rows if r.status is Status.NOT_CHECKED and not r.is_skipped)
         return cls(ops, frozenset(row.op for row in rows if row.cuda_not_run) - ops)
 
     def exceeds(self, accepted: "Gaps") -> bool:
-        """To accept that an op is not checked is to accept that of its kernel too."""
+        """Whether some gap is not accepted. Accepting an op accepts its CUDA kernel too."""
         return bool(self.ops - accepted.ops or self.kernels - accepted.kernels - accepted.ops)
 
 
 @dataclass(frozen=True)
 class Report:
-    """The counts are of the findings that are left out.
+    """The findings of a run, and how far each op and each file was checked.
 
-    `unread` are the declarations whose schema could not be read without running the code.
-    `skipped` says why each file that was not read whole was not, and `unaccepted` counts those of
-    both that fail `--strict`. `unresolved` counts the bare names that have no schema. `excused` is
-    what the baseline accepts of the ops that were not checked. `stopped` says why the run ended
-    early, if it did.
+    `waived`, `baselined` and `fixed` count the findings that are left out. `unread` are the
+    declarations whose schema could not be read without running the code. `skipped` gives the reason
+    for each file that was not read whole, and `unaccepted` counts those of both that fail
+    `--strict`. `unresolved` counts the bare names that have no schema. `excused` is what the
+    baseline accepts of the ops that were not checked. `stopped` says why the run ended early, if it
+    did.
     """
 
     findings: Sequence[Finding] = ()
@@ -105,7 +106,7 @@ class Report:
         return [row for row in self.ops if row.is_own_fault]
 
     def require_no_own_fault(self) -> None:
-        """A check that failed is no pass. Errors that were found all the same come first."""
+        """Raise if opgen itself failed on some op, unless errors were found all the same."""
         if (names := ", ".join(row.op for row in self.own_faults)) and not self.fails():
             raise OpgenError(
                 f"a fault in opgen itself kept it from checking {names}. Please report it"

@@ -9,7 +9,7 @@ _IMPORTS = {"np": "import numpy as np", "torch": "import torch"}
 
 
 def render(report: Report) -> str:
-    """It has the ops that were not checked, or else all."""
+    """A `SAMPLES` file for the ops that were not checked, or for all if there are none."""
     rows = report.with_status(Status.NOT_CHECKED) or report.ops
     entries = []
     for row in (row for row in rows if row.sample):

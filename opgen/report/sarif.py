@@ -86,14 +86,17 @@ def _step(step: Step) -> dict[str, Any]:
 
 
 def _settings_place() -> Span:
-    """GitHub rejects an upload if any result has no file. A live op's waiver would go here."""
+    """A place for a finding that has none: the settings, where its waiver would go.
+
+    GitHub rejects an upload if any result has no file.
+    """
     project = find_project(Path())
     folder = project.root if project else repository_root(Path()) or Path()
     return Span(SourceFile(as_shown(folder / "pyproject.toml"), ""), 0, 0)
 
 
 def _uri(path: Path) -> str:
-    """Code scanning looks for a file from the repository's root, wherever opgen was run."""
+    """The path from the repository's root, where code scanning looks for a file."""
     if root := repository_root(Path()):
         whole = absolute(path) if absolute(path).is_relative_to(root) else path.resolve()
         path = whole.relative_to(root) if whole.is_relative_to(root) else whole
@@ -112,10 +115,10 @@ def _physical(span: Span) -> dict[str, Any]:
 
 
 def _message(text: str) -> dict[str, str]:
-    """`[a](b)` would be a link, and `Tensor[](a!)` is no link."""
+    """A SARIF message, escaped so that `Tensor[](a!)` is not taken for a link."""
     return {"text": _unbraced(re.sub(r"\[([^\[\]]*)\]\(", r"\\[\1\\](", text))}
 
 
 def _unbraced(text: str) -> str:
-    """A single brace would begin a placeholder."""
+    """The text with its braces doubled, since a single one would begin a placeholder."""
     return text.replace("{", "{{").replace("}", "}}")

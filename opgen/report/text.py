@@ -21,12 +21,17 @@ def render(report: Report, *, colour: bool = False, reproducers: bool = False) -
     folded = [] if reproducers else [found for found in report.findings if found.oddity]
     shown = report.findings if reproducers else [f for f in report.findings if not f.oddity]
     blocks = ["\n".join(_finding(found, painted, reproducers)) for found in shown]
-    blocks += filter(None, ["\n".join(_missing_checks(folded, painted))])
-    blocks += filter(None, map(inert, map("\n".join, (_unchecked(report), remarks(report)))))
-    return "\n\n".join([*blocks, summary(report, painted)]) + "\n"
+    blocks += [
+        "\n".join(_missing_checks(folded, painted)),
+        inert("\n".join(_unchecked(report))),
+        inert("\n".join(remarks(report))),
+        summary(report, painted),
+    ]
+    return "\n\n".join(block for block in blocks if block) + "\n"
 
 
 def summary(report: Report, painted: Paint = lambda text, style: text) -> str:
+    """The last line: what was found, and how much was checked."""
     problems = [
         painted(counted(number, severity), severity)
         for severity in Severity
@@ -71,14 +76,10 @@ def _finding(finding: Finding, painted: Paint, reproducers: bool) -> Iterator[st
         yield margin[1:] + painted("-->", "margin") + " " + inert(str(span)).replace("\n", "\\n")
         source, offset, width = _excerpt(span)
         if source:
-            yield margin + painted("|", "margin")
+            gutter = margin + painted("|", "margin")
+            yield gutter
             yield painted(f" {number} |", "margin") + f" {source}"
-            yield (
-                margin
-                + painted("|", "margin")
-                + " " * (offset + 1)
-                + painted("^" * width, severity)
-            )
+            yield f"{gutter} {' ' * offset}{painted('^' * width, severity)}"
     lines = details(finding)
     if reproducers and finding.evidence and finding.evidence.reproducer:
         lines.append("reproducer:\n" + indent(finding.evidence.reproducer.rstrip(), "  "))
@@ -87,7 +88,7 @@ def _finding(finding: Finding, painted: Paint, reproducers: bool) -> Iterator[st
 
 
 def _missing_checks(findings: Sequence[Finding], painted: Paint) -> Iterator[str]:
-    """One line for each op, since a kernel that trusts its caller fails in many ways."""
+    """The missing input checks, one line for each op, since one can fail in many ways."""
     by_op: defaultdict[str | None, list[Finding]] = defaultdict(list)
     for finding in findings:
         by_op[finding.op_name].append(finding)
@@ -100,7 +101,7 @@ def _missing_checks(findings: Sequence[Finding], painted: Paint) -> Iterator[str
 
 
 def _qualified(finding: Finding) -> str:
-    """With no file to show, only the namespace says whose op it is."""
+    """The headline with the op's namespace, for a finding that has no file to show."""
     return f"{finding.op_name} {finding.message}"
 
 
@@ -133,9 +134,8 @@ def _coverage(report: Report) -> str:
     aside = f" ({cached:,} cached)" if cached else ""
     parts = [f"{counted(len(checked), 'op')} checked{aside}"] if checked or unchecked else []
     if unchecked:
-        reason = (
-            f" ({_bare(unchecked[0])}: {_one_line(unchecked[0])})" if len(unchecked) == 1 else ""
-        )
+        first = unchecked[0]
+        reason = f" ({_bare(first)}: {_one_line(first)})" if len(unchecked) == 1 else ""
         parts.append(f"{len(unchecked):,} not checked{reason}")
     if static and parts:
         parts.append(f"{len(static):,} only read")

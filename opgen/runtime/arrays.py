@@ -71,7 +71,7 @@ def device_of(array: Any) -> str:
 
 
 def address(array: Any) -> int:
-    """That of the first element, on the array's own device."""
+    """The address of the first element, on the array's own device."""
     return int(array.data.ptr if is_cupy(array) else array.__array_interface__["data"][0])
 
 

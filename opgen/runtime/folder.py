@@ -32,7 +32,7 @@ class Definition:
 
     @property
     def is_stub(self) -> bool:
-        """A function that begins by raising NotImplementedError, or a CUDA body with no code."""
+        """Whether it begins by raising NotImplementedError, or is a CUDA body with no code."""
         match self.node:
             case ast.FunctionDef(body=statements):
                 first = next(filterfalse(_is_docstring_or_import, statements), None)
@@ -160,9 +160,10 @@ def _bindings(statements: list[ast.stmt]) -> Iterator[tuple[str, ast.stmt]]:
 
 
 def _rank(definition: Definition) -> int:
+    """A sort key by which real code comes first, then a stub, and then an import."""
     if isinstance(definition.node, ast.Import | ast.ImportFrom):
         return 2
-    return definition.is_stub
+    return 1 if definition.is_stub else 0
 
 
 def _is_docstring_or_import(node: ast.stmt) -> bool:

@@ -23,7 +23,7 @@ class Kernels:
 
     @property
     def docstring(self) -> str | None:
-        """That of the reference, read from its source so that nothing is imported."""
+        """The reference's docstring, read from its source so that nothing is imported."""
         try:
             definition = self.folder.find(self.cpu)
         except MissingKernelError:  # A call reports it.
@@ -50,7 +50,10 @@ class Kernels:
         return definition if definition and not definition.is_stub else None
 
     def shape_function(self, op: Operator) -> Kernel | None:
-        """It takes the arguments other than destinations, and describes what the op produces."""
+        """The op's shape function, if it has one.
+
+        It takes the arguments other than destinations, and describes what the op produces.
+        """
         definition = self.shape_definition()
         load = HostImports.of(self.folder).load
         return _with_python_keywords(op, load(definition)) if definition else None

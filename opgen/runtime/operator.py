@@ -29,7 +29,10 @@ _MAX_ROUTES = 256
 
 
 def is_selectable(overload: str) -> bool:
-    """A functional variant takes what its op takes, so it is only ever called by name."""
+    """Whether a call may pick this overload by its arguments.
+
+    A functional variant takes what its op takes, so it is only ever called by name.
+    """
     return overload.rpartition("_")[2] != "functional"
 
 

@@ -84,6 +84,11 @@ def python_names(names: Iterable[str]) -> dict[str, str]:
     return spelled
 
 
+def result_name(index: int, count: int) -> str:
+    """What generated code and formulas call an unnamed result, of `count` in all."""
+    return "result" if count == 1 else f"result{index}"
+
+
 def unused_name(name: str, taken: Iterable[str]) -> str:
     taken = set(taken)
     while name in taken:

@@ -63,10 +63,13 @@ def result_shapes(op: Operator, kernels: Kernels, values: Values) -> Any:
 
 
 def unpack(op: Operator, returned: Any) -> list[Any]:
+    """What a kernel returned, as a list with an item for each result. It reverses `pack`."""
     count = len(op.results)
-    if count > 1 and (not isinstance(returned, list | tuple) or len(returned) != count):
+    if count <= 1:
+        return [returned] if count else []
+    if not isinstance(returned, list | tuple) or len(returned) != count:
         raise TypeError(f"{op.name}: expected {count} results, got {type(returned).__name__}")
-    return list(returned) if count > 1 else [returned] * count
+    return list(returned)
 
 
 def output_values(op: Operator, values: Values, returned: Any) -> list[Any]:

@@ -16,6 +16,8 @@ from opgen.runtime.parameters import (
 )
 
 Values = dict[str, Any]
+# The `progress` of a call that fails before any type is compared. After that it is a position.
+_TOO_MANY, _UNKNOWN_KEYWORD, _WRONG_COUNT = -3, -2, -1
 
 
 class CallError(TypeError):
@@ -27,10 +29,12 @@ class Misfit:
     """Why a call does not fit. The more arguments fit before it, the likelier it is the cause."""
 
     reason: str
-    progress: int = -1
+    progress: int = _WRONG_COUNT
 
 
 class Signature:
+    """The parameters of one op, which matches and converts the arguments of a call."""
+
     def __init__(self, parameters: Sequence[Parameter]) -> None:
         self.parameters = tuple(parameters)
         self.positional = tuple(p.name for p in parameters if not p.keyword_only)
@@ -45,15 +49,15 @@ class Signature:
     def assign(self, args: Sequence[Any], kwargs: Values) -> Values | Misfit:
         """The given arguments by name, whatever their types."""
         if len(args) > len(self.positional):
-            limit = len(self.positional)
-            return Misfit(f"takes at most {limit} positional argument(s), got {len(args)}", -3)
+            reason = f"takes at most {len(self.positional)} positional argument(s), got {len(args)}"
+            return Misfit(reason, _TOO_MANY)
         given = dict(zip(self.positional, args, strict=False))
         for key, value in kwargs.items():
             name = self._spellings.get(key)
             if name is None and key == "out" and value is None:
                 continue
             if name is None:
-                return Misfit(f"has no argument `{key}`", -2)
+                return Misfit(f"has no argument `{key}`", _UNKNOWN_KEYWORD)
             if name in given:
                 return Misfit(f"got `{name}` twice")
             given[name] = value

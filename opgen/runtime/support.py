@@ -59,6 +59,9 @@ def overloads(*operators: Operator) -> Any:
 
 
 def register_with_torch(*operators: Operator, namespace: str) -> object:
-    """Returns the handle that keeps them registered. `namespace` is for ops that have none."""
+    """Register the ops, and return the handle that keeps them registered.
+
+    `namespace` is for the ops that have none.
+    """
     # By name, so that a type checker which reads generated code need not read all of torch.
     return import_module("opgen.runtime.pytorch.registration").register(operators, namespace)

@@ -118,7 +118,7 @@ class Source:
                 raise
 
     def check_update(self, name: str, argument: Any, value: Any) -> None:
-        """The same for an argument that is updated in place, which may narrow within a kind."""
+        """Raise unless an argument can be updated in place. It may narrow within a kind."""
         for label, target, new in self._pairs(name, argument, value):
             check_target(self.variant.name, label, target, new, cast=True)
 

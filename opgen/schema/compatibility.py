@@ -40,6 +40,7 @@ class Break(NamedTuple):
 
 
 def breaks(old: Schema, new: Schema) -> Iterator[Break]:
+    """Each way in which `new` is not backward compatible with `old`."""
     renamed = _renamed(old, new)
     current = {argument.name: argument for argument in new.arguments}
     kept = []
@@ -60,7 +61,7 @@ def breaks(old: Schema, new: Schema) -> Iterator[Break]:
 
 
 def _renamed(old: Schema, new: Schema) -> dict[str, str]:
-    """An argument was renamed if a new name of its type has taken its place."""
+    """The new name of each argument whose place a new name of a compatible type has taken."""
     old_names, new_names = ({a.name for a in schema.arguments} for schema in (old, new))
     return {
         before.name: after.name
@@ -87,7 +88,10 @@ def _argument_breaks(before: Argument, after: Argument) -> Iterator[str]:
 
 
 def _position_breaks(kept: list[Argument], new: Schema) -> Iterator[Break]:
-    """A saved program passes even keyword arguments by position, and its outs after the rest."""
+    """The arguments that moved, or were added where an old call does not expect them.
+
+    A saved program passes even keyword arguments by position, and its outs after the rest.
+    """
     places = {argument.name: at for at, argument in enumerate(new.arguments)}
     for earlier, later in pairwise(kept):
         if places[earlier.name] > places[later.name]:
@@ -121,9 +125,9 @@ def accepts(wide: Type, narrow: Type) -> bool:
             given = others if name == "Union" else (narrow,)
             return all(any(accepts(member, each) for member in members) for each in given)
         case Named(name, _, parameters), Named(other_name, _, others):
-            is_named_so = name == other_name or other_name in _WIDER.get(name, ())
-            is_alike = len(parameters) == len(others) and all(map(accepts, parameters, others))
-            return is_named_so and is_alike
+            if name != other_name and other_name not in _WIDER.get(name, ()):
+                return False
+            return len(parameters) == len(others) and all(map(accepts, parameters, others))
     return False
 
 
@@ -146,11 +150,11 @@ def _has_same_results(old: Schema, new: Schema, renamed: dict[str, str]) -> bool
         # Several named results are a named tuple. An integer may become symbolic.
         is_renamed = len(old.returns) > 1 and before.name and before.name != after.name
         types = (str(annotated(r.type, None)).replace("SymInt", "int") for r in (before, after))
-        is_typed_so = len(set(types)) == 1 or (
+        is_same_type = len(set(types)) == 1 or (
             before.is_optional and accepts(before.type, after.type)
         )
         aliased = {renamed.get(name, name) for name in _aliased(old, before)}
-        if is_renamed or not is_typed_so or aliased != _aliased(new, after):
+        if is_renamed or not is_same_type or aliased != _aliased(new, after):
             return False
     return True
 

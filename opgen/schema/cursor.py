@@ -7,7 +7,7 @@ from opgen.schema import lexer
 
 
 class SchemaError(ValueError):
-    """The text is no schema. `start` and `end` are the offsets of the fault."""
+    """A schema does not parse. `start` and `end` are the offsets of the fault."""
 
     def __init__(self, message: str, start: int, end: int) -> None:
         super().__init__(message)
@@ -15,6 +15,8 @@ class SchemaError(ValueError):
 
 
 class Cursor:
+    """Steps through the tokens of one schema. `at` is the index of the next one."""
+
     def __init__(self, text: str) -> None:
         self.text, self.at = text, 0
         self.tokens, self.offsets = lexer.tokenize(text)

@@ -15,6 +15,11 @@ def inputs(schema: Schema) -> tuple[Argument, ...]:
     return tuple(a for a in schema.arguments if not a.is_out and a.name not in options)
 
 
+def plain_overload(schema: Schema) -> str:
+    """The overload name of an out= form without its suffix: `Tensor` for `Tensor_out`."""
+    return schema.overload.removesuffix("out").rstrip("_")
+
+
 def signature(schema: Schema) -> Hashable:
     """A key that the forms of one op share, and no other op has."""
     shared = tuple((a.name, annotated(a.type, None)) for a in inputs(schema))

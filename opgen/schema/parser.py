@@ -36,6 +36,8 @@ __all__ = ["MAX_SCHEMA_LENGTH", "SchemaError", "parse_schema"]
 
 MAX_SCHEMA_LENGTH = 32_000
 MAX_TYPE_DEPTH = 32
+_MAX_SIZE_DIGITS = 4
+_MAX_INTEGER_DIGITS = 21  # More than 64 bits hold. Python refuses to convert thousands of digits.
 _ESCAPES = {"n": "\n", "t": "\t", "a": "\a", "b": "\b", "f": "\f", "v": "\v", "\n": ""}
 _TYPES_BY_LOWER_CASE = {name.lower(): name for name in TYPES}
 _PLAIN_TYPES = {name: Named(name) for name in TYPES}
@@ -132,7 +134,7 @@ class _Parser(Cursor):
         type_ = self.type()
         if self.skip("["):
             token = self.tokens[self.at]
-            if not (token.isascii() and token.isdigit() and len(token) < 5):
+            if not (token.isascii() and token.isdigit() and len(token) <= _MAX_SIZE_DIGITS):
                 raise self.unexpected("a size or `]`")
             self.at += 1
             self.expect("]")
@@ -174,19 +176,18 @@ class _Parser(Cursor):
         name = self.name("a type")
         if name in CONTAINERS:
             parameters = tuple(self.type(depth + 1) for _ in self.items("(", ")"))
-            if len(parameters) != (wanted := CONTAINERS[name] or max(len(parameters), 1)):
+            wanted = CONTAINERS[name] or max(len(parameters), 1)
+            if len(parameters) != wanted:
                 raise self.error(f"`{name}` takes {wanted} type parameter(s)", first)
             if name == "Dict" and not _is_dict_key(parameters[0]):
                 raise self.error(f"`{parameters[0]}` cannot be the key of a `Dict`", first + 2)
             return Named(name, self.alias(), parameters)
         if name == "__torch__":
-            while self.skip("."):
-                name += "." + self.name("a class name")
+            name = self.dotted(name)
             if not name.startswith(CLASS_PREFIX) or name.count(".") != 4:
                 raise self.error(f"a class is named `{CLASS_PREFIX}NAMESPACE.NAME`", first)
         elif self.tokens[self.at] == ".":  # An opaque type, registered under its Python name.
-            while self.skip("."):
-                name += "." + self.name("a class name")
+            name = self.dotted(name)
             last = name.rpartition(".")[2]
             if last in TYPES or not last.lstrip("_")[:1].isupper():
                 raise self.error(f"unknown type `{name}`{_suggestion(last)}", first)
@@ -196,6 +197,12 @@ class _Parser(Cursor):
             shown = f"{name}::{meant}" if is_qualified else name
             raise self.error(f"unknown type `{shown}`{_suggestion(meant)}", first)
         return Named(name, self.alias())
+
+    def dotted(self, name: str) -> str:
+        """The rest of a class's dotted name, whose first part has been read."""
+        while self.skip("."):
+            name += "." + self.name("a class name")
+        return name
 
     def alias(self) -> Alias | None:
         if self.skip("!"):
@@ -266,7 +273,7 @@ class _Parser(Cursor):
         if token[:2].lower() == "0x":
             value = int(sign + token, 16)
         elif token.isdigit():
-            value = int(sign + (token.lstrip("0") or "0")[:21])
+            value = int(sign + (token.lstrip("0") or "0")[:_MAX_INTEGER_DIGITS])
         else:
             return float(sign + token)
         if not -(2**63) <= value < 2**63:
@@ -279,9 +286,9 @@ def _is_dict_key(type_: Type) -> bool:
 
 
 def _suggestion(word: str) -> str:
-    meant = (
-        word if word in TYPES else RESPELLINGS.get(word) or _TYPES_BY_LOWER_CASE.get(word.lower())
-    )
+    if word in TYPES:
+        return f"; write `{word}`"
+    meant = RESPELLINGS.get(word) or _TYPES_BY_LOWER_CASE.get(word.lower())
     return f"; write `{meant}`" if meant else ""
 
 

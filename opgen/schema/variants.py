@@ -77,17 +77,17 @@ def aliased_argument(result: Argument, schema: Schema, *, written: bool = False)
 
 
 def unreturned(schema: Schema, arguments: Sequence[Argument]) -> list[Argument]:
-    """Those of the written `arguments` that no result stands for, destinations and `self` first."""
+    """The written `arguments` that no result stands for, `self` and destinations first."""
     returned = [aliased_argument(result, schema) for result in schema.returns]
     left = [argument for argument in arguments if argument not in returned]
     return sorted(left, key=lambda argument: (argument.name != "self", not argument.is_out))
 
 
 def inplace_name(schema: Schema) -> str:
+    """The name of the in-place form: `add_` for `add`, and `__ior__` for `__or__`."""
     base = schema.base_name
-    return (
-        f"__i{base[2:]}" if base[2:-2] in AUGMENTED_OPERATORS and base[:2] == "__" else f"{base}_"
-    )
+    is_operator = base.startswith("__") and base[2:-2] in AUGMENTED_OPERATORS
+    return f"__i{base[2:]}" if is_operator else f"{base}_"
 
 
 def _keyword_state(schema: Schema) -> tuple[Argument, ...]:
@@ -99,9 +99,9 @@ def _keyword_state(schema: Schema) -> tuple[Argument, ...]:
 
 
 def _refuse_keyword_state(schema: Schema) -> None:
-    for argument in _keyword_state(schema):
+    if state := _keyword_state(schema):
         raise VariantError(
-            f"`{argument.name}` would pass for an out= argument there; make it positional"
+            f"`{state[0].name}` would pass for an out= argument there; make it positional"
         )
 
 
@@ -111,6 +111,7 @@ def _names_destination(name: str) -> bool:
 
 
 def _form(named: Schema, source: Schema) -> Form:
+    """Which form of `source` the name of a variant asks for."""
     suffix = named.overload.rpartition("_")[2]
     if named.name == inplace_name(source) and not source.is_inplace:
         return Form.INPLACE
@@ -129,6 +130,7 @@ def _form(named: Schema, source: Schema) -> Form:
 
 
 def _choices(source: Schema) -> str:
+    """The end of a message, which lists the variants that the op can have."""
     base, overload = source.base_name, "" if source.outs else source.overload
     dotted, prefix = (f".{overload}", f"{overload}_") if overload else ("", "")
     names = {

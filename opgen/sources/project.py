@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from opgen.errors import OpgenError
+from opgen.sources.decoding import read_file
 from opgen.sources.files import YAML_SUFFIXES, suffix_of
 from opgen.sources.spelling import did_you_mean
-from opgen.sources.text import SourceFile, UnreadableError, read_file
+from opgen.sources.text import SourceFile, UnreadableError
 from opgen.sources.wrappers import Wrapper, parse_wrapper
 
 SETTINGS_VERSION = 1
@@ -137,8 +138,8 @@ class _Settings(NamedTuple):
     def project(self) -> Project:
         if self.value("version", int, "a number", SETTINGS_VERSION) != SETTINGS_VERSION:
             raise self.error("version", f"must be {SETTINGS_VERSION} for this release of opgen")
-        for key in sorted(self.table.keys() - _KEYS):
-            raise self.error(key, f"is not a setting{did_you_mean(key, _KEYS)}")
+        if unknown := sorted(self.table.keys() - _KEYS):
+            raise self.error(unknown[0], f"is not a setting{did_you_mean(unknown[0], _KEYS)}")
         namespace = self.value("namespace", str, "a string", "")
         if namespace and not (namespace.isidentifier() and namespace.isascii()):
             raise self.error("namespace", "must be an identifier")

@@ -7,15 +7,10 @@ from typing import NamedTuple
 
 from opgen.errors import OpgenError
 from opgen.sources.contents import Contents, Problem
+from opgen.sources.decoding import CannotOpenError, read_file, read_python_file
 from opgen.sources.files import CPP_SUFFIXES, PYTHON_SUFFIXES, source_files, suffix_of
 from opgen.sources.project import Project, as_shown, is_registry_file
-from opgen.sources.text import (
-    CannotOpenError,
-    SourceFile,
-    UnreadableError,
-    read_file,
-    read_python_file,
-)
+from opgen.sources.text import SourceFile, UnreadableError
 from opgen.sources.wrappers import Wrapper
 
 

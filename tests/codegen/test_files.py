@@ -147,7 +147,7 @@ def test_stubs_are_written_once(write, regenerate, entry, names):
     root = write({"registry/ops.yaml": entry})
     regenerate()
     assert [d.name for d in KernelFolder(root / "kernels").definitions if d.is_stub] == names
-    assert regenerate().changes == ()
+    assert regenerate() == []
 
 
 @pytest.mark.usefixtures("compiler")
@@ -239,7 +239,7 @@ def test_converted_line_ends_are_no_edit(write, regenerate):
     regenerate()
     for path in (root / "generated").iterdir():
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    assert regenerate(check=True).changes == ()
+    assert regenerate(check=True) == []
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from opgen.schema.parser import MAX_SCHEMA_LENGTH
-from opgen.sources.text import MAX_FILE_BYTES
+from opgen.sources.decoding import MAX_FILE_BYTES
 
 FAULT = ("non-tensor-write", "ns::f", "n")
 PYTHON = 'import torch\ntorch.library.define("ns::f", "(int! n) -> int")\n'

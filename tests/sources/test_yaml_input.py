@@ -7,8 +7,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from opgen.sources.decoding import MAX_FILE_BYTES
 from opgen.sources.registry import read_registry
-from opgen.sources.text import MAX_FILE_BYTES
 
 PLAIN = "# café\n- func: f(Tensor x, int! n) -> Tensor\n  tags: core\n- func: g(double y) -> int\n"
 FOUND = [("non-tensor-write", 2, 21), ("invalid-schema", 4, 11)]

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 
 def cpp_misfits(registry: Registry) -> Iterator[Finding]:
-    """A misfit is reported only if no overload or build of the function fits any declaration."""
+    """The registered functions that do not fit their schemas.
+
+    A misfit is reported only if no overload or build of the function fits any declaration.
+    """
     from opgen.sources.cpp.signatures import registrations
 
     reported = set()
@@ -59,12 +62,9 @@ def _misfit(op: Op, function: Signature) -> Finding | None:
                 argument.name,
                 f"takes `{spelled}` where the schema has `{argument.type} {argument.name}`",
             )
-    if (results := function.results) is not None and all(
-        map(type_of, (r.type for r in schema.returns))
-    ):
-        pairs = zip_longest(
-            results, (type_of(result.type) for result in schema.returns), fillvalue=""
-        )
+    results, declared = function.results, [type_of(result.type) for result in schema.returns]
+    if results is not None and all(declared):
+        pairs = zip_longest(results, declared, fillvalue="")
         if any(given is not None and given != wanted for given, wanted in pairs):
             return finding(None, f"returns `({', '.join(given or '...' for given in results)})`")
     for name, slot in zip(names, taken, strict=True):

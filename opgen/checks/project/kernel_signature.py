@@ -13,7 +13,7 @@ from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 
 # The argument at fault, if it is one of the schema's, and what is wrong.
-Drift = tuple[str | None, str]
+Misfit = tuple[str | None, str]
 
 
 def _live_misfits(op: Op, seen: OpResult) -> Iterator[Finding]:
@@ -65,9 +65,9 @@ def kernel_signature(registry: Registry) -> Iterator[Finding]:
     # A kernel that serves several ops can only follow the names of one.
     followed = {use.definition for use in uses if not _stale_name(use)}
     for use in uses:
-        if drift := _drift(use):
-            message = f"does not fit its {use.role} `{use.name}` in {use.place}, which {drift[1]}"
-            yield Finding(use.op, drift[0], message)
+        if misfit := _misfit(use):
+            message = f"does not fit its {use.role} `{use.name}` in {use.place}, which {misfit[1]}"
+            yield Finding(use.op, misfit[0], message)
         elif use.definition not in followed and (stale := _stale_name(use)):
             message = f"has `{stale[0]}`, which `{use.name}` in {use.place} calls `{stale[1]}`"
             advice = "rename the parameter"
@@ -93,7 +93,7 @@ def _stale_name(use: KernelUse) -> tuple[str, str] | None:
     return None
 
 
-def _drift(use: KernelUse) -> Drift | None:
+def _misfit(use: KernelUse) -> Misfit | None:
     schema, arguments = use.op.schema, _arguments(use)
     match use.definition.node if use.definition else None:
         # A decorator may change the signature, and only running it would tell how.
@@ -101,7 +101,7 @@ def _drift(use: KernelUse) -> Drift | None:
             ast.FunctionDef(args=parameters, decorator_list=[])
             | ast.Assign(value=ast.Lambda(args=parameters))
         ):
-            return next(_drifts(arguments, parameters), None)
+            return next(_parameter_misfits(arguments, parameters), None)
         case ast.Assign(value=ast.Call(func=called) as call):
             kind = ast.unparse(called).rpartition(".")[2]
             if kind in ("RawKernel", "TypedKernels"):
@@ -143,7 +143,7 @@ def _literal(node: ast.expr) -> Any:
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
 
 
-def _drifts(arguments: Sequence[Argument], function: ast.arguments) -> Iterator[Drift]:
+def _parameter_misfits(arguments: Sequence[Argument], function: ast.arguments) -> Iterator[Misfit]:
     from opgen.runtime.parameters import python_names
 
     spelled = python_names(argument.name for argument in arguments)

@@ -61,8 +61,9 @@ def stale_generated(registry: Registry) -> Iterator[Finding]:
     except (OSError, OpgenError) as error:
         raise OpgenError(f"cannot read {as_shown(project.generated)}: {error}") from error
     if changes:
-        edited = any(change.reason is Reason.EDITED for change in changes)
-        advice = "run `opgen generate`" + ", with --force to discard the edit" * edited
+        advice = "run `opgen generate`"
+        if any(change.reason is Reason.EDITED for change in changes):
+            advice += ", with --force to discard the edit"
         first = next((c.path for c in changes if c.path.is_file()), changes[0].path)
         text = first.read_text("utf-8", "replace") if first.is_file() else ""
         span = Span(SourceFile(as_shown(first), text), 0, len(text.partition("\n")[0]))
@@ -70,7 +71,7 @@ def stale_generated(registry: Registry) -> Iterator[Finding]:
 
 
 def _as_generate_reads(registry: Registry, project: Project) -> Registry:
-    """Without the namespace that `--torch` lends to the ops of a project that has none."""
+    """The registry without the namespace that `--torch` lends to a project that has none."""
     if project.namespace or not any(op.namespace for op in registry.ops):
         return registry
     files = [

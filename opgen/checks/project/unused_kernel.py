@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from opgen.checks.project.lookup import kernel_uses
 from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.sources.decoding import read_file
 from opgen.sources.project import as_shown
 from opgen.sources.registry import Registry
-from opgen.sources.text import Span, read_file
+from opgen.sources.text import Span
 
 if TYPE_CHECKING:
     from opgen.runtime.folder import Definition

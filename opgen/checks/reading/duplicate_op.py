@@ -49,10 +49,9 @@ def duplicate_op(registry: Registry) -> Iterator[Finding]:
         others = earlier[name, site.library, site.scope]
         rivals = [other for other in others if other.site.shares_a_version(site)]
         headline = f"`{name.rpartition('::')[2]}` is declared already"
-        if clash := next(
-            (o for o in reversed(rivals) if _are_built_together(o, declaration)), None
-        ):
-            message = f"{headline}, {_place(clash.span, span)}"
+        clashes = [rival for rival in rivals if _are_built_together(rival, declaration)]
+        if clashes:
+            message = f"{headline}, {_place(clashes[-1].span, span)}"
             yield Finding(None, None, message, span=span, about=name)
         elif rivals and not any(_agree(rival, declaration) for rival in rivals):
             message = f"{headline} with another schema, {_place(rivals[0].span, span)}"

@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Sequence
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.schema.forms import inputs
+from opgen.schema.forms import inputs, plain_overload
 from opgen.schema.model import Argument, Schema, annotated
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
@@ -60,7 +60,7 @@ def _models(op: Op, own: Sequence[Argument], registry: Registry) -> Iterator[Op]
 
 
 def _correspond(own: Sequence[Argument], others: Sequence[Argument]) -> bool:
-    """Each argument has the name of its counterpart, or is a keyword of the same type."""
+    """Whether each argument has its counterpart's name, or is a keyword of the same type."""
     return len(own) == len(others) and all(
         left.name == right.name or (left.keyword_only and left.type == right.type)
         for left, right in zip(own, others, strict=True)
@@ -69,12 +69,8 @@ def _correspond(own: Sequence[Argument], others: Sequence[Argument]) -> bool:
 
 def _candidates(op: Op, registry: Registry) -> Iterator[Op]:
     """The ops that may be the plain form. Those with its overload name come first."""
-    yield from registry.with_overload(op, _plain_overload(op.schema))
+    yield from registry.with_overload(op, plain_overload(op.schema))
     yield from registry.forms(op)
-
-
-def _plain_overload(schema: Schema) -> str:
-    return schema.overload.removesuffix("out").rstrip("_")
 
 
 def _disagreements(
@@ -103,12 +99,12 @@ def _disagreements(
 def _is_paired(op: Op, model: Op, registry: Registry) -> bool:
     """Whether the two are meant as forms of one op, and not as overloads with other types."""
     forms = registry.forms(op)
-    is_namesake = model.schema.overload == _plain_overload(op.schema)
+    is_namesake = model.schema.overload == plain_overload(op.schema)
     lacks_plain = all(form.schema.outs or form.schema.is_inplace for form in forms)
     return model in forms or (is_namesake and lacks_plain)
 
 
 def _returns_writes(model: Schema, schema: Schema) -> bool:
-    """A functional form has a result for each argument that the others write."""
+    """Whether `model` is a functional form, with a result for each write of `schema`."""
     own_results = [result for result in schema.returns if not result.is_written]
     return not model.written and len(model.returns) >= len(schema.written) + len(own_results)

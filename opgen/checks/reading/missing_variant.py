@@ -1,6 +1,7 @@
 from collections.abc import Iterator, Mapping
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.schema.forms import plain_overload
 from opgen.schema.model import Argument, Schema
 from opgen.schema.variants import VariantError, derive
 from opgen.sources.op import Op
@@ -79,12 +80,12 @@ def _side_writes(schema: Schema) -> list[Argument]:
 
 
 def _preference(schema: Schema) -> tuple[bool, bool, bool]:
-    """The plain form carries the item, or else the in-place one."""
+    """A sort key for which form gets the item: the plain one, or else the in-place one."""
     return not _side_writes(schema), bool(schema.outs), schema.is_inplace
 
 
 def _name(schema: Schema) -> str:
-    overload = schema.overload.removesuffix("out").rstrip("_") if schema.outs else schema.overload
+    overload = plain_overload(schema) if schema.outs else schema.overload
     return f"{schema.base_name}.{overload}{'_' if overload else ''}functional"
 
 

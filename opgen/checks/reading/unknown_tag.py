@@ -4,9 +4,10 @@ from functools import cache
 from pathlib import Path
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.sources.decoding import read_file
 from opgen.sources.registry import Registry
 from opgen.sources.spelling import did_you_mean
-from opgen.sources.text import UnreadableError, read_file
+from opgen.sources.text import UnreadableError
 
 _TAGS = frozenset(
     {"core", "cudagraph_unsafe", "data_dependent_output", "dynamic_output_shape", "flexible_layout"}
@@ -41,9 +42,8 @@ def unknown_tag(registry: Registry) -> Iterator[Finding]:
     known_in, hint = cache(_known_in), cache(did_you_mean)
     for entry in registry.entries:
         for word in entry.words("tags"):
-            if word.text not in _TAGS and word.text not in (
-                known := known_in(entry.file.path.parent)
-            ):
+            known = _TAGS if word.text in _TAGS else known_in(entry.file.path.parent)
+            if word.text not in known:
                 message = f"unknown tag `{word.text}`{hint(word.text, known)}"
                 yield Finding(None, None, message, span=word.span, about=entry.name)
 

@@ -25,7 +25,10 @@ _any_requires_grad = getattr(torch._C, "_any_requires_grad", _requires_grad)
 
 
 def kernel(op: Operator, on_cpu: Kernel) -> Kernel:
-    """`on_cpu` is the op's CPU kernel. It is called directly when no other key lies between."""
+    """The op's Autograd kernel.
+
+    `on_cpu` is the op's CPU kernel. It is called directly when no other key lies between.
+    """
     overload = overloads.OVERLOADS[op]
 
     def differentiate(keys: Any, /, *args: Any, **kwargs: Any) -> Any:

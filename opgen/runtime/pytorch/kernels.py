@@ -50,6 +50,7 @@ def cpu_kernel(op: Operator) -> Kernel:
 
 
 def run(op: Operator, given: Values) -> Any:
+    """Run the op on the device of its arguments."""
     device = _device(op, given)
     if device.type == "cpu":
         return run_on(op, given, "cpu")
@@ -62,6 +63,7 @@ def run(op: Operator, given: Values) -> Any:
 
 
 def run_on(op: Operator, given: Values, backend: Backend = "cpu") -> Any:
+    """Run one backend's kernel over the tensors' memory, and return its results as tensors."""
     values = {name: _to_kernel(value) for name, value in given.items()}
     seeded = [exchange.Seeded(given[name], backend) for name in op.signature.generators]
     if seeded:
@@ -96,14 +98,10 @@ def fake(op: Operator, given: Values) -> Any:
 
     results = []
     for result, like in zip(op.results, unpack(op, _describer(op)(*args, **kwargs)), strict=True):
-        new = (
-            given[result.alias]
-            if result.alias
-            else map_leaves(empty, like)
-            if result.is_tensor
-            else like
-        )
-        results.append(new)
+        if result.alias:
+            results.append(given[result.alias])
+        else:
+            results.append(map_leaves(empty, like) if result.is_tensor else like)
     return pack(results)
 
 
@@ -124,13 +122,15 @@ def _describer(op: Operator) -> Kernel:
 
 
 def _device(op: Operator, given: Values) -> Any:
+    """The device of a call: that of its tensors, of a `Device` argument, or of a generator."""
     devices = {tensor.device for tensor in leaves([given[name] for name in op.signature.tensors])}
     if len(devices) > 1:
         listed = " and ".join(sorted(map(str, devices)))
         raise RuntimeError(f"{op.name}: cannot mix devices: {listed}")
     named = [given[p.name] for p in op.parameters if p.element == "Device"]
     generators = leaves([given[name] for name in op.signature.generators])
-    return torch.device([*devices, *leaves(named), *(g.device for g in generators), "cpu"][0])
+    candidates = [*devices, *leaves(named), *(generator.device for generator in generators)]
+    return torch.device(candidates[0] if candidates else "cpu")
 
 
 def _from_kernel(op: Operator, result: Result, value: Any, given: Values, values: Values) -> Any:

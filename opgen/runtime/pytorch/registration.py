@@ -30,6 +30,7 @@ class Libraries(dict[str, Any]):
 
 
 def register(operators: Sequence[Operator], namespace: str) -> Libraries:
+    """Define each op in `torch.library`. `namespace` is for those that have none."""
     libraries = Libraries()
     for op in operators:
         home = op.namespace or namespace
@@ -44,7 +45,10 @@ def register(operators: Sequence[Operator], namespace: str) -> Libraries:
 
 
 def _tag_compiler_caches(operators: Sequence[Operator]) -> None:
-    """The compiler's caches on disk know an op by its name, and would keep an old formula."""
+    """Add a digest of the ops to the key of the compiler's caches on disk.
+
+    They know an op by its name alone, and would keep an old formula.
+    """
     if config := getattr(torch.compiler, "config", None):
         traced = [(op.schema, op.autocast, op.derivatives) for op in operators]
         digest = hashlib.sha256(repr((__version__, traced)).encode()).hexdigest()
@@ -79,7 +83,7 @@ def _replaceable(library: Any, op: Operator, key: str, kernel: Kernel, with_keys
 
 @cache
 def _spend_override_warning() -> None:
-    """PyTorch warns of the first replaced kernel in a process. `custom_op` also uses that up."""
+    """Use up PyTorch's one warning about a replaced kernel, as `custom_op` does too."""
     library = torch.library.Library("opgen", "FRAGMENT")
     library.define("_scratch() -> ()")
     with warnings.catch_warnings(action="ignore"):
@@ -120,9 +124,8 @@ def _functionalized(libraries: Libraries, home: str, op: Operator) -> Body:
 def _define_twin(library: Any, op: Operator) -> Any:
     """The op without its mutations: it returns its new results, then each written argument."""
     arguments = [f"{p.type} {p.name}" for p in op.parameters]
-    types = [r.type for r in op.results if not r.alias] + [
-        p.type for p in op.parameters if p.written
-    ]
+    types = [result.type for result in op.results if not result.alias]
+    types += (p.type for p in op.parameters if p.written)
     schema = f"{op.__name__}({', '.join(arguments)}) -> ({', '.join(types)})"
     library.define(schema, tags=_tags(op))
     for_real, for_fake = (partial(_on_copies, op, body) for body in (kernels.run, kernels.fake))

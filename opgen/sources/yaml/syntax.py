@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 
 from opgen.sources.text import SourceFile, Span, UnreadableError
-from opgen.sources.yaml.tree import LimitError, Tree, compose
+from opgen.sources.yaml.composer import LimitError, Tree, compose
 
 # Each broken entry costs one more pass over the file, so both are bounded.
 MAX_BROKEN_ENTRIES = 50

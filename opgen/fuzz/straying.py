@@ -14,7 +14,7 @@ from opgen.inputs.hints import hint
 # Scaled by the first, a size is still no multiple of a block. Scaled by the second, it is.
 _RAGGED, _ROUND = 65, 64
 _MOST_ENLARGED = 8
-# So many integers describe the tensors, and pick no mode.
+# So many numbers describe the tensors, and pick no mode.
 _MANY_NUMBERS = 3
 
 
@@ -49,6 +49,8 @@ def cause_of_straying(case: Case, replay: Replay, has_sampled_shapes: bool) -> O
     ]
     if cramped or len(numbers) >= _MANY_NUMBERS:
         doubts += (odd_number(name, case[name]) for name in numbers)
+    if replay.effect.kind is Kind.OVERREADS:
+        doubts += _narrow_dtype(case, replay)
     sampled = [(n, v) for sample in replay.context.samples for n, v in sample.items()]
     for doubt in doubts:
         name = doubt.repairs[0].names[0]
@@ -60,6 +62,9 @@ def cause_of_straying(case: Case, replay: Replay, has_sampled_shapes: bool) -> O
         return None
     if any(not spec.numel for spec in specs_in(case.get(replay.effect.argument))):
         return Oddity(f"`{replay.effect.argument}` is empty", (), True)
+    # So many floats may be the bounds from which an index is worked out.
+    if len(domain.of_type("float")) >= _MANY_NUMBERS and replay.effect.kind is Kind.OVERREADS:
+        return Oddity(MADE_UP, (), True)
     if cramped and not _sizes_agree(case, cramped, replay):
         shape = list(specs_in(case[cramped])[0].shape)
         return Oddity(f"`{cramped}` has shape {shape}, too small for the other arguments", (), True)
@@ -67,6 +72,16 @@ def cause_of_straying(case: Case, replay: Replay, has_sampled_shapes: bool) -> O
     if replay.is_spent or (positions and replay.deaths):
         return Oddity(MADE_UP, (), True)
     return None if cramped else _misshapen(case, replay)
+
+
+def _narrow_dtype(case: Case, replay: Replay) -> Iterator[Oddity]:
+    """A dtype narrower than the one that the kernel reads."""
+    name = replay.effect.argument
+    for spec in specs_in(case[name])[:1] if name in replay.domain.names else ():
+        # The last block of a loop in that dtype would be in bounds at a round size.
+        rounded = Edit(Facet.AXIS, (name,), (-1, _ROUND)).apply(case)
+        if spec.dtype != "float32" and replay.shows(rounded):
+            yield Oddity(f"`{name}` is {spec.dtype}", (Edit(Facet.DTYPE, (name,), "float32"),))
 
 
 def _misshapen(case: Case, replay: Replay) -> Oddity | None:

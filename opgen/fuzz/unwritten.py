@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from opgen.detectors.gradients.base import Note
+from opgen.dtypes import is_integer
 from opgen.effects import Kind
 from opgen.fuzz.oddities import MADE_UP, Oddity
 from opgen.fuzz.replay import Replay
-from opgen.inputs.case import Case, is_list, specs_in
-from opgen.inputs.domain import INTEGERS
+from opgen.inputs.case import Case, Segments, specs_in
+from opgen.inputs.domain import INTEGERS, default_of
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.hints import hint
 from opgen.targets.base import LoadedOp
@@ -28,9 +29,13 @@ def cause_of_garbage(op: LoadedOp, case: Case, replay: Replay) -> Oddity | None:
     is_private = op.is_builtin and op.schema.name.startswith("_")
     if is_private and (is_garbage or replay.effect.kind is Kind.OVERREADS):
         return Oddity(MADE_UP, (), True)
+    if replay.effect.kind is Kind.WRONG_GRADIENT and (name := _made_up_offsets(case, replay)):
+        return Oddity(f"`{name}` is made up, and need not cover the other tensors")
     if not is_garbage:
         return None
-    for name in (*op.domain.inputs(case), *op.domain.of_type(*INTEGERS))[:_MOST_ARGUMENTS]:
+    if _has_made_up_integers(case, replay):
+        return Oddity(MADE_UP, (), True)
+    for name in op.domain.inputs(case)[:_MOST_ARGUMENTS]:
         if False in replay.verdicts(_resized(case, name, replay)):
             return Oddity(f"`{name}` need not go with the sizes of the other arguments", (), True)
     return None
@@ -45,16 +50,28 @@ def _shows_garbage(case: Case, replay: Replay) -> bool:
     return bool(found and found.is_garbage)
 
 
+def _made_up_offsets(case: Case, replay: Replay) -> str | None:
+    """Offsets or lengths that were not fitted to another argument."""
+    for name in replay.domain.inputs(case):
+        is_cut = hint("tensor", name).get("role") in ("offsets", "lengths")
+        if is_cut and not all(isinstance(spec.fill, Segments) for spec in specs_in(case[name])):
+            return name
+    return None
+
+
+def _has_made_up_integers(case: Case, replay: Replay) -> bool:
+    """They may have to be a permutation, a total or a size, and nothing says so."""
+    domain = replay.domain
+    numbers = (a for a in domain.free if a.name in domain.of_type(*INTEGERS))
+    return any(is_integer(spec.dtype) and spec.numel for spec in domain.specs(case)) or any(
+        case[a.name] != default_of(a) and not hint("integer", a.name).keys() & {"role", "closed"}
+        for a in numbers
+    )
+
+
 def _resized(case: Case, name: str, replay: Replay) -> Iterator[Case]:
-    """The case with other sizes in one argument alone."""
-    value, sizes = case[name], replay.domain.sizes(case)
-    if not (specs := specs_in(value)):
-        hinted = hint("integer", name)
-        if value is not None and not hinted.keys() & {"role", "certain", "closed"}:
-            news = ((size,) * len(value) if is_list(value) else size for size in sizes[-2:])
-            yield from (case | {name: new} for new in news)
-    elif len(replay.domain.specs(case)) > 1:
-        for axis, size in enumerate(specs[0].shape):
-            for new in (1, 2 * size + 1):
-                yield Edit(Facet.AXIS, (name,), (axis, new)).apply(case)
-        yield from (case | {name: cut} for cut in replay.context.mutator.segmentations(name, case))
+    """The case with another size in one of several tensors."""
+    shape = specs_in(case[name])[0].shape if len(replay.domain.specs(case)) > 1 else ()
+    for axis, size in enumerate(shape):
+        for new in (1, 2 * size + 1):
+            yield Edit(Facet.AXIS, (name,), (axis, new)).apply(case)

@@ -80,7 +80,8 @@ def _narrow_dtype(case: Case, replay: Replay) -> Iterator[Oddity]:
     for spec in specs_in(case[name])[:1] if name in replay.domain.names else ():
         # The last block of a loop in that dtype would be in bounds at a round size.
         rounded = Edit(Facet.AXIS, (name,), (-1, _ROUND)).apply(case)
-        if spec.dtype != "float32" and replay.shows(rounded):
+        may_have_own_loop = spec.dtype in ("float16", "bfloat16", "float64")
+        if spec.dtype != "float32" and (not may_have_own_loop or replay.shows(rounded)):
             yield Oddity(f"`{name}` is {spec.dtype}", (Edit(Facet.DTYPE, (name,), "float32"),))
 
 

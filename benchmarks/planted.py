@@ -498,9 +498,9 @@ def resizes_what_it_may(x: Tensor, scratch: Tensor) -> Tensor:
     return scratch.resize_(2 * x.numel()).fill_(1).sum() + x
 
 
-@sound('(Tensor(a!) x, str mode="keep", int bits=0) -> ()')
-def writes_on_a_rare_pair(x: Tensor, mode: str = "keep", bits: int = 0) -> None:
-    if mode == "wipe" and bits == 12:
+@sound('(Tensor(a!) x, str how="keep", int bits=0) -> ()')
+def writes_on_a_rare_pair(x: Tensor, how: str = "keep", bits: int = 0) -> None:
+    if how == "wipe" and bits == 12:
         x.zero_()
 
 

@@ -61,6 +61,8 @@ def compile_mismatch(op: Op, seen: OpResult) -> Iterator[Finding]:
         advice = "return no alias: outside aten, torch.compile refuses a result that is annotated"
     elif not op.schema.written:
         advice = "have the fake and composite kernels do what the real one does"
+    elif any(argument.name == "mode" for argument in op.schema.arguments):
+        advice += "; and rename `mode`, which clashes with a parameter of torch's functionalization"
     findings = [
         Finding(
             op, None, "differs when compiled", proof, advice=advice, severity=severity_of(effect)

@@ -44,7 +44,7 @@ class Baseline:
 
     @classmethod
     def read(cls, path: Path) -> "Baseline":
-        """A JSON report serves too, since a baseline is a part of one."""
+        """Read a baseline. A JSON report serves too, since a baseline is a part of one."""
         if not path.exists():
             raise OpgenError(f"there is no baseline {path}; create it with --update-baseline")
         try:
@@ -78,6 +78,7 @@ class Baseline:
         write_file(path, document(VERSION, lists, {}).encode())
 
     def apply(self, report: Report, reach: Reach) -> Report:
+        """The report without the findings and the gaps that the baseline accepts."""
         left, new = self.findings.copy(), []
         traced = {op for rule, op, *_ in self.findings if rule == TRACED}
         for finding in report.findings:
@@ -101,13 +102,19 @@ class Baseline:
         return replace(report, unaccepted=self._unaccepted(report))
 
     def _identity_of(self, finding: Finding) -> Identity:
-        """A baseline has an op's bare name if its namespace was not known at the time."""
-        rule, op, *rest = own = finding.identity
-        bare = rule, op and op.rpartition("::")[2], rest[0], rest[1]
+        """The finding's identity as this baseline spells it.
+
+        A baseline has an op's bare name if its namespace was not known at the time.
+        """
+        rule, op, argument, message = own = finding.identity
+        bare = rule, op and op.rpartition("::")[2], argument, message
         return bare if own not in self.findings and bare in self.findings else own
 
     def _unaccepted(self, report: Report) -> int:
-        """An older baseline lists no unread declarations, which were all accepted then."""
+        """How many unread files and declarations are new.
+
+        An older baseline lists no unread declarations, which were all accepted then.
+        """
         missed = _missed(report)
         skipped = missed["skipped"] - self.missed.get("skipped", Counter())
         unread = missed["unread"] - self.missed.get("unread", missed["unread"])
@@ -123,7 +130,10 @@ def _missed(report: Report) -> Missed:
 
 
 def _found(baseline: Path, name: str) -> Path:
-    """A baseline's paths start at its own folder, and a report's at the folder of its run."""
+    """The absolute path of a file that a baseline names.
+
+    A baseline's paths start at its own folder, and a report's at the folder of its run.
+    """
     beside = baseline.parent / name
     return absolute(beside if os.path.lexists(beside) else Path(name))
 
@@ -133,7 +143,10 @@ def _named(finding: Finding, names: Iterable[tuple[str, str | None]]) -> list[Id
 
 
 def _may_replace(path: Path) -> bool:
-    """A baseline need not be valid to be written anew: it may have a merge's conflict marks."""
+    """Whether the file is absent, empty or a baseline.
+
+    A baseline need not be valid to be written anew: it may have a merge's conflict marks.
+    """
     if not path.is_file():
         return True
     data = path.read_bytes().replace(b"\0", b"")  # Some shells redirect a report as UTF-16.

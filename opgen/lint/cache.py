@@ -37,10 +37,11 @@ _INSTALLED = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "pur
 
 
 class Cache:
-    """`options` are all that the run was asked which can change a result.
+    """The stored results of earlier runs.
 
-    Files under `scratch` are the run's own. A file that has changed since the cache was opened may
-    have been loaded as it was before, so nothing that rests on it is stored.
+    `options` are all that the run was asked which can change a result. Files under `scratch` are
+    the run's own. A file that has changed since the cache was opened may have been loaded as it was
+    before, so nothing that rests on it is stored.
     """
 
     def __init__(self, options: str, scratch: Path) -> None:
@@ -55,7 +56,7 @@ class Cache:
         self._pending: dict[Path, bytes | None] = {}
 
     def get(self, key: str) -> Any:
-        """None if nothing is stored under the key, or if that is stale."""
+        """The value under the key, or None if there is none or it is stale."""
         value, manifests = self._read(self._name(key)) or (None, ())
         return value if all(map(self._is_current, manifests)) else None
 
@@ -75,7 +76,7 @@ class Cache:
                 self._write(self._name(key), (value, manifests))
 
     def save(self) -> None:
-        """A cache that cannot be written costs only time."""
+        """Write the new entries and drop the old. A failure costs only time, so it is ignored."""
         if not self._pending:
             return
         with suppress(OSError, OpgenError):
@@ -91,7 +92,7 @@ class Cache:
         self._pending[self._folder / name] = hashlib.sha256(data).digest() + data
 
     def _read(self, name: str) -> Any:
-        """None for a file that is missing or damaged, or that another build of opgen wrote."""
+        """A stored value, or None if it is missing, damaged or from another build of opgen."""
         with suppress(OSError, ImportError, AttributeError, TypeError, ValueError):
             stored = (self._folder / name).read_bytes()
             if hashlib.sha256(data := stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
@@ -105,7 +106,10 @@ class Cache:
         )
 
     def _has_changed(self, path: str) -> bool:
-        """For a listing, and for a file that is missing, the time of the folder tells."""
+        """Whether the path has changed since the cache was opened.
+
+        For a listing, and for a file that is missing, the time of the folder tells.
+        """
         if not path.endswith(_FOLDER_MARKS) and os.path.lexists(path):
             statuses = [os.lstat(path), *([os.stat(path)] if os.path.exists(path) else [])]
             kept = (s for s in statuses if stat.S_ISREG(s.st_mode) or stat.S_ISLNK(s.st_mode))

@@ -12,9 +12,9 @@ from opgen.checks.apply import unwaived
 from opgen.checks.rule import Finding, Scope
 from opgen.errors import OpgenError
 from opgen.fix.plan import plan_repairs
-from opgen.lint.inspection import Inspection, Progress
+from opgen.lint.inspection import Inspection
 from opgen.lint.no_match import why_no_match
-from opgen.lint.options import Clock
+from opgen.lint.options import Clock, Progress
 from opgen.lint.reach import Reach
 from opgen.lint.request import Request
 from opgen.report.model import OpRow, Report, counted
@@ -32,6 +32,8 @@ MAX_FIX_ROUNDS = 5
 
 
 class Lint:
+    """One lint run. Making it reads the files and runs the kernels."""
+
     def __init__(self, request: Request, progress: Progress | None = None) -> None:
         self.settings = governing_project(request.paths)
         self.request = request.with_settings(self.settings)
@@ -88,7 +90,7 @@ class Lint:
     def _inspections(
         self, units: list[Unit], progress: Progress | None, sources: Registry | None
     ) -> list[Inspection]:
-        """With `sources`, also one of the live ops that no unit declares."""
+        """An inspection of each unit, and with `sources` one of the remaining live ops."""
         common = self.request, self.settings, self.clock, progress
         declared = frozenset(op.name for unit in units for op in unit.ops)
         live = [Inspection(Unit(Registry()), *common, True, declared, sources)] if sources else []
@@ -115,7 +117,7 @@ class Lint:
         return compare(self.earlier, units, self.request)
 
     def _require_matches(self) -> None:
-        """A mistyped glob must not pass for a clean run."""
+        """Raise if `--op` matches nothing, so that a mistyped glob is no clean run."""
         found = any(inspection.rows or inspection.findings for inspection in self.inspections)
         earlier = (op for unit in self.earlier.units for op in unit.ops) if self.earlier else ()
         found = found or any(self.request.selects(op.name) for op in earlier)
@@ -201,7 +203,10 @@ class Lint:
 
     @property
     def _covers_unread(self) -> bool:
-        """A live run checks unread declarations as registered, and `--op` leaves them out."""
+        """Whether declarations that could not be read leave no gap in this run.
+
+        A live run checks unread declarations as registered, and `--op` leaves them out.
+        """
         return bool(self.request.ops) or any(inspection.live for inspection in self.inspections)
 
     def _unresolved(self) -> list[str]:
@@ -222,9 +227,10 @@ class Lint:
         if not request.against and "breaking-change" in (*request.select, *request.extend_select):
             yield "breaking-change needs --against, to say what to compare with"
         names = [op.name for inspection in self.inspections for op in inspection.unit.ops]
-        for glob in self._skipped_by_flag if not (request.ops or self.clock.stop) else ():
-            if not any(name_matches(name, glob) for name in names):
-                yield f"--skip-op {glob} matches no op"
+        if not (request.ops or self.clock.stop):
+            for glob in self._skipped_by_flag:
+                if not any(name_matches(name, glob) for name in names):
+                    yield f"--skip-op {glob} matches no op"
         if in_aten := sum(name.startswith("aten::") for name in unresolved):
             yield f"{counted(in_aten, 'bare name')} not resolved, since torch is not installed"
         if elsewhere := len(unresolved) - in_aten:

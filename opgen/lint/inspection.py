@@ -10,7 +10,7 @@ from opgen.checks.apply import reading_findings, running_findings
 from opgen.checks.precedence import strongest
 from opgen.checks.rule import Finding, Scope
 from opgen.effects import OpResult
-from opgen.lint.options import Clock
+from opgen.lint.options import Clock, Progress
 from opgen.lint.request import Request
 from opgen.report.model import OpRow
 from opgen.sources.op import Op
@@ -18,15 +18,14 @@ from opgen.sources.project import Project
 from opgen.sources.registry import Registry
 from opgen.sources.workspace import Unit
 
-Progress = Callable[[int, int], None]
-
 
 @dataclass
 class Inspection:
-    """With `live`, no file was read, and the ops are those of the namespaces asked for.
+    """The findings about one unit, and how far each of its ops was checked.
 
-    It then leaves out the ops named in `declared`, which are checked with their files.
-    Its kernels may be in `sources`.
+    With `live`, no file was read, and the ops are those of the namespaces asked for. It then leaves
+    out the ops named in `declared`, which are checked with their files. Its kernels may be in
+    `sources`.
     """
 
     unit: Unit

@@ -7,7 +7,10 @@ from opgen.sources.spelling import did_you_mean
 
 
 def why_no_match(patterns: Sequence[str], names: Sequence[str]) -> str:
-    """`names` are the ops that there are, or empty if only a live library knows them."""
+    """The message for `--op` patterns that match nothing, with a hint if there is one.
+
+    `names` are the ops that there are, or empty if only a live library knows them.
+    """
     hints = (_hint(pattern, names) for pattern in patterns)
     return f"no op matches --op {', '.join(patterns)}{next(filter(None, hints), '')}"
 

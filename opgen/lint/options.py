@@ -1,6 +1,7 @@
 """How a lint run reaches and runs kernels."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from math import inf
@@ -9,6 +10,9 @@ from pathlib import Path
 from opgen.effects import Kind
 from opgen.sources.op import Op, name_matches
 from opgen.targets.imports import Import
+
+# It is told how many ops are done, and how many there are.
+Progress = Callable[[int, int], None]
 
 
 class Stop(StrEnum):
@@ -20,7 +24,7 @@ class Stop(StrEnum):
 
 @dataclass
 class Clock:
-    """One for the whole run, so that when it stops it does so for every registry."""
+    """The time limit of a whole run, and why it stopped. Every registry shares it."""
 
     limit: float = inf
     start: float = field(default_factory=time.monotonic)
@@ -33,7 +37,10 @@ class Clock:
 
 @dataclass(frozen=True)
 class RunOptions:
-    """`kinds` are the effects that the selected rules report, and `skipped` are globs of ops."""
+    """The options that bear on running kernels.
+
+    `kinds` are the effects that the selected rules report, and `skipped` are globs of ops.
+    """
 
     imports: tuple[Import, ...] = ()
     namespaces: tuple[str, ...] = ()
@@ -48,6 +55,6 @@ class RunOptions:
     clock: Clock = field(default_factory=Clock)
 
     def skips(self, op: Op) -> bool:
-        """A derived op calls the kernel of its source, so it is skipped with it."""
+        """Whether the op is skipped. A derived op is skipped with the source that it calls."""
         names = (each.name for each in (op, op.derived_from) if each)
         return any(name_matches(name, glob) for name in names for glob in self.skipped)

@@ -11,6 +11,8 @@ from opgen.sources.waivers import Waiver
 
 
 class Reach:
+    """Tells which rules were applied to which ops, for unused waivers and stale baselines."""
+
     def __init__(self, request: Request, rows: Sequence[OpRow]) -> None:
         self.request = request
         self.scopes = {rule.name: rule.scope for rule in request.rules}

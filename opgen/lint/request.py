@@ -14,12 +14,16 @@ from opgen.sources.op import name_matches
 from opgen.sources.project import Project, absolute, as_shown
 from opgen.targets.imports import Import
 
+_MAX_DEFAULT_JOBS = 8  # Each worker loads its own copy of the kernels' library.
+
 
 @dataclass(frozen=True)
 class Request:
-    """Each field is the flag of that name. None and an empty tuple leave it to the settings.
+    """The options of a lint run.
 
-    The last two are no flags. `within` are the namespaces to which a run is narrowed, if any.
+    Each field is the flag of that name. None and an empty tuple leave it to the settings. The last
+    two are not flags: `configured_imports` come from the settings, and `within` are the namespaces
+    to which a run is narrowed, if any.
     """
 
     paths: tuple[Path, ...] = ()
@@ -49,15 +53,17 @@ class Request:
     def with_settings(self, project: Project | None) -> Request:
         if not project:
             return self
+        # A rule that is named on the command line outranks the settings.
+        ignored = tuple(n for n in project.ignore if n not in self.select + self.extend_select)
+        extended = () if self.select else project.extend_select
         return replace(
             self,
             configured_imports=tuple(Import(name, project.root) for name in project.imports),
             imports=tuple(name for name in self.imports if name not in project.imports),
             namespaces=self.namespaces or project.torch,
             select=self.select or project.select,
-            ignore=self.ignore
-            + tuple(n for n in project.ignore if n not in self.select + self.extend_select),
-            extend_select=self.extend_select + project.extend_select * (not self.select),
+            ignore=self.ignore + ignored,
+            extend_select=self.extend_select + extended,
             skipped=self.skipped + project.skipped,
             strict=self.strict or project.strict,
             baseline=self.baseline or (project.baseline and as_shown(project.baseline)),
@@ -103,6 +109,6 @@ class Request:
 
 
 def _usable_cores() -> int:
-    """At most eight, since each worker loads its own copy of the kernels' library."""
+    """The default number of workers."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 8)
+    return min(cores or 1, _MAX_DEFAULT_JOBS)

@@ -21,7 +21,7 @@ from opgen.fuzz.siblings import Siblings
 from opgen.fuzz.sweep import Loaded, Sweep, Task
 from opgen.lint import hosted
 from opgen.lint.cache import Cache
-from opgen.lint.options import RunOptions, Stop
+from opgen.lint.options import Progress, RunOptions, Stop
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 from opgen.targets.base import Target
@@ -38,8 +38,6 @@ _HOW_TO_BIND = (
 _LARGEST_BATCH, _OPS_BEFORE_SHARING = 40, 60
 _ROUNDS_OF_BORROWING = 2
 
-Progress = Callable[[int, int], None]
-
 
 @dataclass
 class Run:
@@ -54,9 +52,10 @@ def run_kernels(
     progress: Progress | None = None,
     sources: Registry | None = None,
 ) -> Run:
-    """With namespaces and no files, the ops are those that the running torch has.
+    """Run the kernels of the selected ops, and return what was seen of each.
 
-    The kernels' source is looked for in `sources`, or else in the registry.
+    With namespaces and no files, the ops are those that the running torch has. The kernels' source
+    is looked for in `sources`, or else in the registry.
     """
     if options.namespaces and not find_spec("torch"):
         raise OpgenError("--torch needs PyTorch, which is not installed where opgen is")
@@ -75,9 +74,8 @@ def run_kernels(
     stopped = OpResult(reason=options.clock.stop)
     ops = filter(selects, session.ops)
     observed = [(op, session.found[op].result if op in session.found else stopped) for op in ops]
-    is_unbound = any(result is _UNREACHABLE for _, result in observed)
-    notes = [*_partly_checked(observed), *_without_cuda(registry, observed)]
-    return Run(observed, [*[_HOW_TO_BIND] * is_unbound, *notes])
+    notes = [_HOW_TO_BIND] if any(result is _UNREACHABLE for _, result in observed) else []
+    return Run(observed, [*notes, *_partly_checked(observed), *_without_cuda(registry, observed)])
 
 
 class _Session:
@@ -140,7 +138,10 @@ class _Session:
             self._examine(borrowers)
 
     def _borrowers(self, tasks: Mapping[Op, Task]) -> dict[Op, Task]:
-        """The ops of a library share argument names, so what one accepts may do for another."""
+        """New tasks for the ops with no valid call yet, seeded from their siblings' calls.
+
+        The ops of a library share argument names, so what one accepts may do for another.
+        """
         hard = [op for op in tasks if self.found[op].may_borrow]
         siblings = Siblings({op: self.found[op].accepted for op in tasks if hard})
         loans = {op: siblings.lend(op) for op in hard}
@@ -223,7 +224,7 @@ class _Session:
                 self.cache.put(values, [self._host_files, self.cache.manifest(message.files)])
 
     def _keep(self, op: Op, found: Examination) -> None:
-        """A second try speaks for the op only if it got further."""
+        """Record an op's result. A second try replaces the first only if it got further."""
         if op not in self.found or not found.result.reason or found.result.is_internal_error:
             self.found[op] = found
         elif not found.result.is_cached:
@@ -232,7 +233,10 @@ class _Session:
 
 
 def _batches(tasks: list[tuple[Op, Task]]) -> list[dict[int, Task]]:
-    """The forms of a project's op go together and alone, so that it is known what they load."""
+    """Group the tasks into the batches that share a process.
+
+    The forms of a project's op go together and alone, so that it is known what they load.
+    """
     size = min(1 + len(tasks) // _OPS_BEFORE_SHARING, _LARGEST_BATCH)
     batches: dict[object, dict[int, Task]] = {}
     for key, (op, task) in enumerate(tasks):
@@ -257,7 +261,10 @@ def _partly_checked(observed: list[tuple[Op, OpResult]]) -> Iterator[str]:
 
 
 def _without_cuda(registry: Registry, observed: list[tuple[Op, OpResult]]) -> Iterator[str]:
-    """A kernel that is found by its name is optional, so a misspelt one would go unnoticed."""
+    """A note of the ops that lack a CUDA kernel, where others have one.
+
+    A kernel that is found by its name is optional, so a misspelt one would go unnoticed.
+    """
     uses = kernel_uses(registry)
     served = {use.op for use in uses if use.role == CUDA_KERNEL}
     own = {

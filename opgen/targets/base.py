@@ -87,6 +87,8 @@ class LoadedOp:
 
 
 class Target(Protocol):
+    """A picklable description of an op, from which any process can load it."""
+
     def fingerprint(self) -> str:
         """All that decides which code is run, apart from the content of files."""
 

@@ -63,6 +63,7 @@ def rejected(error: CompileError) -> CudaBinding:
 
 
 def _programs(declared: Operator) -> list[Program]:
+    """The CUDA programs behind an op's kernel, as far as they can be found without a call."""
     try:
         kernel = inspect.unwrap(declared.kernel("host"))
     except Exception:  # It needs more of CuPy than NumPy can stand in for, and a device has that.
@@ -74,7 +75,7 @@ def _programs(declared: Operator) -> list[Program]:
 
 
 def _raw_kernels(value: object, package: str, seen: set[int]) -> Iterator[RawKernel]:
-    """Those that a function names, directly or through other functions of its package."""
+    """The raw kernels that a function names, directly or through others of its package."""
     if id(value) in seen:
         return
     seen.add(id(value))

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
 from functools import cache
 from importlib.machinery import PathFinder
-from keyword import iskeyword
 from pathlib import Path
 from typing import NamedTuple
 
 from opgen.errors import OpgenError
+from opgen.targets.expressions import is_module_name
 
 _LEAST_SECONDS = 20
 _SHARED_SUFFIXES = {".so", ".dylib", ".dll", ".pyd"}
@@ -32,7 +32,7 @@ def time_to_import(timeout: float) -> float:
 
 
 def _nobody(name: str | None) -> None:
-    """In a process that nothing supervises."""
+    """The supervisor in a process that has none. It does nothing."""
 
 
 # Is told the name of the user's code that is about to be imported, and None when that is done.
@@ -43,7 +43,10 @@ supervisor: Callable[[str | None], None] = _nobody
 def importing(
     name: str, unless: type[Exception] | tuple[type[Exception], ...] = OpgenError
 ) -> Iterator[None]:
-    """Around the import of the user's code, which may fail or block. `unless` passes through."""
+    """Wrap an import of the user's code, which may fail or block.
+
+    An exception becomes an `OpgenError`, unless it is of a type in `unless`.
+    """
     supervisor(name)
     try:
         yield
@@ -74,7 +77,7 @@ def _statements(target: str, folder: Path) -> tuple[str, ...]:
         return "import torch", f"torch.ops.load_library({str(path)!r})"
     if path.is_file() or (path / "__init__.py").is_file():
         return _file_statements(path)
-    if path.suffix == ".py" or is_shared or not _is_module_name(target):
+    if path.suffix == ".py" or is_shared or not is_module_name(target):
         raise OpgenError(f"cannot import {target}: there is no such file")
     is_local = PathFinder.find_spec(target.partition(".")[0], [str(folder)])
     return *(_search_in(folder) if is_local else ()), f"import {target}"
@@ -87,7 +90,7 @@ def _file_statements(path: Path) -> tuple[str, ...]:
     module = ".".join(names).removesuffix(".__init__")
     loaded = getattr(sys.modules.get(module), "__file__", None)
     is_free = names[0] not in sys.modules or (loaded and Path(loaded).is_relative_to(folder))
-    if is_free and "." not in path.stem and path.suffix in (".py", "") and _is_module_name(module):
+    if is_free and "." not in path.stem and path.suffix in (".py", "") and is_module_name(module):
         return *_search_in(folder), f"import {module}"
     # Its name is taken, or is none that `import` accepts. What it defines has to stay alive.
     run = f"sys.modules[{str(path)!r}] = runpy.run_path({str(path)!r})"
@@ -96,7 +99,3 @@ def _file_statements(path: Path) -> tuple[str, ...]:
 
 def _search_in(folder: Path) -> tuple[str, ...]:
     return "import sys", f"sys.path.insert(0, {str(folder)!r})"
-
-
-def _is_module_name(name: str) -> bool:
-    return all(part.isidentifier() and not iskeyword(part) for part in name.split("."))

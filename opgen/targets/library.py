@@ -52,7 +52,7 @@ class Library:
         operator, declared = self.operator(op), op.derived_from or op
         names = declaration.kernel_names(declared)
         try:
-            definition = self._find(names.cpu.name, is_needed=True)
+            definition = self._find(names.cpu.name)
             with importing(definition.module, unless=MissingKernelError):
                 operator.kernel("cpu")
                 fake = self._fake(op, declared)
@@ -67,15 +67,14 @@ class Library:
             cpu, cuda, shape = names.cpu.name, names.cuda.name, names.shape.name
             return Kernels(self.folder, cpu=cpu, cuda=cuda, shape=shape)
         scope: dict[str, Any] = {}
-        exec(
-            compile(variant_source(op.derived_from.schema, op.schema), f"<{op.name}>", "exec"),
-            scope,
-        )
+        source = variant_source(op.derived_from.schema, op.schema)
+        exec(compile(source, f"<{op.name}>", "exec"), scope)
         return Variant(self.operator(op.derived_from), scope["variant"])
 
-    def _find(self, name: str, is_needed: bool = False) -> Definition:
+    def _find(self, name: str) -> Definition:
         definition = self.folder.find(name)
-        for path, why in self.folder.unreadable.items() if definition is None and is_needed else ():
+        if definition is None and self.folder.unreadable:
+            path, why = next(iter(self.folder.unreadable.items()))
             raise OpgenError(f"cannot import {as_shown(path)}, which may define `{name}`: it {why}")
         if definition is None:
             raise UnboundError(self.folder.why_absent(name))
@@ -103,7 +102,7 @@ class Library:
 
     def _cuda(self, op: Op, name: declaration.KernelName, device: str) -> CudaBinding | None:
         try:
-            definition = self._find(name.name, is_needed=True)
+            definition = self._find(name.name)
         except (UnboundError, MissingKernelError) as error:
             return CudaBinding(f"not checked: {error}") if name.key == "CUDA" else None
         if device == "cpu" and name.key not in (None, "CUDA"):
@@ -125,7 +124,10 @@ class Library:
         return replace(binding, is_derived=op.derived_from is not None)
 
     def _import(self, definition: Definition, backend: Backend) -> None:
-        """A CUDA module that fails to import ends the run, unless the stand-in may be to blame."""
+        """Import the module of a CUDA kernel.
+
+        A CUDA module that fails to import ends the run, unless the stand-in may be to blame.
+        """
         excused: tuple[type[Exception], ...] = (CompileError, UnavailableError, MissingKernelError)
         if backend == "host" and self.folder.imports_cupy:
             excused += (AttributeError, TypeError)
@@ -136,7 +138,8 @@ class Library:
     def _callee(self, op: Op, function: Any, definition: Definition, backend: Backend) -> Callee:
         kernel = self.operator(op.derived_from or op).kernel(backend)
         if backend == "host" or kernel is not HostImports.of(self.folder).load(definition):
-            return self._scripts.through_runtime(function, op, "on_host" * (backend == "host"))
+            method = "on_host" if backend == "host" else ""
+            return self._scripts.through_runtime(function, op, method)
         if op.derived_from:
             return self._scripts.around(function, op, definition)
         return self._scripts.direct(function, definition)

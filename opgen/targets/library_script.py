@@ -1,8 +1,6 @@
 """How a reproducer reaches a project's kernels and variants, without opgen wherever it can."""
 
 import ast
-import keyword
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -14,6 +12,7 @@ from opgen.runtime.folder import Definition, KernelFolder
 from opgen.sources.op import Op
 from opgen.sources.project import Project
 from opgen.targets.binding import Callee
+from opgen.targets.expressions import attribute, is_module_name
 
 # All that a variant's body asks of its source, short of allocating.
 _SOURCE_STAND_IN = """\
@@ -33,14 +32,17 @@ class Source:
 
 
 class Scripts:
-    """Each method pairs `function` with Python source that leads to the same code."""
+    """Writes the source by which a reproducer reaches a kernel.
+
+    Each method pairs `function` with Python source that leads to the same code.
+    """
 
     def __init__(self, project: Project, kernels: KernelFolder) -> None:
         self._root, self._kernels = project.root, kernels
         self._generated = KernelFolder(project.generated)
 
     def direct(self, function: Any, definition: Definition) -> Callee:
-        """By importing a function from its module."""
+        """Reach a function by importing it from its module."""
         module, name = definition.module, definition.name
         # A script has variables named after the op's arguments, and a kernel's name may be one.
         is_distinct = name.rstrip("_").endswith(("_cpu", "_cuda", "_shape", "_kernel"))
@@ -48,14 +50,15 @@ class Scripts:
         if module in HostImports.of(self._kernels).needed_by:
             loaded = f"load_function({str(self._kernels.path)!r}, {module!r}, {name!r})"
             statement = f"from opgen.targets.library import load_function\n{alias} = {loaded}"
-        elif all(map(_is_name, module.split("."))):
-            statement = f"from {module} import {name}" + f" as {alias}" * (alias != name)
+        elif is_module_name(module):
+            imported = name if is_distinct else f"{name} as {alias}"
+            statement = f"from {module} import {imported}"
         else:
             statement = f"import importlib\n{alias} = importlib.import_module({module!r}).{name}"
         return Callee(function, (*_path_statements(self._kernels), statement), alias)
 
     def around(self, function: Any, op: Op, definition: Definition) -> Callee:
-        """By the source's kernel, with the body of the variant `op` written out."""
+        """Reach the variant `op` by its source's kernel, with its own body written out."""
         assert op.derived_from
         schemas = op.derived_from.schema, op.schema
         if any(step.function.endswith(".allocate") for step in recipe(*schemas).steps):
@@ -65,16 +68,16 @@ class Scripts:
         imports = *kernel.imports, source, variant_source(*schemas)
         return Callee(function, imports, "functools.partial(variant, Source())")
 
-    def through_runtime(self, function: Any, op: Op, attribute: str = "") -> Callee:
-        """By `generated/` if it has the op. Otherwise there is no way but through opgen."""
+    def through_runtime(self, function: Any, op: Op, method: str = "") -> Callee:
+        """Reach an op through `generated/` if that has it, and otherwise through opgen."""
         if self._is_generated(op):
             statement = f"from {self._generated.package} import ops"
             imports = *_path_statements(self._generated), statement
-            expression = _attributes("ops", [op.schema.name, op.schema.overload or "default"])
+            expression = attribute("ops", op.schema.name, op.schema.overload or "default")
         else:
             imports = ("from opgen.backends.library import load_operator",)
             expression = f"load_operator({str(self._root)!r}, {op.name!r})"
-        return Callee(function, imports, _attributes(expression, filter(None, [attribute])))
+        return Callee(function, imports, attribute(expression, method) if method else expression)
 
     def _is_generated(self, op: Op) -> bool:
         declared = op.derived_from or op
@@ -99,15 +102,3 @@ def _path_statements(folder: KernelFolder) -> tuple[str, ...]:
     # A folder with no __init__.py loses to an installed package, wherever it is on the path.
     package = f"sys.modules[{top!r}]"
     return *statements, f"{package} = type(sys)({top!r})\n{package}.__path__ = [{str(home)!r}]"
-
-
-def _attributes(expression: str, names: Iterable[str]) -> str:
-    for name in names:
-        expression = (
-            f"{expression}.{name}" if _is_name(name) else f"getattr({expression}, {name!r})"
-        )
-    return expression
-
-
-def _is_name(word: str) -> bool:
-    return word.isidentifier() and not keyword.iskeyword(word)

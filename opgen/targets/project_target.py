@@ -27,9 +27,10 @@ _library = cache(Library)
 
 @dataclass(frozen=True)
 class ProjectTarget:
-    """`registry` is a digest of the registry's text.
+    """An op of the project in `root`.
 
-    With `is_cuda` the op is its CUDA kernel, which runs on the host unless `device` says otherwise.
+    `registry` is a digest of the registry's text. With `is_cuda` the op is its CUDA kernel, which
+    runs on the host unless `device` says otherwise.
     """
 
     root: Path
@@ -57,7 +58,7 @@ class ProjectTarget:
         return cls(root, op, forms[twin] if twin else None, device, _digest(texts), False, formulas)
 
     def fingerprint(self) -> str:
-        """A new file can take over a kernel's name, so where each name leads is part of it."""
+        """The cache key. It says where each kernel name leads, since a new file can take one."""
         folder = kernel_folder(load_project(self.root).kernels)
         called = self.op, self.twin, *(each.callee for each in self.derivatives)
         sources = (form.derived_from or form for form in called if form)
@@ -77,12 +78,14 @@ class ProjectTarget:
             if self.twin:
                 with suppress(UnboundError):  # The twin is then listed as not checked itself.
                     callee = library.bind(self.twin).reference
-                    twin = LoadedOp(_backend("cpu"), self.twin.schema, callee)
+                    twin = LoadedOp(backend_for("cpu"), self.twin.schema, callee)
             formulas = tuple(self._formulas(library))
-        op = LoadedOp(_backend("cpu"), self.op.schema, binding.reference, self.op.tags, twin=twin)
+        op = LoadedOp(
+            backend_for("cpu"), self.op.schema, binding.reference, self.op.tags, twin=twin
+        )
         kernel = binding.cuda.callee if binding.cuda else None
         if self.is_cuda and kernel:
-            return replace(op, backend=_backend(self.device), callee=kernel, reference=op.callee)
+            return replace(op, backend=backend_for(self.device), callee=kernel, reference=op.callee)
         on_cuda = replace(self, is_cuda=True) if kernel else None
         return replace(
             op, shape_function=binding.fake, cuda=binding.cuda, on_cuda=on_cuda, formulas=formulas
@@ -101,7 +104,8 @@ def _digest(texts: tuple[str, ...]) -> str:
 
 
 @cache
-def _backend(device: str) -> Backend:
+def backend_for(device: str) -> Backend:
+    """The backend of a project's arrays on a device: NumPy for `cpu`, and otherwise CuPy."""
     if device == "cpu":
         return NumpyBackend()
     from opgen.backends.cupy_backend import CupyBackend
@@ -118,7 +122,10 @@ def _place_of(folder: KernelFolder, name: str) -> object:
 
 
 def require_cupy_device() -> None:
-    """This starts CUDA, so it needs a process from which no kernel is forked."""
+    """Raise unless CuPy finds a device.
+
+    This starts CUDA, so it needs a process from which no kernel is forked.
+    """
     try:
         from opgen.backends.cupy_backend import require_device
     except ImportError as error:

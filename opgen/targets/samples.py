@@ -92,7 +92,10 @@ def case_of(backend: Backend, schema: Schema, sample: Sample) -> Case:
 
 
 def recipe_of(backend: Backend, value: Any, source: str) -> Value:
-    """A value that no recipe describes, such as a packed weight, is taken from `source`."""
+    """The recipe for a live value.
+
+    A value that no recipe describes, such as a packed weight, is taken from `source`.
+    """
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or type(value) in (bool, int, float, complex, str):

@@ -7,18 +7,18 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
-from keyword import iskeyword
 from typing import Any
 
 import torch
 
 from opgen.backends.torch_backend import TorchBackend
 from opgen.errors import OpgenError
-from opgen.schema.model import Schema, innermost
+from opgen.schema.model import Schema
 from opgen.schema.parser import SchemaError, parse_schema
 from opgen.sources.op import Op
 from opgen.targets.base import Context, LoadedOp, TorchKernels
 from opgen.targets.binding import Callee, UnboundError
+from opgen.targets.expressions import attribute
 from opgen.targets.torch_target import BUILTIN_NAMESPACES
 
 # The dispatch key of each layout, without its device.
@@ -122,7 +122,7 @@ def bind(namespace: str, schema: Schema, device: str, imports: tuple[str, ...]) 
     if not dense and not special and not in_autograd:
         raise UnboundError(f"it has no {key} kernel")
 
-    expression = _attribute(f"torch.ops.{namespace}", schema.name, schema.overload or "default")
+    expression = attribute(f"torch.ops.{namespace}", schema.name, schema.overload or "default")
     # `custom_op` registers a Meta kernel that only raises, until it is given a fake.
     is_placeholder = name in custom_ops() and not custom_ops()[name]._abstract_fn
     has_fake = has_kernel(name, "Meta") and not composite and not is_placeholder
@@ -149,7 +149,7 @@ def _has_gradient(name: str, key: str) -> bool:
 
 
 def has_kernel(name: str, key: str) -> bool:
-    """An op that only TorchScript knows has none."""
+    """Whether the op has a kernel for the dispatch key. One of TorchScript alone has none."""
     is_registered = torch._C._dispatch_has_kernel(name)
     return bool(is_registered and torch._C._dispatch_has_kernel_for_dispatch_key(name, key))
 
@@ -177,11 +177,4 @@ def warm_up() -> None:
 
 
 def _shape_of(schema: Schema) -> list[tuple[str, bool, bool]]:
-    return [(a.name, a.keyword_only, innermost(a.type).name == "Tensor") for a in schema.arguments]
-
-
-def _attribute(expression: str, *names: str) -> str:
-    for name in names:
-        reserved = iskeyword(name)
-        expression = f'getattr({expression}, "{name}")' if reserved else f"{expression}.{name}"
-    return expression
+    return [(a.name, a.keyword_only, a.is_tensor) for a in schema.arguments]

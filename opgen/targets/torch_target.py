@@ -51,8 +51,8 @@ def loaded(library: TorchLibrary) -> tuple[tuple[str, ...], dict[str, list[str]]
 
     statements = tuple(statement for named in library.imports for statement in load(named))
     names = {namespace: torch_ops.registered_names(namespace) for namespace in library.namespaces}
-    for namespace in (namespace for namespace in names if not names[namespace]):
-        raise OpgenError(f"torch.ops.{namespace} has no ops; load them with --import")
+    if empty := [namespace for namespace in names if not names[namespace]]:
+        raise OpgenError(f"torch.ops.{empty[0]} has no ops; load them with --import")
     torch_ops.require_device(library.device)
     torch_ops.warm_up()
     return (*library.statements, *statements), names
@@ -60,7 +60,7 @@ def loaded(library: TorchLibrary) -> tuple[tuple[str, ...], dict[str, list[str]]
 
 @dataclass(frozen=True)
 class TorchTarget:
-    """`source` is the schema of the op from which this one is derived, if it is."""
+    """An op of a torch library. `source` is the schema that it is derived from, if any."""
 
     library: TorchLibrary
     namespace: str

@@ -9,7 +9,10 @@ from opgen.schema.model import Schema
 
 
 def functional_twin(schema: Schema, family: Iterable[Schema]) -> Schema | None:
-    """Of several that fit, the one that leaves the same other arguments written."""
+    """The functional form of a schema among its family, if there is one.
+
+    Of several that fit, it is the one that leaves the same other arguments written.
+    """
     written = {argument.name for argument in schema.written}
     wanted = signature(replace(schema, namespace=""))
     fitting = [

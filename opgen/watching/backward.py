@@ -39,6 +39,8 @@ class _Forward(NamedTuple):
 
 
 class BackwardWatch:
+    """Notes the calls of custom ops, and hooks their nodes during a backward pass."""
+
     def __init__(self) -> None:
         self._pending: dict[int, _Forward] = {}
         self._first_cases: dict[Checker, Case | None] = {}
@@ -71,7 +73,10 @@ class BackwardWatch:
 
     @contextmanager
     def hooking(self) -> Iterator[None]:
-        """`Tensor.backward` and `torch.autograd.grad` both start the engine by one function."""
+        """Hook every backward pass within the block.
+
+        `Tensor.backward` and `torch.autograd.grad` both start the engine by one function.
+        """
         run, thread = torch.autograd._engine_run_backward, threading.get_ident()
 
         def run_with_hooks(outputs: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
@@ -92,7 +97,10 @@ class BackwardWatch:
             torch.autograd._engine_run_backward = run
 
     def _forward_of(self, node: Any) -> _Forward | None:
-        """A call under `no_grad` notes whichever node came last, which is then not its own."""
+        """The call that made this node, if it was noted.
+
+        A call under `no_grad` notes whichever node came last, which is then not its own.
+        """
         if not (forward := self._pending.get(node._sequence_nr())):
             return None
         if isinstance(node, torch.autograd.function.BackwardCFunction):
@@ -149,7 +157,8 @@ class _Node:
         if self.case is None or not (op := checker.load()):
             return ()
         given = [(i, gradient) for i, gradient in enumerate(incoming) if gradient is not None]
-        outputs = {Place("", (index,) * (len(incoming) > 1)): each for index, each in given}
+        has_several = len(incoming) > 1
+        outputs = {Place("", (index,) if has_several else ()): each for index, each in given}
         specs = incoming_for(checker.backend, outputs)
         if seen.place.name == INCOMING:
             position = [index for index, _ in given].index(*seen.place.path)

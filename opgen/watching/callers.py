@@ -23,7 +23,10 @@ class _Owner(IntEnum):
 
 
 def calling_site(thread: int) -> Site | None:
-    """A device's backward pass runs in a thread with no Python in it, while `thread` waits."""
+    """The place in the user's code that led to the current call.
+
+    A device's backward pass runs in a thread with no Python in it, while `thread` waits.
+    """
     found = _nearest(sys._getframe()) or _nearest(sys._current_frames().get(thread))
     if not found:
         return None
@@ -67,7 +70,7 @@ def _owner(path: str, module: str) -> _Owner:
 
 
 def span_of(at: Site) -> Span:
-    """Source that is not to be had, such as that of `python -c`, still gives its line."""
+    """The span of a call. Without its source, as under `python -c`, it still has its line."""
     linecache.checkcache(at.path)
     lines = [line.rstrip("\n") for line in linecache.getlines(at.path)]
     lines += [""] * (at.line - len(lines))

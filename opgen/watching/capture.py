@@ -33,7 +33,7 @@ def with_originals(values: dict[str, Any], originals: Mapping[Place, Any]) -> di
 
 
 def capture(backend: Backend, schema: Schema, values: dict[str, Any]) -> Case | None:
-    """None if the call is too large, or has a value that no recipe describes."""
+    """The call as a case, or None if it is too large or has a value that no recipe describes."""
     tensors = [leaf for _, leaf in leaves(list(values.values())) if backend.is_tensor(leaf)]
     if sum(prod(backend.describe(tensor)[0]) for tensor in tensors) > MOST_ELEMENTS:
         return None

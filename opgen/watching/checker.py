@@ -40,7 +40,7 @@ def unchecked(function: Any, args: Arguments, kwargs: Keywords) -> Any:
 
 
 class Checker:
-    """`load` says how a script reaches the op, and gives None if none can."""
+    """Checks the calls of one op. `load` says how a script reaches the op, if one can."""
 
     def __init__(
         self, backend: Backend, tally: Tally, context: Context, load: Callable[[], LoadedOp | None]
@@ -51,7 +51,7 @@ class Checker:
         self.screen = Screen(self.observer)
 
     def call(self, function: Any, args: Arguments, kwargs: Keywords) -> Any:
-        """Whatever goes wrong with the check costs the program nothing, and is reported."""
+        """Make the call, and check it. A failure of the check is reported, and never raised."""
         tally, screen = self.tally, self.screen
         try:
             footprints = screen.before(args, kwargs) if tally.checked else None

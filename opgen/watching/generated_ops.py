@@ -3,11 +3,10 @@
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from opgen.backends.base import Backend
-from opgen.backends.numpy_backend import NumpyBackend
 from opgen.codegen.declaration import schema_text
 from opgen.inputs.case import leaves
 from opgen.runtime.folder import KernelFolder
@@ -21,11 +20,14 @@ from opgen.sources.project import Project, find_project
 from opgen.sources.registry import Registry, read_registry
 from opgen.targets.base import LoadedOp
 from opgen.targets.library_script import Scripts
+from opgen.targets.project_target import backend_for
 from opgen.watching.checker import Call, Checker, Context, unchecked
 from opgen.watching.ledger import Ledger
 
 
 class GeneratedMode(Mode):
+    """A mode that sends each call of a generated op to that op's checker."""
+
     def __init__(self, ledger: Ledger, context: Context, wants: Callable[[str], bool]) -> None:
         self.ledger, self.context, self.wants = ledger, context, wants
         self._calls: dict[tuple[Operator, Backend], Call] = {}
@@ -53,20 +55,15 @@ def declaration_of(operator: Operator) -> Op:
 def backend_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Backend:
     array = getattr(sys.modules.get("cupy"), "ndarray", None)
     values = leaves([args, list(kwargs.values())])
-    return _backend(bool(array and any(isinstance(value, array) for _, value in values)))
-
-
-@cache
-def _backend(on_device: bool) -> Backend:
-    if not on_device:
-        return NumpyBackend()
-    from opgen.backends.cupy_backend import CupyBackend
-
-    return CupyBackend()
+    is_on_device = array and any(isinstance(value, array) for _, value in values)
+    return backend_for("cuda" if is_on_device else "cpu")
 
 
 def in_its_registry(operator: Operator) -> tuple[Project, Registry, Op] | None:
-    """None if the library was installed without its registry, or the registry has moved on."""
+    """The op's declaration, with its project and registry.
+
+    It is None if the library was installed without its registry, or that has changed since.
+    """
     folder = _kernel_folder(operator)
     project = find_project(folder.path) if folder else None
     if not project or not all(path.exists() for path in project.registry):

@@ -9,7 +9,10 @@ from typing import Any
 
 
 class AfterImport(MetaPathFinder):
-    """A program may set up its environment before it imports torch, or never import it."""
+    """Runs an action as soon as the module of this name has been imported.
+
+    A program may set up its environment before it imports torch, or never import it.
+    """
 
     def __init__(self, name: str, action: Callable[[], None]) -> None:
         self.name = name

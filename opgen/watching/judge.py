@@ -20,6 +20,8 @@ from opgen.watching.proof import confirmed
 
 
 class Judge:
+    """Turns what a watch or `opgen.check` has seen into findings."""
+
     def __init__(self, project: Project | None) -> None:
         self.project = project
         # A fault in the settings should not wait for the program to end.
@@ -40,7 +42,7 @@ class Judge:
         return found, unwaived(found, self._waivers) if found else []
 
     def report(self, ledger: Ledger, prove: bool = False) -> Report:
-        """With `prove` it has reproducers, which take some seconds to try."""
+        """The report so far. With `prove` it has reproducers, which take seconds to try."""
         tallies = sorted((t for t in ledger.tallies.values() if t.calls), key=lambda t: t.op.name)
         found: list[Finding] = []
         kept: list[tuple[Finding, Occurrence]] = []
@@ -75,7 +77,10 @@ def _is_on_purpose(finding: Finding) -> bool:
 
 
 def _rows(tallies: Sequence[Tally]) -> list[OpRow]:
-    """Of two ops with one name, a failed check speaks first, and then one that was made."""
+    """One row for each op's name.
+
+    Of two ops with one name, one whose check failed is shown first, and then one that was checked.
+    """
     rows: dict[str, OpRow] = {}
     for tally in sorted(tallies, key=lambda t: (t.op.name, bool(t.failure), t.checked)):
         calls, failed = tally.calls - tally.blind, bool(tally.failure)

@@ -73,7 +73,7 @@ class Tally:
 
 @dataclass
 class Ledger:
-    """`tallies` go by the op's name and schema, since a test may define an op anew."""
+    """The tally of each op, by its name and schema, since a test may define an op anew."""
 
     tallies: dict[tuple[str, str], Tally] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

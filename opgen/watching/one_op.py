@@ -107,7 +107,7 @@ def _of_torch(
 def _generated(
     op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Op, dict[str, Any], Target]:
-    """As its registry declares it, with its other forms and its CUDA kernel, if that is at hand."""
+    """A generated op as its registry declares it, with its other forms, if that is at hand."""
     operator, _, values = op._select(args, kwargs)
     if found := generated_ops.in_its_registry(operator):
         project, registry, declared = found

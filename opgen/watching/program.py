@@ -13,7 +13,7 @@ from opgen.watching.watcher import Watcher
 
 
 def run_program(watcher: Watcher, target: str, arguments: Sequence[str], is_module: bool) -> bool:
-    """Whether it ran to a good end. If not, the ledger has a note of how it ended."""
+    """Run the program, and say whether it succeeded. If not, the ledger notes how it ended."""
     path, folder, process = Path(target), os.getcwd(), os.getpid()
     if not is_module and not path.exists():
         raise OpgenError(f"cannot run {target}: there is no such file")

@@ -78,7 +78,7 @@ class Report:
         return sum(tally.hidden_tensors for tally in self._ledger.tallies.values())
 
     def render(self, format: str = "text", *, reproducers: bool = False) -> str:
-        """As `text`, `json`, `github` or `sarif`. JSON and SARIF always have the reproducers."""
+        """The report as `text`, `json`, `github` or `sarif`. JSON and SARIF have reproducers."""
         if format not in FORMATS:
             raise OpgenError(f"there is no format `{format}`; there are {', '.join(FORMATS)}")
         report = self._make(True) if shows_reproducers(format, reproducers) else self._model

@@ -17,7 +17,10 @@ _LEDGER = "opgen_ledger"
 
 
 class WatchedSession:
-    """Under xdist each worker watches its own tests, and the controller reports on them all."""
+    """The plugin that watches a pytest session.
+
+    Under xdist each worker watches its own tests, and the controller reports on them all.
+    """
 
     def __init__(self, config: pytest.Config) -> None:
         self.config, option = config, config.option

@@ -15,6 +15,8 @@ _NUMBERS = frozenset({type(None), bool, int, float})
 
 
 class Screen:
+    """Compares cheap footprints of the tensors before and after a call."""
+
     def __init__(self, observer: Observer) -> None:
         self.observer, backend = observer, observer.backend
         self._footprint, self._is_unchanged = backend.footprint, backend.is_unchanged
@@ -25,7 +27,7 @@ class Screen:
         self._several = observer.has_several_results
 
     def before(self, args: Arguments, kwargs: Keywords) -> Footprints | None:
-        """None if any tensor needs more than a footprint."""
+        """The footprint of each tensor argument, or None if some tensor needs more than that."""
         footprints: Footprints = []
         count = len(args)
         for index, name, role, is_written in self._arguments:

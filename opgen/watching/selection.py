@@ -14,17 +14,20 @@ _MOST_REFUSALS = 32
 
 
 class Outline(NamedTuple):
-    """Calls of one `kind` have the same dtypes, ranks, flags and modes."""
+    """What sets a call apart. Calls of one `kind` have the same dtypes, ranks, flags and modes."""
 
     kind: Hashable
     sizes: Hashable
 
 
 def outline_of(backend: Backend, value: Any) -> Outline:
-    """Floats are left out, or a learning rate would make each step's call a new one."""
+    """The outline of an argument, or of all of them.
+
+    Floats are left out, or a learning rate would make each step's call a new one.
+    """
     if backend.is_tensor(value):
-        shape, dtype, form = backend.describe(value)
-        return Outline((len(shape), dtype, form), shape)
+        shape, dtype, layout = backend.describe(value)
+        return Outline((len(shape), dtype, layout), shape)
     if isinstance(value, Mapping):
         return outline_of(backend, list(value.items()))
     if isinstance(value, list | tuple):
@@ -38,7 +41,7 @@ def outline_of(backend: Backend, value: Any) -> Outline:
 
 @dataclass
 class Selection:
-    """`refused` are calls that no recording can hold."""
+    """The calls of one op that are `kept` for a recording, and those that none can hold."""
 
     kept: dict[Outline, Case] = field(default_factory=dict)
     refused: set[Outline] = field(default_factory=set)

@@ -20,6 +20,8 @@ from opgen.watching.ledger import Ledger, Tally
 
 
 class TorchMode(TorchDispatchMode):  # type: ignore[misc]
+    """A dispatch mode that sends each call of a torch op to that op's checker."""
+
     # Or `torch.cond` and its like would refuse to run.
     supports_higher_order_operators = True
 

@@ -49,7 +49,7 @@ class Watcher:
 
     @property
     def idle_namespaces(self) -> list[str]:
-        """Those that were asked for, and of which no call has returned."""
+        """The namespaces that were asked for, and of which no call has returned."""
         called = {tally.op.namespace for tally in self.ledger.tallies.values() if tally.calls}
         return sorted(self.namespaces - called)
 
@@ -60,9 +60,8 @@ class Watcher:
             notes.append(f"no op of the namespace `{namespace}` was called")
         if self.record:
             write_recording(self.record, self.ledger.recorded())
-            if missing := [
-                t.op.name for t in tallies if t.recorded.refused and not t.recorded.kept
-            ]:
+            missing = [t.op.name for t in tallies if t.recorded.refused and not t.recorded.kept]
+            if missing:
                 notes.append(
                     f"not recorded, as too large or more than plain data: {', '.join(missing)}"
                 )
@@ -82,7 +81,7 @@ class Watcher:
 
 
 def require_writable(path: Path) -> None:
-    """To learn of a mistyped path after a long run would lose its results."""
+    """Raise now if the file cannot be written, and not after a long run."""
     if path.is_dir():
         raise OpgenError(f"cannot write {path}: it is a folder")
     if not path.parent.is_dir():

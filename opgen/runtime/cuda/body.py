@@ -46,22 +46,17 @@ class Body(ABC):
     ) -> None:
         self.body, self.check = body, check
         self.dtypes = tuple(dict.fromkeys(map(prelude.supported, dtypes)))
-        self.dtype_of = {
-            name: dtype
-            if isinstance(dtype, str) and dtype in prelude.DERIVED_TYPES
-            else prelude.supported(dtype)
-            for name, dtype in (dtype_of or {}).items()
-        }
+        self.dtype_of = {name: _type_name(dtype) for name, dtype in (dtype_of or {}).items()}
         self.origin = Origin()
 
     def bind(self, op: Operator, name: str) -> BodyKernel:
-        """`name` starts the kernels' own names, which a profiler shows."""
+        """Make the kernel for one op. `name` starts the names that a profiler shows."""
         code = without_comments(self.body)
         if not code:
             raise NotImplementedError(f"{op.name}: its CUDA body is still a stub")
         variables, kind = frame.frame_of(op.parameters, op.results, code), type(self).__name__
-        for unknown in variables.unknown([*self.dtype_of, *self._named()]):
-            raise TypeError(f"{op.name}: `{kind}` names `{unknown}`, which the op does not have")
+        if unknown := variables.unknown([*self.dtype_of, *self._named()]):
+            raise TypeError(f"{op.name}: `{kind}` names `{unknown[0]}`, which the op does not have")
         for number in variables.numbers:
             if self.dtype_of.get(number.name, "T") != "T":
                 raise TypeError(
@@ -180,7 +175,7 @@ class BodyKernel(ABC):
     def _run_on_dense_copies(
         self, arrays: Arrays, shapes: Shapes, dtype: DType, values: Values
     ) -> None:
-        """For layouts with more dimensions than the kernel has room for."""
+        """Run on dense copies, for strides with more dimensions than the kernel has room for."""
         copies = {o: buffers.empty(shapes[o], a.dtype, like=a) for o, a in arrays.items()}
         for operand, array in arrays.items():
             buffers.assign(copies[operand], array)
@@ -201,12 +196,18 @@ class BodyKernel(ABC):
         start(name, (blocks,), (threads,), arguments)
 
     def _numbers(self, values: Values, dtype: DType) -> list[Any]:
-        numbers = [
-            np.dtype(frame.number_dtype(n, dtype.name)).type(
-                0 if values[n.argument] is None else values[n.argument]
-            )
-            for n in self.frame.numbers
-        ]
-        return numbers + [
-            np.bool_(values[str(v.argument)] is not None) for v in self.frame.optionals
-        ]
+        """The kernel's scalar arguments: each number, then whether each optional is given."""
+        scalars = []
+        for number in self.frame.numbers:
+            scalar_type = np.dtype(frame.number_dtype(number, dtype.name)).type
+            value = values[number.argument]
+            scalars.append(scalar_type(0 if value is None else value))
+        flags = (values[str(variable.argument)] is not None for variable in self.frame.optionals)
+        return [*scalars, *map(np.bool_, flags)]
+
+
+def _type_name(dtype: DTypeLike) -> str:
+    """The name of a dtype, or of a type that follows from the tensors' own, such as `T`."""
+    if isinstance(dtype, str) and dtype in prelude.DERIVED_TYPES:
+        return dtype
+    return prelude.supported(dtype)

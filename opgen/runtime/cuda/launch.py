@@ -45,7 +45,7 @@ def dimensions(shape: Sequence[int], arrays: Sequence[Any]) -> list[Dimension]:
 
 
 def plan(dims: Sequence[Dimension], arrays: Sequence[Any], width: int) -> Launch:
-    """`width` is how many elements a thread of the contiguous kernel takes."""
+    """Choose the kernel and its grid. A thread of the contiguous one takes `width` elements."""
     count = math.prod(size for size, _ in dims)
     dense = tuple(0 if array is None else array.itemsize for array in arrays)
     aligned = all(address(a) % (a.itemsize * width) == 0 for a in arrays if a is not None)

@@ -53,9 +53,10 @@ def resolved(type_: str, dtype: str) -> str:
 
 
 def item_size(dtype: str) -> int:
-    return (
-        1 if dtype.startswith("float8") else 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize
-    )
+    """The bytes in one element. It does not need `ml_dtypes`."""
+    if dtype.startswith("float8"):
+        return 1
+    return 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize
 
 
 def text(dtypes: Iterable[str], *headers: str) -> str:

@@ -38,7 +38,10 @@ class Program:
         self._rejection: Exception | None = None
 
     def ptx(self) -> str:
-        """Raises CompileError if the source is at fault, and UnavailableError with no NVRTC."""
+        """The PTX that NVRTC makes of the source.
+
+        Raises CompileError if the source is at fault, and UnavailableError with no NVRTC.
+        """
         ptx = compile_ptx(self.source, self.options, self.expressions)
         for name in self.names:
             if f".entry {name}(" not in ptx:
@@ -97,12 +100,18 @@ class Program:
         shared_mem: int = 0,
         max_shared_mem: int | None = None,
     ) -> None:
-        """Raises KernelFault for a fault, and UnavailableError if the host has no verdict."""
+        """Run the kernel on the CPU, under the sanitizer.
+
+        Raises KernelFault for a fault, and UnavailableError if the host has no verdict.
+        """
         library, limits = self.host_library(), Limits(self.entries.get(name), max_shared_mem)
         library.launch(name, limits.checked(name, grid, block, shared_mem), args)
 
     def host_library(self) -> HostLibrary:
-        """Raises CompileError if the source is at fault, and UnavailableError if the host is."""
+        """The source built for the CPU.
+
+        Raises CompileError if the source is at fault, and UnavailableError if the host is.
+        """
         if self._rejection is None:
             try:
                 return self._library
@@ -151,5 +160,5 @@ class RawKernel:
 def shared_program(
     source: str, names: tuple[str, ...], options: tuple[str, ...], expressions: tuple[str, ...] = ()
 ) -> Program:
-    """One for all who ask, since a function may define the same kernel anew on each call."""
+    """A cached `Program`, since a function may define the same kernel anew on each call."""
     return Program(source, names, options, expressions)

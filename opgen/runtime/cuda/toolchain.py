@@ -147,7 +147,7 @@ def _include_folders() -> list[Path]:
 
 
 def package_folders(name: str) -> list[Path]:
-    """Where a package is installed. It asks not `sys.modules`, where CuPy may be its stand-in."""
+    """Where a package is installed, whether or not a stand-in for it is in `sys.modules`."""
     spec = PathFinder.find_spec(name)
     return [Path(folder) for folder in spec.submodule_search_locations or ()] if spec else []
 

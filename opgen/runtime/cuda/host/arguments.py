@@ -36,7 +36,7 @@ class Parameter(ctypes.Structure):
         if self.category == Category.FLOATING:
             return "a `float`" if self.size == 4 else "a `double`"
         noun = "an integer" if self.category == Category.INTEGER else "a struct"
-        return f"{noun} of {self.size} byte{'s' * (self.size > 1)}"
+        return f"{noun} of {self.size} {'bytes' if self.size > 1 else 'byte'}"
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Argument:
 
 
 def pack(kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) -> list[Argument]:
-    """A device ignores arguments beyond its kernel's parameters, and so does this."""
+    """Pack each argument for its parameter. Further ones are ignored, as on a device."""
     if len(values) < len(parameters):
         raise LaunchError(f"{kernel} takes {len(parameters)} arguments, and is given {len(values)}")
     return [

@@ -42,7 +42,10 @@ _KEEPS_ORDER = {
 
 
 class DeviceArray(NDArrayOperatorsMixin):
-    """It is no subclass of NumPy's, so that `np.asarray` fails on it as it would on a device."""
+    """The stand-in for `cupy.ndarray`.
+
+    It is no subclass of NumPy's, so that `np.asarray` fails on it as it would on a device.
+    """
 
     __slots__ = ("_host", "_memory")
     __hash__ = None  # type: ignore[assignment]
@@ -121,7 +124,8 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Any:
         parts = to_host(index if isinstance(index, tuple) else (index,), [])
         # With an ellipsis, NumPy too gives one element as a view of rank 0.
-        parts += () if any(part is ... for part in parts) else (...,)
+        if not any(part is ... for part in parts):
+            parts += (...,)
         return _adopted(_indexing(self._host.__getitem__, parts), [self])
 
     def __setitem__(self, index: Any, value: Any) -> None:
@@ -231,7 +235,8 @@ def _adopted(value: Any, sources: list[DeviceArray], order: Any = "C") -> Any:
     if value.base is not None:
         address = address_of(value)
         for memory in (source._memory for source in sources):
-            if memory.start <= address < memory.end + (not value.size):
+            is_empty_at_end = not value.size and address == memory.end
+            if memory.start <= address < memory.end or is_empty_at_end:
                 return DeviceArray.over(value, memory)
     return DeviceArray.over(*allocate(np.asarray(value, order=order), copy=True))
 

@@ -123,8 +123,8 @@ class _Kernel:
                     raise TypeError(f"{where} is {value.dtype}, and must be {wanted}")
             elif parameter.is_output or not isinstance(value, int | float | complex | np.generic):
                 raise TypeError(f"`{parameter.name}` of {self.name} is not an array on the device")
-        for unknown in (p for p in parameters if p.type not in dtypes):
-            raise UnavailableError(f"no array decides the type of `{unknown.name}` in {self.name}")
+        if untyped := [p.name for p in parameters if p.type not in dtypes]:
+            raise UnavailableError(f"no array decides the type of `{untyped[0]}` in {self.name}")
         values = [*args, *[None] * len(self.out_params)]
         return [_Operand(p, dtypes[p.type], v) for p, v in zip(parameters, values, strict=False)]
 
@@ -175,6 +175,8 @@ class _Kernel:
 
 
 class ElementwiseKernel(_Kernel):
+    """The stand-in for `cupy.ElementwiseKernel`, with the same parameters."""
+
     def __init__(
         self,
         in_params: str,
@@ -213,6 +215,8 @@ class ElementwiseKernel(_Kernel):
 
 
 class ReductionKernel(_Kernel):
+    """The stand-in for `cupy.ReductionKernel`, with the same parameters."""
+
     def __init__(
         self,
         in_params: str,

@@ -40,6 +40,7 @@ class Limits:
     dynamic_shared: int | None
 
     def checked(self, kernel: str, grid: Sequence[int], block: Sequence[int], shared: int) -> Sizes:
+        """The sizes of a launch. It raises `LaunchError` if a device would refuse them."""
         sizes = Sizes(
             _padded(grid), _padded(block), operator.index(shared), self.dynamic_shared is not None
         )
@@ -61,5 +62,5 @@ class Limits:
 
 
 def _padded(sizes: Sequence[int]) -> tuple[int, ...]:
-    """CuPy pads with ones too, and launches one block or thread where none is asked for."""
+    """The sizes in three dimensions. As in CuPy, one that is missing or 0 becomes 1."""
     return tuple(operator.index(max(1, size)) for size in (*sizes, 1, 1)[:3])

@@ -9,13 +9,14 @@ from weakref import WeakSet
 
 import numpy as np
 
-from opgen.runtime.arrays import Array
+from opgen.runtime.arrays import Array, extent
 
 # Set while a CuPy kernel is being run over NumPy arrays.
 ON_HOST = ContextVar("opgen_on_host", default=False)
 
 # Large in every dtype, so that an element which a kernel skips cannot pass for a right answer.
 _POISON = 0x7B
+_POISON_BYTES = 4  # From this size on, a real element is unlikely to equal the poison.
 _ALIGNMENT = 256  # What cudaMalloc promises.
 # Room round an array, so that an overrun does not land in the next one.
 _MARGIN_BYTES = 1 << 12
@@ -44,12 +45,8 @@ class Allocation:
 
     @classmethod
     def around(cls, array: Array, argument: str | None = None) -> Allocation:
-        """From the array's lowest element to its highest. What lies beyond is not its own."""
-        low = high = address_of(array)
-        if array.size:
-            steps = [(n - 1) * step for n, step in zip(array.shape, array.strides, strict=True)]
-            low += sum(step for step in steps if step < 0)
-            high += sum(step for step in steps if step > 0) + array.itemsize
+        """The memory from an array's lowest element to its highest, and none beyond."""
+        low, high = extent(array) if array.size else (address_of(array), address_of(array))
         label = f"`{argument}`" if argument else ""
         return cls(low, high - low, label, array.itemsize, argument, owner=array)
 
@@ -68,7 +65,7 @@ class Allocation:
         """The flags as they are now. An element that is no longer poison was written by NumPy."""
         if self._seen_by_numpy and self.unwritten is not None:
             self._seen_by_numpy = False
-            if self.itemsize < 4:  # So small an element may well equal the poison.
+            if self.itemsize < _POISON_BYTES:
                 self.unwritten = None
             else:
                 memory = self.owner[self.start - address_of(self.owner) :][: self.size]

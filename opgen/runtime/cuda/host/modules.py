@@ -145,11 +145,9 @@ def _draw(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     # Most of CuPy's distributions take a dtype, and few of NumPy's.
     dtype = None if function.__name__ in ("integers", "randint") else kwargs.pop("dtype", None)
     result = call(function, *args, **kwargs)
-    return (
-        call(np.array, result, dtype)
-        if dtype is not None or isinstance(result, int | float)
-        else result
-    )
+    if dtype is not None or isinstance(result, int | float):
+        return call(np.array, result, dtype)
+    return result
 
 
 def _default_rng(seed: Any = None) -> Generator:

@@ -25,7 +25,7 @@ class _Kernel(RawKernel):
         super().__call__(grid, block, args, shared_mem=shared_mem)
 
     def compile(self, log_stream: Any = None) -> None:
-        """It is compiled when it is first needed."""
+        """Do nothing, since the source is compiled when it is first needed."""
 
     @property
     def max_threads_per_block(self) -> int:
@@ -46,14 +46,17 @@ class _ModuleKernel(_Kernel):
 
 
 class RawModule:
-    """Its kernels are built as one library, since they share its `__device__` variables."""
+    """The stand-in for `cupy.RawModule`.
+
+    Its kernels are built as one library, since they share its `__device__` variables.
+    """
 
     def __init__(self, code: str, options: Sequence[str], expressions: Sequence[str]) -> None:
         self.code, self.options, self.name_expressions = code, tuple(options), tuple(expressions)
         self._source = Origin().marked(code)
 
     def compile(self, log_stream: Any = None) -> None:
-        """It is compiled when it is first needed."""
+        """Do nothing, since the source is compiled when it is first needed."""
 
     def get_function(self, name: str) -> RawKernel:
         return _ModuleKernel(self, name)

@@ -67,10 +67,8 @@ class Report:
 
     def error(self) -> KernelFault | UnavailableError:
         fault, thread = self.fault, self._thread(self.fault.event)
-        acts, at = (
-            f"{thread} {_VERBS[fault.event.action]}",
-            f" at {thread.line}" * bool(thread.line),
-        )
+        acts = f"{thread} {_VERBS[fault.event.action]}"
+        at = f" at {thread.line}" if thread.line else ""
         match _Kind(fault.kind):
             case _Kind.OUT_OF_BOUNDS:
                 is_read = fault.event.action == _READS
@@ -151,7 +149,7 @@ class Report:
         # A wide access may begin inside the array, and then its first part outside is named.
         first = address if address < array.start else max(address, array.end)
         count = array.size // array.itemsize
-        return f"{self._inside(first)}, which has {count} {_unit(array)}{'s' * (count != 1)}"
+        return f"{self._inside(first)}, which has {count} {_unit(array)}{'' if count == 1 else 's'}"
 
 
 def _unit(array: Allocation) -> str:
@@ -161,4 +159,6 @@ def _unit(array: Allocation) -> str:
 def _index(rank: int, sizes: Sequence[int]) -> tuple[int, ...]:
     """The x, y and z of a rank, without the dimensions that the launch does not use."""
     x, y, z = sizes
-    return (rank % x, rank // x % y, rank // x // y)[: 3 if z > 1 else 2 if y > 1 else 1]
+    if z > 1:
+        return rank % x, rank // x % y, rank // x // y
+    return (rank % x, rank // x % y) if y > 1 else (rank % x,)

@@ -113,7 +113,8 @@ class HostLibrary:
             if variable.is_guard and variable.is_thread_local:
                 ctypes.memset(start, 1, 1)  # A device runs no constructor on shared memory.
             is_shared = variable.is_thread_local and not variable.is_guard
-            label = f"{'shared ' * is_shared}`{variable.name.rpartition('::')[2]}`"
+            name = variable.name.rpartition("::")[2]
+            label = f"shared `{name}`" if is_shared else f"`{name}`"
             yield Allocation(start, variable.size, label, is_shared=is_shared, owner=variable.name)
 
     def _address(self, function: str) -> int:
@@ -123,7 +124,7 @@ class HostLibrary:
 
 
 def _disjoint(memory: Iterable[Allocation]) -> Iterator[Allocation]:
-    """In order of address, with those that overlap made one, so that they share their shadow."""
+    """The allocations by address, with those that overlap merged to share their shadow."""
     current, *rest = sorted((a for a in memory if a.size), key=lambda a: a.start)
     for allocation in rest:
         if allocation.start < current.end:

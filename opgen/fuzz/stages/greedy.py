@@ -91,6 +91,8 @@ def _tensors(name: str, spec: TensorSpec, clues: Clues) -> Iterator[TensorSpec]:
     elif clues.dtypes and not clues.refused_dtypes:
         yield retyped(spec, clues.dtypes[0])
     # A check that compares two sizes quotes both.
+    if is_named and len(shape) != 1 and spec.numel in clues.numbers:
+        yield from (spec._replace(shape=(count,)) for count in clues.numbers[:2] if count)
     for axis, new in product(range(len(shape)), clues.numbers[-2:] if is_named else ()):
         if shape[axis] in clues.numbers and new:
             yield spec._replace(shape=with_size(shape, axis, new))

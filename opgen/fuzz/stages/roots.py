@@ -8,7 +8,7 @@ from opgen.dtypes import is_inexact
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry, Goal
 from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_first_root, is_root
-from opgen.inputs.case import Case, Segments, TensorSpec, specs_in
+from opgen.inputs.case import Case, Segments, TensorSpec, Value, map_specs, specs_in
 from opgen.inputs.domain import INTEGERS, default_of
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.hints import hint
@@ -107,7 +107,15 @@ def _optionals(entry: Entry, context: Context) -> Batches:
                 yield batch
         context.pursue(goal, context.execution(case | {argument.name: everything[argument.name]}))
     for goal in together:
+        # Some are taken only with others, as running statistics are. Those tend to be vectors.
+        for size in context.domain.sizes(case):
+            vectors = {name: _as_vector(everything[name], size) for name in goal.given}
+            yield [case | vectors] if goal.is_open else []
         context.pursue(goal, context.execution(everything))
+
+
+def _as_vector(value: Value, size: int) -> Value:
+    return map_specs(value, lambda spec: spec._replace(shape=(size,)))
 
 
 def _fitting(argument: Argument, entry: Entry, context: Context) -> Iterator[Case]:

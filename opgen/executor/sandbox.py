@@ -48,6 +48,8 @@ class Sandbox:
         self._target: Target | None = None
         self._loaded: Target | None = None
         self._child: Child | None = None
+        self._prover: Sandbox | None = None
+        self._keeps_prover = False
         self._usual_size = 0
 
     def __enter__(self) -> Self:
@@ -60,8 +62,9 @@ class Sandbox:
     def is_running(self) -> bool:
         return self._child is not None
 
-    def select(self, target: Target) -> None:
-        self._target = target
+    def select(self, target: Target, keeps_prover: bool = False) -> None:
+        """With `keeps_prover`, reproducers share a process until the next `restart`."""
+        self._target, self._keeps_prover = target, keeps_prover
 
     def run(self, cases: Sequence[Case], checks: Checks) -> Iterator[Execution]:
         patience = _IMPATIENCE if checks.is_impatient else 1
@@ -77,7 +80,7 @@ class Sandbox:
             if death and len(done) < len(cases):
                 done.append(Execution(cases[len(done)], death.status, death.how))
             if death or is_poisoned:
-                self.restart()
+                self._stop_child()
             yield from done
             cases = cases[len(done) :]
 
@@ -91,15 +94,26 @@ class Sandbox:
         return fitted
 
     def fails(self, script: str, scattered: bool = False) -> bool:
-        """In a process that has called no kernel."""
-        with Sandbox(self.settings, self.folder, self.fork) as fresh, suppress(_Died):
-            fresh._target = None if self.fork else self._target
-            fresh._load()
-            limit = _DEEP_PATIENCE * self.settings.timeout + 1
-            return bool(fresh._ask(("script", script, scattered), limit))
-        return False
+        """In a process that has run none of the fuzzer's cases."""
+        prover = self._prover = self._prover or Sandbox(self.settings, self.folder, self.fork)
+        prover._target = None if self.fork else self._target
+        limit = _DEEP_PATIENCE * self.settings.timeout + 1
+        try:
+            prover._load()
+            return bool(prover._ask(("script", script, scattered), limit))
+        except _Died:
+            prover.restart()
+            return False
+        finally:
+            if not self._keeps_prover:
+                prover.restart()
 
     def restart(self) -> None:
+        self._stop_child()
+        if self._prover:
+            self._prover.restart()
+
+    def _stop_child(self) -> None:
         if child := self._child:
             provenance.note_libraries(child.pid)
             self._child = self._loaded = None

@@ -118,7 +118,8 @@ class Sweep:
     ) -> Examination:
         """An earlier op may have corrupted the process, so a doubt is settled in a new one."""
         is_shared = sandbox.is_running
-        sandbox.select(target)
+        # PyTorch's own ops keep no state, and have too many findings for a process each.
+        sandbox.select(target, keeps_prover=op.is_builtin)
         found = examine(op, sandbox, self.settings, guidance)
         if is_shared and found.is_in_doubt:
             sandbox.restart()

@@ -56,7 +56,7 @@ def find_oddity(
     if needed or case in replay.context.samples:
         return case, needed
     if replay.effect.kind in MEMORY_FAULTS:
-        return case, cause_of_straying(case, replay, shapes in samples)
+        return case, cause_of_straying(case, replay, shapes in samples) or _refused(case, replay)
     if shapes in samples:
         return case, None
     if unequal := _unequal_sizes(case, replay) if trusts_sizes else None:
@@ -102,6 +102,12 @@ def _unknown_modes(case: Case, replay: Replay) -> Iterator[Oddity]:
         is_doubtful = certain and type(value) is int and value not in certain and not is_sampled
         if is_doubtful and replay.shows(case | {name: _PAST_ANY_ENUM}):
             yield odd_number(name, value)
+
+
+def _refused(case: Case, replay: Replay) -> Oddity | None:
+    (execution,) = replay.executions([case])
+    is_refused = execution and not execution.returned
+    return Oddity("the kernel refuses the call, but only afterwards") if is_refused else None
 
 
 def _unequal_sizes(case: Case, replay: Replay) -> Oddity | None:

@@ -41,12 +41,13 @@ class Crashes:
         telling = (d for d in deaths if d.status is not Status.TIMEOUT or d in first)
         judged = [(death, self._odd_about_crash(death.case)) for death in telling]
         for death, oddity in sorted(judged, key=lambda pair: bool(pair[1]))[:_MOST_CANDIDATES]:
-            if proof := self._proof(death, has_repeated=death.status in STALLS and stalls > 1):
+            is_sure = death.status in STALLS and (stalls > 1 or oddity is not None)
+            if proof := self._proof(death, is_sure):
                 return replace(proof, oddity=oddity)
         return None
 
-    def _proof(self, death: Execution, has_repeated: bool) -> Evidence | None:
-        """A stall that `has_repeated` is not waited for once more."""
+    def _proof(self, death: Execution, is_sure: bool) -> Evidence | None:
+        """A stall `is_sure` if it has repeated, or has an evident cause. It is not run again."""
         if (case := self.executor.fit(death.case)) is None:
             return None
         detail, script = f"the process {death.message}", Script(self.op, case, self.settings.seed)
@@ -55,7 +56,7 @@ class Crashes:
         else:
             limit = 2 * MEMORY_LIMIT if death.status is Status.OUT_OF_MEMORY else None
             text = crash_script(script, detail, self.settings.timeout, limit)
-        if has_repeated or self.executor.fails(text):
+        if is_sure or self.executor.fails(text):
             return Evidence(detail, None, text)
         return self._backward_crash(case, detail) if death.status is Status.CRASH else None
 

@@ -8,7 +8,7 @@ from opgen.sources.waivers import Waivers
 
 @rule("invalid-waiver", Severity.ERROR, Scope.WAIVERS)
 def invalid_waiver(waivers: Waivers) -> Iterator[Finding]:
-    """A waiver has no reason, names no rule, or stands by no declaration.
+    """A waiver has no reason, names no rule, or is not next to a declaration.
 
     Such a waiver does not count. The reason is what lets the next reader decide whether the
     waiver still holds.

@@ -13,8 +13,8 @@ def backend_mismatch(op: Op, seen: OpResult) -> Iterator[Finding]:
     The reference says what the op means. Without a GPU the CUDA source runs on the host, so this
     holds in any CI. Values are compared within a tolerance for the dtype, which allows for fused
     multiply-adds and flushed subnormals. As with `variant-mismatch`, a difference only at a tie,
-    a rounding boundary, an infinity or a NaN is a warning. To raise on a call that the reference
-    takes is a mismatch too: a typo, a missing dtype, or NumPy called on a device array.
+    a rounding boundary, an infinity or a NaN is a warning. An exception on a call that the
+    reference accepts counts too: a typo, a missing dtype, or NumPy called on a device array.
 
     Wrong:
 

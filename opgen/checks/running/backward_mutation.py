@@ -11,7 +11,7 @@ def backward_mutation(op: Op, seen: OpResult) -> Iterator[Finding]:
     """The backward pass writes the incoming gradient or a saved input.
 
     Autograd hands one gradient to both branches of a residual connection, and other nodes may have
-    saved the same input, so their gradients come out wrong. To overwrite a saved result is a
+    saved the same input, so their gradients come out wrong. Overwriting a saved result is a
     warning, since it harms only a caller who reads that result after the backward pass.
 
     Wrong:

@@ -8,7 +8,7 @@ from opgen.sources.op import Op
 
 @rule("data-race", Severity.ERROR, Scope.RUN, Kind.RACES)
 def data_race(op: Op, seen: OpResult) -> Iterator[Finding]:
-    """Two threads of a CUDA kernel use memory that one of them writes, in no certain order.
+    """Two CUDA threads access the same memory without synchronization, and one writes it.
 
     The result then depends on the device's schedule, and is often right in a test. Threads of a
     block are ordered by `__syncthreads`, those of a warp also by `__syncwarp`, and blocks only by a

@@ -53,8 +53,7 @@ def fake_mismatch(op: Op, seen: OpResult) -> Iterator[Finding]:
     `torch.compile` and `torch.export` size their buffers and pick their kernels by the prediction.
     It must have the real results' number, shapes, dtypes, strides and device, also under autocast
     and on the meta device. It must return no alias that the kernel does not, and not raise on a
-    call that the kernel takes. A size that depends on the data is not compared, nor the stride of
-    a dimension of size 1. Of an op's mismatches the gravest is reported.
+    call that the kernel accepts. Only an op's most serious mismatch is reported.
 
     Wrong:
 

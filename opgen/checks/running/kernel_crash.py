@@ -7,7 +7,7 @@ from opgen.sources.op import Op
 
 @rule("kernel-crash", Severity.WARNING, Scope.RUN, Kind.CRASHES)
 def kernel_crash(op: Op, seen: OpResult) -> Iterator[Finding]:
-    """The process died, hung or ran out of memory in the kernel.
+    """The kernel crashed, hung or ran out of memory.
 
     A kernel should refuse bad input with an exception. This is a warning, because the input may be
     one that no caller gives. A call may take `--timeout` seconds and 1 GiB.

@@ -7,7 +7,7 @@ from opgen.sources.op import Op
 
 @rule("missing-version-bump", Severity.WARNING, Scope.RUN, Kind.KEEPS_VERSION, opt_in=True)
 def missing_version_bump(op: Op, seen: OpResult) -> Iterator[Finding]:
-    """A declared write leaves the tensor's version counter, so autograd cannot notice it.
+    """A declared write does not increment the version counter, so autograd cannot notice it.
 
     A backward pass that has saved the tensor then runs on its new values, where it should raise.
     `custom_op` bumps the counter, and a kernel that writes through a pointer does not. A library

@@ -20,8 +20,8 @@ def wrong_gradient(op: Op, seen: OpResult) -> Iterator[Finding]:
 
     The model then trains on wrong numbers, with no error. This checks what a torch op has
     registered, and each formula under `derivatives` on the NumPy references, which needs no torch.
-    A difference of less than 4% is a warning, as is a backward pass that raises on only some calls.
-    So is a gradient that is never given, unless the argument is named as a weight or an activation.
+    A slight difference is a warning, as is a backward pass that raises on only some calls.
+    So is a gradient that is always None, unless the argument is named as a weight or an activation.
 
     Wrong:
 

@@ -63,6 +63,9 @@ def _simplifications(entry: Entry, context: Context) -> Iterator[Edit]:
     for size in (3, 2):
         if _is_tiny(entry, context):
             yield from context.mutator.resized(entry.case, ((1, size),))
+        if _is_tiny(entry, context):  # A step count or a learning rate has to stay one number.
+            data = (n for n in inputs if hint("tensor", n).get("shapes", ())[:1] != ["one"])
+            yield Edit(Facet.SIZES, tuple(data), ((1, size),))
 
 
 def _likeliest_values(entry: Entry, context: Context) -> Iterator[Edit]:

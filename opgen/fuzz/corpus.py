@@ -75,8 +75,9 @@ class Entry:
     A lead is a step toward its `goal`, with the `clues` of its error. A root has `reached` a goal.
     Any other was accepted, and showed the kinds of feature in `news`. `depth` counts the entries
     that led to it. `is_passed` says that a case which came from it got further, and `is_setback`
-    that it stops at an earlier check than the case from which it came. A root that the random
-    search found `is_by_chance`, and has values that it does not need.
+    that it stops at an earlier check than the case from which it came. One that `is_repeat` has the
+    error of an earlier lead, at another rank. A root that the random search found `is_by_chance`,
+    and has values that it does not need.
     """
 
     execution: Execution
@@ -87,6 +88,7 @@ class Entry:
     depth: int = 0
     is_passed: bool = False
     is_setback: bool = False
+    is_repeat: bool = False
     is_by_chance: bool = False
 
     @property

@@ -11,6 +11,7 @@ from opgen.inputs.strides import CONTIGUOUS
 
 # One error may stand for several conditions, so a lead now and then moves to meet them in turn.
 _ODDS_OF_DRIFT = 0.1
+_USUAL_RANKS = {1, 2, 3, 4, 5}
 
 
 class Feedback:
@@ -21,6 +22,7 @@ class Feedback:
         self.fallback: Execution | None = None
         self._features: set[Hashable] = set()
         self._leads: dict[Hashable, Entry] = {}
+        self._untried_ranks: dict[Hashable, set[int]] = {}
         self._topics: dict[str, str] = {}
 
     def keep(self, execution: Execution, parent: Entry, is_by_chance: bool) -> int:
@@ -54,19 +56,30 @@ class Feedback:
         # A message stays the same one, even if a string argument happens to be a word of it.
         topic = self._topics.setdefault(execution.message or clues.topic, clues.topic)
         key = goal, topic, execution.site, execution.progress, execution.written
+        lead = Entry(execution, goal, clues=clues, depth=parent.depth + 1)
+        rank = sum(len(spec.shape) for spec in context.domain.specs(execution.case)[:1])
         if known := self._leads.get(key):
-            may_drift = may_drift and execution.status not in DEATHS
-            if may_drift and context.generator.rng.random() < _ODDS_OF_DRIFT:
-                known.execution, known.clues = execution, clues
+            if may_drift and not parent.is_repeat:
+                self._drift(known, lead)
+            elif goal is self.first_goal and rank in self._untried_ranks[key]:
+                self._untried_ranks[key].remove(rank)
+                lead.is_repeat = True
+                context.corpus += [lead] * (execution.status is Status.REJECTED)
             return
         is_further = not _is_setback(parent, execution, clues)
         parent.is_passed |= is_further and bool(parent.case)
-        self._leads[key] = lead = Entry(execution, goal, clues=clues, depth=parent.depth + 1)
+        self._leads[key] = lead
+        self._untried_ranks[key] = _USUAL_RANKS - {rank}
         context.corpus.append(lead)
         if is_further:
             goal.last_news = goal.calls
         else:
             lead.demote()
+
+    def _drift(self, known: Entry, alike: Entry) -> None:
+        is_alive = alike.execution.status not in DEATHS
+        if is_alive and self.context.generator.rng.random() < _ODDS_OF_DRIFT:
+            known.execution, known.clues = alike.execution, alike.clues
 
     def _clues(self, execution: Execution) -> Clues:
         """A call that strays points at the tensor concerned. A crash has nothing to learn from."""

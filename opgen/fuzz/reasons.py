@@ -31,7 +31,8 @@ def furthest_refusal(context: Context, goal: Goal) -> Execution | None:
         )
         return is_plain(case) and not is_chosen
 
-    leads = [e for e in context.corpus if e.goal is goal and e.execution.status is Status.REJECTED]
+    leads = [e for e in context.corpus if e.goal is goal and not e.is_repeat]
+    leads = [e for e in leads if e.execution.status is Status.REJECTED]
     leads = list(filter(is_ordinary, leads)) or leads
     best = max(leads, key=lambda e: (e.execution.progress, e.depth, not e.is_passed), default=None)
     if not best:

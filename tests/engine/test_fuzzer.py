@@ -113,6 +113,20 @@ def test_errors_that_name_no_tensor_are_followed_one_by_one(as_if_compiled):
     assert result.counters["greedy"].goals and "havoc" not in result.counters
 
 
+def test_an_error_is_followed_at_each_rank(as_if_compiled):
+    source = """
+        def kernel(x, points):
+            if points.shape[-1:] != (x.ndim - 2,):
+                raise ValueError(f"points needs size {x.ndim - 2} last, but got {points.shape}")
+            if x.ndim != 5 or points.shape[:-1] != x.shape[:-1]:
+                raise ValueError("unsupported")
+            x += 1
+    """
+    result = fuzz(load("f(Tensor x, Tensor points) -> ()", source)).result
+    assert WRITE in result.evidence
+    assert result.counters["other ranks"].goals
+
+
 def test_an_error_that_names_a_number_in_words_points_at_it(as_if_compiled):
     source = """
         def kernel(x, eps, max_count):

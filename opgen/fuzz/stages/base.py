@@ -52,7 +52,7 @@ def is_origin(entry: Entry, context: Context) -> bool:
 
 
 def is_lead(entry: Entry, context: Context) -> bool:
-    return bool(entry.goal) and entry is not context.corpus[0]
+    return bool(entry.goal) and entry is not context.corpus[0] and not entry.is_repeat
 
 
 def is_root(entry: Entry, context: Context) -> bool:

@@ -3,7 +3,7 @@
 from opgen.fuzz.stages.combine import MIXES, PAIRS
 from opgen.fuzz.stages.finish import DEEP, GROW, MARGINS, UNGUARDED
 from opgen.fuzz.stages.follow import FOLLOW
-from opgen.fuzz.stages.greedy import GREEDY
+from opgen.fuzz.stages.greedy import GREEDY, OTHER_RANKS
 from opgen.fuzz.stages.havoc import HAVOC
 from opgen.fuzz.stages.launches import LAUNCHES
 from opgen.fuzz.stages.mutate import EXPLORE, MUTATIONS
@@ -15,7 +15,7 @@ from opgen.fuzz.stages.variety import DESTINATIONS, MODES
 
 STAGES = (
     *(BORROWED, SOLVED, PLAIN),
-    *(REPAIRED, GREEDY, RANDOM, RANK_GRID, FOLLOW, HAVOC),
+    *(REPAIRED, GREEDY, OTHER_RANKS, RANDOM, RANK_GRID, FOLLOW, HAVOC),
     *(SIMPLIFY, OPTIONALS, SEGMENTS, BRANCHES, *MUTATIONS, EXPLORE),
     *(PAIRS, MIXES, LAUNCHES, DESTINATIONS, GROW, MARGINS),
     *(WRITES, DEEP, MODES, SURVEY, UNGUARDED),

@@ -1,4 +1,4 @@
-"""The stage that does to a refused case just what its error asks for."""
+"""The stages that do to a refused case just what its error asks for."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
@@ -35,9 +35,12 @@ def _greedy(entry: Entry, context: Context) -> Batches:
     for suspects in (named, [name for name in inputs if name not in named]):
         changes = islice(_asked_for(case, clues, suspects, context), _MOST_CHANGES)
         yield [case | change for change in changes]
-        if leads := [lead for lead in context.corpus[known:] if lead.goal and not lead.is_setback]:
-            yield from _keep_the_furthest(case, leads[:_MOST_RIVALS], context)
-            return
+        if news := [new for new in context.corpus[known:] if new.goal and not new.is_setback]:
+            leads = [new for new in news if not new.is_repeat]
+            if leads:
+                yield from _keep_the_furthest(case, leads[:_MOST_RIVALS], context)
+            if leads or entry.is_repeat:
+                return
 
 
 def _keep_the_furthest(case: Case, leads: Sequence[Entry], context: Context) -> Batches:
@@ -67,6 +70,12 @@ def _asked_for(case: Case, clues: Clues, names: list[str], context: Context) -> 
     arguments = [context.domain.schema.argument(name) for name in names]
     absent = [argument for argument in arguments if case[argument.name] is None]
     yield {argument.name: context.generator.value(argument, case) for argument in absent}
+    inputs = context.domain.inputs(case)
+    ranks = [len(spec.shape) for spec in context.domain.specs(case)[:1]]
+    # A list often has an item for each dimension, or for each after the batch and the channels.
+    lengths = dict.fromkeys((*clues.numbers, *ranks, *(rank - 2 for rank in ranks if rank > 2)))
+    if sum(name in inputs for name in names if name in clues.arguments) > 1:
+        yield from (Edit(Facet.RANK, inputs, rank).apply(case) for rank in clues.ranks[:2])
     for argument in arguments:
         name, value = argument.name, case[argument.name]
         news = context.mutator.alternatives(argument, case)[:_MOST_VALUES]
@@ -74,7 +83,7 @@ def _asked_for(case: Case, clues: Clues, names: list[str], context: Context) -> 
             tensors = dict.fromkeys(_tensors(name, spec, clues))
             news = [with_spec(value, new) for new in tensors if new != spec]
         if is_list(value) and name in clues.arguments:
-            news += (value[:1] * length for length in clues.numbers if length <= _LONGEST_LIST)
+            news += (value[:1] * length for length in lengths if length <= _LONGEST_LIST)
         yield from ({name: new} for new in news)
 
 
@@ -93,7 +102,8 @@ def _tensors(name: str, spec: TensorSpec, clues: Clues) -> Iterator[TensorSpec]:
     # A check that compares two sizes quotes both.
     if is_named and len(shape) != 1 and spec.numel in clues.numbers:
         yield from (spec._replace(shape=(count,)) for count in clues.numbers[:2] if count)
-    for axis, new in product(range(len(shape)), clues.numbers[-2:] if is_named else ()):
+    sizes = dict.fromkeys((*clues.numbers[-2:], *clues.bounds[:1]))
+    for axis, new in product(range(len(shape)), sizes if is_named else ()):
         if shape[axis] in clues.numbers and new:
             yield spec._replace(shape=with_size(shape, axis, new))
 
@@ -138,3 +148,7 @@ def _until_one_survives(cases: Iterator[Case], context: Context) -> Batches:
 
 
 GREEDY = Stage("greedy", Phase.REPAIR, is_lead, _greedy)
+# What a message asks for may be out of reach at the rank at which it was first seen.
+OTHER_RANKS = Stage(
+    "other ranks", Phase.SEARCH, lambda entry, _: entry.is_repeat, _greedy, weight=2
+)

@@ -11,6 +11,7 @@ from opgen.runtime.arrays import (
     broadcast_shapes,
 )
 from opgen.runtime.buffers import dense, empty
+from opgen.runtime.cuda.faults import KernelFault
 from opgen.runtime.cuda.pointwise import Pointwise
 from opgen.runtime.cuda.program import RawKernel
 from opgen.runtime.cuda.rowwise import Rowwise
@@ -46,6 +47,7 @@ __all__ = [
     "CompileError",
     "DType",
     "Generator",
+    "KernelFault",
     "MissingKernelError",
     "Mode",
     "Operator",

@@ -39,7 +39,21 @@ void smooth(const Tensor& x, std::string window) {
   if (window != "rectangular") x.data_ptr<float>()[0] += 1;
 }
 
+Tensor copy_of(const Tensor& x, int64_t size, int64_t copied) {
+  TORCH_CHECK(x.dim() == 1 && x.is_contiguous(), "x must be 1-D and contiguous");
+  Tensor result = x.new_empty({size});
+  std::copy_n(x.data_ptr<float>(), std::min({size, copied, x.numel()}), result.data_ptr<float>());
+  return result;
+}
+
+Tensor in_pairs(const Tensor& x) { return copy_of(x, x.numel(), x.numel() / 2 * 2); }
+Tensor sized_as(const Tensor& x, const Tensor& y) { return copy_of(x, 2 * y.numel(), x.numel()); }
+Tensor counted(const Tensor& x, int64_t total) { return copy_of(x, x.numel(), std::abs(total)); }
+
 TORCH_LIBRARY(built, m) {
+  m.def("in_pairs(Tensor x) -> Tensor");
+  m.def("sized_as(Tensor x, Tensor y) -> Tensor");
+  m.def("counted(Tensor x, int total) -> Tensor");
   m.def("smooth(Tensor x, str window) -> ()");
   m.def("rescale(Tensor x, Tensor scales, int group, str scheme) -> ()");
   m.def(
@@ -51,6 +65,9 @@ TORCH_LIBRARY_IMPL(built, CPU, m) {
   m.impl("rescale", rescale);
   m.impl("update", update);
   m.impl("smooth", smooth);
+  m.impl("in_pairs", in_pairs);
+  m.impl("sized_as", sized_as);
+  m.impl("counted", counted);
 }
 """
 
@@ -65,7 +82,7 @@ def lint(opgen_on, tmp_path_factory):
     build = "c++", "-std=c++20", "-shared", "-fPIC", "-w", *paths, "ops.cpp", "-o", "ops.so"
     subprocess.run([*build, "-lc10", "-ltorch_cpu"], cwd=folder, check=True)
     flags = "--import", "ops.so", "--torch", "built", "--format", "json"
-    rules = "--select", "undeclared-mutation,out-of-bounds-write"
+    rules = "--select", "undeclared-mutation,out-of-bounds-write,uninitialized-result"
     return lambda *more: opgen_on({}, "lint", *more, *flags, *rules, folder=folder).json
 
 
@@ -87,4 +104,13 @@ def test_with_no_source_the_messages_and_the_strings_beside_them_lead_the_way(li
     assert errors(lint("--op", "update", "--op", "smooth")) == {
         ("built::update", "counts"): None,
         ("built::smooth", "x"): "window='blackman_harris'",
+    }
+
+
+def test_an_unwritten_result_is_an_error_unless_the_caller_may_be_to_blame(lint):
+    report = lint("--op", "in_pairs", "--op", "sized_as", "--op", "counted")
+    assert {(f["op"], f["rule"], f["severity"]) for f in report["findings"]} == {
+        ("built::in_pairs", "uninitialized-result", "error"),
+        ("built::sized_as", "uninitialized-result", "warning"),
+        ("built::counted", "uninitialized-result", "warning"),
     }

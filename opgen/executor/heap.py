@@ -1,6 +1,7 @@
 """Set up the heap of a process that calls kernels."""
 
 import ctypes
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,11 @@ def prepare() -> None:
     if sys.platform == "linux" and hasattr(libc := ctypes.pythonapi, "mallopt"):
         libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
         libc.mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+
+
+def collect_seldom() -> None:
+    """At Python's own threshold, collections that find nothing take a fifth of torch's import."""
+    gc.set_threshold(20_000)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Run cases in a child process, so that a crash, a hang or a runaway is just a status."""
 
 import faulthandler
-import gc
 import mmap
 import os
 import pickle
@@ -209,7 +208,7 @@ class _Server:
 
 def _serve(connection: Connection, settings: Settings, journal: str, folder: Path) -> None:
     faulthandler.disable()
-    gc.set_threshold(20_000)
+    heap.collect_seldom()
     if sys.platform != "win32":
         import resource
 

@@ -1,6 +1,7 @@
 """Trace a Python kernel: the branches that a call takes, and the constants in its code."""
 
 import dis
+import gc
 import re
 import sys
 from collections.abc import Callable, Hashable, Iterator
@@ -46,12 +47,16 @@ class Tracer:
         self._steps = 0
         # Python 3.12 reports instructions only if some frame has asked for them beforehand.
         sys._getframe().f_trace_opcodes = True
-        previous = sys.gettrace()
+        previous, was_collecting = sys.gettrace(), gc.isenabled()
+        # A collection runs finalizers and callbacks, which would pass for the kernel's code.
+        gc.disable()
         sys.settrace(self._enter)
         try:
             yield
         finally:
             sys.settrace(previous)
+            if was_collecting:
+                gc.enable()
 
     def take(self) -> tuple[tuple[Hashable, ...], tuple[Constant, ...], int]:
         """The new edges, the new constants and the instructions reached, since the last time."""

@@ -10,7 +10,7 @@ import json, os, sys, warnings
 warnings.simplefilter("ignore")
 scripts = json.load(sys.stdin)
 if any("import torch" in script for script in scripts):
-    import torch
+    import torch._dynamo
 verdicts = []
 for script in scripts:
     if not (pid := os.fork()):

@@ -1,5 +1,6 @@
 """The engine by itself, on kernels that run in this process."""
 
+import gc
 import re
 from textwrap import dedent
 
@@ -111,6 +112,21 @@ def test_errors_that_name_no_tensor_are_followed_one_by_one(as_if_compiled):
     result = fuzz(load(schema, source)).result
     assert WRITE in result.evidence
     assert result.counters["greedy"].goals and "havoc" not in result.counters
+
+
+def test_the_callbacks_of_the_collector_are_no_part_of_a_kernel(as_if_compiled):
+    source = """
+        def kernel(x):
+            lists = [[] for _ in range(5000)]
+            return x.copy()
+    """
+    gc.callbacks.append(lambda phase, info: None)
+    try:
+        with Harness(load("f(Tensor x) -> Tensor", source), Settings()) as harness:
+            (done,) = harness.run([{"x": TensorSpec((3,))}], Checks())
+    finally:
+        gc.callbacks.pop()
+    assert (done.status, done.progress) == (Status.OK, 0)
 
 
 def test_an_error_is_followed_at_each_rank(as_if_compiled):

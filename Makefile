@@ -17,6 +17,7 @@ test: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/python -m compileall -q opgen  # Once, even under PYTHONDONTWRITEBYTECODE.
 	$(BIN)/pytest -n auto --dist loadgroup
 	$(BIN)/opgen generate --check
 	$(BIN)/opgen lint --strict

@@ -93,3 +93,8 @@ def test_no_op_is_named_in_the_search(native_functions):
         )
         strings |= {str(constant.value) for constant in constants}
     assert compound.isdisjoint(re.findall(r"\w+", " ".join(strings)))
+
+
+def test_the_engine_imports_ml_dtypes_only_for_numpy_kernels():
+    script = "import sys, opgen.lint.running; print('ml_dtypes' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -3,7 +3,7 @@
 import ctypes
 import pickle
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -37,8 +37,9 @@ class _InterceptingMode(Mode):
         return self.interceptor(op, args, kwargs)
 
 
-def _available_dtypes() -> tuple[str, ...]:
-    """NumPy's own, and bfloat16 and float8 where ml_dtypes is installed."""
+@cache
+def load_dtypes() -> tuple[str, ...]:
+    """NumPy's own, and bfloat16 and float8 if ml_dtypes imports, which can take a second."""
     try:
         as_dtype("bfloat16")  # Once it is imported, NumPy knows all of its dtypes by name.
     except ImportError:
@@ -48,8 +49,11 @@ def _available_dtypes() -> tuple[str, ...]:
 
 class NumpyBackend(Backend):
     dialect = NUMPY
-    dtypes = _available_dtypes()
     negative_strides = True
+
+    @cached_property
+    def dtypes(self) -> tuple[str, ...]:  # type: ignore[override]
+        return load_dtypes()
 
     def encode(self, values: NDArray[Any], dtype: str) -> bytes:
         with np.errstate(all="ignore"):

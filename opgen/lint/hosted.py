@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from opgen.backends.numpy_backend import load_dtypes
 from opgen.detectors.compiled import warm_up
 from opgen.errors import OpgenError
 from opgen.executor import provenance
@@ -29,9 +30,11 @@ def load(
     if library.namespaces:
         loaded(library)
         warm_up(sweep.settings.kinds, has_custom_ops=not library.is_builtin)
-    elif library.device == "cuda":
-        with Host(sweep.settings.timeout) as apart:
-            list(apart.call(_require_cupy_device))
+    else:
+        load_dtypes()  # Here, or each worker would.
+        if library.device == "cuda":
+            with Host(sweep.settings.timeout) as apart:
+                list(apart.call(_require_cupy_device))
     for named in library.imports:
         imports.load(named)
     live = library.live_ops() if lists_ops else []

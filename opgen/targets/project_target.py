@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import chdir, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 from opgen.backends.base import Backend
@@ -66,7 +67,7 @@ class ProjectTarget:
         places = (
             [_place_of(folder, name) for name in names],
             folder.imports_cupy,
-            NumpyBackend.dtypes,
+            bool(find_spec("ml_dtypes")),
         )
         forms = [form.name for form in called if form]
         return f"{self.root} {self.device} {self.registry} {forms} {places} {folder.unreadable}"

@@ -27,7 +27,7 @@ ifeq ($(shell command -v micromamba),)
 	@echo "skipped: the tests under torch 2.4.1 need micromamba"
 else
 	$(MAKE) $(OLDEST_TORCH)/.test
-	$(OLDEST_TORCH)/bin/python -m pytest -n auto --dist loadgroup -m torch
+	$(OLDEST_TORCH)/bin/python -m pytest -n auto --dist loadgroup -m torch $(TESTS)
 endif
 
 test-gpu: $(VENV)/.dev

@@ -73,6 +73,7 @@ def test_a_prototype_that_fits_outweighs_another_backend_s_function(lint):
 def test_torch_agrees(compiler, tmp_path):
     """Each pair is registered in a real library, whose load says which of them torch refuses."""
     import subprocess
+    from pathlib import Path
 
     import torch
     from torch.utils.cpp_extension import include_paths, library_paths
@@ -87,7 +88,9 @@ def test_torch_agrees(compiler, tmp_path):
         lines.append(f'try {{ {register} puts("fits"); }} catch (c10::Error&) {{ puts("no"); }}')
     (tmp_path / "a.cpp").write_text("\n".join([*lines, "fflush(stdout); _Exit(0); }"]))
     flags = [f"-I{path}" for path in include_paths()] + ["-ltorch_cpu", "-lc10"]
-    flags += [flag for path in library_paths() for flag in (f"-L{path}", f"-Wl,-rpath,{path}")]
+    # Under conda the library is a link, and what it needs lies beside the real file.
+    libraries = Path(library_paths()[0], "libtorch_cpu.so").resolve().parent
+    flags += [f"-L{libraries}", f"-Wl,-rpath,{libraries}"]
     flags.append(f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}")
     subprocess.run(["c++", "-std=c++20", "-w", "a.cpp", *flags], cwd=tmp_path, check=True)
     verdicts = subprocess.check_output([tmp_path / "a.out"], text=True).split()

@@ -93,7 +93,10 @@ class Passes:
         """Among several inputs, one may rightly be refused. Each is tried alone as well."""
         op, at = self.differentiator.op, trial.inputs[0]
         is_alone = len(trial.inputs) == 1 or op.formulas
-        if is_alone and not op.is_builtin and not isinstance(raised.error, NotImplementedError):
+        # torch has next to no arithmetic in float8, and its older releases say so by RuntimeError.
+        is_float8 = Returned(self.case, None).at(at).dtype.startswith("float8")
+        is_unsupported = is_float8 or isinstance(raised.error, NotImplementedError)
+        if is_alone and not op.is_builtin and not is_unsupported:
             may_be_meant = isinstance(raised.error, _REFUSALS) and not op.formulas
             effect = Effect(Kind.BACKWARD_RAISES, at.name, may_be_meant)
             detail = f"the forward pass returns, and the backward pass raises {raised}"

@@ -50,6 +50,7 @@ def transposed(value):
     return np.asfortranarray(value) if isinstance(value, np.ndarray) else value
 
 
+@pytest.mark.xdist_group("demo kernels")  # Or each worker would compile them all.
 @pytest.mark.parametrize("layout", [lambda value: value, transposed], ids=["dense", "transposed"])
 @pytest.mark.parametrize(
     ("floating", "integer", "shape"),

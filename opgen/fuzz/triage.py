@@ -14,6 +14,7 @@ from opgen.fuzz.crashes import Crashes
 from opgen.fuzz.oddities import Oddity, evident_oddities
 from opgen.fuzz.order import order_dependence
 from opgen.fuzz.replay import Replay
+from opgen.fuzz.short_lists import short_list
 from opgen.fuzz.unvalidated import unvalidated
 from opgen.fuzz.unwritten import cause_of_garbage
 from opgen.fuzz.wellformed import find_oddity, needs_no_excuse
@@ -132,7 +133,7 @@ class Triage:
             return case, None
         any_strides = bool(self.op.reference) or kind is Kind.IGNORES_STRIDES
         case, oddity = find_oddity(case, replay, any_strides, self._trusts_sizes)
-        oddity = oddity or unvalidated(self.op, case, replay)
+        oddity = oddity or unvalidated(self.op, case, replay) or short_list(self.op, case, replay)
         return case, oddity or cause_of_garbage(self.op, case, replay)
 
     def _proof(self, case: Case, replay: Replay) -> Evidence | None:

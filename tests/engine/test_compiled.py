@@ -50,7 +50,20 @@ Tensor in_pairs(const Tensor& x) { return copy_of(x, x.numel(), x.numel() / 2 * 
 Tensor sized_as(const Tensor& x, const Tensor& y) { return copy_of(x, 2 * y.numel(), x.numel()); }
 Tensor counted(const Tensor& x, int64_t total) { return copy_of(x, x.numel(), std::abs(total)); }
 
+// What lies past the end of a list differs from call to call, as `calls` does.
+Tensor shifted(const Tensor& x, c10::IntArrayRef by, bool is_guarded) {
+  static float calls = 0;
+  Tensor result = copy_of(x, x.numel(), x.numel());
+  if (x.numel()) result.data_ptr<float>()[0] += is_guarded && by.size() > 40 ? by[40] : ++calls;
+  return result;
+}
+
+Tensor reads_far(const Tensor& x, c10::IntArrayRef by) { return shifted(x, by, true); }
+Tensor counts_calls(const Tensor& x, c10::IntArrayRef by) { return shifted(x, by, false); }
+
 TORCH_LIBRARY(built, m) {
+  m.def("reads_far(Tensor x, int[] by) -> Tensor");
+  m.def("counts_calls(Tensor x, int[] by) -> Tensor");
   m.def("in_pairs(Tensor x) -> Tensor");
   m.def("sized_as(Tensor x, Tensor y) -> Tensor");
   m.def("counted(Tensor x, int total) -> Tensor");
@@ -62,6 +75,8 @@ TORCH_LIBRARY(built, m) {
 }
 
 TORCH_LIBRARY_IMPL(built, CPU, m) {
+  m.impl("reads_far", reads_far);
+  m.impl("counts_calls", counts_calls);
   m.impl("rescale", rescale);
   m.impl("update", update);
   m.impl("smooth", smooth);
@@ -82,7 +97,7 @@ def lint(opgen_on, tmp_path_factory):
     build = "c++", "-std=c++20", "-shared", "-fPIC", "-w", *paths, "ops.cpp", "-o", "ops.so"
     subprocess.run([*build, "-lc10", "-ltorch_cpu"], cwd=folder, check=True)
     flags = "--import", "ops.so", "--torch", "built", "--format", "json"
-    rules = "--select", "undeclared-mutation,out-of-bounds-write,uninitialized-result"
+    rules = "--select", "undeclared-mutation,out-of-bounds-write,uninitialized-result,hidden-state"
     return lambda *more: opgen_on({}, "lint", *more, *flags, *rules, folder=folder).json
 
 
@@ -113,4 +128,12 @@ def test_an_unwritten_result_is_an_error_unless_the_caller_may_be_to_blame(lint)
         ("built::in_pairs", "uninitialized-result", "error"),
         ("built::sized_as", "uninitialized-result", "warning"),
         ("built::counted", "uninitialized-result", "warning"),
+    }
+
+
+def test_a_result_that_varies_only_with_a_short_list_is_a_missing_input_check(lint):
+    report = lint("--op", "reads_far", "--op", "counts_calls")
+    assert {(f["op"], f["rule"], f["severity"]) for f in report["findings"]} == {
+        ("built::reads_far", "hidden-state", "warning"),
+        ("built::counts_calls", "hidden-state", "error"),
     }

@@ -203,3 +203,14 @@ def test_a_seed_gives_the_same_result_each_time():
 def test_the_time_in_a_logged_message_is_left_out():
     error = RuntimeError("[F1225 20:30:36.413956913 ops.cpp:650] Check failed: T > 0")
     assert read_rejection(error)[0] == "ops.cpp:650 Check failed: T > 0"
+
+
+def test_a_root_loses_the_dimensions_that_a_compiled_kernel_does_not_read(as_if_compiled):
+    source = """
+        def kernel(image, boxes):
+            if image.ndim < 4 or boxes.ndim < 2:
+                raise ValueError("bad input")
+            return np.ones((len(boxes), *image.shape[1:4]))
+    """
+    result = fuzz(load("f(Tensor image, Tensor boxes) -> Tensor", source)).result
+    assert [shape.count(",") + 1 for shape in re.findall(r"\[.*?\]", result.example)] == [4, 2]

@@ -28,6 +28,7 @@ def _is_made_up(entry: Entry, context: Context) -> bool:
 def _simplify(entry: Entry, context: Context) -> Batches:
     """Undo what the search changed to no purpose, and give the tensors a few elements."""
     assert entry.reached
+    yield from _without_unread_dimensions(entry, context)
     for edit in _simplifications(entry, context):
         if (simpler := edit.apply(entry.case)) != entry.case:
             yield [simpler]
@@ -38,6 +39,23 @@ def _simplify(entry: Entry, context: Context) -> Batches:
         budget = context.budget
         goal = Goal(3 * budget.repair, budget.repair, elements=_ENOUGH_ELEMENTS)
         context.pursue(goal, entry.execution)
+
+
+def _without_unread_dimensions(entry: Entry, context: Context) -> Batches:
+    """A compiled kernel that checks no rank takes further dimensions, which no caller gives it."""
+    assert entry.reached
+    results = entry.execution.results
+    if not context.budget.wide or entry.execution.progress or not results:
+        return
+    for name in context.domain.inputs(entry.case):
+        while isinstance(spec := entry.case[name], TensorSpec) and len(spec.shape) > 2:
+            yield [case := entry.case | {name: TensorSpec(spec.shape[:-1], spec.dtype, spec.fill)}]
+            lower = context.execution(case)
+            if not (lower and entry.reached.is_met_by(context.domain, lower)):
+                break
+            if lower.results != results:
+                break
+            entry.execution = lower
 
 
 def _is_tiny(entry: Entry, context: Context) -> bool:

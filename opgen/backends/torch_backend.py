@@ -188,7 +188,7 @@ class TorchBackend(Backend):
     def values(self, tensor: Any) -> NDArray[Any]:
         try:
             return self._values(tensor)
-        except (RuntimeError, TypeError, IndexError) as error:
+        except (RuntimeError, TypeError, IndexError, ValueError) as error:
             raise UnreadableTensorError(str(error)) from error
 
     def _values(self, tensor: Any) -> NDArray[Any]:

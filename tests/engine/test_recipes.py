@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from opgen.backends.base import UnreadableTensorError
 from opgen.backends.builder import Builder
 from opgen.backends.numpy_backend import NumpyBackend
 from opgen.inputs.case import TensorSpec
@@ -70,3 +71,11 @@ def test_other_numbers_and_dtypes_are_no_news():
         for size, dtype in (("[1, 2]", "Half"), ("[7]", "Float8_e5m2"))
     )
     assert first == second
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "uint8"])
+def test_a_tensor_that_a_kernel_left_with_a_negative_size_is_unreadable(dtype):
+    torch = pytest.importorskip("torch")
+    broken = torch.zeros(2, 2, dtype=getattr(torch, dtype)).resize_(2, -6)
+    with pytest.raises(UnreadableTensorError):
+        torch_backend().values(broken)

@@ -6,7 +6,7 @@ torch copies such a list to the heap, where no guard surrounds it as one does a 
 from opgen.effects import Kind
 from opgen.fuzz.oddities import Oddity
 from opgen.fuzz.replay import Replay
-from opgen.inputs.case import Case
+from opgen.inputs.case import Case, is_list
 from opgen.inputs.domain import INTEGERS
 from opgen.targets.base import LoadedOp
 
@@ -20,10 +20,10 @@ def short_list(op: LoadedOp, case: Case, replay: Replay) -> Oddity | None:
     is_compiled = op.kernels and not op.kernels.is_python and not op.is_builtin
     if not is_compiled or replay.effect.kind not in _KINDS or case in replay.context.samples:
         return None
-    longer = {
+    longer: Case = {
         name: value + (value[-1:] or (0,)) * _ADDED
         for name in op.domain.of_type(*INTEGERS)
-        if isinstance(value := case[name], tuple)
+        if is_list(value := case[name])
     }
     if longer and replay.shows(case | longer) is False:
         names = " or ".join(f"`{name}`" for name in longer)

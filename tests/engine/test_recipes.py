@@ -76,6 +76,8 @@ def test_other_numbers_and_dtypes_are_no_news():
 @pytest.mark.parametrize("dtype", ["float32", "float64", "uint8"])
 def test_a_tensor_that_a_kernel_left_with_a_negative_size_is_unreadable(dtype):
     torch = pytest.importorskip("torch")
-    broken = torch.zeros(2, 2, dtype=getattr(torch, dtype)).resize_(2, -6)
+    broken = torch.zeros(2, 2, dtype=getattr(torch, dtype))
+    with pytest.raises(RuntimeError):
+        broken.resize_(2, -6)
     with pytest.raises(UnreadableTensorError):
         torch_backend().values(broken)

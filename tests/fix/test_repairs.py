@@ -161,7 +161,9 @@ def test_outside_aten_a_result_gets_no_alias_annotation(repair, name, source):
 
 
 @pytest.mark.torch
-def test_what_compiled_before_a_repair_compiles_after_it(opgen, write):
+def test_what_compiled_before_a_repair_compiles_after_it(opgen, write, monkeypatch):
+    # The alias is left for the kernel's author. By default torch raises for it only if `CI` is set.
+    monkeypatch.setenv("TORCHINDUCTOR_ERROR_ON_CUSTOM_OP_ALIASING", "0")
     source = """
         import torch
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from opgen.detectors.base import Detector
 from opgen.detectors.call import Call
 from opgen.detectors.observation import Observation
-from opgen.detectors.sharing import aliases
 from opgen.effects import Kind
 from opgen.repro.script import Script
 
@@ -14,11 +13,10 @@ class Aliases(Detector):
     kinds = (Kind.ALIASES, Kind.RETURNS_OTHER)
 
     def check(self, call: Call) -> Iterable[Observation]:
-        return aliases(call.snapshot.after, call.results)
+        return call.aliases
 
     def assertion(self, seen: Observation, script: Script) -> None:
-        call = f"returned_by(lambda: {script.call()})" if self.op.withholds else script.call()
-        script.add(*script.inputs(), f"result = {call}")
+        script.add(*script.inputs(), f"result = {script.call()}")
         result, argument = script.at(seen.other), script.at(seen.place)
         if seen.effect.kind is Kind.RETURNS_OTHER:
             script.claim(f"{result} is {argument}", seen.detail)

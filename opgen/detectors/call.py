@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from opgen.backends.builder import Lender
+from opgen.detectors import sharing
 from opgen.detectors.compare import Product, first_unequal, identical
 from opgen.detectors.observation import Observation
 from opgen.detectors.runner import OTHER_GARBAGE, USUAL_GARBAGE, KernelError, Returned, Runner
@@ -44,6 +45,16 @@ class Call:
     def writes(self) -> list[Observation]:
         """What it did to its arguments' buffers, declared or not."""
         return self.snapshot.writes()
+
+    @cached_property
+    def aliases(self) -> list[Observation]:
+        """What its results share, or fail to share, against the schema."""
+        return list(sharing.aliases(self.snapshot.after, self.results))
+
+    @property
+    def has_wrong_alias(self) -> bool:
+        """Whether it breaks the schema's promise. The compiler sees into a composite op."""
+        return not (self.op.composite or self.op.is_builtin) and bool(self.aliases)
 
     @cached_property
     def output_places(self) -> list[Place]:

@@ -75,8 +75,12 @@ def detector_of(seen: Observation) -> type[Detector]:
 
 
 def reproducers(op: LoadedOp, case: Case, seen: Observation, seed: int) -> Iterator[str]:
-    """Scripts that may show the observation: a plain one, then one in the op's own context."""
-    script = Script(op, case, seed)
-    detector_of(seen)(op).assertion(seen, script)
-    for context in dict.fromkeys((None, op.context.source)):
-        yield script.text(f"{op.schema.full_name}: {seen.detail}", context)
+    """Scripts that may show the observation, the plainest first.
+
+    The others run in the op's own context, or take the result that a `custom_op` withholds.
+    """
+    for takes_withheld in dict.fromkeys((False, op.callee.withholds)):
+        script = Script(op, case, seed, takes_withheld)
+        detector_of(seen)(op).assertion(seen, script)
+        for context in dict.fromkeys((None, op.context.source)):
+            yield script.text(f"{op.schema.full_name}: {seen.detail}", context)

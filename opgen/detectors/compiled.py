@@ -21,8 +21,8 @@ from opgen.targets.base import LoadedOp
 class Compiled(Detector):
     """Compiles a call with the `aot_eager` backend, which runs the op's own kernel.
 
-    A call is left out if another rule has the cause: a wrong fake kernel, an undeclared write, or
-    results that differ from call to call anyway.
+    A call is left out if another rule has the cause: a wrong fake kernel, an undeclared write or
+    alias, or results that differ from call to call anyway.
     """
 
     kinds = (Kind.COMPILED_DIFFERS, Kind.COMPILED_RAISES)
@@ -68,7 +68,7 @@ class Compiled(Detector):
 
         from opgen.repro.helpers.for_compiler import under_compile
 
-        callee = replace(self.op.callee, function=under_compile(self.op.callee.function))
+        callee = self.op.callee.through(under_compile)
         with torch.inference_mode(False), torch.no_grad():
             return call.runner.call(callee, self.op.schema, call.case)
 

@@ -1,8 +1,6 @@
 """Backward passes that run in eager mode and cannot be traced."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator
 
 from opgen.detectors.base import Depth, Detector
 from opgen.detectors.call import Call
@@ -13,6 +11,7 @@ from opgen.detectors.specialization import is_traceable
 from opgen.effects import Effect, Kind
 from opgen.repro.script import Script
 from opgen.targets.base import LoadedOp
+from opgen.targets.binding import Callee
 
 
 class CompiledBackward(Detector):
@@ -34,16 +33,16 @@ class CompiledBackward(Detector):
     def check(self, call: Call) -> Iterator[Observation]:
         from opgen.repro.helpers.for_compiler import under_compile
 
-        op = self.op.callee.function
+        callee = self.op.callee
         try:
-            if not is_traceable(call) or not self._train(call, op):
+            if not is_traceable(call) or not self._train(call, callee):
                 return
         except KernelError:  # What the backward pass does in eager mode is for other rules.
             return
         if self._verdict is None:
             self._verdict = []
             try:
-                self._train(call, under_compile(op))
+                self._train(call, callee.through(under_compile))
             except KernelError as error:
                 detail = (
                     f"compiled, with inputs that require a gradient, it raises {cause_of(error)}"
@@ -51,14 +50,14 @@ class CompiledBackward(Detector):
                 self._verdict = [Observation(Effect(Kind.COMPILED_BACKWARD_RAISES), detail)]
         yield from self._verdict
 
-    def _train(self, call: Call, function: Callable[..., Any]) -> bool:
+    def _train(self, call: Call, callee: Callee) -> bool:
         import torch
 
         from opgen.repro.helpers.for_compiler import with_backward
 
-        callee = replace(self.op.callee, function=with_backward(function))
+        training = callee.through(with_backward)
         with torch.inference_mode(False), torch.enable_grad():
-            return bool(call.runner.call(callee, self.op.schema, call.case).result)
+            return bool(call.runner.call(training, self.op.schema, call.case).result)
 
     def assertion(self, seen: Observation, script: Script) -> None:
         op, arguments = script.function(), script.arguments()

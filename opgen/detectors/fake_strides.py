@@ -31,6 +31,8 @@ class FakeStrides(FakeDetector):
 
     def _is_worth_it(self, call: Call) -> bool:
         specs = specs_of(call.case)
+        if call.has_wrong_alias:  # Its strides are those of the argument, until that is mended.
+            return False
         if "needs_contiguous_strides" in self.op.tags:  # The compiler gives it no other input.
             return all(is_contiguous(spec.shape, spec.strides) for spec in specs)
         if not self.op.is_builtin or any(spec.strides in _PERMUTED for spec in specs):

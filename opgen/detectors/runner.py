@@ -56,12 +56,14 @@ def split(schema: Schema, values: dict[str, Any]) -> tuple[list[Any], dict[str, 
     return args, {a.name: values.get(a.name) for a in schema.arguments if a.keyword_only}
 
 
-def apply(function: Callable[..., Any], args: Arguments, kwargs: Keywords) -> Any:
+def apply(
+    function: Callable[..., Any], args: Arguments, kwargs: Keywords, withholds: bool = False
+) -> Any:
     try:
         return function(*args, **kwargs)
     except Exception as error:
         # `custom_op` raises when a result is an alias. That is evidence, and no refusal.
-        if (result := withheld_result(error)) is None:
+        if not withholds or (result := withheld_result(error)) is None:
             raise KernelError(error) from None
         return result
 
@@ -95,7 +97,7 @@ class Runner:
         return self.call_on(callee, schema, self.builder.build(wanted, zeroed, lend))
 
     def call_on(self, callee: Callee, schema: Schema, values: dict[str, Any]) -> Returned:
-        return Returned(values, apply(callee.function, *split(schema, values)))
+        return Returned(values, apply(callee.function, *split(schema, values), callee.withholds))
 
     def tensors(self, returned: Returned, place: Place) -> list[tuple[Place, Any]]:
         """The tensors at or under a place."""

@@ -3,7 +3,6 @@
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -48,7 +47,7 @@ class Signature(Detector):
 
     def _inspect(self, call: Call) -> list[Observation] | None:
         """None if the call did not get as far as the kernel."""
-        callee = replace(self.op.callee, function=kernel_parameters(self.op.callee.function))
+        callee = self.op.callee.through(kernel_parameters)
         with suppress(KernelError):
             received = call.runner.call(callee, self.op.schema, self._at_defaults(call.case)).result
             return list(self._swaps(received))[:1] or list(self._other_defaults(received))

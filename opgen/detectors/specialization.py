@@ -45,7 +45,7 @@ def fixed_sizes(call: Call, case: Case) -> dict[str, int]:
 
 def is_traceable(call: Call) -> bool:
     """Whether the call can be traced with static shapes, and its results are then foreseen."""
-    if not prediction.is_predictable(call.case):
+    if not prediction.is_predictable(call.case) or call.has_wrong_alias:
         return False
     fake, real = prediction.on_fakes(call), prediction.as_it_was(call)
     has_all = not (fake.error or fake.is_open) and fake.results.keys() == real.results.keys()

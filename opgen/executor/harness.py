@@ -173,7 +173,7 @@ class Harness:
         # A CUDA kernel is called as it is, with no dispatcher to intercept it.
         call = intercept if op.reference else partial(op.backend.call, interceptor=intercept)
         try:
-            result = apply(call, (op.callee.function, args, kwargs), {})
+            result = apply(call, (op.callee.function, args, kwargs), {}, op.callee.withholds)
         except KernelError as error:
             return Call(op, case, self.runner, snapshot, Returned(values, None), [], error)
         drew = generators.drew_from_default() or generators.states(given) != states

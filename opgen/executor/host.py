@@ -26,6 +26,8 @@ _ENVIRONMENT = ONE_THREAD | {
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     # A kernel that uses torch.compile would compile again for each of hundreds of inputs.
     "TORCHDYNAMO_DISABLE": "1",
+    # torch's default follows the variable `CI`, and a report must be the same there as anywhere.
+    "TORCHINDUCTOR_ERROR_ON_CUSTOM_OP_ALIASING": "0",
     # A stack trace would otherwise start a process for each frame.
     "TORCH_DISABLE_ADDR2LINE": "1",
 }

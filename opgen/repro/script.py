@@ -28,10 +28,14 @@ _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 
 
 class Script:
-    """A reproducer in the making, for one case of an op. Detectors add its statements."""
+    """A reproducer in the making, for one case of an op. Detectors add its statements.
 
-    def __init__(self, op: LoadedOp, case: Case, seed: int) -> None:
+    With `takes_withheld`, its calls give the result that a `custom_op` raises in place of.
+    """
+
+    def __init__(self, op: LoadedOp, case: Case, seed: int, takes_withheld: bool = False) -> None:
         self.op, self.case, self.seed, self.dialect = op, case, seed, op.backend.dialect
+        self._takes_withheld = takes_withheld
         self._lines: list[str] = []
         self._imports = list(self.dialect.imports)
         self._definitions: list[str] = []
@@ -85,7 +89,9 @@ class Script:
 
     def call(self, callee: Callee | None = None, schema: Schema | None = None) -> str:
         """An expression that calls the op, or another callee, on the script's arguments."""
-        return f"{self.function(callee)}({self.arguments(schema)})"
+        call = f"{self.function(callee)}({self.arguments(schema)})"
+        is_withheld = self._takes_withheld and (callee or self.op.callee).withholds
+        return f"returned_by(lambda: {call})" if is_withheld else call
 
     def function(self, callee: Callee | None = None) -> str:
         callee = callee or self.op.callee

@@ -37,10 +37,9 @@ class LoadedOp:
     `layouts` are those that it has kernels for. `twin` is its functional form. Only an op of
     PyTorch has `kernels`. An op of a project may have a `shape_function` that predicts its results,
     and a `cuda` kernel, which `on_cuda` loads as an op of its own, with a `reference` to agree
-    with. A reference and its twin take NumPy arrays. `is_builtin` says that PyTorch defines it,
-    and `withholds` that torch raises in place of returning a result that is an alias. A torch op
-    `has_autograd` if a gradient is registered for it, or follows from its parts. An op of a project
-    has `formulas` instead, each with the reference that it calls.
+    with. A reference and its twin take NumPy arrays. `is_builtin` says that PyTorch defines it.
+    A torch op `has_autograd` if a gradient is registered for it, or follows from its parts. An op
+    of a project has `formulas` instead, each with the reference that it calls.
     """
 
     backend: Backend
@@ -57,7 +56,6 @@ class LoadedOp:
     on_cuda: Target | None = None
     context: Context = Context()  # noqa: RUF009  (a tuple)
     is_builtin: bool = False
-    withholds: bool = False
     has_autograd: bool = False
     formulas: tuple[tuple[Formula, Callee], ...] = ()
 

@@ -10,12 +10,18 @@ class Callee:
     """A function that takes the schema's arguments, and the Python source that reaches it.
 
     After the statements in `imports`, none of which names opgen, `expression` evaluates to a
-    function that behaves as `function` does.
+    function that behaves as `function` does. One that `withholds` is a `custom_op`: torch raises in
+    place of returning a result that is an alias.
     """
 
     function: Callable[..., Any]
     imports: tuple[str, ...]
     expression: str
+    withholds: bool = False
+
+    def through(self, wrapper: Callable[[Callable[..., Any]], Callable[..., Any]]) -> "Callee":
+        """The callee inside a wrapper, for whose result the kernel's cannot stand in."""
+        return Callee(wrapper(self.function), self.imports, self.expression)
 
 
 @dataclass(frozen=True)

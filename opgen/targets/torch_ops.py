@@ -130,14 +130,13 @@ def bind(namespace: str, schema: Schema, device: str, imports: tuple[str, ...]) 
     return LoadedOp(
         _backend(device),
         schema,
-        Callee(overload, imports, expression),
+        Callee(overload, imports, expression, withholds=name in custom_ops()),
         live_tags(overload),
         composite,
         ("dense", *special) if dense or in_autograd else tuple(special),
         kernels=TorchKernels(has_fake, has_kernel(name, f"Autocast{key}"), is_python),
         context=_NO_GRAD if in_autograd else _INFERENCE,
         is_builtin=is_builtin,
-        withholds=name in custom_ops(),
         has_autograd=not schema.outs and (composite or _has_gradient(name, key)),
     )
 

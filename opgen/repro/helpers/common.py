@@ -49,9 +49,11 @@ def next_page_was_touched(memory: memoryview) -> bool:
 
 def withheld_result(error: BaseException) -> Any:
     """What a `custom_op` returned, if torch then raised because it was an alias. Otherwise None."""
-    frame = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][-1]
-    is_wrapper = frame.f_globals.get("__name__", "").startswith("torch._library.")
-    return frame.f_locals.get("result") if is_wrapper else None
+    # The first such frame is the op's own. Any later one is of an op that its kernel calls.
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_code.co_name == "backend_impl":
+            return frame.f_locals.get("result")
+    return None
 
 
 def returned_by(call: Callable[[], Any]) -> Any:

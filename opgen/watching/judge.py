@@ -8,6 +8,7 @@ from opgen.checks.apply import running_findings, unwaived
 from opgen.checks.excuses import is_on_purpose
 from opgen.checks.rule import Finding
 from opgen.effects import OpResult
+from opgen.errors import OpgenError
 from opgen.lint.request import Request
 from opgen.report.model import OpRow, Report, counted
 from opgen.sources.op import Op
@@ -53,11 +54,14 @@ class Judge:
                 every, left = self.findings(tally.op, seen)
                 found += every
                 kept += ((finding, fault) for finding in left if not _is_on_purpose(finding))
+        notes = [*ledger.notes, *_notes(tallies, found)]
         if prove:
             untried = [fault.drafts for _, fault in kept if fault.drafts not in self._reproducers]
-            self._reproducers.update(zip(untried, confirmed(untried), strict=True))
+            try:
+                self._reproducers.update(zip(untried, confirmed(untried), strict=True))
+            except OpgenError as error:  # The findings were seen, and stand without them.
+                notes.append(str(error))
         findings = [self._completed(finding, fault) for finding, fault in kept]
-        notes = [*ledger.notes, *_notes(tallies, found)]
         return Report(findings, _rows(tallies), notes, waived=len(found) - len(kept))
 
     def _completed(self, finding: Finding, fault: Occurrence) -> Finding:

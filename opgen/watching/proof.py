@@ -7,7 +7,6 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from opgen.detectors.catalogue import reproducers
@@ -15,6 +14,7 @@ from opgen.detectors.gradients.base import Trial
 from opgen.detectors.observation import Observation
 from opgen.dtypes import is_inexact
 from opgen.effects import Kind
+from opgen.errors import OpgenError
 from opgen.executor.execution import Settings
 from opgen.executor.host import Host
 from opgen.executor.process import can_fork
@@ -63,14 +63,15 @@ def _values_in(case: Case) -> int:
 
 def confirmed(candidates: Sequence[Sequence[str]]) -> list[str | None]:
     """Of each list of scripts, the first that fails on its `assert` in a new process."""
-    scripts: list[str | None] = [None] * len(candidates)
-    if any(candidates):
-        limit = _SECONDS_TO_LOAD + 2 * Settings.timeout * sum(map(len, candidates))
-        with suppress(OSError, ValueError, subprocess.SubprocessError):
-            command = [sys.executable, "-P", "-m", __name__]
-            asked = json.dumps(candidates).encode()
-            done = subprocess.run(command, input=asked, capture_output=True, timeout=limit)
-            scripts = json.loads(done.stdout)
+    if not any(candidates):
+        return [None] * len(candidates)
+    limit = _SECONDS_TO_LOAD + 2 * Settings.timeout * sum(map(len, candidates))
+    command, asked = [sys.executable, "-P", "-m", __name__], json.dumps(candidates).encode()
+    try:
+        done = subprocess.run(command, input=asked, capture_output=True, timeout=limit, check=True)
+        scripts: list[str | None] = json.loads(done.stdout)
+    except (OSError, ValueError, subprocess.SubprocessError) as error:
+        raise OpgenError(f"the reproducers could not be tried, and are left out: {error}") from None
     return scripts
 
 

@@ -97,6 +97,14 @@ def test_an_op_that_no_script_can_load_has_no_reproducer(define):
     assert [finding.reproducer for finding in report.findings] == [None]
 
 
+def test_the_report_says_when_its_reproducers_could_not_be_tried(monkeypatch, tmp_path):
+    with opgen.watch() as report:
+        nn.BatchNorm1d(2)(torch.ones(4, 2))
+    monkeypatch.setattr("sys.executable", str(tmp_path / "removed"))
+    text = report.render(reproducers=True)
+    assert "running_mean" in text and "the reproducers could not be tried" in text
+
+
 def restride(x):
     x.as_strided_((2, 2), (1, 2))
     return x.clone()

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 HELPERS = """
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -18,6 +19,9 @@ def into(t, out=None):
     if out is None:
         out = t
     out.copy_(t + 1)
+
+def bump(t):
+    t += 1
 
 def halves(t):
     return t[:1], t[1:].clone()
@@ -72,6 +76,18 @@ BODIES = [
     ("a, b = halves(x)\nb.zero_()\na, b = halves(y)\na.zero_()", "y"),
     ("Double.apply(x, y)", "y"),
     ("def again(t):\n    t.zero_()\n    if False:\n        again(t)\nagain(y)", "y"),
+    # NumPy gives some names another meaning, and an item of an array may be a scalar.
+    ("a = x.numpy().flatten()\na += 1\nb = y.numpy().ravel()\nb += 1", "y"),
+    ("a = x.numpy().flatten()\na += 1\nb = y.flatten().numpy()\nb += 1", "y"),
+    ("x.numpy().ravel('F')[0] = 0\ny.numpy().reshape(-1).T[0] = 0", "y"),
+    ("np.reshape(x.numpy(), -1, order='F')[0] = 0\nnp.reshape(y.numpy(), -1)[0] = 0", "y"),
+    ("np.sort(x.numpy())\ny.numpy().fill(0)", "y"),
+    ("torch.from_numpy(x.numpy()).flatten().zero_()", "x"),
+    ("a = x.numpy()[0, n]\na += 1\nb = y.numpy()[0, :]\nb += 1", "y"),
+    ("a = x.numpy()[0][0]\na += 1\nb = y[0][0]\nb += 1", "y"),
+    ("x.numpy()[0, 0] += 1\na = y.numpy()[0]\na[0] += 1", "x y"),
+    ("for v in x.numpy().ravel():\n    v *= 2\nfor row in y.numpy():\n    row[:] = 0", "y"),
+    ("bump(x.numpy()[0, 0])\nbump(y.numpy())", "y"),
 ]
 SIGNATURE = "def f(x: Tensor, y: Tensor, ys: list[Tensor], index: Tensor, n: int) -> None:\n"
 

@@ -153,7 +153,7 @@ class _Calls(Flow):
         if name in _INTEGER_METHODS:
             return INTEGER
         self.write_at((a for a in receiver.aliases if effects.writes(name, a)), call.node)
-        return Fact(receiver.mapped(lambda alias: effects.result(name, alias)).aliases)
+        return _result(name, receiver, call)
 
     def _apply(self, callee: Meaning, call: Call) -> Fact:
         if isinstance(callee, str):
@@ -197,8 +197,14 @@ class _Calls(Flow):
         inplace = call.keywords.get("inplace")
         always = effects.is_writer(function) or bool(inplace and inplace.fact.truth)
         aliases = _tensors(first.fact) if first else ()
-        self.write_at((a for a in aliases if always or effects.writes(name, a)), call.node)
-        return Fact(first.fact.mapped(lambda a: effects.result(name, a)).aliases if first else ())
+        # A function of NumPy is not its method: `numpy.sort(a)` leaves `a` as it was.
+        written = (a for a in aliases if always or (not a.is_numpy and effects.writes(name, a)))
+        self.write_at(written, call.node)
+        if not first:
+            return UNKNOWN
+        if library == "numpy":
+            return _result(name, first.fact.mapped(lambda a: replace(a, is_numpy=True)), call)
+        return _result(name, first.fact, call)
 
     def _ops(self, ops: list[Op], call: Call) -> Fact:
         """Apply the declared writes of an op. Of several overloads, all must declare one."""
@@ -222,7 +228,7 @@ class _Calls(Flow):
             message = f"it is passed to `{function.name}` as `{parameter.arg}`"
             passed.append(alias.then(Step(self.scope.span(given.node), message)))
             kind = Kind.POINTER if is_triton and alias.kind is Kind.TENSOR else alias.kind
-            return Alias(len(passed) - 1, kind, alias.is_view, alias.is_dense)
+            return replace(alias, origin=len(passed) - 1, kind=kind, depth=None, steps=())
 
         facts, count = [], positional_count(function)
         for index, (parameter, default) in enumerate(parameters(function)):
@@ -270,6 +276,16 @@ def _callees(scope: Scope, node: ast.expr, hops: int = _MAX_HOPS) -> Iterator[Me
                     yield from _callees(meaning.scope, meaning.node, hops - 1)
     for each in inner:
         yield from _callees(scope, each, hops)
+
+
+def _result(name: str, receiver: Fact, call: Call) -> Fact:
+    """What a method or function of a library gives."""
+    aliases = Fact(receiver.aliases).mapped(lambda alias: effects.result(name, alias))
+    # NumPy copies to change the order, as in `a.ravel("F")`.
+    constants = (given.fact.constant for given in call.positional)
+    if ("F",) in constants or call.keywords.keys() & {"order", "copy"}:
+        return aliases.mapped(lambda alias: None if alias.is_numpy else alias)
+    return aliases
 
 
 def _tensors(fact: Fact) -> tuple[Alias, ...]:

@@ -28,6 +28,8 @@ def writes(name: str, alias: Alias) -> bool:
     names = _names()
     if alias.kind is Kind.POINTER:
         return name in names["stores"] or name.startswith("atomic_")
+    if alias.is_numpy:
+        return name in names["numpy_writers"]
     if name in names["reshapes"]:
         return not alias.is_view
     return is_in_place(name) and name not in names["harmless"]
@@ -38,6 +40,10 @@ def result(name: str, alias: Alias) -> Alias | None:
     names = _names()
     if alias.kind is not Kind.TENSOR:
         return alias if alias.kind is Kind.POINTER and name in names["pointers"] else None
+    if name in names["to_numpy"] or name in names["from_numpy"]:
+        return replace(alias, is_view=True, is_numpy=name in names["to_numpy"], may_be_scalar=False)
+    if alias.is_numpy and name not in names["numpy_views"]:
+        return None
     if is_in_place(name) or (name == "contiguous" and alias.is_dense):
         return alias
     if name == "data_ptr":

@@ -22,18 +22,26 @@ class Alias:
     """A value that shares memory with the function's input number `origin`.
 
     `depth` is set if that holds on some paths only: it counts the conditions round the place where
-    those paths met.
+    those paths met. An item of a NumPy array `may_be_scalar`, and a scalar is a copy.
     """
 
     origin: int
     kind: Kind = Kind.TENSOR
     is_view: bool = False
     is_dense: bool = True
+    is_numpy: bool = False
+    may_be_scalar: bool = False
     depth: int | None = None
     steps: tuple[Step, ...] = field(default=(), compare=False)
 
     def then(self, *steps: Step) -> Alias:
         return replace(self, steps=(*self.steps, *steps)[-_MAX_STEPS:])
+
+    def item(self) -> Alias:
+        """What an integer index or a loop takes from it."""
+        if self.kind is Kind.LIST:
+            return replace(self, kind=Kind.TENSOR)
+        return replace(self, is_view=True, may_be_scalar=self.is_numpy)
 
 
 @dataclass(frozen=True)
@@ -80,11 +88,7 @@ class Fact:
             return self.items[0]
         if self.items:
             return Fact(distinct(alias for item in self.items for alias in item.aliases))
-        rows = (
-            replace(a, kind=Kind.TENSOR) if a.kind is Kind.LIST else replace(a, is_view=True)
-            for a in self.aliases
-        )
-        return Fact(tuple(rows), may_be_none=bool(self.aliases))
+        return Fact(tuple(alias.item() for alias in self.aliases), may_be_none=bool(self.aliases))
 
 
 UNKNOWN, INTEGER = Fact(), Fact(is_integer=True)

@@ -184,10 +184,11 @@ class Flow:
         if isinstance(node.op, ast.MatMult):  # Tensors have no in-place form of it.
             self._assign(node.target, UNKNOWN, node)
             return
-        self.write_at((alias for alias in fact.aliases if alias.kind is Kind.TENSOR), node)
+        changed = [alias for alias in fact.aliases if not alias.may_be_scalar]
+        self.write_at((alias for alias in changed if alias.kind is Kind.TENSOR), node)
         if isinstance(node.target, ast.Name):
             self.state.variables[node.target.id] = Fact(fact.aliases, is_integer=fact.is_integer)
-        elif isinstance(node.target, ast.Subscript) and not fact.aliases:
+        elif isinstance(node.target, ast.Subscript) and not changed:
             self._store(node.target.value, node)
 
     def evaluate(self, node: ast.expr | None) -> Fact:

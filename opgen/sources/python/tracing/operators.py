@@ -38,8 +38,12 @@ def subscript(node: ast.Subscript, evaluate: Evaluate) -> Fact:
     if not all(isinstance(i, ast.Slice) or f.is_integer or f.constant for i, f in pairs):
         return UNKNOWN
     is_dense = len(indices) == 1 and not getattr(node.slice, "step", None)
-    views = (replace(a, is_view=True, is_dense=a.is_dense and is_dense) for a in owner.aliases)
-    return Fact(tuple(views))
+    is_item = all(fact.is_integer for fact in facts)
+    views = (
+        a.item() if is_item else replace(a, is_view=True, may_be_scalar=False)
+        for a in owner.aliases
+    )
+    return Fact(tuple(view if is_dense else replace(view, is_dense=False) for view in views))
 
 
 def logic(node: ast.UnaryOp | ast.BoolOp | ast.Compare, evaluate: Evaluate) -> Fact:

@@ -15,7 +15,7 @@ def compare(
     earlier: Earlier, units: Sequence[Unit], request: Request
 ) -> tuple[list[Finding], list[str]]:
     """The breaking changes, and notes on what could not be compared."""
-    if not any(unit.inputs for unit in units):
+    if not request.paths and not any(unit.inputs for unit in units):
         raise OpgenError("--against compares files, so it needs paths to read")
     comparison = Comparison(earlier, units)
     findings = [

@@ -129,6 +129,13 @@ def test_an_op_may_move_but_not_go(lint, write):
     ]
 
 
+def test_the_last_file_may_not_go_either(lint, write):
+    folder = write({"a.cpp": 'TORCH_LIBRARY(ns, m) { m.def("f() -> int"); }'})
+    commit(folder)
+    (folder / "a.cpp").unlink()
+    assert lint(against="HEAD").findings == [("breaking-change", "ns::f", None)]
+
+
 def test_an_op_that_became_unreadable_is_not_called_gone(lint, write):
     commit(write({"a.cpp": 'TORCH_LIBRARY(ns, m) { m.def("f() -> int"); }'}))
     report = lint({"a.cpp": "TORCH_LIBRARY(ns, m) { m.def(SCHEMA); }"}, against="HEAD").json

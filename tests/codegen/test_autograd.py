@@ -37,6 +37,8 @@ REGISTRY = """
       derivatives: {xs: triple(grad)}
     - func: cumsum(Tensor self, int dim) -> Tensor
       autogen: cumsum_
+    - func: running_total(Tensor x) -> Tensor
+    - func: median(Tensor x) -> float
     - func: fill(Tensor! out, Tensor x) -> ()
     - func: project(Tensor x, Tensor weight) -> Tensor
       autocast: low
@@ -55,6 +57,8 @@ KERNELS = """
     def pair_backward_cpu(first, second, y): return first + second * (2 if y is None else y)
     def triple_cpu(xs): return [3 * x for x in xs]
     def cumsum_cpu(self, dim): require_dtype(FLOATING, self=self); return self.cumsum(dim)
+    def running_total_cpu(x): return np.cumsum(x[x > 0].astype(np.uint8))
+    def median_cpu(x): return float(np.median(x))
     def fill_cpu(out, x): out[...] = x
     def first(x, weight): return x.copy()
 """
@@ -116,6 +120,15 @@ def test_inductor_gives_the_same_gradients_and_raises_only_in_the_backward_pass(
     total = torch.compile(lambda x: ops.cumsum(x, 0), fullgraph=True)(leaf(3))
     with pytest.raises(NotImplementedError, match="`derivatives:`"):
         total.sum().backward()
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_after_a_graph_break_a_kernel_still_runs_on_numpy(ops, mode):
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x: (ops.running_total(x), ops.median(x)), backend="aot_eager")
+    with mode():
+        total, median = compiled(torch.tensor([1.0, -2, 200, 100]))
+    assert (total.tolist(), median) == ([1, 201, 301], 50.5)
 
 
 @compiles

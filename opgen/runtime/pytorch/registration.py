@@ -12,6 +12,7 @@ from opgen import __version__
 from opgen.runtime.arrays import leaves, map_leaves, pack
 from opgen.runtime.operator import Kernel, Operator
 from opgen.runtime.pytorch import autocast, autograd, composite, exchange, kernels, overloads, views
+from opgen.runtime.pytorch.dynamo import untraced
 from opgen.runtime.shapes import unpack
 from opgen.runtime.signature import Values
 from opgen.runtime.variants import Variant
@@ -60,7 +61,7 @@ def _define(library: Any, op: Operator) -> None:
     overloads.OVERLOADS[op] = overloads.find_overload(library.ns, op)
     on_cpu, anywhere = kernels.cpu_kernel(op), _kernel(op, kernels.run)
     if any(parameter.type == "Tensor" for parameter in op.parameters):
-        library.impl(op.__name__, on_cpu, "CPU")
+        library.impl(op.__name__, untraced(on_cpu), "CPU")
         library.impl(op.__name__, anywhere, "CUDA")
     else:  # With no tensor to go by, PyTorch would find neither a CPU nor a CUDA kernel.
         library.impl(op.__name__, anywhere, "CompositeExplicitAutograd")
@@ -77,7 +78,7 @@ def _define(library: Any, op: Operator) -> None:
 def _replaceable(library: Any, op: Operator, key: str, kernel: Kernel, with_keyset: bool) -> None:
     """Register a kernel that `register_autograd` or `register_autocast` may replace."""
     # `Library.impl` would record it, and torch 2.4 refuses to replace a recorded kernel.
-    library.m.impl(op.__name__, key, kernel, with_keyset)
+    library.m.impl(op.__name__, key, untraced(kernel), with_keyset)
     _spend_override_warning()
 
 
@@ -95,7 +96,7 @@ def _kernel(op: Operator, body: Body) -> Kernel:
     def kernel(*args: Any, **kwargs: Any) -> Any:
         return body(op, kernels.bound(op, args, kwargs))
 
-    return kernel
+    return untraced(kernel)
 
 
 def _tags(op: Operator) -> list[Any]:
@@ -128,19 +129,21 @@ def _define_twin(library: Any, op: Operator) -> Any:
     types += (p.type for p in op.parameters if p.written)
     schema = f"{op.__name__}({', '.join(arguments)}) -> ({', '.join(types)})"
     library.define(schema, tags=_tags(op))
-    for_real, for_fake = (partial(_on_copies, op, body) for body in (kernels.run, kernels.fake))
+    for_real, for_fake = (_on_copies(op, body) for body in (kernels.run, kernels.fake))
     library.impl(op.__name__, for_real, "CompositeExplicitAutograd")
     torch.library.register_fake(f"{library.ns}::{op.__name__}", for_fake, lib=library)
     return overloads.find_overload(library.ns, op)
 
 
-def _on_copies(op: Operator, body: Body, *args: Any) -> Any:
-    given = {p.name: value for p, value in zip(op.parameters, args, strict=True)}
-    copies = {
-        p.name: map_leaves(exchange.dense_copy, given[p.name]) for p in op.parameters if p.written
-    }
-    pairs = zip(op.results, unpack(op, body(op, given | copies)), strict=True)
-    return pack([*(value for result, value in pairs if not result.alias), *copies.values()])
+def _on_copies(op: Operator, body: Body) -> Kernel:
+    def kernel(*args: Any) -> Any:
+        given = {p.name: value for p, value in zip(op.parameters, args, strict=True)}
+        written = (p.name for p in op.parameters if p.written)
+        copies = {name: map_leaves(exchange.dense_copy, given[name]) for name in written}
+        pairs = zip(op.results, unpack(op, body(op, given | copies)), strict=True)
+        return pack([*(value for result, value in pairs if not result.alias), *copies.values()])
+
+    return untraced(kernel)
 
 
 def _through_twin(twin: Any, op: Operator, given: Values) -> Any:

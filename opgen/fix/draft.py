@@ -56,7 +56,7 @@ class Draft:
         forms = [form for form in self.changes if form is op or not self._is_twin(form)]
         forms = [form for form in forms if _argument(form.schema, name)]
         for form in forms:
-            _check_may_write(form, name, forms)
+            _check_may_write(form, name, forms, self.registry)
         if self._is_custom(op) and (result := result_that_forbids_writes(op.schema)):
             raise KernelChangeError(
                 f"write to a clone of `{name}`, or mark it and return only plain tensors;"
@@ -198,13 +198,13 @@ class Draft:
             self.changes[form] = self.changes[form]._replace(schema=schema)
 
 
-def _check_may_write(op: Op, name: str, forms: list[Op]) -> None:
+def _check_may_write(op: Op, name: str, forms: list[Op], registry: Registry) -> None:
     argument = op.schema.argument(name)
     if argument.is_written:
         return
     if not argument.is_tensor:
         raise UnfixableError
-    if op.decorator and op.decorator.has_autograd:
+    if registry.has_autograd(op):
         raise UnfixableError("torch refuses register_autograd on an op that writes its arguments")
     if not op.entry and (tags := op.tags & {"inplace", "out"}):
         raise UnfixableError(f"an op with `Tag.{min(tags)}` may write only what it returns")

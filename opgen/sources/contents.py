@@ -65,6 +65,7 @@ class Contents:
 
     `unread` are declarations whose schema is only known when the code is built or run. `comments`
     are those addressed to opgen. `skipped` says why the file, or a part, was not read.
+    `with_autograd` names the ops, of any file, for which this one registers a gradient.
     """
 
     file: SourceFile
@@ -77,6 +78,7 @@ class Contents:
     comments: list[Span] = field(default_factory=list)
     python_kernels: list[PythonKernel] = field(default_factory=list)
     skipped: str | None = None
+    with_autograd: frozenset[str] = frozenset()
 
     def declare(self, literal: Literal, namespace: str, extent: Span, **details: Any) -> str | None:
         """Add the op whose schema is `literal`, or the problem with it. Returns the op's name."""

@@ -61,6 +61,16 @@ class Registry:
         members = self.with_overload(op, full_name.partition(".")[2])
         return [member for member in members if member.schema.full_name == full_name]
 
+    def has_autograd(self, op: Op) -> bool:
+        """Whether one of the files calls `register_autograd` for the op."""
+        names = op.schema.name, f"{op.namespace}::{op.schema.name}"
+        is_named = not op.entry and not self._with_autograd.isdisjoint(names)
+        return is_named or bool(op.decorator and op.decorator.has_autograd)
+
+    @cached_property
+    def _with_autograd(self) -> set[str]:
+        return {name for contents in self.files for name in contents.with_autograd}
+
     def _grouped(self, op: Op, by: Callable[[Op], Hashable]) -> defaultdict[Hashable, list[Op]]:
         """The family of `op`, grouped by a key. It is cached, since a family may be large."""
         family = _family_key(op)

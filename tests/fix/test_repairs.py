@@ -226,6 +226,25 @@ def test_a_custom_op_with_a_backward_would_no_longer_import(repair):
     assert "register_autograd" in advice and text("a.py") == source
 
 
+@pytest.mark.parametrize(
+    ("call", "is_refused"),
+    [
+        ('torch.library.register_autograd("ns::f", backward)', True),
+        ('register_autograd(\n    op="ns::f.default", backward=backward)', True),
+        ("torch.library.register_autograd(torch.ops.ns.f.default, backward)", True),
+        ('library.register_autograd(f"{NAMESPACE}::f", backward)', True),
+        ('impl_autograd("ns::f", backward)', True),
+        ('torch.library.register_autograd("other::f", backward)', False),
+        ('torch.library.register_autograd("ns::g", f)', False),
+        ("g.register_autograd(f)", False),
+    ],
+)
+def test_a_backward_in_another_file_forbids_the_write_too(repair, call, is_refused):
+    source = 'TORCH_LIBRARY(ns, m) { m.def("f(Tensor p) -> Tensor"); }'
+    (advice,) = repair({"a.cpp": source, "b.py": call}, "f p")
+    assert ("register_autograd" in advice, text("a.cpp") == source) == (is_refused, is_refused)
+
+
 def test_the_augmented_operator_is_derived(lint):
     source = "- func: __or__.Tensor(Tensor self, Tensor other) -> Tensor\n"
     (finding,) = lint(source).json["findings"]

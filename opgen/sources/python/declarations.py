@@ -3,7 +3,6 @@
 import ast
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from opgen.sources.contents import Contents, Extent, Problem
@@ -15,9 +14,6 @@ from opgen.sources.python.registrations import Kernel, Registration
 from opgen.sources.python.syntax import Function, name_of, placed
 from opgen.sources.python.values import UNKNOWN, External, Inferred, Items, Library, Value, sliced
 from opgen.sources.text import Literal, Span
-
-_MAX_NAME_LENGTH = 200
-_AUTOGRAD = re.compile(r"""register_autograd(?:\(\s*['"]?([\w:.]+))?""")
 
 
 class PythonKernel(NamedTuple):
@@ -78,7 +74,7 @@ class Declarations:
             statement.extent,
             tags=_tags(found.tags),
             site=site,
-            decorator=self._decorator(found, literal, statement, keyword),
+            decorator=self._decorator(found, statement, keyword),
         )
         if function and len(ops) > count:
             self.contents.python_kernels.append(PythonKernel(ops[-1], *function))
@@ -122,25 +118,14 @@ class Declarations:
             return None
 
     def _decorator(
-        self, found: Registration, literal: Literal, statement: Statement, keyword: str
+        self, found: Registration, statement: Statement, keyword: str
     ) -> Decorator | None:
         if found.mutates_args is UNKNOWN:
             return None
         function = function_of(found.function)
-        names = {literal.value.partition("(")[0].rpartition("::")[2], function and function[1].name}
-        has_autograd = not names.isdisjoint(self._with_autograd)
+        has_autograd = function is not None and function[1].name in self.contents.with_autograd
         span, insertion = _place_of_mutates_args(statement, found.mutates_args, keyword)
         return Decorator(span, isinstance(found.schema, Inferred), has_autograd, insertion)
-
-    @cached_property
-    def _with_autograd(self) -> set[str]:
-        """The names in `f.register_autograd(...)` and in `register_autograd("ns::f", ...)`."""
-        text, names = self.contents.file.text, set[str]()
-        for found in _AUTOGRAD.finditer(text):
-            line = text[self.contents.file.line_start(found.start()) : found.start()]
-            names.update(re.findall(r"(\w+)\.$", line[-_MAX_NAME_LENGTH:]))
-            names.update(re.findall(r"\w+", found[1] or ""))
-        return names
 
 
 def _place_of_mutates_args(statement: Statement, value: Value, keyword: str) -> tuple[Span, str]:

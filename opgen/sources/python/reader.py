@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from opgen.sources.contents import Contents
+from opgen.sources.python.autograd import names_with_autograd
 from opgen.sources.python.declarations import Declarations, Statement
 from opgen.sources.python.interpreter import Interpreter, Wrappers, is_callable, may_register
 from opgen.sources.python.modules import Module, Modules, Scope
@@ -55,7 +56,11 @@ def read_python(
         if not (new := found - wrappers.names):
             break
         wrappers.names = wrappers.names | new
-    return [readers[m].finish() if m in readers else Contents(m.file) for m in modules]
+    return [readers[m].finish() if m in readers else _contents(m.file) for m in modules]
+
+
+def _contents(file: SourceFile) -> Contents:
+    return Contents(file, with_autograd=names_with_autograd(file))
 
 
 def _has_sign(text: str) -> bool:
@@ -71,7 +76,7 @@ class _Reader:
 
     def __init__(self, module: Module, namespace: str, wrappers: Wrappers) -> None:
         self.module, self.wrappers = module, wrappers
-        self.declarations = Declarations(Contents(module.file), namespace)
+        self.declarations = Declarations(_contents(module.file), namespace)
         text = module.file.text
         self.names = {*REGISTRARS, *(name for name in wrappers.names if name in text)}
         self.libraries: dict[str, Library] = {}

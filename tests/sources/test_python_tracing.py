@@ -23,6 +23,10 @@ def into(t, out=None):
 def bump(t):
     t += 1
 
+def owned(t):
+    dense = t.contiguous()
+    return dense if dense is not t else t.clone()
+
 def halves(t):
     return t[:1], t[1:].clone()
 
@@ -88,6 +92,23 @@ BODIES = [
     ("x.numpy()[0, 0] += 1\na = y.numpy()[0]\na[0] += 1", "x y"),
     ("for v in x.numpy().ravel():\n    v *= 2\nfor row in y.numpy():\n    row[:] = 0", "y"),
     ("bump(x.numpy()[0, 0])\nbump(y.numpy())", "y"),
+    # A copy is made unless there is one already.
+    ("t = x.contiguous()\nif t is x:\n    t = t.clone()\nt.zero_()", ""),
+    ("t = x.contiguous()\nif t is not x:\n    t = t.clone()\nt.zero_()", "x"),
+    ("t = x.view(-1)\nif t is x:\n    t = t.clone()\nt.zero_()", "x"),
+    ("t = x.reshape(-1)\nif t is x:\n    t = t.clone()\nt.zero_()", "x"),
+    ("t = x.contiguous()\nif t is y:\n    t = t.clone()\nt.zero_()", "x"),
+    ("t = x if n else x + 1\nif x is t:\n    t = t.clone()\nt.zero_()", ""),
+    ("t = x.clone() if n else x\nif t is not x:\n    x.copy_(t + 1)", "x"),
+    ("t = x.contiguous()\nif t is not x:\n    pass\nif n:\n    t.zero_()", "x"),
+    ("owned(x).zero_()\nbump(owned(y))", ""),
+    ("t = x.reshape(-1)\nif t.data_ptr() == x.data_ptr():\n    t = t.clone()\nt.zero_()", ""),
+    ("t = x.reshape(-1)\nif t.data_ptr() != x.data_ptr():\n    t = t.clone()\nt.zero_()", "x"),
+    ("t = x.reshape(-1)\nif t.dim() == x.dim():\n    t = t.clone()\nt.zero_()", "x"),
+    ("t = x.clone() if x.is_contiguous() else x.contiguous()\nt.zero_()", ""),
+    ("t = x.contiguous() if x.is_contiguous() else x.clone()\nt.zero_()", "x"),
+    ("if not x.is_contiguous():\n    x = x.contiguous()\nif n:\n    x.reshape(-1).zero_()", "x"),
+    ("t = x.t()\nif not t.is_contiguous():\n    t.zero_()", "x"),
 ]
 SIGNATURE = "def f(x: Tensor, y: Tensor, ys: list[Tensor], index: Tensor, n: int) -> None:\n"
 

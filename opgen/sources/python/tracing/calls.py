@@ -14,8 +14,17 @@ from opgen.sources.python.declarations import PythonKernel
 from opgen.sources.python.modules import Definition, Meaning, Scope
 from opgen.sources.python.syntax import Function, dotted, last_name, parameters, positional_count
 from opgen.sources.python.tracing import effects
-from opgen.sources.python.tracing.facts import INTEGER, UNKNOWN, Alias, Fact, Kind, distinct, merged
-from opgen.sources.python.tracing.flow import Flow, State, Write
+from opgen.sources.python.tracing.facts import (
+    INTEGER,
+    UNKNOWN,
+    Alias,
+    Fact,
+    Kind,
+    State,
+    distinct,
+    merged,
+)
+from opgen.sources.python.tracing.flow import Flow, Write
 from opgen.sources.trace import Step
 
 _MAX_DEPTH = 16

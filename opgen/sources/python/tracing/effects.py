@@ -23,6 +23,10 @@ def is_writer(function: str) -> bool:
     return function in _names()["writers"]
 
 
+def is_address(name: str) -> bool:
+    return name in _names()["addresses"]
+
+
 def writes(name: str, alias: Alias) -> bool:
     """Whether the method of this name writes the input that the receiver aliases."""
     names = _names()
@@ -44,11 +48,14 @@ def result(name: str, alias: Alias) -> Alias | None:
         return replace(alias, is_view=True, is_numpy=name in names["to_numpy"], may_be_scalar=False)
     if alias.is_numpy and name not in names["numpy_views"]:
         return None
-    if is_in_place(name) or (name == "contiguous" and alias.is_dense):
+    if is_in_place(name):
         return alias
     if name == "data_ptr":
         return replace(alias, kind=Kind.POINTER)
-    if name in names["dense_views"] or (name in names["views_if_dense"] and alias.is_dense):
+    if name in names["views_if_dense"] and alias.is_dense:
+        is_view, is_copy = alias.is_view or name != "contiguous", alias.is_copy or alias.is_strided
+        return replace(alias, is_view=is_view, may_be_copy=True, is_copy=is_copy)
+    if name in names["dense_views"]:
         return replace(alias, is_view=True)
     if name in names["splits"]:
         return replace(alias, kind=Kind.LIST, is_view=True, is_dense=False)

@@ -23,12 +23,18 @@ class Alias:
 
     `depth` is set if that holds on some paths only: it counts the conditions round the place where
     those paths met. An item of a NumPy array `may_be_scalar`, and a scalar is a copy.
+
+    What `contiguous` gives `may_be_copy`. A test can show that it `is_copy`, or that a tensor
+    `is_strided`. That holds on one path only, so the alias stays for when the paths meet again.
     """
 
     origin: int
     kind: Kind = Kind.TENSOR
     is_view: bool = False
     is_dense: bool = True
+    may_be_copy: bool = False
+    is_copy: bool = False
+    is_strided: bool = False
     is_numpy: bool = False
     may_be_scalar: bool = False
     depth: int | None = None
@@ -41,7 +47,7 @@ class Alias:
         """What an integer index or a loop takes from it."""
         if self.kind is Kind.LIST:
             return replace(self, kind=Kind.TENSOR)
-        return replace(self, is_view=True, may_be_scalar=self.is_numpy)
+        return replace(self, is_view=True, is_strided=False, may_be_scalar=self.is_numpy)
 
 
 @dataclass(frozen=True)
@@ -91,14 +97,27 @@ class Fact:
         return Fact(tuple(alias.item() for alias in self.aliases), may_be_none=bool(self.aliases))
 
 
+@dataclass
+class State:
+    """The variables on one path, and the inputs that are None on it."""
+
+    variables: dict[str, Fact]
+    absent: frozenset[int] = frozenset()
+
+
 UNKNOWN, INTEGER = Fact(), Fact(is_integer=True)
 
 
 def distinct(aliases: Iterable[Alias]) -> tuple[Alias, ...]:
-    """The first alias of each input, so that no value grows beyond the number of inputs."""
+    """One alias of each input, so that no value grows beyond the number of inputs.
+
+    It is the first, unless a test has told against that one.
+    """
     first: dict[int, Alias] = {}
     for alias in aliases:
-        first.setdefault(alias.origin, alias)
+        known = first.setdefault(alias.origin, alias)
+        if (alias.is_copy, alias.is_strided) < (known.is_copy, known.is_strided):
+            first[alias.origin] = alias
     return tuple(first.values())
 
 

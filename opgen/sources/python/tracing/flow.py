@@ -9,7 +9,8 @@ from typing import NamedTuple
 from opgen.sources.python.modules import Scope
 from opgen.sources.python.syntax import Placed
 from opgen.sources.python.tracing import effects
-from opgen.sources.python.tracing.facts import UNKNOWN, Alias, Fact, Kind, distinct, merged
+from opgen.sources.python.tracing.facts import UNKNOWN, Alias, Fact, Kind, State, distinct, merged
+from opgen.sources.python.tracing.narrowing import narrow
 from opgen.sources.python.tracing.operators import logic, subscript
 from opgen.sources.trace import Step
 
@@ -21,14 +22,6 @@ class Write(NamedTuple):
 
     steps: tuple[Step, ...]
     is_guarded: bool = False
-
-
-@dataclass
-class State:
-    """The variables on one path, and the inputs that are None on it."""
-
-    variables: dict[str, Fact]
-    absent: frozenset[int] = frozenset()
 
 
 @dataclass
@@ -53,6 +46,8 @@ class Flow:
         Launchers often pass any tensor at hand for a pointer that a flag then leaves unused.
         """
         for alias in aliases:
+            if alias.is_copy:
+                continue
             if alias.depth is not None and (write.is_guarded or self.depth > alias.depth):
                 continue
             is_guarded = write.is_guarded or self.depth > 0 or alias.depth is not None
@@ -118,7 +113,7 @@ class Flow:
         before, ends = self.state, []
         for side, outcome in zip(sides, (True, False), strict=True):
             self.state = State(dict(before.variables), before.absent)
-            self._narrow(test, outcome)
+            narrow(self.state, test, outcome)
             self.depth += 1
             if side():
                 ends.append(self.state)
@@ -132,25 +127,6 @@ class Flow:
             other.absent &= one.absent
         self.state = ends[-1] if ends else before
         return bool(ends)
-
-    def _narrow(self, test: ast.expr | None, outcome: bool) -> None:
-        """Note what the outcome of a test says about a variable."""
-        variables = self.state.variables
-        match test:
-            case ast.UnaryOp(ast.Not(), operand):
-                self._narrow(operand, not outcome)
-            case ast.BoolOp(op, operands) if isinstance(op, ast.And) == outcome:
-                for operand in operands:
-                    self._narrow(operand, outcome)
-            case ast.Name(name) if variables.get(name) == UNKNOWN:
-                variables[name] = Fact(truth=outcome)
-            case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]):
-                fact = variables.get(name, UNKNOWN)
-                if isinstance(op, ast.Is) == outcome:
-                    self.state.absent |= {a.origin for a in fact.aliases if a.depth is None}
-                    variables[name] = Fact.of(None)
-                elif name in variables:
-                    variables[name] = replace(fact, may_be_none=False)
 
     def _assign(self, target: ast.expr | None, fact: Fact, statement: Placed) -> None:
         match target:

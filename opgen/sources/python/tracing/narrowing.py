@@ -1,0 +1,69 @@
+"""What the outcome of a test says about the variables in it."""
+
+import ast
+from dataclasses import replace
+
+from opgen.sources.python.tracing import effects
+from opgen.sources.python.tracing.facts import UNKNOWN, Alias, Fact, State
+
+
+def narrow(state: State, test: ast.expr | None, outcome: bool) -> None:
+    variables = state.variables
+    match test:
+        case ast.UnaryOp(ast.Not(), operand):
+            narrow(state, operand, not outcome)
+        case ast.BoolOp(op, operands) if isinstance(op, ast.And) == outcome:
+            for operand in operands:
+                narrow(state, operand, outcome)
+        case ast.Name(name) if variables.get(name) == UNKNOWN:
+            variables[name] = Fact(truth=outcome)
+        case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]):
+            fact = variables.get(name, UNKNOWN)
+            if isinstance(op, ast.Is) == outcome:
+                state.absent |= {a.origin for a in fact.aliases if a.depth is None}
+                variables[name] = Fact.of(None)
+            elif name in variables:
+                variables[name] = replace(fact, may_be_none=False)
+        case ast.Compare(ast.Name(one), [ast.Is() | ast.IsNot() as op], [ast.Name(other)]):
+            if isinstance(op, ast.IsNot) == outcome:
+                _part(variables, one, other, by_identity=True)
+        case ast.Compare(left, [ast.Eq() | ast.NotEq() as op], [right]):
+            if isinstance(op, ast.NotEq) == outcome:
+                _part(variables, _addressed(left), _addressed(right), by_identity=False)
+        case ast.Call(ast.Attribute(ast.Name(name), "is_contiguous"), [], []):
+            if name in variables and not outcome:
+                variables[name] = variables[name].mapped(lambda a: replace(a, is_strided=True))
+
+
+def _addressed(node: ast.expr) -> str | None:
+    """The variable whose address this is, as in `x.data_ptr()`."""
+    match node:
+        case ast.Call(ast.Attribute(owner, name)) if effects.is_address(name):
+            return owner.id if isinstance(owner, ast.Name) else _addressed(owner)
+    return None
+
+
+def _part(
+    variables: dict[str, Fact], one: str | None, other: str | None, *, by_identity: bool
+) -> None:
+    """Two variables differ, so the one that may be a copy of the other is a copy."""
+    if one not in variables or other not in variables:
+        return
+    first, second = variables[one], variables[other]
+    variables[one] = first.mapped(lambda alias: _beside(alias, second, by_identity))
+    variables[other] = second.mapped(lambda alias: _beside(alias, first, by_identity))
+
+
+def _beside(alias: Alias, rival: Fact, by_identity: bool) -> Alias:
+    for other in rival.aliases:
+        # A view is another object than its base, and yet shares its memory.
+        is_comparable = not by_identity or alias.is_view == other.is_view
+        is_doubted = any(_doubts(alias)) and _doubts(alias) >= _doubts(other)
+        if other.origin == alias.origin and is_comparable and is_doubted:
+            return replace(alias, is_copy=True)
+    return alias
+
+
+def _doubts(alias: Alias) -> tuple[bool, bool]:
+    """The reasons why it may not share the input's memory, the stronger first."""
+    return alias.depth is not None, alias.may_be_copy

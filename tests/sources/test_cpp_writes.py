@@ -370,3 +370,54 @@ def test_a_call_through_the_dispatcher_is_followed(lint):
         }
     """
     assert lint({"ops.cpp": text}).findings == [("likely-mutation", "ns::f", "x")]
+
+
+@pytest.mark.parametrize("spelling", ["&act<FLAG>", "TORCH_FN(act<FLAG>)", "(Fn*)&act<FLAG>"])
+@pytest.mark.parametrize(
+    "act",
+    [
+        "template <bool On> Tensor act(Tensor x) { return (On ? x : x.clone()).relu_(); }",
+        "template <bool On> Tensor act(Tensor x) { return x; }"
+        "template <> Tensor act<true>(Tensor x) { return x.relu_(); }",
+    ],
+)
+def test_the_template_arguments_of_a_registered_function_decide_its_branches(lint, act, spelling):
+    off, on = spelling.replace("FLAG", "false"), spelling.replace("FLAG", "true")
+    text = f"""
+        {act}
+        Tensor outer(Tensor x) {{
+          static auto op = Dispatcher::singleton().findSchemaOrThrow("ns::off", "").typed<Fn>();
+          return op.call(x);
+        }}
+        TORCH_LIBRARY(ns, m) {{
+          m.def("off(Tensor x) -> Tensor", {off});
+          m.def("outer(Tensor x) -> Tensor", outer);
+          m.def("on(Tensor x) -> Tensor", {on});
+          m.def("both(Tensor x) -> Tensor");
+        }}
+        TORCH_LIBRARY_IMPL(ns, CPU, m) {{ m.impl("both", {off}); }}
+        TORCH_LIBRARY_IMPL(ns, CUDA, m) {{ m.impl("both", {on}); }}
+    """
+    found = lint({"ops.cpp": text}, select=("likely-mutation",)).findings
+    assert [op for _, op, _ in found] == ["ns::on", "ns::both"]
+
+
+@pytest.mark.parametrize(
+    ("before", "registration"),
+    [
+        ('#define ARGS "(Tensor x) -> Tensor"', 'm.def("f" ARGS, &FN);'),
+        ('static const char* kS = "f(Tensor x) -> Tensor";', "m.def(kS, &FN);"),
+        ('constexpr char kS[] = "f" "(Tensor x) -> Tensor";', "m.def(torch::schema(kS), &FN);"),
+        ('auto kS = R"s(f(Tensor x) -> Tensor)s";', "m.def(kS, &FN);"),
+        ('auto kN = "f"; auto akN = "g";', 'm.def("f(Tensor x) -> Tensor"); m.impl(kN, &FN);'),
+    ],
+)
+@pytest.mark.parametrize(("function", "expected"), [("writes", ["x"]), ("reads", [])])
+def test_a_schema_in_a_constant_is_linked(lint, before, registration, function, expected):
+    text = f"""
+        {before}
+        Tensor writes(Tensor x) {{ return x.zero_(); }}
+        Tensor reads(Tensor x) {{ return x * 2; }}
+        TORCH_LIBRARY(ns, m) {{ {registration.replace("FN", function)} }}
+    """
+    assert written(lint({"ops.cpp": text})) == expected

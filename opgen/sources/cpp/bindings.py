@@ -6,7 +6,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
+from opgen.sources.cpp import outside
 from opgen.sources.cpp.lookup import Lookup
 from opgen.sources.cpp.program import fits_template, shared_length
 from opgen.sources.cpp.routines import Routine
@@ -33,6 +35,21 @@ class Binding:
     key: str
     function: Fragment
     registrar: Routine
+
+    @property
+    def template(self) -> Fragment | None:
+        """The template arguments that the function is given, as in `&act<false>`."""
+        node: nodes.Expression = self.function
+        while True:
+            match expression(node):
+                case nodes.Unary("&", operand) | nodes.Cast(_, operand):
+                    node = operand
+                case nodes.Call(nodes.Name(name), [*_, last]) if name in outside.FUNCTION_WRAPPERS:
+                    node = last
+                case nodes.Name(_, _, arguments):
+                    return arguments
+                case _:
+                    return None
 
 
 class Bindings:
@@ -74,19 +91,23 @@ class Bindings:
 
     def running(self, bindings: list[Binding], device: str = "") -> list[Routine]:
         """The functions that run on real tensors: those of one device's key, or else of any."""
+        return list(dict.fromkeys(kernel for kernel, _ in self.instances(bindings, device)))
+
+    def instances(self, bindings: list[Binding], device: str = "") -> list[tuple[Routine, Binding]]:
+        """Each function that runs, with each binding of it, which may give template arguments."""
         skipped = (_DEVICES - {device}) if device else {"Meta"}
         chosen = (b for b in bindings if b.key.removeprefix("Autograd") not in skipped)
-        return list(dict.fromkeys(kernel for b in chosen for kernel in self.kernels(b)))
+        return [(kernel, binding) for binding in chosen for kernel in self.kernels(binding)]
 
-    def dispatched(self, callee: nodes.Member, caller: Routine, device: str = "") -> list[Routine]:
-        """The kernels that `op.call` runs, if `op` was given by `findSchemaOrThrow`."""
+    def dispatched(self, callee: nodes.Member, caller: Routine) -> list[Binding]:
+        """The bindings of the op that `op.call` runs, if `op` was given by `findSchemaOrThrow`."""
         handle = expression(callee.owner)
         if callee.name.name not in ("call", "redispatch") or not isinstance(handle, nodes.Name):
             return []
         values = [v for v in caller.reaching(handle) if "findSchemaOrThrow" in v.texts]
         strings = [text[1:-1] for value in values[:1] for text in value.texts if text[0] == '"']
         namespace, _, name = ".".join(filter(None, strings)).rpartition("::")
-        return self.running(self.named(namespace, name), device)
+        return self.named(namespace, name)
 
     def kernels(self, binding: Binding) -> list[Routine]:
         found = self.lookup.referents(binding.function, binding.registrar)
@@ -119,7 +140,7 @@ def _bindings(registrar: Routine) -> Iterator[Binding]:
             continue
         first, *others = tokens.inside(opening).split()
         others = [other for other in others if other.first != "{" and "Tag" not in other.words]
-        if others and (named := _op_name(first, registrar)):
+        if others and (named := _op_name(first, registrar, is_method)):
             words = (
                 text for other in others for text in other.texts[:_KEY_TOKENS] if is_name(text)
             )
@@ -129,10 +150,20 @@ def _bindings(registrar: Routine) -> Iterator[Binding]:
             )
 
 
-def _op_name(argument: Fragment, registrar: Routine) -> re.Match[str] | None:
-    if len(argument) == 1 and len(values := registrar.assigned(argument.first)) == 1:
-        argument = values[0]
-    strings = [
-        text[1:-1].removeprefix("(") for text in argument.texts[:_NAME_TOKENS] if text[0] == '"'
-    ]
-    return _OP_NAME.match('"' + "".join(strings) + '"')
+def _op_name(argument: Fragment, registrar: Routine, is_method: bool) -> re.Match[str] | None:
+    """The op that a name or a schema is of. Only `def` and `impl` are worth a search of files."""
+    texts, spelled = argument.texts[:_NAME_TOKENS], ""
+    if not any(text[0] == '"' for text in texts) and (is_method or len(texts) == 1):
+        values = (_string_named(text, registrar, is_method) for text in texts if is_name(text))
+        texts = next(filter(None, values), [])[:_NAME_TOKENS]
+    for before, text in pairwise(["", *texts]):
+        if text[0] == '"':
+            spelled += text[1:-1].partition("(")[2] if before == "R" else text[1:-1]
+    return _OP_NAME.match(f'"{spelled}"')
+
+
+def _string_named(name: str, registrar: Routine, may_be_global: bool) -> list[str]:
+    if values := registrar.assigned(name):
+        return values[0].texts if len(values) == 1 else []
+    source = registrar.function.source
+    return registrar.program.string_constant(name, source) if may_be_global else []

@@ -29,6 +29,7 @@ _MAX_MACRO_DEPTH, _MAX_MACRO_VARIANTS = 3, 4
 _MIN_MACRO_NAME, _MIN_PREFIX = 5, 4
 _MAX_TOKEN_LENGTH = 200
 _NAMESPACE_ALIAS = re.compile(r"namespace\s++(\w++)\s*+=\s*+(?:\w*+::)*+(\w+)")
+_STRING_CONSTANT = r'{name}(?<!\w{name})\s*+(?:\[\s*+\]\s*+)?=(\s*+R?"[^;]*+);'
 # Aten's way to give a function one kernel for each device or instruction set.
 _STUB = re.compile(r"\w*REGISTER_\w*DISPATCH\w*\s*+\(\s*+(\w++)\s*+,\s*+&?(?:\w*+::)*+(\w+)")
 
@@ -134,6 +135,16 @@ class Program:
     def namespace_aliases(self) -> set[tuple[str, str]]:
         """Each alias with the last part of the name that it stands for."""
         return {pair for source in self.sources for pair in _NAMESPACE_ALIAS.findall(source.code)}
+
+    def string_constant(self, name: str, user: Source) -> list[str]:
+        """The tokens of `name = "...";`, if the source and its headers have just one such."""
+        pattern = re.compile(_STRING_CONSTANT.format(name=re.escape(name)))
+        found = [
+            (source, match.span(1))
+            for source in self.visible(user)
+            for match in pattern.finditer(source.code)
+        ]
+        return self.tokens(found[0][0], *found[0][1]).whole.texts if len(found) == 1 else []
 
     def functions_named(self, name: str) -> list[Function]:
         """The functions of this name.

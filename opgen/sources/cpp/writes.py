@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from opgen.schema.model import Argument
 from opgen.sources.cpp.analysis import Analysis
-from opgen.sources.cpp.flow.contexts import Context
+from opgen.sources.cpp.flow.contexts import Constants, Context, context_of
+from opgen.sources.cpp.flow.frame import Frame
+from opgen.sources.cpp.flow.passing import Site, is_other_instance
 from opgen.sources.cpp.flow.values import ITEMS, Kind, Trail, Value, record
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.op import Op
@@ -33,20 +35,42 @@ def kernel_writes(
     analysis: Analysis, op: Op, kernel: Routine, arguments: Sequence[Argument]
 ) -> Iterator[TracedWrite]:
     """The path to one write of each of these arguments, where one is found."""
+    for context in _instances(analysis, op, kernel):
+        for write in _instance_writes(analysis, op, kernel, context, arguments):
+            arguments = [argument for argument in arguments if argument.name != write.argument]
+            yield write
+
+
+def _instances(analysis: Analysis, op: Op, kernel: Routine) -> list[Context]:
+    """What the template arguments fix, in each registration of the kernel for the op."""
+    if "template" not in kernel.head.texts:
+        return [Context(())]
+    contexts = []
+    for routine, binding in analysis.bindings.instances(analysis.registered(op)):
+        registrar = Frame(analysis.summaries, binding.registrar, Context(()))
+        site = Site((), (), binding.function.place, binding.template)
+        if routine is kernel and not is_other_instance(registrar, kernel, site):
+            contexts.append(context_of(kernel, site, registrar))
+    return list(dict.fromkeys(contexts))
+
+
+def _instance_writes(
+    analysis: Analysis, op: Op, kernel: Routine, instance: Context, arguments: Sequence[Argument]
+) -> Iterator[TracedWrite]:
     positions = kernel.positions(op.schema)
     tensors = {positions[a.name]: a for a in arguments if a.is_tensor and a.name in positions}
 
-    def write_of(traced: Sequence[int], context: Context) -> Trail | None:
+    def write_of(traced: Sequence[int], constants: Constants | None) -> Trail | None:
         inputs: list[Value | None] = [None] * (len(kernel.parameters) + 1)
         for at in traced:
             inputs[at] = record({ITEMS: _TENSOR}) if tensors[at].is_list else _TENSOR
-        return analysis.summaries.of(kernel, inputs, context).write
+        return analysis.summaries.of(kernel, inputs, instance._replace(constants=constants)).write
 
     # Most arguments are not written, and one pass over a group, with no constants, shows that.
     groups = [list(tensors)] if tensors else []
     while groups:
         group = groups.pop()
-        if not (write := write_of(group, Context())):
+        if not (write := write_of(group, None)):
             continue
         at = write.origin
         if len(group) > 1:
@@ -54,7 +78,8 @@ def kernel_writes(
         # An optional can only be written by a call that passes it.
         name = kernel.parameters[at].name
         is_set = tensors[at].is_optional and not kernel.assigned(name)
-        if write := write_of([at], Context(((name, True),) if is_set else ())):
+        given = ((name, True),) if is_set else ()
+        if write := write_of([at], (instance.constants or ()) + given):
             first = f"`{tensors[at].name}` is passed to {kernel.shown} as `{name}`"
             steps = [(kernel.parameters[at].place, first), *write.steps]
             spans = ((analysis.program.span(place), message) for place, message in steps)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from opgen.sources.cpp import outside
+from opgen.sources.cpp.bindings import Binding
 from opgen.sources.cpp.flow import library
 from opgen.sources.cpp.flow.objects import braced, constructed
-from opgen.sources.cpp.flow.passing import Site, apply, site_of
+from opgen.sources.cpp.flow.passing import Site, apply, is_other_instance, site_of
 from opgen.sources.cpp.flow.values import (
     ITEMS,
     METHOD,
@@ -150,12 +151,23 @@ def _method(frame: Frame, callee: nodes.Member, site: Site) -> Value | None:
         owner = (this and frame.class_named(this.type)) or frame.class_of(callee.owner)
         if owner and (found := frame.lookup.methods(owner, name, frame.routine.function, count)):
             return _enter(frame, found, site)
-        if kernels := frame.summaries.bindings.dispatched(callee, frame.routine):
-            return apply(frame, [kernel for kernel in kernels if kernel.takes(count)], site)
+        bindings = frame.summaries.bindings
+        if instances := bindings.instances(bindings.dispatched(callee, frame.routine)):
+            return _dispatch(frame, instances, site)
         if not owner and not _launch(frame, site):
             _of_any_class(frame, name, site)
             _call_functors(frame, site)
     return library.method(frame, callee, this, site.values, site.place)
+
+
+def _dispatch(frame: Frame, instances: list[tuple[Routine, Binding]], site: Site) -> Value | None:
+    """Follow a call through the dispatcher into each kernel, as it is registered."""
+    results = []
+    for kernel, binding in instances:
+        own = site._replace(template=binding.template)
+        if kernel.takes(len(site.values)) and not is_other_instance(frame, kernel, own):
+            results.append(apply(frame, [kernel], own))
+    return join(results)
 
 
 def _of_any_class(frame: Frame, name: str, site: Site) -> None:

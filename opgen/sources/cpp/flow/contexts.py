@@ -14,6 +14,8 @@ from opgen.sources.cpp.syntax.tokens import Fragment
 if TYPE_CHECKING:
     from opgen.sources.cpp.flow.frame import Frame
 
+Constants = tuple[tuple[str, Constant], ...]
+
 
 class Context(NamedTuple):
     """The constants, functions and classes that one call gives to a function.
@@ -22,7 +24,7 @@ class Context(NamedTuple):
     every branch is taken, here and in all callees.
     """
 
-    constants: tuple[tuple[str, Constant], ...] | None = None
+    constants: Constants | None = None
     callbacks: tuple[tuple[str, tuple[Routine, ...]], ...] = ()
     classes: tuple[tuple[str, str], ...] = ()
 
@@ -51,7 +53,7 @@ def _constants(
     given: list[tuple[nodes.Variable, Fragment]],
     template_count: int,
     caller: Frame,
-) -> tuple[tuple[str, Constant], ...]:
+) -> Constants:
     """The parameters that may settle a condition and are constant, as given or by default."""
     constants = [
         (parameter.name, constant(argument, caller.routine, caller.constants))

@@ -48,7 +48,7 @@ def apply(frame: Frame, overloads: Sequence[Routine], site: Site) -> Value | Non
     """Use the summary of each function that may be the one called."""
     if len(overloads) > 1:
         overloads = [routine for routine in overloads if _fits(routine, site)] or overloads
-        overloads = [each for each in overloads if not _is_other_instance(frame, each, site)]
+        overloads = [each for each in overloads if not is_other_instance(frame, each, site)]
     results = []
     for routine in overloads:
         inputs = _inputs(frame, routine, site)
@@ -80,7 +80,7 @@ def _fits(routine: Routine, site: Site) -> bool:
     return True
 
 
-def _is_other_instance(frame: Frame, routine: Routine, site: Site) -> bool:
+def is_other_instance(frame: Frame, routine: Routine, site: Site) -> bool:
     """Whether it is a specialization for other constants than the call's."""
     if not (site.template and routine.specialization):
         return False

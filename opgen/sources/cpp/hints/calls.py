@@ -146,7 +146,7 @@ def _method(walk: Walk, callee: nodes.Member, arguments: list[Fragment]) -> Symb
     if name == "build" and isinstance(owner, Pointer):
         return owner
     bindings = walk.shared.analysis.bindings
-    if kernels := bindings.dispatched(callee, walk.routine, walk.shared.device):
+    if kernels := bindings.running(bindings.dispatched(callee, walk.routine), walk.shared.device):
         return _enter(walk, [kernel for kernel in kernels if kernel.takes(len(values))], values)
     if name == "compare":
         walk.notes.compare(as_term(owner), as_term(first))

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 HELPERS = """
+import sys
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -27,6 +28,14 @@ def owned(t):
     dense = t.contiguous()
     return dense if dense is not t else t.clone()
 
+def fail(why):
+    raise ValueError(why)
+
+def fail_unless(holds):
+    if holds:
+        return
+    raise ValueError
+
 def halves(t):
     return t[:1], t[1:].clone()
 
@@ -36,6 +45,7 @@ class Double(torch.autograd.Function):
         u *= 2
         return t.clone()
 """
+OWN = "def own(*_):\n    nonlocal x\n    x = x.clone()\n"
 # The body of `f(x, y, ys, index, n)`, and the arguments that it writes.
 BODIES = [
     ("x.add_(y)", "x"),
@@ -109,6 +119,35 @@ BODIES = [
     ("t = x.contiguous() if x.is_contiguous() else x.clone()\nt.zero_()", "x"),
     ("if not x.is_contiguous():\n    x = x.contiguous()\nif n:\n    x.reshape(-1).zero_()", "x"),
     ("t = x.t()\nif not t.is_contiguous():\n    t.zero_()", "x"),
+    # A path that ends does not meet the others.
+    ("if not n:\n    assert False\nelse:\n    x = x * 2\nx += 1", ""),
+    ("if n:\n    assert n > 0\nelse:\n    x = x * 2\nx += 1", "x"),
+    ("assert x.grad is None\nx += 1", "x"),
+    ("if n:\n    x = x * 2\nelse:\n    sys.exit(1)\nx += 1", ""),
+    ("if n:\n    x = x * 2\nelse:\n    torch._check(False)\nx += 1", ""),
+    ("if n:\n    torch._check(True)\nelse:\n    x = x * 2\nx += 1", "x"),
+    ("if n:\n    x = x * 2\nelse:\n    fail('no')\nx += 1", ""),
+    ("if n:\n    fail_unless(n)\nelse:\n    x = x * 2\nx += 1", "x"),
+    ("for t in ys:\n    if n:\n        t = t * 2\n    else:\n        continue\n    t += 1", ""),
+    ("t = x * 2\nfor _ in ys:\n    if n:\n        t = y\n        break\nt += 1", "y"),
+    ("match n:\n    case 0:\n        x = x * 2\n    case _:\n        x = x * 3\nx += 1", ""),
+    ("match n:\n    case 0:\n        x = x * 2\n    case 2:\n        x = x * 3\nx += 1", "x"),
+    ("match n:\n    case _ if n > 1:\n        x = x * 3\nx += 1", "x"),
+    ("match x * 2:\n    case x:\n        x += 1\n        y += 1", "y"),
+    # A nested function binds the variable anew.
+    (f"{OWN}own()\nx.zero_()\ny.zero_()", "y"),
+    (f"{OWN}x.zero_()\nown()", "x"),
+    (f"{OWN}def outer():\n    own()\nouter()\nx.zero_()", ""),
+    (f"{OWN}list(map(own, [0]))\nx.zero_()", ""),
+    ("def look():\n    nonlocal x\n    return x.dim()\nlook()\nx.zero_()", "x"),
+    # The first turn of a loop differs.
+    ("for i in range(3):\n    if i == 0:\n        x = x + y\n    else:\n        x += y", ""),
+    ("for i in range(3):\n    if i == 1:\n        x = x + y\n    else:\n        x += y", "x"),
+    ("for i in range(1, 3):\n    if i == 0:\n        x = x + y\n    else:\n        x += y", "x"),
+    ("for i, t in enumerate([y, y]):\n    x = x.add_(t) if i else x + t", ""),
+    ("for i, t in enumerate([y, y], 1):\n    x = x.add_(t) if i else x + t", "x"),
+    ("for i in range(3):\n    if i == 2:\n        x += y", "x"),
+    ("for i in range(3):\n    t = x if i == 0 else t + y if i == 1 else t.add_(y)", ""),
 ]
 SIGNATURE = "def f(x: Tensor, y: Tensor, ys: list[Tensor], index: Tensor, n: int) -> None:\n"
 

@@ -23,6 +23,14 @@ def is_writer(function: str) -> bool:
     return function in _names()["writers"]
 
 
+def is_exit(function: str) -> bool:
+    return function in _names()["exits"]
+
+
+def is_assertion(function: str) -> bool:
+    return function in _names()["assertions"]
+
+
 def is_address(name: str) -> bool:
     return name in _names()["addresses"]
 

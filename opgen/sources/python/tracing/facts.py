@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
@@ -88,6 +88,14 @@ class Fact:
         items = self.items and tuple(item.mapped(change) for item in self.items)
         return replace(self, aliases=tuple(filter(None, map(change, self.aliases))), items=items)
 
+    def within(self, other: Fact) -> Fact:
+        """The same value, without the inputs that the other does not alias."""
+        origins = other.origins()
+        return self.mapped(lambda alias: alias if alias.origin in origins else None)
+
+    def origins(self) -> set[int]:
+        return {a.origin for a in self.aliases}.union(*(i.origins() for i in self.items or ()))
+
     def element(self) -> Fact:
         """Any one item of a list, or any one row of a tensor."""
         if self.items and len(self.items) == 1:
@@ -103,6 +111,9 @@ class State:
 
     variables: dict[str, Fact]
     absent: frozenset[int] = frozenset()
+
+    def copy(self) -> State:
+        return State(dict(self.variables), self.absent)
 
 
 UNKNOWN, INTEGER = Fact(), Fact(is_integer=True)
@@ -139,3 +150,14 @@ def merged(
         may_be_none=one.may_be_none or other.may_be_none,
         is_integer=one.is_integer and other.is_integer,
     )
+
+
+def joined(states: Sequence[State], depth: int) -> State:
+    """The state after paths meet. The last of them is changed into it."""
+    *others, last = states
+    for state in reversed(others):
+        absent = state.absent, last.absent
+        for name, fact in state.variables.items():
+            last.variables[name] = merged(fact, last.variables.get(name, fact), depth, absent)
+        last.absent &= state.absent
+    return last

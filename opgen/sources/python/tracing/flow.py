@@ -7,14 +7,24 @@ from functools import partial
 from typing import NamedTuple
 
 from opgen.sources.python.modules import Scope
-from opgen.sources.python.syntax import Placed
-from opgen.sources.python.tracing import effects
-from opgen.sources.python.tracing.facts import UNKNOWN, Alias, Fact, Kind, State, distinct, merged
+from opgen.sources.python.syntax import Placed, dotted
+from opgen.sources.python.tracing import control, effects
+from opgen.sources.python.tracing.facts import (
+    UNKNOWN,
+    Alias,
+    Fact,
+    Kind,
+    State,
+    distinct,
+    joined,
+    merged,
+)
 from opgen.sources.python.tracing.narrowing import narrow
 from opgen.sources.python.tracing.operators import logic, subscript
 from opgen.sources.trace import Step
 
 _QUOTED_LENGTH = 60
+_MAX_DOUBLED_LOOPS = 2
 
 
 class Write(NamedTuple):
@@ -28,7 +38,9 @@ class Write(NamedTuple):
 class Flow:
     """One pass over a function's body. A subclass says what a call does.
 
-    A loop runs once. Both sides of a condition are taken, unless constants decide it.
+    A loop runs once, or twice if it tests its counter. Both sides of a condition are taken, unless
+    constants decide it. `jumps` has, for each open loop, the states at its `break` and `continue`.
+    `closures` has the variables that each nested function binds anew.
     """
 
     scope: Scope
@@ -36,6 +48,8 @@ class Flow:
     writes: dict[int, Write] = field(default_factory=dict)
     result: Fact | None = None
     depth: int = 0
+    jumps: list[list[State]] = field(default_factory=list)
+    closures: dict[str, set[str]] = field(default_factory=dict)
 
     def call(self, node: ast.Call) -> Fact:
         raise NotImplementedError
@@ -74,8 +88,14 @@ class Flow:
                 return False
             case ast.Raise():
                 return False
+            case ast.Assert(test):
+                return not control.is_false(test)
+            case ast.Break() | ast.Continue() if self.jumps:
+                self.jumps[-1].append(self.state.copy())
+                return False
             case ast.Expr(value):
                 self.evaluate(value)
+                return not (self.depth and control.never_returns(self.scope, value))
             case ast.Assign(targets, value):
                 fact = self.evaluate(value)
                 for target in targets:
@@ -86,11 +106,10 @@ class Flow:
                 self._augment(node)
             case ast.If(test, body, orelse):
                 return self._branch(test, lambda: self.execute(body), lambda: self.execute(orelse))
-            case ast.For(target, iterable, body):
-                self._assign(target, self.evaluate(iterable).element(), node)
-                self.execute(body)
+            case ast.For():
+                self._loop(node)
             case ast.While(_, body):
-                self.execute(body)
+                self._turn(body)
             case ast.With(items, body):
                 for item in items:
                     self.evaluate(item.context_expr)
@@ -102,8 +121,9 @@ class Flow:
                     self._branch(None, partial(self.execute, handler.body), lambda: True)
                 return self.execute(finalbody)
             case ast.Match(_, cases):
-                for case in cases:
-                    self._branch(None, partial(self.execute, case.body), lambda: True)
+                return self._match(cases)
+            case ast.FunctionDef(name) if "nonlocal" in self.scope.module.file.text:
+                self._define(name, node)
         return True
 
     def _branch(self, test: ast.expr | None, *sides: Callable[[], bool]) -> bool:
@@ -111,22 +131,67 @@ class Flow:
         if holds is not None:
             return sides[0]() if holds else sides[1]()
         before, ends = self.state, []
-        for side, outcome in zip(sides, (True, False), strict=True):
-            self.state = State(dict(before.variables), before.absent)
-            narrow(self.state, test, outcome)
+        for index, side in enumerate(sides):
+            self.state = before.copy()
+            narrow(self.state, test, index == 0)
             self.depth += 1
             if side():
                 ends.append(self.state)
             self.depth -= 1
-        if len(ends) == 2:
-            one, other = ends
-            absent = one.absent, other.absent
-            for name, fact in one.variables.items():
-                rival = other.variables.get(name, fact)
-                other.variables[name] = merged(fact, rival, self.depth, absent)
-            other.absent &= one.absent
-        self.state = ends[-1] if ends else before
+        self.state = joined(ends, self.depth) if ends else before
         return bool(ends)
+
+    def _match(self, cases: list[ast.match_case]) -> bool:
+        def enter(case: ast.match_case) -> bool:
+            self._forget(control.captures(case))
+            return self.execute(case.body)
+
+        unmatched = [] if control.takes_all(cases[-1]) else [lambda: True]
+        return self._branch(None, *(partial(enter, case) for case in cases), *unmatched)
+
+    def _loop(self, node: ast.For) -> None:
+        element = self.evaluate(node.iter).element()
+        if len(self.jumps) < _MAX_DOUBLED_LOOPS and (counter := control.tested_counter(node)):
+            name, start = counter
+            if (first := self.evaluate(start)).constant:
+                self._assign(node.target, element, node)
+                self.state.variables[name] = first
+                self._first_turn(node.body)
+        self._assign(node.target, element, node)
+        self._turn(node.body)
+
+    def _first_turn(self, body: list[ast.stmt]) -> None:
+        """Run the turn that often makes the copy which later turns add to.
+
+        An alias that it makes is not kept, since the second turn may be the one that copies.
+        """
+        before = dict(self.state.variables)
+        self._turn(body)
+        for name, fact in self.state.variables.items():
+            self.state.variables[name] = fact.within(before.get(name, UNKNOWN))
+
+    def _turn(self, body: list[ast.stmt]) -> None:
+        self.jumps.append([])
+        comes_out = self.execute(body)
+        ends = [*self.jumps.pop(), *([self.state] if comes_out else [])]
+        self.state = joined(ends, self.depth) if ends else self.state
+
+    def _define(self, name: str, function: ast.FunctionDef) -> None:
+        used = (node.id for node in ast.walk(function) if isinstance(node, ast.Name))
+        indirect = (self.closures.get(each, ()) for each in used) if self.closures else ()
+        if rebound := control.nonlocals(function).union(*indirect):
+            self.closures[name] = rebound
+
+    def _invoke(self, node: ast.Call) -> Fact:
+        fact = self.call(node)
+        if self.closures:
+            # A nested function that is passed on may be called too.
+            for part in (node.func, *node.args, *(keyword.value for keyword in node.keywords)):
+                self._forget(self.closures.get(dotted(part), ()))
+        return fact
+
+    def _forget(self, names: Iterable[str]) -> None:
+        self.state.variables.update(dict.fromkeys(names, UNKNOWN))
 
     def _assign(self, target: ast.expr | None, fact: Fact, statement: Placed) -> None:
         match target:
@@ -176,7 +241,7 @@ class Flow:
             case ast.Attribute(owner, name):
                 return Fact(self.evaluate(owner).mapped(lambda a: effects.result(name, a)).aliases)
             case ast.Call():
-                return self.call(node)
+                return self._invoke(node)
             case ast.Subscript():
                 return subscript(node, self.evaluate)
             case ast.BinOp(left, op, right):

@@ -15,6 +15,11 @@ _TABLES = tomllib.loads(Path(__file__).with_name("outside.toml").read_text("utf-
 
 NAMESPACES = frozenset(_TABLES["namespaces"].split())
 QUERIES = frozenset(_TABLES["queries"].split())
+COPY_TESTS = frozenset(
+    name
+    for kind in ("identity", "compactness", "pointer")
+    for name in _TABLES["methods"][kind].split("|")
+)
 PLAIN_WRAPPERS = frozenset(_TABLES["plain_wrappers"].split())
 FUNCTION_WRAPPERS = PLAIN_WRAPPERS.union(_TABLES["converting_wrappers"].split())
 FUNCTOR_KERNELS = frozenset(_TABLES["functor_kernels"].split())

@@ -145,23 +145,29 @@ class Routine:
             for at in self.body.tokens.occurrences.get(name, ())
         )
 
-    def compares(self, name: str) -> bool:
+    def compares(self, name: str, within: Fragment | None = None) -> bool:
         """Whether the body branches on the integer alone, or on how it stands to a literal."""
         texts = self.body.tokens.texts
         return any(
             (texts[at + 1] in _COMPARISONS and texts[at + 2].isdigit())
             or (texts[at - 2] in ("if", "constexpr", "switch") and texts[at + 1] == ")")
-            for at in self.body.tokens.occurrences.get(name, ())
+            for at in self._uses(name, within)
         )
 
-    def changes(self, name: str) -> bool:
+    def changes(self, name: str, within: Fragment | None = None) -> bool:
         """Whether the body may give the variable another value, or has a second of its name."""
         texts = self.body.tokens.texts
         return any(
             texts[at + 1] in _CHANGES or texts[at - 1] in ("++", "--", "&", "int", "bool", "auto")
-            for at in self.body.tokens.occurrences.get(name, ())
+            for at in self._uses(name, within)
             if texts[at - 1] not in (".", "->")
         )
+
+    def _uses(self, name: str, within: Fragment | None) -> list[int]:
+        uses = self.body.tokens.occurrences.get(name, [])
+        if within is None:
+            return uses
+        return uses[bisect_left(uses, within.start) : bisect_left(uses, within.stop)]
 
     @cached_property
     def specialization(self) -> list[Fragment]:

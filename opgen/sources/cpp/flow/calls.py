@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from opgen.sources.cpp import outside
 from opgen.sources.cpp.bindings import Binding
 from opgen.sources.cpp.flow import library
+from opgen.sources.cpp.flow.closures import called
+from opgen.sources.cpp.flow.copies import is_copy
 from opgen.sources.cpp.flow.objects import braced, constructed
 from opgen.sources.cpp.flow.passing import Site, apply, is_other_instance, site_of
 from opgen.sources.cpp.flow.values import (
-    ITEMS,
     METHOD,
     RESULT,
     Kind,
@@ -39,7 +40,13 @@ def call(frame: Frame, node: nodes.Call) -> Value | None:
     this = frame.value(callee.owner if isinstance(callee, nodes.Member) else callee)
     has_message = isinstance(callee, nodes.Name) and callee.name.startswith("TORCH_CHECK")
     site = site_of(frame, node.arguments[:1] if has_message else node.arguments, node.place)
-    if not (this or any(site.values)):
+    if frame.rebound:
+        is_caller = isinstance(callee, nodes.Name) and outside.is_a(
+            "functions", "calling", callee.name
+        )
+        for each in node.arguments if is_caller else [callee]:
+            called(frame, each)
+    if not (this or any(site.values)) or (this and this.is_tensor and is_copy(frame, node)):
         return None
     if isinstance(callee, nodes.Member):
         site = site._replace(template=callee.name.arguments, receiver=callee.owner, this=this)
@@ -107,6 +114,7 @@ def _outside(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
         _launch_template_argument(frame, callee.name, callee.arguments, site)
     library.describe_store(frame, callee.name, site)
     library.keep_address(frame, callee.name, site)
+    library.exchange(frame, callee, site)
     result = library.function(frame, callee, site.values, site.place)
     if result or _launch(frame, site):
         return result
@@ -145,7 +153,7 @@ def _holder(frame: Frame, callee: nodes.Expression, this: Value, site: Site) -> 
 def _method(frame: Frame, callee: nodes.Member, site: Site) -> Value | None:
     name, this, count = callee.name.name, site.this, len(site.values)
     if this and callee.is_arrow and not outside.is_a("methods", "container", name):
-        this = this.get(ITEMS) or this
+        this = this.pointee or this
         site = site._replace(this=this)
     if not this or this.kind is Kind.RECORD:
         owner = (this and frame.class_named(this.type)) or frame.class_of(callee.owner)
@@ -157,6 +165,8 @@ def _method(frame: Frame, callee: nodes.Member, site: Site) -> Value | None:
         if not owner and not _launch(frame, site):
             _of_any_class(frame, name, site)
             _call_functors(frame, site)
+    if name == "swap" and count == 1 and not callee.is_arrow:
+        library.swap(frame, [callee.owner, *site.arguments], [this, *site.values])
     return library.method(frame, callee, this, site.values, site.place)
 
 
@@ -206,7 +216,7 @@ def _launch_packed(frame: Frame, site: Site) -> bool:
     if not (packed and packed.is_numbered) or packed.type:
         return False
     kernels = [each for each in frame.callables(site.arguments[kernel]) if each.takes(packed.rank)]
-    values = [item and (item.get(ITEMS) or item) for item in packed.items()]
+    values = [item and (item.pointee or item) for item in packed.items()]
     apply(frame, kernels, Site((), values, site.place))
     return bool(kernels)
 

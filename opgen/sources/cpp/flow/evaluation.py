@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 from opgen.sources.cpp import outside
 from opgen.sources.cpp.flow.calls import operators
+from opgen.sources.cpp.flow.closures import run_lambda
 from opgen.sources.cpp.flow.constants import constant, truth
+from opgen.sources.cpp.flow.copies import assume
 from opgen.sources.cpp.flow.library import hand_over, set_field
 from opgen.sources.cpp.flow.objects import braced
 from opgen.sources.cpp.flow.passing import Site, apply, as_struct
@@ -22,6 +24,7 @@ from opgen.sources.cpp.flow.values import (
 )
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.expressions import expression
+from opgen.sources.cpp.syntax.tokens import Fragment
 
 if TYPE_CHECKING:
     from opgen.sources.cpp.flow.frame import Frame
@@ -40,7 +43,7 @@ def evaluate(frame: Frame, node: nodes.Expression) -> Value | None:
             if container and container.type:
                 site = Site((), (), index.place, None, owner, container)
                 return apply(frame, operators(frame, container.type, "[]", 1), site)
-            return indexed(container, index.first if len(index) == 1 else "")
+            return indexed(container, _position(index))
         case nodes.Cast(type_, operand):
             return converted(frame.value(operand), type_)
         case nodes.Assignment():
@@ -53,15 +56,31 @@ def evaluate(frame: Frame, node: nodes.Expression) -> Value | None:
             frame.value(condition)
             holds = truth(constant(condition, frame.routine, frame.constants))
             if holds is None:
-                return join([frame.value(chosen), frame.value(otherwise)])
+                return join([_arm(frame, node, holds=True), _arm(frame, node, holds=False)])
             return frame.value(chosen if holds else otherwise)
         case nodes.Braces(items):
             return braced(frame, items)
         case nodes.Series(parts) if parts:
             return [frame.value(part) for part in parts][-1]
         case nodes.Lambda():
-            return record({RESULT: frame.run_lambda(node)})
+            return record({RESULT: run_lambda(frame, node)})
     return None
+
+
+def _arm(frame: Frame, node: nodes.Conditional, *, holds: bool) -> Value | None:
+    """The value of one arm of `?:`, given what its condition says."""
+    before, strided = dict(frame.variables), frame.strided
+    assume(frame, [node.condition], holds=holds)
+    copies = {name: before[name] for name in before.keys() - frame.variables.keys()}
+    value = frame.value(node.chosen if holds else node.otherwise)
+    frame.variables, frame.strided = frame.variables | copies, strided
+    return value
+
+
+def _position(index: Fragment) -> str:
+    """The index if it is a literal number or string, or else an empty text."""
+    is_literal = len(index) == 1 and (index.first.isdigit() or index.first[0] == '"')
+    return index.first if is_literal else ""
 
 
 def indexed(owner: Value | None, position: str = "") -> Value | None:
@@ -69,7 +88,7 @@ def indexed(owner: Value | None, position: str = "") -> Value | None:
     if owner is None or owner.kind is Kind.ELEMENT:
         return owner
     if owner.kind is Kind.RECORD:
-        return owner.item(position if position.isdigit() else "")
+        return owner.item(position)
     if owner.is_tensor:
         return owner.becomes(Kind.VIEW)
     if owner.rank > 1:
@@ -85,7 +104,7 @@ def _unary(frame: Frame, node: nodes.Unary) -> Value | None:
         case "*", Kind.POINTER:
             return indexed(value)
         case "*", Kind.RECORD if value:
-            return value.get(ITEMS) or value
+            return value.pointee or value
         case "&", Kind.ELEMENT if value:
             return value.becomes(Kind.POINTER)
         case "&", Kind.POINTER:
@@ -123,19 +142,30 @@ def store(frame: Frame, target: nodes.Expression, value: Value | None) -> None:
                 return
             case nodes.Member(nodes.Name("this"), name):
                 target = name
-            case nodes.Member(target, name):
-                value = with_field(frame.value(target), name.name, value)
+            case nodes.Member(target, field):
+                value = with_field(frame.value(target), field.name, value)
+            case nodes.Index(target, index) if position := _position(index):
+                held = frame.value(target)
+                value = (
+                    held.with_item(position, value) if held else record({f"[{position}]": value})
+                )
+            case nodes.Index(nodes.Name(name), index) if (
+                not value and (name, *index.texts) in frame.swept
+            ):
+                if (held := frame.variables.get(name)) and held.kind is Kind.RECORD:
+                    frame.set(name, None)
+                return
             case nodes.Index(target) | nodes.Unary("*", target) if value:
                 held = frame.value(target)
                 value = with_field(held, ITEMS, join([held and held.get(ITEMS), value]))
             case nodes.Unary("&", target):
-                value = value and (value.get(ITEMS) or value)
+                value = value and (value.pointee or value)
             case nodes.Cast(_, target) | nodes.Call(nodes.Member(target)) if value:
                 pass
             case nodes.Call(nodes.Name("tie"), targets):
-                for position, each in enumerate(targets):
+                for at, each in enumerate(targets):
                     if len(each) == 1:
-                        frame.set(each.first, value and value.item(str(position)))
+                        frame.set(each.first, value and value.item(str(at)))
                 return
             case _:
                 return
@@ -155,7 +185,7 @@ def _member(frame: Frame, owner: Value | None, name: str, is_arrow: bool) -> Val
     if owner is None:
         return None
     if owner.kind is Kind.RECORD:
-        pointee = owner.get(ITEMS)
+        pointee = owner.pointee
         return _field(frame, owner, name) or (pointee and _field(frame, pointee, name))
     if owner.kind is Kind.POINTER and not is_arrow:
         return owner.becomes(Kind.POINTER) if name == "data" else None
@@ -176,7 +206,8 @@ def _arithmetic(operator: str, left: Value | None, right: Value | None) -> Value
     """The value of a binary operator. An offset from a pointer is one, and a distance is not."""
     moved = [side for side in (left, right) if side and side.kind in (Kind.POINTER, Kind.RECORD)]
     if moved and (operator == "+" or (operator == "-" and moved == [left])):
-        return moved[0]
+        # An offset moves the items of an array to other positions.
+        return moved[0].with_items_as(ITEMS) if moved[0].pointee else moved[0]
     return None
 
 

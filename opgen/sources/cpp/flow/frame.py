@@ -9,20 +9,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from opgen.sources.cpp import outside
+from opgen.sources.cpp.flow.branches import branch, switch
 from opgen.sources.cpp.flow.calls import call
-from opgen.sources.cpp.flow.constants import Constant, constant, equal, truth
+from opgen.sources.cpp.flow.closures import called
+from opgen.sources.cpp.flow.constants import Constant
 from opgen.sources.cpp.flow.contexts import Context
-from opgen.sources.cpp.flow.evaluation import evaluate, indexed, store
+from opgen.sources.cpp.flow.evaluation import evaluate, store
+from opgen.sources.cpp.flow.loops import loop, range_loop
 from opgen.sources.cpp.flow.objects import initialized
-from opgen.sources.cpp.flow.values import (
-    Kind,
-    Value,
-    Written,
-    converted,
-    described,
-    join,
-    record,
-)
+from opgen.sources.cpp.flow.scopes import Scopes, merged
+from opgen.sources.cpp.flow.values import Kind, Value, Written, converted, described, record
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.expressions import expression
@@ -32,25 +28,26 @@ from opgen.sources.cpp.syntax.tokens import Fragment
 if TYPE_CHECKING:
     from opgen.sources.cpp.flow.summaries import Summaries
 
-Variables = dict[str, Value]
-
-_MAX_VARIABLES = 256  # That hold the argument at one time. Each branch copies them.
 # How many nodes one pass may visit. Nested loops and lambdas visit a node several times.
 _BASE_FUEL, _FUEL_PER_TOKEN = 1000, 8
-_LEAVING = frozenset({"return", "throw", "continue", "break"})
 
 
-class Frame:
+class Frame(Scopes):
     """One pass through a function. `variables` are those that hold the traced argument."""
 
     def __init__(self, summaries: Summaries, routine: Routine, context: Context) -> None:
+        super().__init__()
         self.summaries, self.routine = summaries, routine
         self.constants: Mapping[str, Constant] = dict(context.constants or ())
         self.context, self.lookup = context, summaries.lookup
         self.callbacks, self._classes = dict(context.callbacks), dict(context.classes)
-        self.variables: Variables = {}
         self.results: list[Value | None] = []
-        self._shadowed: dict[str, Value | None] = {}
+        # The tensors that a condition has shown not to be contiguous.
+        self.strided: Mapping[str, Value] = {}
+        # Each list whose positions a loop is going through, with the loop's counter.
+        self.swept: tuple[tuple[str, str], ...] = ()
+        # The variables that a call of each lambda takes the argument out of.
+        self.rebound: dict[nodes.Lambda, list[str]] = {}
         self._fuel = _BASE_FUEL + _FUEL_PER_TOKEN * len(routine.body)
 
     def run(self, fragment: Fragment) -> bool:
@@ -59,6 +56,8 @@ class Frame:
             self.constants and fragment.first == "if" and fragment.names_any(self.constants)
         )
         if not (is_decided or fragment.names_any(self.variables)):
+            if self.rebound and fragment.last == ")" and any(self.rebound.values()):
+                self._call_closure(fragment)
             return False
         if not self._descend():
             return False
@@ -66,6 +65,22 @@ class Frame:
             return self._run(statement(fragment))
         finally:
             self.summaries.depth -= 1
+
+    def _call_closure(self, fragment: Fragment) -> None:
+        """Follow `name(...)`, if that is a local lambda. It need not name what it rebinds."""
+        match statement(fragment):
+            case nodes.Call(nodes.Name(_, ()) as name):
+                if len(values := self.routine.reaching(name)) == 1:
+                    for node in [each for each in self.rebound if _is_in(each, values[0])]:
+                        called(self, node)
+
+    def run_with(self, body: Fragment, name: str, value: Constant) -> None:
+        """Follow a statement during which a variable is constant."""
+        context, constants = self.context, self.constants
+        self.constants = {**constants, name: value}
+        self.context = context._replace(constants=tuple(self.constants.items()))
+        self.run(body)
+        self.context, self.constants = context, constants
 
     def _descend(self) -> bool:
         self._fuel -= 1
@@ -76,30 +91,20 @@ class Frame:
             case nodes.Declaration():
                 self._declare(node)
             case nodes.Block(statements):
-                outer, leaves = self._enter(), False
+                outer, leaves = self.enter(), False
                 for each in statements:
                     if leaves := self.run(each):
                         break
-                self._leave(outer)
+                self.leave(outer)
                 return leaves
-            case nodes.If(arms):
-                return self._branch(arms)
-            case nodes.Loop(head, body):
-                outer = self._enter()
-                for clause in head:
-                    self.run(clause)
-                if self._maybe(body):
-                    self._maybe(body)
-                self._leave(outer)
-            case nodes.RangeLoop(variables, range_, body):
-                item, outer = indexed(self.value(range_)), self._enter()
-                for variable in variables:
-                    self._bind(variable, converted(item, variable.type))
-                self._maybe(body)
-                self._leave(outer)
+            case nodes.If():
+                return branch(self, node)
+            case nodes.Loop():
+                loop(self, node)
+            case nodes.RangeLoop():
+                range_loop(self, node)
             case nodes.Switch():
-                for each in self._selected(node):
-                    self._maybe(each)
+                switch(self, node)
             case nodes.Return(returned):
                 self.results.append(self.value(returned))
             case nodes.Assembly(text, operands, place):
@@ -111,62 +116,14 @@ class Frame:
                 self.value(node)
         return False
 
-    def _enter(self) -> dict[str, Value | None]:
-        """Open a block scope, and return the outer one for `_leave`."""
-        outer, self._shadowed = self._shadowed, {}
-        return outer
-
-    def _leave(self, outer: dict[str, Value | None]) -> None:
-        for name, value in self._shadowed.items():
-            self.set(name, value)
-        self._shadowed = outer
-
-    def _maybe(self, body: Fragment) -> bool:
+    def maybe(self, body: Fragment) -> bool:
         """Follow a statement that may not run, and say whether that changed any variable."""
         before = dict(self.variables)
         self.run(body)
-        self.variables = _merged([self.variables, before])
+        if self.variables == before:
+            return False
+        self.variables = merged([self.variables, before])
         return self.variables != before
-
-    def _branch(self, arms: Sequence[tuple[Fragment | None, Fragment]]) -> bool:
-        """Follow each arm of an `if` that may run, and say whether control surely leaves."""
-        outer, ends, leaves = self._enter(), list[Variables](), False
-        for head, body in arms:
-            holds: bool | None = True
-            for clause in head.split(";") if head else ():
-                self.run(clause)
-                holds = truth(constant(clause, self.routine, self.constants))
-            if holds is not False:
-                before = dict(self.variables)
-                is_certain = holds is True and not ends
-                has_left = self.run(body)
-                leaves = is_certain and (has_left or _leaves(body))
-                ends.append(self.variables)
-                self.variables = before
-            if holds is True:
-                break
-        else:
-            ends.append(self.variables)
-        self.variables = _merged(ends)
-        self._leave(outer)
-        return leaves
-
-    def _selected(self, node: nodes.Switch) -> Sequence[Fragment]:
-        """The statements of a `switch` that may run: all, unless a constant picks its label."""
-        statements = node.statements
-        if (chosen := constant(node.subject, self.routine, self.constants)) is None:
-            return statements
-        matches = {
-            at: equal(chosen, constant(label.value, self.routine, self.constants))
-            for at, each in enumerate(statements)
-            if each.first == "case" and isinstance(label := statement(each), nodes.Case)
-        }
-        starts = [at for at, is_equal in matches.items() if is_equal]
-        if not starts and None in matches.values():
-            return statements
-        starts += (at for at, each in enumerate(statements) if each.first == "default")
-        rest = statements[starts[0] :] if starts else []
-        return rest[: next((at + 1 for at, each in enumerate(rest) if _leaves(each)), None)]
 
     def _declare(self, node: nodes.Declaration) -> None:
         for position, variable in enumerate(node.variables):
@@ -178,7 +135,7 @@ class Frame:
                 value = self.value(variable.value)
             if node.unpacks and value and variable.value:
                 value = self._unpacked(value, variable.value, position)
-            self._bind(variable, converted(value, variable.type))
+            self.bind(variable, converted(value, variable.type))
 
     def _unpacked(self, value: Value, whole: Fragment, position: int) -> Value | None:
         """One name of a structured binding, from a tuple or a struct."""
@@ -187,19 +144,9 @@ class Frame:
         fields = self.lookup.fields(owner, self.routine.function)
         return value.get(fields[position]) if position < len(fields) else None
 
-    def _bind(self, variable: nodes.Variable, value: Value | None) -> None:
+    def bind(self, variable: nodes.Variable, value: Value | None) -> None:
         name = variable.name
-        value = value and value.noting(variable.place, f"`{name}` refers to it")
-        if name in self._shadowed:  # Each branch of an `#if` has declared it.
-            value = join([self.variables.get(name), value])
-        else:
-            self._shadowed[name] = self.variables.get(name)
-        self.set(name, value)
-
-    def set(self, name: str, value: Value | None) -> None:
-        self.variables.pop(name, None)
-        if value and len(self.variables) < _MAX_VARIABLES:
-            self.variables[name] = value
+        self.declare(name, value and value.noting(variable.place, f"`{name}` refers to it"))
 
     def this(self) -> Value | None:
         """The object whose method this is, as its fields are now."""
@@ -233,16 +180,6 @@ class Frame:
     def store(self, target: nodes.Expression, value: Value | None) -> None:
         store(self, target, value)
 
-    def run_lambda(self, node: nodes.Lambda) -> Value | None:
-        """Follow a lambda as if it were called where it stands, as dispatch macros do."""
-        outer, results, self.results = self._enter(), self.results, []
-        for parameter in node.parameters:
-            self._bind(parameter, None)
-        self._maybe(node.body)
-        self._leave(outer)
-        returned, self.results = join(self.results), results
-        return returned
-
     def class_named(self, name: str) -> str:
         """The project's class that a type's name stands for here, if any."""
         name = self._classes.get(name) or self.lookup.unaliased(name, self.routine)
@@ -262,17 +199,6 @@ class Frame:
         return self.lookup.referents(node, self.routine)
 
 
-def _merged(branches: list[Variables]) -> Variables:
-    merged = branches[0]
-    for branch in branches[1:]:
-        for name, value in branch.items():
-            if merged.setdefault(name, value) is not value:
-                merged[name] = join([merged[name], value]) or value
-    return merged
-
-
-def _leaves(fragment: Fragment) -> bool:
-    """Whether the statement is a `return` or its like, or a block that ends in one."""
-    node = statement(fragment)
-    last = node.statements[-1] if isinstance(node, nodes.Block) and node.statements else fragment
-    return last.first in _LEAVING
+def _is_in(node: nodes.Lambda, value: Fragment) -> bool:
+    """Whether the lambda is the whole of the value, which was parsed apart from it."""
+    return (node.captures.start - 1, node.body.stop) == (value.start, value.stop)

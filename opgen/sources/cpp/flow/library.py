@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from opgen.sources.cpp.flow.passing import Site
 from opgen.sources.cpp.flow.values import (
     DESCRIBED,
+    EARLIER,
     ITEMS,
     Kind,
     Value,
@@ -61,6 +62,8 @@ def _result(callee: nodes.Name, values: Values) -> Value | None:
         return numbered([values[-1], None]) if values else None
     if first is None:
         return None
+    if is_a("functions", "exchanging", name):
+        return first
     if name == "from_blob" and first.kind is Kind.POINTER:
         return first.becomes(Kind.VIEW)
     if name == "get" and callee.arguments:
@@ -87,6 +90,23 @@ def keep_address(frame: Frame, name: str, site: Site) -> None:
             pointer = kept.becomes(Kind.POINTER).noting(site.place, f"`{name}` keeps its address")
             held = pointer if kept.is_tensor else record({DESCRIBED: pointer})
             frame.store(target, record({ITEMS: held}))
+
+
+def exchange(frame: Frame, callee: nodes.Name, site: Site) -> None:
+    """Follow a function that gives its first argument the value of its second."""
+    if len(site.arguments) != 2 or not NAMESPACES.issuperset(callee.scope[:1]):
+        return
+    if is_a("functions", "swapping", callee.name):
+        swap(frame, site.arguments, site.values)
+    elif is_a("functions", "exchanging", callee.name):
+        swap(frame, site.arguments[:1], site.values)
+
+
+def swap(frame: Frame, targets: Sequence[nodes.Expression], values: Values) -> None:
+    """Give each target the other's value. A swap of elements is a write, and moves no variable."""
+    if not any(value and value.kind is Kind.ELEMENT for value in values):
+        for target, value in zip(targets, reversed(values), strict=False):
+            frame.store(target, value)
 
 
 def hand_over(frame: Frame, type_: nodes.Type, values: Values, place: int) -> None:
@@ -120,11 +140,18 @@ def method(
     write_as_method(frame, name, values, place)
     if name.endswith("output"):
         _write_tensors(frame, name, written("tensor_writers", name, values), place)
+    if this and this.is_tensor and not callee.is_arrow and is_a("methods", "replacing", name):
+        frame.store(callee.owner, join(values))
+        return None
     added = join(values) if is_a("methods", "append", name) else None
     if added and added.kind is not Kind.ELEMENT:
         added = join([this and this.get(ITEMS), added.noting(place, "it is put in a container")])
         frame.store(callee.owner, with_field(this, ITEMS, added))
         return None
+    if this and isinstance(callee.owner, nodes.Name) and is_a("methods", "pushing", name):
+        frame.store(callee.owner, this.with_items_as(EARLIER))
+    elif this and this.get(EARLIER) and is_a("methods", "reordering", name):
+        frame.store(callee.owner, this.with_items_as(ITEMS))
     if name == "value_or" or is_a("methods", "tile", name):
         return join([this, *values[:1]])
     if this is None:
@@ -137,6 +164,8 @@ def method(
     if this.kind is Kind.RECORD:
         if name == "get_tma_tensor":
             return this.get(DESCRIBED)
+        if name == "back" and this.get(EARLIER):
+            return this.get(ITEMS)
         if is_a("methods", "item", name):
             return this.item() or this
         return this if is_a("methods", "whole", name) else None

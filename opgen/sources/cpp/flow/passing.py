@@ -49,14 +49,16 @@ def apply(frame: Frame, overloads: Sequence[Routine], site: Site) -> Value | Non
     if len(overloads) > 1:
         overloads = [routine for routine in overloads if _fits(routine, site)] or overloads
         overloads = [each for each in overloads if not is_other_instance(frame, each, site)]
-    results = []
+    results, rebound = [], list[frozenset[int]]()
     for routine in overloads:
         inputs = _inputs(frame, routine, site)
         if not any(inputs):
+            rebound.append(frozenset())
             continue
         summary = frame.summaries.of_call(routine, inputs, site, frame)
         if summary.write:
             raise Written(summary.write.after(inputs))
+        rebound.append(summary.rebound)
         if summary.result:
             results.append(summary.result.along(summary.result.trail.after(inputs)))
         targets = (
@@ -66,6 +68,9 @@ def apply(frame: Frame, overloads: Sequence[Routine], site: Site) -> Value | Non
             if target := targets.get(position):
                 held = value.along(value.trail.after(inputs))
                 frame.store(target, join([held, frame.value(target)]))
+    for position in frozenset.intersection(*rebound) if rebound else ():
+        if position < len(site.arguments):
+            frame.store(site.arguments[position], None)
     return join(results)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from opgen.sources.cpp.bindings import Bindings
 from opgen.sources.cpp.flow.contexts import Context, context_of
+from opgen.sources.cpp.flow.exits import may_return_early
 from opgen.sources.cpp.flow.frame import Frame
 from opgen.sources.cpp.flow.library import set_field
 from opgen.sources.cpp.flow.objects import initialized
@@ -31,11 +32,13 @@ class Summary(NamedTuple):
 
     `write` is the path to its first write, and `result` is what it returns. `outputs` are the
     positions of the parameters that it leaves holding the argument, each with its value.
+    `rebound` are those of the references that it surely takes the argument out of.
     """
 
     write: Trail | None = None
     result: Value | None = None
     outputs: Sequence[tuple[int, Value]] = ()
+    rebound: frozenset[int] = frozenset()
 
 
 class Summaries:
@@ -89,18 +92,27 @@ def _summarize(frame: Frame, inputs: Inputs) -> Summary:
         frame.set(parameter.name, value)
     _initialize_members(frame)
     frame.run(routine.body)
+    frame.gather_returns()
     owner = "" if routine.outer else frame.lookup.owner(routine.function)
     if owner and owner == routine.name:
         return Summary(result=frame.this())
-    outputs = []
+    outputs, rebound = [], set()
     for at, (parameter, given) in enumerate(zip(routine.parameters, arguments, strict=True)):
         value, type_ = frame.variables.get(parameter.name), parameter.type
         if value and value != given and (type_.is_reference or (type_.is_pointer and value.fields)):
             outputs.append((at, value))
+        elif given and not value and _may_be_rebound(parameter, routine):
+            rebound.add(at)
     if owner and (held := frame.this()) and (not this or held.fields != this.fields):
         outputs.append((THIS, held))
     returned = nodes.Type("auto", is_reference=routine.returns_reference)
-    return Summary(result=converted(join(frame.results), returned), outputs=outputs)
+    return Summary(None, converted(join(frame.results), returned), outputs, frozenset(rebound))
+
+
+def _may_be_rebound(parameter: nodes.Variable, routine: Routine) -> bool:
+    """Whether the caller's variable ends as the parameter does at the end of the body."""
+    is_shared = parameter.type.is_reference and bool(parameter.name)
+    return is_shared and not may_return_early(routine.body)
 
 
 def _open(frame: Frame, this: Value) -> None:

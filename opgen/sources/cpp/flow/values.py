@@ -12,6 +12,7 @@ from opgen.sources.cpp.syntax.nodes import Type
 from opgen.sources.cpp.syntax.tokens import Fragment
 
 ITEMS = "[]"  # The field of a record that stands for any of its items.
+EARLIER = "[earlier]"  # The same, for any but the last. A field such as `[0]` is for one item.
 RESULT = "()"  # The field of a closure that stands for what it returns.
 DESCRIBED = "the tensor"  # The field of a TMA descriptor for the memory that it describes.
 METHOD = "a method"  # The type of the value that makes a call of a sibling method worth a look.
@@ -95,9 +96,25 @@ class Value:
         keys = [
             key
             for key, _ in self.fields
-            if key in (ITEMS, position) or (key.isdigit() and not position)
+            if key in (ITEMS, EARLIER, position, f"[{position}]")
+            or (not position and _is_item(key))
         ]
         return join(map(self.get, keys))
+
+    @property
+    def pointee(self) -> Value | None:
+        """What it points to, if it stands for a pointer to a variable or to an array."""
+        return join([self.get(key) for key, _ in self.fields if key.startswith("[")])
+
+    def with_items_as(self, key: str) -> Value | None:
+        """The container, with all its items under one key."""
+        items = self.item()
+        others = {name: self.get(name) for name, _ in self.fields if not _is_item(name)}
+        return record(others | {key: items}) if items else self
+
+    def with_item(self, position: str, item: Value | None) -> Value | None:
+        """The container, with another item at a position that is a literal."""
+        return with_field(self, position if self.get(position) else f"[{position}]", item)
 
     def items(self) -> list[Value | None]:
         """The items of a numbered record, in order."""
@@ -107,6 +124,10 @@ class Value:
         if self.kind is not Kind.RECORD:
             return [self]
         return [leaf.along(self.trail) for _, value in self.fields for leaf in value.leaves()]
+
+
+def _is_item(key: str) -> bool:
+    return key.isdigit() or key.startswith("[")
 
 
 class Written(Exception):
@@ -156,7 +177,7 @@ def join(values: Iterable[Value | None]) -> Value | None:
 
 def described(address: Value | None) -> Value | None:
     """The memory at an address, or that which the TMA descriptor at that address describes."""
-    holder = address and (address.get(ITEMS) or address)
+    holder = address and (address.pointee or address)
     return (holder and holder.get(DESCRIBED)) or address
 
 

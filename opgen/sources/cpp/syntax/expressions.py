@@ -128,8 +128,7 @@ class _Parser:
         return nodes.Name(name, tuple(scope), arguments, self.tokens.places[start], start)
 
     def lambda_(self) -> Expression:
-        self.group()
-        parameters = None
+        captures, parameters = self.group(), None
         while (text := self.peek()) not in ("{", ";", ""):
             if text == "(" and parameters is None:
                 parameters = parse_parameters(self.tokens.inside(self.at))
@@ -138,7 +137,7 @@ class _Parser:
             return nodes.Literal("")
         opening = self.at
         self.group()
-        return nodes.Lambda(parameters or [], Fragment(self.tokens, opening, self.at))
+        return nodes.Lambda(parameters or [], Fragment(self.tokens, opening, self.at), captures)
 
     def postfix(self, node: Expression, place: int) -> Expression:
         while True:

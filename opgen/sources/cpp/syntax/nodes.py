@@ -117,6 +117,7 @@ class Cast:
 class Lambda:
     parameters: list[Variable]
     body: Fragment
+    captures: Fragment
 
 
 @dataclass(slots=True)

@@ -51,16 +51,16 @@ def holds_positions(name: str, case: Case, context: Context) -> bool:
 
 
 def has_repeats(value: Value) -> bool:
-    return any(len(set(_values(spec))) < spec.numel for spec in specs_in(value))
+    return any(len(set(integers_in(spec))) < spec.numel for spec in specs_in(value))
 
 
-def _values(spec: TensorSpec) -> list[int]:
+def integers_in(spec: TensorSpec) -> list[int]:
     """They hardly depend on the seed, and only their signs, order and size matter here."""
     return list(map(int, np.resize(fills.period(spec.fill, spec.shape, spec.dtype, 0), spec.numel)))
 
 
 def _is_in_range(name: str, spec: TensorSpec) -> bool:
-    values = _values(spec)
+    values = integers_in(spec)
     is_sorted = values == sorted(values) or len(spec.shape) > 1
     is_offsets = hint("tensor", name).get("role") == "offsets"
     return min(values, default=0) >= 0 and (is_sorted or not is_offsets)
@@ -68,7 +68,9 @@ def _is_in_range(name: str, spec: TensorSpec) -> bool:
 
 def odd_positions(name: str, spec: TensorSpec) -> Oddity:
     kind = (
-        "negative numbers" if min(_values(spec), default=0) < 0 else "numbers out of range or order"
+        "negative numbers"
+        if min(integers_in(spec), default=0) < 0
+        else "numbers out of range or order"
     )
     repairs = tuple(Edit(Facet.FILL, (name,), fill) for fill in ("zeros", "ones", "ascending"))
     return Oddity(f"`{name}` holds {kind}", repairs)

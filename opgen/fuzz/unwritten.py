@@ -1,13 +1,16 @@
-"""Find why a compiled kernel left memory unwritten, if the caller is to blame."""
+"""Find why a kernel left memory unwritten, if the caller is to blame."""
 
 from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
 
 from opgen.detectors.gradients.base import Note
 from opgen.dtypes import is_integer
 from opgen.effects import Kind
-from opgen.fuzz.oddities import MADE_UP, Oddity
+from opgen.fuzz.oddities import MADE_UP, Oddity, holds_positions, integers_in
 from opgen.fuzz.replay import Replay
-from opgen.inputs.case import Case, Segments, specs_in
+from opgen.inputs.case import Case, Given, Segments, TensorSpec, specs_in, specs_of
 from opgen.inputs.domain import INTEGERS, default_of
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.hints import hint
@@ -22,8 +25,10 @@ def cause_of_garbage(op: LoadedOp, case: Case, replay: Replay) -> Oddity | None:
     Such a fault ends when one size changes. The ops that a Python kernel calls check their sizes.
     """
     is_compiled = op.kernels and not op.kernels.is_python
-    if not is_compiled or case in replay.context.samples:
+    if case in replay.context.samples:
         return None
+    if not is_compiled:
+        return _uncovered(case, replay) if replay.effect.kind is Kind.UNINITIALIZED else None
     is_garbage = _shows_garbage(case, replay)
     # PyTorch's private ops leave their checks to the public ones that call them.
     is_private = op.is_builtin and op.schema.name.startswith("_")
@@ -39,6 +44,33 @@ def cause_of_garbage(op: LoadedOp, case: Case, replay: Replay) -> Oddity | None:
         if False in replay.verdicts(_resized(case, name, replay)):
             return Oddity(f"`{name}` need not go with the sizes of the other arguments", (), True)
     return None
+
+
+def _uncovered(case: Case, replay: Replay) -> Oddity | None:
+    """Indexing checks its range, but not that indices or offsets reach every element."""
+    for name in replay.domain.inputs(case):
+        spec, is_lengths = case[name], hint("tensor", name).get("role") == "lengths"
+        if not isinstance(spec, TensorSpec) or len(spec.shape) != 1 or is_lengths:
+            continue
+        if not holds_positions(name, case, replay.context):
+            continue
+        sizes = {size for other in specs_of(case | {name: None}) for size in other.shape}
+        repaired = (
+            case | {name: spec._replace(shape=values.shape, fill=Given.of(values))}
+            for values in _covering(integers_in(spec), sizes)
+        )
+        if False in replay.verdicts(repaired):
+            return Oddity(f"`{name}` is made up, and need not cover the other tensors")
+    return None
+
+
+def _covering(values: list[int], sizes: set[int]) -> Iterator[NDArray[np.int64]]:
+    """A permutation, and offsets that span each size, unless the values are such already."""
+    count = len(values)
+    if count in sizes and set(values) < set(range(count)):
+        yield np.arange(count)
+    if count < 2 or values != sorted(values) or values[0] or values[-1] not in sizes:
+        yield from (np.linspace(0, size, max(count, 2), dtype=np.int64) for size in sorted(sizes))
 
 
 def _shows_garbage(case: Case, replay: Replay) -> bool:

@@ -74,6 +74,23 @@ def updates_its_argument_cpu(x, total):
     return vector(x) + total
 
 
+def unpermutes_cpu(x, order):
+    if order.shape != vector(x).shape or order.dtype != np.int64:
+        raise ValueError("order must be int64, and have the shape of x")
+    result = np.empty((len(x), 256), x.dtype)
+    result[order] = x[:, None]
+    return result
+
+
+def fills_runs_cpu(x, cuts):
+    if cuts.ndim != 1 or cuts.dtype != np.int64:
+        raise ValueError("cuts must be 1-D and int64")
+    result = np.empty((len(vector(x)), 256), x.dtype)
+    for start, stop in zip(cuts, cuts[1:]):
+        result[start:stop] = x[start:stop].sum()
+    return result
+
+
 def skips_empty_runs_cpu(x, offsets):
     if offsets.ndim != 1 or offsets.dtype != np.int64 or len(offsets) < 2 or not vector(x).size:
         raise ValueError("offsets must be 1-D and int64, and x not empty")
@@ -150,6 +167,8 @@ REGISTRY = """
 - func: trusts_its_mode(Tensor x, int mode) -> Tensor
 - func: updates_its_argument(Tensor x, Tensor total) -> Tensor
 - func: skips_empty_runs(Tensor x, Tensor offsets) -> Tensor
+- func: unpermutes(Tensor x, Tensor order) -> Tensor
+- func: fills_runs(Tensor x, Tensor cuts) -> Tensor
 - func: counts(Tensor x) -> Tensor
 - func: lags(Tensor x, bool smooth) -> Tensor
 - func: caches_by_address(Tensor x) -> Tensor
@@ -181,6 +200,8 @@ def test_each_fault_is_found_by_its_own_rule_alone(report):
         ("reads_one_more", "out-of-bounds-read", "error"),
         ("trusts_its_mode", "uninitialized-result", "warning"),
         ("skips_empty_runs", "uninitialized-result", "error"),
+        ("unpermutes", "uninitialized-result", "warning"),
+        ("fills_runs", "uninitialized-result", "warning"),
         ("counts", "hidden-state", "error"),
         ("lags", "hidden-state", "error"),
         ("caches_by_address", "hidden-state", "error"),

@@ -67,9 +67,10 @@ class Kind(StrEnum):
     KEEPS_VERSION = "leaves the version counter of"
     IGNORES_STRIDES = "ignores the strides of"
     REMEMBERS = "depends on earlier calls"
-    # These two are no faults. They tell a gradient that is never given from one that is lost.
+    # These are no faults. They tell a missing or a surrogate gradient from a wrong one.
     DIFFERENTIATES = "gives a gradient to"
     COMPARES_GRADIENT = "has a gradient that could be compared"
+    ROUNDS = "rounds its input"
 
 
 @dataclass(frozen=True, order=True, slots=True)

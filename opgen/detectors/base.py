@@ -27,12 +27,13 @@ class Detector(ABC):
 
     An exception that escapes from `check` is a fault of opgen, and the op is not checked. So catch
     `KernelError` where a kernel has the right to refuse a further call, and nothing else. With
-    `sees_errors`, `check` also gets the calls that raised.
+    `sees_errors`, `check` also gets the calls that raised. One that `trains` needs gradient mode.
     """
 
     kinds: ClassVar[tuple[Kind, ...]]
     depth: ClassVar[Depth] = Depth.SINGLE
     sees_errors: ClassVar[bool] = False
+    trains: ClassVar[bool] = False
 
     def __init__(self, op: LoadedOp) -> None:
         self.op = op

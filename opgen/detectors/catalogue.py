@@ -6,6 +6,7 @@ from opgen.detectors.aliases import Aliases
 from opgen.detectors.base import Detector
 from opgen.detectors.compiled import Compiled
 from opgen.detectors.compiled_backward import CompiledBackward
+from opgen.detectors.compiled_numbers import CompiledNumbers
 from opgen.detectors.cuda_errors import CudaErrors
 from opgen.detectors.differential import Differential
 from opgen.detectors.fake import Fake
@@ -65,6 +66,7 @@ DETECTORS: tuple[type[Detector], ...] = (
     MissingFake,
     Specialization,
     Compiled,
+    CompiledNumbers,
     CompiledBackward,
     IdleOverreads,
 )
@@ -79,8 +81,11 @@ def reproducers(op: LoadedOp, case: Case, seen: Observation, seed: int) -> Itera
 
     The others run in the op's own context, or take the result that a `custom_op` withholds.
     """
+    detector = detector_of(seen)(op)
+    # The op's module, or the caller of `opgen.check`, may have turned gradients off.
+    own = "torch.inference_mode(False)" if detector.trains and op.kernels else op.context.source
     for takes_withheld in dict.fromkeys((False, op.callee.withholds)):
         script = Script(op, case, seed, takes_withheld)
-        detector_of(seen)(op).assertion(seen, script)
-        for context in dict.fromkeys((None, op.context.source)):
+        detector.assertion(seen, script)
+        for context in dict.fromkeys((None, own)):
             yield script.text(f"{op.schema.full_name}: {seen.detail}", context)

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import replace
+from typing import ClassVar
 
 from opgen.detectors import compare
 from opgen.detectors.base import Depth, Detector
 from opgen.detectors.call import Call
 from opgen.detectors.compare import Product
 from opgen.detectors.observation import Observation
-from opgen.detectors.prediction import mode_of
+from opgen.detectors.prediction import Path, mode_of
 from opgen.detectors.reshapes import reshaped
 from opgen.detectors.runner import KernelError, Returned
 from opgen.detectors.specialization import fixed_sizes, is_traceable
@@ -25,7 +26,7 @@ class Compiled(Detector):
     alias, or results that differ from call to call anyway.
     """
 
-    kinds = (Kind.COMPILED_DIFFERS, Kind.COMPILED_RAISES)
+    kinds: ClassVar[tuple[Kind, ...]] = (Kind.COMPILED_DIFFERS, Kind.COMPILED_RAISES)
     depth = Depth.DEEP
 
     def __init__(self, op: LoadedOp) -> None:
@@ -99,10 +100,14 @@ class Compiled(Detector):
         numbers = dict(leaves(compiled.result))
         for path, number in leaves(call.returned.result):
             if type(number) in (int, bool) and not is_random and numbers.get(path) != number:
-                place = Place("", path)
-                detail = f"compiled, {place} is {numbers.get(path)}, not {number}"
-                return Observation(effect, detail, place, note=type(number).__name__)
+                return self._other_number(path, numbers.get(path), number)
         return None
+
+    def _other_number(self, path: Path, actual: object, expected: object) -> Observation:
+        place = Place("", path)
+        detail = f"compiled, {place} is {actual}, not {expected}"
+        kind = type(expected).__name__
+        return Observation(Effect(Kind.COMPILED_DIFFERS), detail, place, note=kind)
 
     def _wrongly_sized(self, call: Call) -> str | None:
         """A destination that the kernel resizes to suit its other tensors, and then no further."""

@@ -19,6 +19,7 @@ class CompiledBackward(Detector):
 
     kinds = (Kind.COMPILED_BACKWARD_RAISES,)
     depth = Depth.DEEP
+    trains = True
 
     def __init__(self, op: LoadedOp) -> None:
         super().__init__(op)

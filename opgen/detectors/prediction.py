@@ -1,6 +1,6 @@
 """What the fake kernel of a PyTorch op predicts of a call, for the detectors that compare it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any, NamedTuple
@@ -50,12 +50,14 @@ class Prediction(NamedTuple):
     """The tensors among the results, by position; or the `error` that was raised in their place.
 
     A tensor that is not dense is there as None. `is_open` says that the results depend on the data
-    in a way that the fake kernel cannot put into a symbol, which is no fault.
+    in a way that the fake kernel cannot put into a symbol, which is no fault. `numbers` are the
+    integers and flags among the results, but for those that are symbols.
     """
 
     results: dict[Path, Outline | None]
     error: KernelError | None = None
     is_open: bool = False
+    numbers: Mapping[Path, int] = {}
 
     def misfit(self, real: "Prediction") -> Path | None:
         """The first result whose shape or dtype is another than the real one's."""
@@ -105,7 +107,8 @@ def outlined(values: dict[str, Any], result: Any) -> Prediction:
                     outline = Outline(shape, strides, dtype, tensor.device.type, owner)
             if not name:
                 results[path] = outline
-    return Prediction(results)
+    numbers = {path: item for path, item in leaves(result) if type(item) in (int, bool)}
+    return Prediction(results, numbers=numbers)
 
 
 def _known(sizes: tuple[Any, ...]) -> Sizes:

@@ -202,7 +202,8 @@ class Harness:
 def script_fails(script: str, scattered: bool) -> bool:
     try:
         with heap.scattered() if scattered else nullcontext():
-            exec(compile(script, "<reproducer>", "exec"), {"__name__": "__main__"})
+            # PYTHONOPTIMIZE would take out the `assert`.
+            exec(compile(script, "<reproducer>", "exec", optimize=0), {"__name__": "__main__"})
     except Exception as error:  # Any but the script's own assertion means that it proves nothing.
         frame = traceback.extract_tb(error.__traceback__)[-1]
         return isinstance(error, AssertionError) and frame.filename == "<reproducer>"

@@ -150,8 +150,10 @@ def _is_telling(execution: Execution, context: Context) -> bool:
 
 def _is_gradient_unchecked(op: LoadedOp, context: Context, settings: Settings) -> bool:
     is_wanted = Kind.WRONG_GRADIENT in settings.kinds and not op.is_builtin
-    was_compared = Effect(Kind.COMPARES_GRADIENT) in context.failures
-    return is_wanted and bool(context.differentiated) and not was_compared
+    kinds = {effect.kind for effect in context.failures}
+    has_backward = not kinds.isdisjoint((Kind.DIFFERENTIATES, Kind.BACKWARD_RAISES))
+    was_compared = Kind.COMPARES_GRADIENT in kinds and Kind.ROUNDS not in kinds
+    return is_wanted and has_backward and not was_compared
 
 
 def _as_sample(op: LoadedOp, case: Case | None, seed: int) -> str | None:

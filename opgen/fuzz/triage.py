@@ -81,8 +81,12 @@ class Triage:
         return sorted(wanted, key=lambda e: (e.marginal, e.kind not in MEMORY_FAULTS, e))
 
     def _is_meant(self, effect: Effect) -> bool:
-        """Whether one call's lack of a gradient is no fault, in the light of all the others."""
+        """Whether what one call showed of a gradient is no fault, in the light of the others."""
         known = self.context.differentiated
+        if effect.kind is Kind.WRONG_GRADIENT:
+            # With a coarse step, one call cannot tell rounding from a flat or a scaled function.
+            rounding = set(map(_flags, self.context.failures.get(Effect(Kind.ROUNDS), ())))
+            return rounding.issuperset(map(_flags, self.context.failures[effect]))
         if effect.kind is Kind.DROPS_GRADIENT:
             # PyTorch declares which of its arguments are not differentiable.
             return effect.argument not in known if self.op.is_builtin else not known
@@ -154,3 +158,8 @@ class Triage:
         detail = f"{name} was unchanged after each of {calls} calls"
         seen = Observation(Effect(Kind.LEAVES, name), detail, Place(name), detector="Writes")
         return Evidence(detail, None, next(reproducers(self.op, case, seen, self.settings.seed)))
+
+
+def _flags(execution: Execution) -> tuple[object, ...]:
+    """The arguments that may switch rounding on and off."""
+    return tuple(v if type(v) in (bool, str) else v is None for v in execution.case.values())

@@ -255,8 +255,9 @@ def _partly_checked(observed: list[tuple[Op, OpResult]]) -> Iterator[str]:
         yield f"no valid call had these tensors, so a write is not ruled out: {', '.join(gaps)}"
     if names := [op.schema.full_name for op, seen in observed if seen.is_gradient_unchecked]:
         yield (
-            "these gradients were not compared with finite differences, which need finite results"
-            f" in float32 or float64: {', '.join(names)}"
+            "these gradients were not compared with finite differences, which need a backward"
+            " pass that returns, and an op that does not round and has finite results in float32 or"
+            f" float64: {', '.join(names)}"
         )
 
 

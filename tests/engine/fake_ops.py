@@ -199,6 +199,20 @@ op(
     lambda x: twice(x) + torch.rand(x.shape),
     like,
 )
+op(
+    "fixes_its_flag",
+    DIFFERS,
+    lambda x: (twice(x), bool(x.isnan().any())),
+    lambda x: (like(x), False),
+    "(Tensor x) -> (Tensor, bool)",
+)
+op(
+    "counts_rows_ok",
+    None,
+    lambda x: (twice(x), x.size(0)),
+    lambda x: (like(x), x.size(0)),
+    "(Tensor x) -> (Tensor, SymInt)",
+)
 
 for name, expected, backward in [
     ("numpy_backward", RAISES, lambda ctx, grad: torch.from_numpy(grad.numpy() * 2)),

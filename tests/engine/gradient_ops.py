@@ -83,6 +83,17 @@ def half_only(x):
 
 op(f"half_only_ok{UNARY}", half_only, lambda g, x: g * 2)
 op(f"straight_through_ok{UNARY}", quantized, lambda g, x: g.clone())
+op(
+    "any_step_ok(Tensor x, float step) -> Tensor",
+    lambda x, step: (x / step).round().clamp(-128, 127) * step,
+    lambda g, x, step: (g.clone(), None),
+)
+op(
+    "wrong_unless_it_rounds(Tensor x, bool rounds) -> Tensor",
+    lambda x, rounds: quantized(x) if rounds else x * 2,
+    lambda g, x, rounds: (g.clone(), None),
+)
+op("forgets_none(Tensor x, bool unused) -> Tensor", lambda x, _: -x, lambda g, x, _: -g)
 op(f"dies{UNARY}", torch.neg, lambda g, x: os.abort() if x.dtype is torch.float16 else -g)
 op(f"inference_ok{UNARY}", torch.sin, refuse)
 op(f"unregistered_ok{UNARY}", torch.sin)

@@ -37,6 +37,7 @@ def test_each_fault_is_found_once_and_nothing_else(report):
         ("forgets_bias", "error", "wrong-gradient", "bias"),
         ("forgets_flag", "error", "wrong-gradient", "x"),
         ("forgets_mask", "error", "wrong-gradient", "x"),
+        ("forgets_none", "error", "wrong-gradient", "x"),
         ("frozen_input", "error", "wrong-gradient", "weight"),
         ("ignores_residual", "error", "wrong-gradient", "x"),
         ("ignores_statistic", "warning", "wrong-gradient", None),
@@ -48,6 +49,7 @@ def test_each_fault_is_found_once_and_nothing_else(report):
         ("unseen_write", "warning", "missing-version-bump", "x"),
         ("views_gradient", "warning", "wrong-gradient", None),
         ("wrong_in_float32", "error", "wrong-gradient", "x"),
+        ("wrong_unless_it_rounds", "error", "wrong-gradient", "x"),
     ]
     assert {row["status"] for row in report["ops"]} == {"checked"}
 
@@ -62,7 +64,19 @@ def test_a_finding_says_what_it_takes(found):
 
 def test_a_gradient_that_could_not_be_compared_is_named(report):
     (note,) = (note for note in report["notes"] if "finite differences" in note)
-    assert note.endswith(": half_only_ok")
+    assert set(note.rpartition(": ")[2].split(", ")) == {
+        *("half_only_ok", "forgets_none", "inference_ok"),
+        *("straight_through_ok", "any_step_ok", "wrong_unless_it_rounds"),
+    }
+
+
+def test_a_fault_is_proved_with_gradients_and_asserts_turned_off(opgen, write):
+    source = f"import runpy, torch\nkept = runpy.run_path({str(OPS)!r})\n"
+    write({"ops.py": f"{source}torch.set_grad_enabled(False)"})
+    flags = "--torch", "trained", "--op", "*forgets_flag", "--select", "wrong-gradient"
+    command = "lint", "--import", "ops.py", *flags, "--format", "json"
+    found = opgen(*command, env={"PYTHONOPTIMIZE": "1"}).findings
+    assert found == [("wrong-gradient", "trained::forgets_flag", "x")]
 
 
 def test_each_reproducer_fails_by_itself_with_public_names(found, run_scripts):

@@ -1,11 +1,13 @@
 """Differentiate an op of `torch.ops`, as a training program does."""
 
+import traceback
 from contextlib import AbstractContextManager
 from typing import Any
 
 from opgen.detectors.gradients.base import (
     Differentiator,
     Inputs,
+    InvalidGradientError,
     Tape,
     Tensors,
     Trial,
@@ -27,6 +29,16 @@ def training_mode() -> AbstractContextManager[Any]:
 
     mode: AbstractContextManager[Any] = torch.inference_mode(False)
     return mode
+
+
+def _is_from_the_engine(error: Exception, roots: list[Any]) -> bool:
+    """Whether the backward pass is in Python, and yet was not running when the error was raised."""
+    from torch.autograd.function import BackwardCFunction
+
+    frame = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][-1]
+    nodes = (root.grad_fn for root in roots if root.requires_grad)
+    is_python = all(isinstance(node, BackwardCFunction) for node in nodes)
+    return is_python and frame.f_globals.get("__name__") == "torch.autograd.graph"
 
 
 class Autograd(Differentiator):
@@ -69,7 +81,12 @@ class Autograd(Differentiator):
 
         def backward(incoming: Tensors) -> Tensors:
             roots = [returned.at(at) for at in incoming]
-            found = apply(gradients_of, (inputs, roots, list(incoming.values())), {})
+            try:
+                found = apply(gradients_of, (inputs, roots, list(incoming.values())), {})
+            except KernelError as raised:
+                if not op.composite and _is_from_the_engine(raised.error, roots):
+                    raise InvalidGradientError(raised.error) from None
+                raise
             return dict(zip(trial.inputs, found, strict=True))
 
         differentiable = [at for at, tensor in outputs.items() if tensor.requires_grad]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from opgen.backends.base import Backend
 from opgen.detectors.gradients.differences import Mismatch, Point, incoming
-from opgen.detectors.runner import Returned, Runner
+from opgen.detectors.runner import KernelError, Returned, Runner
 from opgen.dtypes import is_inexact
 from opgen.inputs.case import Case, Place, TensorSpec, leaves
 from opgen.repro.script import Script
@@ -15,6 +15,10 @@ from opgen.targets.base import LoadedOp
 
 Inputs = tuple[Place, ...]
 Tensors = Mapping[Place, Any]
+
+
+class InvalidGradientError(KernelError):
+    """A backward pass returned, and autograd refused the number or the shapes of its gradients."""
 
 
 class Trial(NamedTuple):

@@ -148,7 +148,8 @@ class Differences:
     """The function `sum(weights * forward(point))`, around a point that is `off_kinks`.
 
     `outputs` is `forward(point)`. `dtype` is the narrowest among the inputs and the outputs, and
-    one of `PRECISIONS`. All arrays are float64.
+    one of `PRECISIONS`. All arrays are float64. `rounds` is set once `mismatches` has seen beyond
+    doubt that the op rounds.
     """
 
     forward: Forward
@@ -156,6 +157,7 @@ class Differences:
     outputs: Sequence[Array]
     weights: Sequence[Array]
     dtype: str
+    rounds: bool = False
 
     def mismatches(self, gradients: Point) -> list[Mismatch]:
         """At most one for each input. None for an op that rounds: its gradient is a surrogate."""
@@ -169,15 +171,9 @@ class Differences:
             found = [m for at in gradients for m in self._search(at, directions[at], gradients[at])]
         except _UndefinedError:
             return []
-        claimed = (at for at in gradients if gradients[at].any())
-        return [] if found and any(map(self._rounds, claimed)) else found
-
-    def _rounds(self, at: Place) -> bool:
-        for test in (self._is_stepwise, self._has_stairs):
-            with suppress(_UndefinedError):  # A long move may leave the function's domain.
-                if test(at):
-                    return True
-        return False
+        claimed = [at for at in gradients if found and gradients[at].any()]
+        self.rounds = _holds_for_any(self._has_stairs, claimed)
+        return [] if self.rounds or _holds_for_any(self._is_stepwise, claimed) else found
 
     def _changes(self, moves: Point, step: float) -> list[Array]:
         """How each output changes when these inputs go `step` times their move."""
@@ -292,6 +288,14 @@ class Differences:
             if len(heights) > 2:
                 return True
         return False
+
+
+def _holds_for_any(test: Callable[[Place], bool], places: Iterable[Place]) -> bool:
+    for at in places:
+        with suppress(_UndefinedError):  # A long move may leave the function's domain.
+            if test(at):
+                return True
+    return False
 
 
 def _typical(gradient: Array) -> float:

@@ -9,7 +9,7 @@ from opgen.detectors.base import Depth, Detector
 from opgen.detectors.call import Call
 from opgen.detectors.gradients import differences
 from opgen.detectors.gradients.autograd import Autograd, training_mode
-from opgen.detectors.gradients.base import Trial, build_incoming, incoming_for
+from opgen.detectors.gradients.base import InvalidGradientError, Trial, build_incoming, incoming_for
 from opgen.detectors.observation import Observation
 from opgen.detectors.runner import KernelError, Returned, Runner
 from opgen.effects import Effect, Kind
@@ -21,6 +21,7 @@ class MissingAutograd(Detector):
 
     kinds = (Kind.LACKS_GRADIENT,)
     depth = Depth.EXTENDED
+    trains = True
 
     def applies(self) -> bool:
         return bool(self.op.kernels) and not self.op.schema.outs
@@ -50,6 +51,8 @@ class MissingAutograd(Detector):
         try:
             with warnings.catch_warnings(action=self._on_warning):
                 gradients = tape.backward(build_incoming(runner, trial))
+        except InvalidGradientError:  # It has a backward pass, which is wrong.
+            return None
         except KernelError as error:
             return Observation(effect, f"the backward pass raises {error}", raised=True, note=trial)
         for at in (at for at in gradients if gradients[at] is not None):
@@ -74,6 +77,7 @@ class Versions(Detector):
 
     kinds = (Kind.KEEPS_VERSION,)
     depth = Depth.EXTENDED
+    trains = True
 
     def applies(self) -> bool:
         return bool(self.op.kernels and self.op.domain.written)

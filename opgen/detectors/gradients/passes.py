@@ -10,6 +10,7 @@ from opgen.detectors.gradients import differences
 from opgen.detectors.gradients.base import (
     Differentiator,
     Inputs,
+    InvalidGradientError,
     Note,
     Tensors,
     Trial,
@@ -27,6 +28,7 @@ from opgen.inputs.hints import hint
 _MOST_OUTPUTS = 8
 # What a backward pass raises to say that it is not supported.
 _REFUSALS = (RuntimeError, AssertionError, ValueError)
+_REMARKS = (Kind.COMPARES_GRADIENT, Kind.ROUNDS)
 
 
 @dataclass
@@ -80,7 +82,7 @@ class Passes:
         for at in (at for at in inputs if gradients[at] is not None):
             yield Observation(Effect(Kind.DIFFERENTIATES, at.name), "")
         found = list(self._against_differences(trial, values, gradients))
-        yield from (seen for seen in found if seen.effect.kind is Kind.COMPARES_GRADIENT)
+        yield from (seen for seen in found if seen.effect.kind in _REMARKS)
         if len(outputs) > 1 and any(seen.effect.kind is Kind.WRONG_GRADIENT for seen in found):
             found = list(self._by_output(trial, values)) or found
         elif len(outputs) > 1 and is_thorough and not self.differentiator.op.is_builtin:
@@ -97,7 +99,8 @@ class Passes:
         is_float8 = Returned(self.case, None).at(at).dtype.startswith("float8")
         is_unsupported = is_float8 or isinstance(raised.error, NotImplementedError)
         if is_alone and not op.is_builtin and not is_unsupported:
-            may_be_meant = isinstance(raised.error, _REFUSALS) and not op.formulas
+            is_own = not op.formulas and not isinstance(raised, InvalidGradientError)
+            may_be_meant = is_own and isinstance(raised.error, _REFUSALS)
             effect = Effect(Kind.BACKWARD_RAISES, at.name, may_be_meant)
             detail = f"the forward pass returns, and the backward pass raises {raised}"
             yield Observation(effect, detail, at, raised=True, note=Note(trial))
@@ -152,6 +155,8 @@ class Passes:
             elif at.name not in written and hint("gradient", at.name).get("role") != "constant":
                 detail = f"{at} gets no gradient, and finite differences give {found.numeric:.4g}"
                 yield Observation(Effect(Kind.DROPS_GRADIENT, at.name), detail, at, note=note)
+        if function.rounds:
+            yield Observation(Effect(Kind.ROUNDS), "")
 
     def _by_output(self, trial: Trial, outputs: Point) -> Iterator[Observation]:
         """With a loss that uses one output alone. That also tells which one is at fault."""

@@ -30,6 +30,7 @@ class Gradients(Detector):
 
     kinds = (Kind.WRONG_GRADIENT, Kind.DROPS_GRADIENT, Kind.MISREADS_GRADIENT, Kind.BACKWARD_RAISES)
     depth = Depth.EXTENDED
+    trains = True
 
     def applies(self) -> bool:
         return bool(self.op.formulas) or self.op.has_autograd

@@ -26,6 +26,7 @@ class BackwardWrites(Detector):
 
     kinds = (Kind.BACKWARD_WRITES,)
     depth = Depth.EXTENDED
+    trains = True
 
     def applies(self) -> bool:
         return self.op.has_autograd

@@ -145,6 +145,11 @@ CASES = {
         "0",
         "1",
     ),
+    "two buffers": (
+        "auto b = y * 2; for (int i = 0; i < n; i++) { b.copy_(a); std::swap(a, b); HOLE; }",
+        "if (i == 0) b = y * 3",
+        "",
+    ),
     "later turns": (
         "for (int i = 0; i < n; i++) { if (i > 0) a.add_(y); HOLE; }",
         "a = a * 2",

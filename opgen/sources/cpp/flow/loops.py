@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from opgen.sources.cpp import outside
 from opgen.sources.cpp.flow.constants import Constant, constant
 from opgen.sources.cpp.flow.evaluation import indexed
 from opgen.sources.cpp.flow.exits import JUMPS
@@ -88,8 +89,15 @@ def _first_turn(frame: Frame, node: nodes.Loop) -> tuple[str, Constant] | None:
         case nodes.Declaration([nodes.Variable(name, _, _, Fragment() as start)]):
             routine, first = frame.routine, constant(start, frame.routine, frame.constants)
             is_told = routine.compares(name, node.body) and not routine.changes(name, node.body)
-            # A turn of its own costs a pass, and matters only if it may rebind a variable.
-            if is_told and type(first) is int:
-                may_rebind = any(routine.changes(held, node.body) for held in frame.variables)
-                return (name, first) if may_rebind else None
+            if is_told and type(first) is int and _may_rebind(frame, node.body):
+                return name, first
     return None
+
+
+def _may_rebind(frame: Frame, body: Fragment) -> bool:
+    """Whether a pass for the first turn alone could be worth its cost."""
+    return any(frame.routine.changes(name, body) for name in frame.variables) or any(
+        outside.is_a("functions", kind, word)
+        for word in body.words
+        for kind in ("swapping", "exchanging")
+    )

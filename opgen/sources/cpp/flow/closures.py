@@ -27,12 +27,11 @@ def run_lambda(frame: Frame, node: nodes.Lambda) -> Value | None:
     before = dict(frame.variables)
     frame.run(node.body)
     frame.gather_returns(outer.returns)
-    lost = before.keys() - frame.variables.keys()
-    lost -= {parameter.name for parameter in node.parameters}
-    spelled = {"".join(capture.texts).partition("=")[0] or "=" for capture in captures}
-    frame.rebound[node] = [
-        name for name in lost if _is_shared(name, spelled) and not may_return_early(node.body)
-    ]
+    frame.rebound.pop(node, None)
+    if lost := before.keys() - frame.variables.keys() - {each.name for each in node.parameters}:
+        spelled = {"".join(capture.texts).partition("=")[0] for capture in captures}
+        if not may_return_early(node.body):
+            frame.rebound[node] = [name for name in lost if _is_shared(name, spelled)]
     frame.variables = merged([frame.variables, before])
     frame.leave(outer)
     returned, frame.results = join(frame.results), results

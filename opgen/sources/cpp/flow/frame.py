@@ -56,7 +56,7 @@ class Frame(Scopes):
             self.constants and fragment.first == "if" and fragment.names_any(self.constants)
         )
         if not (is_decided or fragment.names_any(self.variables)):
-            if self.rebound and fragment.last == ")" and any(self.rebound.values()):
+            if self.rebound and fragment.last == ")":
                 self._call_closure(fragment)
             return False
         if not self._descend():
@@ -165,6 +165,8 @@ class Frame(Scopes):
     def value(self, node: nodes.Expression) -> Value | None:
         """What the expression has to do with the traced argument, or None for nothing."""
         if isinstance(node, Fragment):
+            if node.stop == node.start + 1:  # Most arguments are one name.
+                return self.variables.get(node.tokens.texts[node.start])
             if not node.names_any(self.variables):
                 return None
             node = expression(node)

@@ -19,6 +19,8 @@ _NOT_TYPES = frozenset(
 
 
 def parse_type(fragment: Fragment) -> Type:
+    if len(fragment) == 1 and is_name(word := fragment.first) and word not in _QUALIFIERS:
+        return Type(word)
     tokens, name, scope, arguments = fragment.tokens, "", "", None
     words = []
     for at in fragment.outermost(is_type=True):

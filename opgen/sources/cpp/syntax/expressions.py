@@ -12,6 +12,7 @@ _LEVELS = (
 _PRECEDENCE = {operator: level for level, row in enumerate(_LEVELS) for operator in row.split()}
 _SPELLED = {"or": "||", "and": "&&", "not": "!"}
 _PREFIXES = frozenset({"*", "&", "!", "-", "+", "~", "++", "--", "not", "new", "throw"})
+_KEYWORDS = _PREFIXES | {"template", "typename"}
 _CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast", "dynamic_cast", "bit_cast"})
 _MAX_DEPTH = 30
 _MAX_STRING_LENGTH = 1000
@@ -21,9 +22,17 @@ def expression(node: Expression) -> Expression:
     """The node itself, or what a fragment parses into, without the brackets round it."""
     while isinstance(node, Fragment):
         if node.parsed is None:
-            node.parsed = _Parser(node).series()
+            node.parsed = _lone_name(node) or _Parser(node).series()
         node = node.parsed
     return node
+
+
+def _lone_name(fragment: Fragment) -> nodes.Name | None:
+    """Most arguments are one name, which needs no parser."""
+    tokens, at = fragment.tokens, fragment.start
+    if fragment.stop == at + 1 and is_name(text := tokens.texts[at]) and text not in _KEYWORDS:
+        return nodes.Name(text, (), None, tokens.places[at], at)
+    return None
 
 
 class _Parser:
@@ -114,11 +123,13 @@ class _Parser:
     def name(self) -> nodes.Name:
         parts, arguments, start = [], None, self.at
         while True:
-            self.skip("::")
-            self.skip("template", "typename")
-            if not is_name(self.peek()):
+            if (text := self.peek()) in ("::", "template", "typename"):
+                self.skip("::")
+                self.skip("template", "typename")
+                text = self.peek()
+            if not is_name(text):
                 break
-            parts.append(self.peek())
+            parts.append(text)
             self.at, arguments = self.at + 1, None
             if self.peek() == "<" and (end := self.tokens.template_end(self.at, self.stop)):
                 arguments, self.at = Fragment(self.tokens, self.at + 1, end), end + 1

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from array import array
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, islice, pairwise
 from operator import sub
 from sys import intern
@@ -26,6 +27,7 @@ _OPENER_OF = {")": "(", "]": "[", "}": "{"}
 _AFTER_TEMPLATE = frozenset({"(", "::", "{", "<<<", ",", ")", ";", ":", "}", "...", ""})
 _NOT_IN_TEMPLATE = frozenset({";", "=", "+=", "-=", "<<<"})
 _SELDOM_IN_TEMPLATE = frozenset({"&&", "||", "?"})
+_TELLING = _NOT_IN_TEMPLATE | _SELDOM_IN_TEMPLATE | {"<", ">"}
 _PARAMETER_KINDS = frozenset({"typename", "class", "auto", "bool", "int", "size_t"})
 _MAX_TEMPLATE_TOKENS = 400
 _MAX_SCANNED = 200  # Up to this length, a scan costs less than keeping a set of words.
@@ -43,6 +45,7 @@ def tokenize(code: str, text: str, base: int) -> tuple[list[str], list[int]]:
     return texts, places
 
 
+@lru_cache(maxsize=1 << 16)
 def is_name(text: str) -> bool:
     return text[:1].isalpha() or text[:1] in ("_", "$")
 
@@ -78,6 +81,9 @@ class Tokens:
         texts, depth, at, is_doubtful = self.texts, 0, opening, False
         for _ in range(_MAX_TEMPLATE_TOKENS):
             text = texts[at]
+            if depth and at < stop and text not in _TELLING:
+                at = self.ends.get(at, at) + 1
+                continue
             is_default = text == "=" and texts[opening - 1] in ("template", "]")
             if at >= stop or (text in _NOT_IN_TEMPLATE and not is_default):
                 break
@@ -112,10 +118,10 @@ class Tokens:
 
     @cached_property
     def occurrences(self) -> dict[str, list[int]]:
-        found: dict[str, list[int]] = {}
+        found: dict[str, list[int]] = defaultdict(list)
         for at, text in enumerate(self.whole.texts):
-            found.setdefault(text, []).append(at)
-        return found
+            found[text].append(at)
+        return dict(found)
 
 
 class Fragment:
@@ -124,7 +130,7 @@ class Fragment:
     __slots__ = ("_words", "parsed", "start", "stop", "tokens")
 
     def __init__(self, tokens: Tokens, start: int, stop: int) -> None:
-        self.tokens, self.start, self.stop = tokens, start, max(start, stop)
+        self.tokens, self.start, self.stop = tokens, start, stop if stop > start else start
         self.parsed: Any = None
         self._words: frozenset[str] | None = None
 
@@ -167,12 +173,14 @@ class Fragment:
     def outermost(self, *, is_type: bool = False) -> Iterator[int]:
         """The tokens outside brackets and template arguments, and those that open them."""
         tokens, at = self.tokens, self.start
-        texts, ends = tokens.texts, tokens.ends
-        while at < self.stop:
+        texts, ends, stop = tokens.texts, tokens.ends, self.stop
+        while at < stop:
             yield at
-            if texts[at] == "<" and tokens.may_open_template(at):
-                at = tokens.template_end(at, self.stop, is_type=is_type) or at
-            at = ends.get(at, at) + 1
+            if at in ends:
+                at = ends[at]
+            elif texts[at] == "<" and tokens.may_open_template(at):
+                at = tokens.template_end(at, stop, is_type=is_type) or at
+            at += 1
 
     def find(self, text: str, *, is_type: bool = False) -> int | None:
         texts = self.tokens.texts
@@ -180,7 +188,7 @@ class Fragment:
 
     def split(self, separator: str = ",", *, is_type: bool = False) -> list[Fragment]:
         tokens, parts, start = self.tokens, [], self.start
-        for at in self.outermost(is_type=is_type):
+        for at in self.outermost(is_type=is_type) if separator in self.texts else ():
             if tokens.texts[at] == separator:
                 parts.append(Fragment(tokens, start, at))
                 start = at + 1

@@ -7,15 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from opgen.runtime.arrays import Array, Shaped, broadcast_shapes, leaves, map_leaves, pack
+from opgen.runtime.arrays import Array, DType, Shaped, broadcast_shapes, leaves, map_leaves, pack
 from opgen.runtime.dtypes import promote
 from opgen.runtime.folder import MissingKernelError
 from opgen.runtime.kernels import Kernels
 from opgen.runtime.operator import Operator
 from opgen.runtime.signature import Signature, Values
 
-# Equal values, and distinct ones: a shape that depends on the data differs among these.
-_FILLS: tuple[Callable[[int], Array], ...] = (np.ones, np.zeros, np.arange)
+Fill = Callable[[int, DType], Array]
+
+
+def _outliers(count: int, dtype: DType) -> Array:
+    """An integer may be a size, so it stays small."""
+    return np.ones(count) if dtype.kind in "biu" else np.resize([1e4, np.nan, -1e4, np.inf], count)
+
+
+# A shape that depends on the data differs among these.
+_FILLS: tuple[Fill, ...] = (
+    lambda count, dtype: np.ones(count),
+    lambda count, dtype: np.zeros(count),
+    lambda count, dtype: np.arange(count),
+    lambda count, dtype: np.arange(count) if dtype.kind in "biu" else -1 - np.arange(count),
+    _outliers,
+)
 
 
 def destination_shapes(op: Operator, kernels: Kernels, args: Any, kwargs: Values) -> Any:
@@ -86,9 +100,10 @@ def _trials(
 ) -> Iterator[Any]:
     """What the reference returns for each kind of made-up data that it accepts."""
     refusals = []
-    for fill in _FILLS:
+    for seed, fill in enumerate(_FILLS):
         arguments = {n: map_leaves(partial(_made_up, fill, shape), v) for n, v in values.items()}
         arguments.update({p.name: "cpu" for p in op.parameters if p.type in ("Device", "Device?")})
+        arguments.update(dict.fromkeys(op.signature.generators, np.random.default_rng(seed)))
         args, kwargs = op.signature.split(arguments)
         try:
             with np.errstate(all="ignore"):
@@ -102,11 +117,12 @@ def _trials(
         raise refusals[0]
 
 
-def _made_up(fill: Callable[[int], Array], shape: tuple[int, ...] | None, value: Any) -> Any:
+def _made_up(fill: Fill, shape: tuple[int, ...] | None, value: Any) -> Any:
     if not isinstance(value, Shaped):
         return concrete(value)
     shape = shape or tuple(map(int, value.shape))
-    return fill(math.prod(shape)).astype(value.dtype).reshape(shape)
+    with np.errstate(all="ignore"):
+        return fill(math.prod(shape), value.dtype).astype(value.dtype).reshape(shape)
 
 
 def concrete(value: Any) -> Any:

@@ -117,11 +117,18 @@ class Seeded:
             return
         self._source = torch.default_generator if source is None else source
         self._before = self._source.get_state()
-        seed = int(torch.randint(2**62, (), generator=self._source, device=self._source.device))
-        self.generator = np.random.default_rng(seed)
+        self.generator = np.random.default_rng(_draw_seed(self._source))
         self._unused = self.generator.bit_generator.state
 
     def rewind_if_unused(self) -> None:
         """A call that drew nothing, as in evaluation mode, leaves torch's stream where it was."""
         if self._unused and self.generator.bit_generator.state == self._unused:
-            self._source.set_state(self._before)
+            alone = torch.Generator(self._source.device).set_state(self._before)
+            _draw_seed(alone)
+            # If another thread has drawn since, it would get the same numbers again.
+            if self._source.get_state().equal(alone.get_state()):
+                self._source.set_state(self._before)
+
+
+def _draw_seed(source: Any) -> int:
+    return int(torch.randint(2**62, (), generator=source, device=source.device))

@@ -10,6 +10,7 @@ import torch
 
 from opgen import __version__
 from opgen.runtime.arrays import leaves, map_leaves, pack
+from opgen.runtime.kernels import Kernels
 from opgen.runtime.operator import Kernel, Operator
 from opgen.runtime.pytorch import autocast, autograd, composite, exchange, kernels, overloads, views
 from opgen.runtime.pytorch.dynamo import untraced
@@ -21,6 +22,7 @@ Body = Callable[[Operator, Values], Any]
 
 # PyTorch's own functionalisation passes arguments by name, to functions that have these already.
 _CLASHING_NAMES = frozenset({"mode", "dispatch_key", "_mutable_op", "_all_bases"})
+_RANDOM = "nondeterministic_seeded"
 
 
 class Libraries(dict[str, Any]):
@@ -48,17 +50,31 @@ def register(operators: Sequence[Operator], namespace: str) -> Libraries:
 def _tag_compiler_caches(operators: Sequence[Operator]) -> None:
     """Add a digest of the ops to the key of the compiler's caches on disk.
 
-    They know an op by its name alone, and would keep an old formula.
+    They know an op by its name alone, and would keep an old formula, view or shape.
     """
     if config := getattr(torch.compiler, "config", None):
         traced = [(op.schema, op.autocast, op.derivatives) for op in operators]
-        digest = hashlib.sha256(repr((__version__, traced)).encode()).hexdigest()
+        declared = (op.implementation for op in operators)
+        folders = {each.folder.path for each in declared if isinstance(each, Kernels)}
+        modules = sorted(path for folder in folders for path in folder.rglob("*.py"))
+        sources = [path.read_bytes() for path in modules if path.is_file()]
+        digest = hashlib.sha256(repr((__version__, traced, sources)).encode()).hexdigest()
         config.cache_key_tag += f"+opgen.{digest[:16]}"
 
 
+def _declare(library: Any, op: Operator, schema: str) -> Any:
+    library.define(schema, tags=_tags(op))
+    overload = overloads.find_overload(library.ns, op)
+    if _RANDOM in op.tags:
+        from torch._functorch.compile_utils import rand_ops
+
+        # In training the compiler merges equal calls of any op but these, whatever its tags.
+        rand_ops.append(overload.overloadpacket)
+    return overload
+
+
 def _define(library: Any, op: Operator) -> None:
-    library.define(op.schema.removeprefix(f"{op.namespace}::"), tags=_tags(op))
-    overloads.OVERLOADS[op] = overloads.find_overload(library.ns, op)
+    overloads.OVERLOADS[op] = _declare(library, op, op.schema.removeprefix(f"{op.namespace}::"))
     on_cpu, anywhere = kernels.cpu_kernel(op), _kernel(op, kernels.run)
     if any(parameter.type == "Tensor" for parameter in op.parameters):
         library.impl(op.__name__, untraced(on_cpu), "CPU")
@@ -110,7 +126,8 @@ def _needs_functionalization(op: Operator) -> bool:
     """Whether the op writes, in a way that PyTorch cannot make a functional graph of by itself."""
     if not op.signature.written or any(views.is_view(op, result) for result in op.results):
         return False
-    if any(parameter.name in _CLASHING_NAMES for parameter in op.parameters):
+    # PyTorch's own wrapper hides that an op is random, and two such calls would be merged.
+    if _RANDOM in op.tags or any(p.name in _CLASHING_NAMES for p in op.parameters):
         return True
     return any(r.alias or r.type != "Tensor" for r in op.results)
 
@@ -128,11 +145,11 @@ def _define_twin(library: Any, op: Operator) -> Any:
     types = [result.type for result in op.results if not result.alias]
     types += (p.type for p in op.parameters if p.written)
     schema = f"{op.__name__}({', '.join(arguments)}) -> ({', '.join(types)})"
-    library.define(schema, tags=_tags(op))
+    twin = _declare(library, op, schema)
     for_real, for_fake = (_on_copies(op, body) for body in (kernels.run, kernels.fake))
     library.impl(op.__name__, for_real, "CompositeExplicitAutograd")
     torch.library.register_fake(f"{library.ns}::{op.__name__}", for_fake, lib=library)
-    return overloads.find_overload(library.ns, op)
+    return twin
 
 
 def _on_copies(op: Operator, body: Body) -> Kernel:

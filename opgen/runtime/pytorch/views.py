@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -81,8 +82,7 @@ def returns_views_alone(op: Operator) -> bool:
 def trace(op: Operator, given: Values) -> Any:
     """Run the reference of a view op on tensors that have no data."""
     try:
-        returned = _reference(op, {k: map_leaves(_viewable, v) for k, v in given.items()})
-        return map_leaves(lambda view: torch.ops.aten.alias(view.tensor), returned)
+        return _on_tensors(op, given)
     except (AttributeError, TypeError):
         # It does more than `Viewable` offers. Memory that stays untouched shows the outcome, at
         # the price of fixing every size.
@@ -104,6 +104,11 @@ def restride(
 ) -> Any:
     """What a kernel made of the arrays in `values`, as the same views of the tensors in `given`."""
     assert result.alias
+    # Where torch gives a view of rank 0, NumPy gives a copy of the element.
+    if has_data and returns_views_alone(op) and any(map(np.isscalar, leaves(returned))):
+        with suppress(AttributeError, TypeError):  # It does more than `Viewable` offers.
+            pairs = zip(op.results, unpack(op, _on_tensors(op, given)), strict=True)
+            return next(views for each, views in pairs if each is result)
     bases = list(zip(leaves(given[result.alias]), leaves(values[result.alias]), strict=True))
 
     def view_of(view: Any) -> Any:
@@ -115,9 +120,17 @@ def restride(
             raise RuntimeError(
                 f"{op.name} cannot be traced or differentiated on arguments that make it copy"
             )
-        return exchange.as_tensor(view)
+        # The kernel saw the memory, and not the signs that torch keeps beside it.
+        copy, (source, _) = exchange.as_tensor(view), bases[0]
+        copy = copy.conj_physical() if source.is_conj() else copy
+        return copy.neg() if source.is_neg() else copy
 
     return map_leaves(view_of, returned)
+
+
+def _on_tensors(op: Operator, given: Values) -> Any:
+    returned = _reference(op, {name: map_leaves(_viewable, v) for name, v in given.items()})
+    return map_leaves(lambda view: torch.ops.aten.alias(view.tensor), returned)
 
 
 def _reference(op: Operator, values: Values) -> Any:

@@ -9,7 +9,7 @@ from opgen.detectors.base import Depth, Detector
 from opgen.detectors.call import Call
 from opgen.detectors.compare import Product
 from opgen.detectors.observation import Observation
-from opgen.detectors.prediction import Path, mode_of
+from opgen.detectors.prediction import Path, as_it_was, mode_of
 from opgen.detectors.reshapes import reshaped
 from opgen.detectors.runner import KernelError, Returned
 from opgen.detectors.specialization import fixed_sizes, is_traceable
@@ -98,10 +98,18 @@ class Compiled(Detector):
             if not is_random and (detail := _how(actual, expected, allowed)):
                 return Observation(effect, f"compiled, {detail}", actual.place, tolerance=allowed)
         numbers = dict(leaves(compiled.result))
-        for path, number in leaves(call.returned.result):
-            if type(number) in (int, bool) and not is_random and numbers.get(path) != number:
+        for path, number in self._steady_numbers(call).items():
+            if numbers.get(path) != number:
                 return self._other_number(path, numbers.get(path), number)
         return None
+
+    def _steady_numbers(self, call: Call) -> dict[Path, int]:
+        """Its integers and flags, but for those that change from call to call, as a handle does."""
+        again = call.rerun.returned
+        if not again or call.returned.drew or call.drew_from_stray:
+            return {}
+        repeated, numbers = dict(leaves(again.result)), as_it_was(call).numbers
+        return {path: number for path, number in numbers.items() if repeated.get(path) == number}
 
     def _other_number(self, path: Path, actual: object, expected: object) -> Observation:
         place = Place("", path)

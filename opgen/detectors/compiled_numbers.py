@@ -31,11 +31,11 @@ class CompiledNumbers(Compiled):
     def check(self, call: Call) -> Iterator[Observation]:
         if self._is_used is False or not prediction.is_predictable(call.case):
             return
-        real = prediction.as_it_was(call).numbers
+        real = self._steady_numbers(call)
         wrong = [
             (p, n) for p, n in prediction.on_fakes(call).numbers.items() if real.get(p, n) != n
         ]
-        if not wrong or call.returned.drew or call.drew_from_stray or not self._is_fit(call):
+        if not wrong or not self._is_fit(call):
             return
         if self._is_used is None:
             found = self._mismatch(call)

@@ -152,7 +152,10 @@ def _is_gradient_unchecked(op: LoadedOp, context: Context, settings: Settings) -
     is_wanted = Kind.WRONG_GRADIENT in settings.kinds and not op.is_builtin
     kinds = {effect.kind for effect in context.failures}
     has_backward = not kinds.isdisjoint((Kind.DIFFERENTIATES, Kind.BACKWARD_RAISES))
-    was_compared = Kind.COMPARES_GRADIENT in kinds and Kind.ROUNDS not in kinds
+    # What only looked like rounding is no gap if other calls show the gradient to be wrong.
+    may_round = Kind.ROUNDS in kinds and Kind.WRONG_GRADIENT not in kinds
+    rounds = may_round or Effect(Kind.ROUNDS) in context.failures
+    was_compared = Kind.COMPARES_GRADIENT in kinds and not rounds
     return is_wanted and has_backward and not was_compared
 
 

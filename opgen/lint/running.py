@@ -22,6 +22,7 @@ from opgen.fuzz.sweep import Loaded, Sweep, Task
 from opgen.lint import hosted
 from opgen.lint.cache import Cache
 from opgen.lint.options import Progress, RunOptions, Stop
+from opgen.schema.model import Schema
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 from opgen.targets.base import Target
@@ -259,6 +260,21 @@ def _partly_checked(observed: list[tuple[Op, OpResult]]) -> Iterator[str]:
             " pass that returns, and an op that does not round and has finite results in float32 or"
             f" float64: {', '.join(names)}"
         )
+    with_numbers = [
+        op.schema.full_name
+        for op, seen in observed
+        if not seen.reason and op.namespace != "aten" and _reduces_to_a_number(op.schema)
+    ]
+    if with_numbers:
+        yield (
+            "results that are not tensors were not checked for faults of memory, strides or state:"
+            f" {', '.join(with_numbers)}"
+        )
+
+
+def _reduces_to_a_number(schema: Schema) -> bool:
+    has_tensors = any(argument.is_tensor for argument in schema.arguments)
+    return has_tensors and not all(result.is_tensor for result in schema.returns)
 
 
 def _without_cuda(registry: Registry, observed: list[tuple[Op, OpResult]]) -> Iterator[str]:

@@ -4,6 +4,7 @@
 """
 
 import functools
+import itertools
 
 import torch
 
@@ -206,6 +207,8 @@ op(
     lambda x: (like(x), False),
     "(Tensor x) -> (Tensor, bool)",
 )
+HANDLES = itertools.count()
+op("handle_ok", None, lambda x: next(HANDLES), lambda x: 0, "(Tensor x) -> int")
 op(
     "counts_rows_ok",
     None,

@@ -93,6 +93,13 @@ op(
     lambda x, rounds: quantized(x) if rounds else x * 2,
     lambda g, x, rounds: (g.clone(), None),
 )
+op(f"sign_ok{UNARY}", torch.sign, lambda g, x: g.clone())
+op(
+    f"ternary_ok{UNARY}",
+    lambda x: (x / x.abs().mean()).round().clamp(-1, 1) * x.abs().mean(),
+    lambda g, x: g.clone(),
+)
+op(f"threshold{UNARY}", lambda x: torch.where(x > 0.5, x, 0), lambda g, x: g.clone())
 op("forgets_none(Tensor x, bool unused) -> Tensor", lambda x, _: -x, lambda g, x, _: -g)
 op(f"dies{UNARY}", torch.neg, lambda g, x: os.abort() if x.dtype is torch.float16 else -g)
 op(f"inference_ok{UNARY}", torch.sin, refuse)

@@ -30,6 +30,11 @@ def test_each_fault_is_found_once_and_nothing_else(report):
     assert sorted(rows) == sorted((name, *rule) for name, rule in expected.items() if rule)
 
 
+def test_a_note_names_the_ops_that_return_numbers(report):
+    (note,) = (note for note in report["notes"] if "not tensors" in note)
+    assert note.endswith(": counts_rows_ok, fixes_its_flag, handle_ok")
+
+
 def test_only_an_op_that_no_call_reaches_is_unchecked(report):
     (row,) = (row for row in report["ops"] if row["status"] != "checked")
     assert row["op"] == "fakes::lacks_parameter"

@@ -45,6 +45,7 @@ def test_each_fault_is_found_once_and_nothing_else(report):
         ("leaky", "warning", "wrong-gradient", "x"),
         ("reuses_gradient", "error", "backward-mutation", None),
         ("reuses_input", "error", "backward-mutation", "x"),
+        ("threshold", "error", "wrong-gradient", "x"),
         ("unregistered_ok", "warning", "missing-autograd", None),
         ("unseen_write", "warning", "missing-version-bump", "x"),
         ("views_gradient", "warning", "wrong-gradient", None),
@@ -67,6 +68,7 @@ def test_a_gradient_that_could_not_be_compared_is_named(report):
     assert set(note.rpartition(": ")[2].split(", ")) == {
         *("half_only_ok", "forgets_none", "inference_ok"),
         *("straight_through_ok", "any_step_ok", "wrong_unless_it_rounds"),
+        *("sign_ok", "ternary_ok"),
     }
 
 

@@ -46,7 +46,8 @@ def out_of_bounds_read(op: Op, seen: OpResult) -> Iterator[Finding]:
         if evidence.oddity and Effect(Kind.IGNORES_STRIDES, effect.argument) in seen.evidence:
             continue  # It reads the gaps, and `assumes-contiguous` says why.
         message = f"reads outside the elements of `{effect.argument}`"
-        message += ", though the values go unused" * effect.marginal
+        is_unused = effect.marginal and all(result.is_tensor for result in op.schema.returns)
+        message += ", though the values go unused" * is_unused
         severity = Severity.WARNING if effect.marginal else None
         advice = "check the sizes and indices" if evidence.oddity else "stop at the last element"
         yield Finding(op, effect.argument, message, evidence, advice=advice, severity=severity)

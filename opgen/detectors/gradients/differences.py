@@ -8,9 +8,10 @@ to one element, and counts only if the function is smooth there at several step 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
+from itertools import pairwise
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from opgen.inputs import fills
 from opgen.inputs.case import Case, Given, Place, TensorSpec, elements, map_with_paths, specs_of
 from opgen.inputs.strides import Shape, place
 
+_T = TypeVar("_T")
 Array = NDArray[Any]
 Point = Mapping[Place, Array]
 # The differentiable outputs at a point, or None if the kernel refuses it.
@@ -45,6 +47,7 @@ _RELATIVE, _SLIGHT = 5e-3, 4e-2
 _CONFIDENCE = 8
 _MOST_SUSPECTS = 3
 _JITTER, _LEAP = 0.04, 3.0
+_HALVINGS = 12
 _STAIRS = (0.03, 0.1, 0.3, 0.7, 1.5, 3.0)
 _LARGEST_REAL, LARGEST_OUTPUT, _MOST_ELEMENTS = 1e6, 1e8, 1 << 14
 _UNUSUAL_FILLS = (*fills.EXTREME_FILLS, "large", "poison")
@@ -148,8 +151,8 @@ class Differences:
     """The function `sum(weights * forward(point))`, around a point that is `off_kinks`.
 
     `outputs` is `forward(point)`. `dtype` is the narrowest among the inputs and the outputs, and
-    one of `PRECISIONS`. All arrays are float64. `rounds` is set once `mismatches` has seen beyond
-    doubt that the op rounds.
+    one of `PRECISIONS`. All arrays are float64. `mismatches` sets `may_round` if it puts one down
+    to rounding, and `rounds` if that is beyond doubt.
     """
 
     forward: Forward
@@ -158,6 +161,7 @@ class Differences:
     weights: Sequence[Array]
     dtype: str
     rounds: bool = False
+    may_round: bool = False
 
     def mismatches(self, gradients: Point) -> list[Mismatch]:
         """At most one for each input. None for an op that rounds: its gradient is a surrogate."""
@@ -172,8 +176,9 @@ class Differences:
         except _UndefinedError:
             return []
         claimed = [at for at in gradients if found and gradients[at].any()]
-        self.rounds = _holds_for_any(self._has_stairs, claimed)
-        return [] if self.rounds or _holds_for_any(self._is_stepwise, claimed) else found
+        self.rounds = _for_any(self._has_stairs, claimed) or _for_any(self._has_jumps, found)
+        self.may_round = self.rounds or _for_any(self._is_stepwise, claimed)
+        return [] if self.may_round else found
 
     def _changes(self, moves: Point, step: float) -> list[Array]:
         """How each output changes when these inputs go `step` times their move."""
@@ -252,8 +257,10 @@ class Differences:
         unit[mirror] = 1
         other = (sum(self._slope({found.place: unit}, s * found.step) for s in (1, -1))) / 2
         gap = found.claimed + gradient[mirror] - found.numeric - other
+        # The tolerance is that of this element, and knows nothing of the other one's uncertainty.
+        allowed = 2 * found.tolerance + abs(other) / _CONFIDENCE
         is_shared = abs(found.claimed - gradient[mirror]) <= found.tolerance
-        return is_shared and 0 in (found.numeric, other) and abs(gap) <= 2 * found.tolerance
+        return is_shared and 0 in (found.numeric, other) and abs(gap) <= allowed
 
     def _is_stepwise(self, at: Place) -> bool:
         """Whether some output mostly stays put under a short move, and follows a long one."""
@@ -289,11 +296,44 @@ class Differences:
                 return True
         return False
 
+    def _has_jumps(self, found: Mismatch) -> bool:
+        """Whether a gradient that is far too steep may stand in for jumps along the element.
 
-def _holds_for_any(test: Callable[[Place], bool], places: Iterable[Place]) -> bool:
-    for at in places:
+        That shows a step function, or rounding to a scale that every element moves. A threshold has
+        one jump too, and a slope beside it.
+        """
+        if not abs(found.numeric) < abs(found.claimed) / 4:
+            return False
+        unit = np.zeros(self.point[found.place].shape)
+        unit[found.element] = 1
+
+        @cache
+        def at(move: float) -> Array:
+            return np.concatenate([c.ravel() for c in self._changes({found.place: unit}, move)])
+
+        def rise(span: tuple[float, float]) -> Array:
+            return np.asarray(np.abs(at(span[1]) - at(span[0])))
+
+        def is_jump(span: tuple[float, float]) -> bool:
+            least = rise(span).max() / 8
+            for _ in range(_HALVINGS):
+                middle = sum(span) / 2
+                span = max((span[0], middle), (middle, span[1]), key=lambda s: rise(s).max())
+                if rise(span).max() < least:
+                    return False
+            # Rounding moves one element at a time, where another choice of top-k moves many.
+            return bool(rise(span).max() > 0.9 * rise(span).sum())
+
+        spans = list(pairwise(sorted((0.0, *_STAIRS, *(-stair for stair in _STAIRS)))))
+        rising = [span for span in spans if rise(span).max() > PRECISIONS[self.dtype].floor]
+        is_one_step = len(rising) == 1 and rising[0] in spans[1:-1]
+        return sum(map(is_jump, rising)) >= (1 if is_one_step else 2)
+
+
+def _for_any(test: Callable[[_T], bool], items: Iterable[_T]) -> bool:
+    for item in items:
         with suppress(_UndefinedError):  # A long move may leave the function's domain.
-            if test(at):
+            if test(item):
                 return True
     return False
 

@@ -155,8 +155,8 @@ class Passes:
             elif at.name not in written and hint("gradient", at.name).get("role") != "constant":
                 detail = f"{at} gets no gradient, and finite differences give {found.numeric:.4g}"
                 yield Observation(Effect(Kind.DROPS_GRADIENT, at.name), detail, at, note=note)
-        if function.rounds:
-            yield Observation(Effect(Kind.ROUNDS), "")
+        if function.may_round:
+            yield Observation(Effect(Kind.ROUNDS, marginal=not function.rounds), "")
 
     def _by_output(self, trial: Trial, outputs: Point) -> Iterator[Observation]:
         """With a loss that uses one output alone. That also tells which one is at fault."""

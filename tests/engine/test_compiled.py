@@ -98,7 +98,11 @@ def lint(opgen_on, tmp_path_factory):
     subprocess.run([*build, "-lc10", "-ltorch_cpu"], cwd=folder, check=True)
     flags = "--import", "ops.so", "--torch", "built", "--format", "json"
     rules = "--select", "undeclared-mutation,out-of-bounds-write,uninitialized-result,hidden-state"
-    return lambda *more: opgen_on({}, "lint", *more, *flags, *rules, folder=folder).json
+
+    def run(*more, files=None, rules=rules):
+        return opgen_on(files or {}, "lint", *flags, *more, *rules, folder=folder).json
+
+    return run
 
 
 def errors(report):
@@ -137,3 +141,16 @@ def test_a_result_that_varies_only_with_a_short_list_is_a_missing_input_check(li
         ("built::reads_far", "hidden-state", "warning"),
         ("built::counts_calls", "hidden-state", "error"),
     }
+
+
+def test_a_gradient_that_fits_no_call_is_only_named_since_each_may_be_invalid(lint):
+    source = """
+        import torch
+
+        torch.ops.load_library("./ops.so")
+        torch.library.register_autograd("built::in_pairs", lambda ctx, grad: grad.new_zeros(()))
+    """
+    flags, rules = ("--import", "grads.py", "--op", "in_pairs"), ("--select", "wrong-gradient")
+    report = lint(*flags, files={"grads.py": source}, rules=rules)
+    assert report["findings"] == []
+    assert [note for note in report["notes"] if note.endswith("float64: in_pairs")]

@@ -84,7 +84,9 @@ class Autograd(Differentiator):
             try:
                 found = apply(gradients_of, (inputs, roots, list(incoming.values())), {})
             except KernelError as raised:
-                if not op.composite and _is_from_the_engine(raised.error, roots):
+                # A compiled kernel may return from a call that its backward pass is not meant for.
+                is_python = op.kernels and op.kernels.is_python and not op.composite
+                if is_python and _is_from_the_engine(raised.error, roots):
                     raise InvalidGradientError(raised.error) from None
                 raise
             return dict(zip(trial.inputs, found, strict=True))

@@ -121,12 +121,18 @@ class Fuzzer:
         return executions
 
     def _in_a_new_process(self, case: Case, depth: Depth) -> Execution:
-        """A kernel that corrupts memory can make opgen's own code fail, but not twice alike."""
+        """A kernel that corrupts memory can make opgen's own code fail.
+
+        A second failure is opgen's own fault, unless the kernel is known to corrupt memory.
+        """
         self.executor.restart()
         (execution,) = self.executor.run([case], Checks(depth))
-        if execution.status is Status.INTERNAL_ERROR:
+        if execution.status is not Status.INTERNAL_ERROR:
+            return execution
+        if not self.context.may_be_corrupt:
             raise InternalError(execution.message)
-        return execution
+        self.executor.restart()
+        return Execution(case, Status.SKIPPED)
 
     def _record(self, execution: Execution) -> None:
         context = self.context

@@ -15,6 +15,7 @@ from opgen.detectors.state import Earlier, State, remembered
 from opgen.effects import Evidence
 from opgen.executor.execution import Checks, Executor
 from opgen.fuzz.context import Context
+from opgen.fuzz.oddities import evident_oddities
 from opgen.fuzz.stages.survey import varied
 from opgen.inputs.case import Case, Value, map_specs, specs_in, specs_of, spelled
 from opgen.targets.base import LoadedOp
@@ -44,7 +45,7 @@ def order_dependence(
     unlike = root | {name: cases[0][name] for name, cases in variants.items()}
     cases = [*varied(context, _MOST_CASES), unlike]
     suspects = chain(_inert(root, variants, executor), _reordered(cases, executor))
-    proofs = (_proof(op, executor, earlier, case, seed) for earlier, case in suspects)
+    proofs = (_proof(op, context, executor, suspect, seed) for suspect in suspects)
     return next(filter(None, proofs), None)
 
 
@@ -99,9 +100,10 @@ def _differ(ours: Sequence[Product], theirs: Sequence[Product], case: Case) -> D
 
 
 def _proof(
-    op: LoadedOp, executor: Executor, earlier: list[Case], case: Case, seed: int
+    op: LoadedOp, context: Context, executor: Executor, suspect: Suspect, seed: int
 ) -> Evidence | None:
     """With the one earlier call that matters, if it can be found by halving."""
+    earlier, case = suspect
 
     def after(cases: list[Case]) -> tuple[Product, ...]:
         return _afresh(executor, [*cases, case])[-1]
@@ -121,8 +123,16 @@ def _proof(
     script = next(filter(executor.fails, reproducers(op, case, seen, seed)), None)
     # Memory that was never written holds what earlier calls left, but not in a heap laid out anew.
     if script and executor.fails(script, scattered=True):
-        return Evidence(seen.detail, None, script)
+        return Evidence(seen.detail, None, script, oddity=_oddity(op, context, (*earlier, case)))
     return None
+
+
+def _oddity(op: LoadedOp, context: Context, cases: Sequence[Case]) -> str | None:
+    """On indices out of range, a compiled kernel may write to what a later call reads."""
+    if not op.kernels or op.kernels.is_python:
+        return None
+    oddities = (odd for case in cases for odd in evident_oddities(case, context, any_strides=True))
+    return next((odd.text for odd in oddities), None)
 
 
 def _changes(earlier: Case, case: Case) -> str:

@@ -71,7 +71,19 @@ def cause_of_straying(case: Case, replay: Replay, has_sampled_shapes: bool) -> O
     # Indices that could not be tried for lack of a living process are not known to be in range.
     if replay.is_spent or (positions and replay.deaths):
         return Oddity(MADE_UP, (), True)
+    if replay.effect.argument in positions and (too_few := _too_few_positions(case, replay)):
+        return too_few
     return None if cramped else _misshapen(case, replay)
+
+
+def _too_few_positions(case: Case, replay: Replay) -> Oddity | None:
+    """By the sizes alone, since in a corrupted process a call with more room proves nothing."""
+    name = replay.effect.argument
+    spec = specs_in(case[name])[0]
+    if replay.context.may_be_corrupt and spec.numel < max(replay.domain.sizes(case), default=0):
+        text = f"`{name}` has shape {list(spec.shape)}, too small for the other arguments"
+        return Oddity(text, (), True)
+    return None
 
 
 def _narrow_dtype(case: Case, replay: Replay) -> Iterator[Oddity]:

@@ -2,6 +2,7 @@
 
 import gc
 import re
+from contextlib import nullcontext
 from textwrap import dedent
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from opgen.backends.numpy_backend import NumpyBackend
 from opgen.effects import Effect, Kind
 from opgen.executor import tracer
-from opgen.executor.execution import Checks, Settings, Status
+from opgen.executor.execution import Checks, Execution, InternalError, Settings, Status
 from opgen.executor.harness import Harness
 from opgen.executor.rejection import read_rejection
 from opgen.fuzz.examine import Guidance, examine
@@ -214,3 +215,27 @@ def test_a_root_loses_the_dimensions_that_a_compiled_kernel_does_not_read(as_if_
     """
     result = fuzz(load("f(Tensor image, Tensor boxes) -> Tensor", source)).result
     assert [shape.count(",") + 1 for shape in re.findall(r"\[.*?\]", result.example)] == [4, 2]
+
+
+@pytest.mark.parametrize("strays", [True, False])
+def test_a_failure_of_opgen_is_its_own_unless_the_kernel_corrupts_memory(strays):
+    class Fragile(Harness):
+        def run(self, cases, checks):
+            for execution in super().run(cases, checks):
+                fails = execution.case["x"].dtype == "int8"
+                yield Execution(execution.case, Status.INTERNAL_ERROR) if fails else execution
+
+    source = f"""
+        def kernel(x):
+            if x.ndim != 1 or not x.size or x.strides[0] <= 0:
+                raise ValueError("x must be 1-D")
+            np.lib.stride_tricks.as_strided(x, [x.size + {strays}])[-1] = 1
+    """
+    op, settings = load("f(Tensor(a!) x) -> ()", source), Settings(kinds=KINDS)
+    with (
+        Fragile(op, settings) as harness,
+        nullcontext() if strays else pytest.raises(InternalError),
+    ):
+        assert (
+            Effect(Kind.OVERRUNS, "x") in examine(op, harness, settings, Guidance()).result.evidence
+        )

@@ -42,8 +42,6 @@ class Triage:
         self.op, self.context, self.executor, self.settings = op, context, executor, settings
         kinds = {effect.kind for effect in context.failures}
         self._strays = not kinds.isdisjoint(MEMORY_FAULTS)
-        # Memory that nothing wrote holds what earlier calls left there, which looks like state.
-        self._leaves_garbage = Kind.UNINITIALIZED in kinds
         self._trusts_sizes = False
 
     def run(self) -> tuple[dict[Effect, Evidence], list[Effect]]:
@@ -58,10 +56,14 @@ class Triage:
             elif effect.kind not in _HARMLESS and not effect.marginal:
                 unproved.append(effect)
         # A kernel that strays from its tensors reads whatever earlier calls have left there.
-        may_remember = Kind.REMEMBERS in kinds and not (self._strays or self._leaves_garbage)
+        may_remember = Kind.REMEMBERS in kinds and not self._strays
         if may_remember and Effect(Kind.REMEMBERS) not in proved:
             proof = order_dependence(self.op, self.context, self.executor, self.settings.seed)
             proved |= {Effect(Kind.REMEMBERS): proof} if proof else {}
+        # Memory that nothing wrote holds what earlier calls left there, which looks like state.
+        if any(effect.kind is Kind.UNINITIALIZED for effect in proved):
+            proved = {e: proof for e, proof in proved.items() if e.kind is not Kind.REMEMBERS}
+            unproved = [effect for effect in unproved if effect.kind is not Kind.REMEMBERS]
         crashes = Crashes(self.op, self.context, self.executor, self.settings)
         for kind in (Kind.CRASHES, Kind.FAULTS_DEVICE):
             if kind in kinds and (proof := crashes.evidence(kind)):
@@ -76,8 +78,7 @@ class Triage:
         seen -= {Effect(Kind.TOUCHES, name) for name in written}
         if self.context.reads_wildly:  # That alone makes results follow strides and earlier calls.
             seen = {e for e in seen if e.kind not in (Kind.REMEMBERS, Kind.IGNORES_STRIDES)}
-        # Even a write that changes nothing in one call may in the next.
-        if self.context.written or self._leaves_garbage:
+        if self.context.written:  # Even a write that changes nothing in one call may in the next.
             seen.discard(Effect(Kind.REMEMBERS))
         wanted = (effect for effect in seen if effect.kind in self.settings.kinds)
         wanted = (effect for effect in wanted if not self._is_meant(effect))

@@ -66,10 +66,12 @@ class Contents:
     `unread` are declarations whose schema is only known when the code is built or run. `comments`
     are those addressed to opgen. `skipped` says why the file, or a part, was not read.
     `with_autograd` names the ops, of any file, for which this one registers a gradient.
+    `schemaless` are its autograd.Functions and the functions that it binds with pybind11.
     """
 
     file: SourceFile
     ops: list[Op] = field(default_factory=list)
+    schemaless: list[Op] = field(default_factory=list)
     names: list[BareName] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,6 +14,15 @@ from opgen.sources.text import Literal, Span
 
 if TYPE_CHECKING:
     from opgen.sources.yaml.entry import Entry
+
+
+class OpKind(StrEnum):
+    """What declares an op, and so what it promises."""
+
+    SCHEMA = "schema"
+    AUTOGRAD_FUNCTION = "autograd.Function"  # `mark_dirty` declares a write.
+    BOUND_FUNCTION = "pybind11"  # It promises nothing.
+    PLAIN_FUNCTION = "function"  # Nor does this.
 
 
 class Site(NamedTuple):
@@ -52,6 +62,9 @@ class Op:
     `literal` is the schema's text in a file. An op of a live library has none, nor has one that a
     file gives by name alone, at `named_at`. `dispatch` has one item for each key, so
     `CPU, CUDA: f` makes two. `derived_from` is the op whose `autogen` names this one.
+
+    An op of another `kind` has no schema of its own, so `schema` is made from its parameters. Its
+    namespace is its module, and it stands at `named_at`.
     """
 
     schema: Schema
@@ -65,6 +78,7 @@ class Op:
     decorator: Decorator | None = None
     named_at: Span | None = None
     site: Site = field(default_factory=Site)
+    kind: OpKind = OpKind.SCHEMA
 
     @cached_property
     def name(self) -> str:

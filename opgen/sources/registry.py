@@ -44,6 +44,11 @@ class Registry:
     def entries(self) -> Iterator[Entry]:
         return (entry for contents in self.files for entry in contents.entries)
 
+    @cached_property
+    def schemaless(self) -> list[Op]:
+        """The ops that have no schema. They are not among `ops`, so no schema's rule sees them."""
+        return [op for contents in self.files for op in contents.schemaless]
+
     def family(self, op: Op) -> list[Op]:
         """The ops of `op`'s library that share its base name, with any overload."""
         return self._families.get(_family_key(op), [])

@@ -22,3 +22,13 @@ class TracedWrite(NamedTuple):
     op: Op
     argument: str
     steps: tuple[Step, ...]
+
+
+class Limit(NamedTuple):
+    """A place where a tracer stopped at one of its limits, so that a write may lie beyond it.
+
+    `reason` completes "tracing stopped here, since", as in "calls nest more than 16 deep".
+    """
+
+    span: Span
+    reason: str

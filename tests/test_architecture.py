@@ -13,7 +13,7 @@ PACKAGE = Path(opgen.__file__).parent
 
 # A part may import those in its own row and in earlier rows.
 LAYERS = [
-    {"errors", "writing", "dtypes", "runtime"},
+    {"errors", "writing", "dtypes", "runtime", "emulator"},
     {"schema"},
     {"effects", "sources"},
     {"codegen", "templates"},
@@ -64,7 +64,16 @@ def test_inputs_are_pure():
 
 
 def test_the_runtime_stands_apart():
-    assert {other for part, other in inner_imports() if part == "runtime"} == {"runtime"}
+    assert {other for part, other in inner_imports() if part == "runtime"} == {
+        "runtime",
+        "emulator",
+    }
+
+
+def test_generated_code_loads_no_more_of_the_emulator_than_its_faults():
+    script = "import sys, generated.ops; print(*(m for m in sys.modules if 'emulator.' in m))"
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=PACKAGE.parent, text=True)
+    assert loaded.split() == ["opgen.emulator.faults"]
 
 
 def test_click_stays_in_the_cli_and_torchgen_stays_out():

@@ -7,10 +7,10 @@ from opgen.detectors.call import Call
 from opgen.detectors.observation import Observation
 from opgen.detectors.runner import KernelError
 from opgen.effects import Effect, Kind
+from opgen.emulator.faults import FaultKind, KernelFault, UnavailableError
 from opgen.inputs.case import specs_of
 from opgen.repro.script import Script
-from opgen.runtime.cuda.faults import FaultKind, KernelFault
-from opgen.runtime.cuda.toolchain import CompileError, UnavailableError, first_error
+from opgen.runtime.cuda.toolchain import CompileError, first_error
 from opgen.runtime.dtypes import ML_DTYPES
 
 _KINDS = {

@@ -8,7 +8,7 @@ import numpy as np
 
 from opgen.backends.base import Backend
 from opgen.backends.numpy_backend import NumpyBackend, global_state
-from opgen.runtime.cuda.host.modules import Generator as HostGenerator
+from opgen.emulator.cupy.modules import Generator as HostGenerator
 
 _NUMPY = NumpyBackend()
 

@@ -1,5 +1,6 @@
 """What kernels and generated code use at run time. It needs NumPy, and nothing else of opgen."""
 
+from opgen.emulator.faults import KernelFault
 from opgen.runtime.arrays import (
     Array,
     DType,
@@ -11,7 +12,6 @@ from opgen.runtime.arrays import (
     broadcast_shapes,
 )
 from opgen.runtime.buffers import dense, empty
-from opgen.runtime.cuda.faults import KernelFault
 from opgen.runtime.cuda.pointwise import Pointwise
 from opgen.runtime.cuda.program import RawKernel
 from opgen.runtime.cuda.rowwise import Rowwise

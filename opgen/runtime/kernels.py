@@ -3,12 +3,15 @@
 import ast
 import inspect
 from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
 
 from opgen.runtime.arrays import Backend
 from opgen.runtime.cuda.body import Body, BodyKernel
-from opgen.runtime.cuda.standin import HostImports
 from opgen.runtime.folder import Definition, KernelFolder, MissingKernelError
 from opgen.runtime.operator import Kernel, Operator
+
+if TYPE_CHECKING:
+    from opgen.emulator.cupy.standin import HostImports
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Kernels:
             raise MissingKernelError(f"{op.name} has no {key} kernel: {why}")
         if backend != "host":
             return self._load(op, definition, backend)
-        imports = HostImports.of(self.folder)
+        imports = self._host_imports()
         with imports:
             kernel = self._load(op, definition, backend)
         return kernel if isinstance(kernel, BodyKernel) else imports.around(kernel)
@@ -55,16 +58,26 @@ class Kernels:
         It takes the arguments other than destinations, and describes what the op produces.
         """
         definition = self.shape_definition()
-        load = HostImports.of(self.folder).load
-        return _with_python_keywords(op, load(definition)) if definition else None
+        return _with_python_keywords(op, self._load_for_cpu(definition)) if definition else None
 
     def _load(self, op: Operator, definition: Definition, backend: Backend) -> Kernel:
-        kernel = (HostImports.of(self.folder) if backend == "cpu" else self.folder).load(definition)
+        kernel = (
+            self._load_for_cpu(definition) if backend == "cpu" else self.folder.load(definition)
+        )
         if not isinstance(kernel, Body):
             return _with_python_keywords(op, kernel)
         if backend == "cpu":
             raise MissingKernelError(f"{op.name}: the NumPy reference cannot be a CUDA body")
         return kernel.bind(op, definition.name)
+
+    def _load_for_cpu(self, definition: Definition) -> Any:
+        loader = self._host_imports() if self.folder.imports_cupy else self.folder
+        return loader.load(definition)
+
+    def _host_imports(self) -> "HostImports":
+        from opgen.emulator.cupy.standin import HostImports
+
+        return HostImports.of(self.folder)
 
 
 def _with_python_keywords(op: Operator, kernel: Kernel) -> Kernel:

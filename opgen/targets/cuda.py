@@ -4,9 +4,10 @@ import inspect
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 
+from opgen.emulator.faults import UnavailableError
 from opgen.runtime.cuda.body import BodyKernel
 from opgen.runtime.cuda.program import Program, RawKernel
-from opgen.runtime.cuda.toolchain import CompileError, UnavailableError, first_error
+from opgen.runtime.cuda.toolchain import CompileError, first_error
 from opgen.runtime.operator import Operator
 from opgen.targets.binding import Callee, CudaBinding
 

@@ -9,10 +9,11 @@ from typing import Any
 
 from opgen.codegen import declaration
 from opgen.codegen.recipe import variant_source
+from opgen.emulator.cupy.standin import HostImports
+from opgen.emulator.faults import UnavailableError
 from opgen.errors import OpgenError
 from opgen.runtime.arrays import Backend
-from opgen.runtime.cuda.standin import HostImports
-from opgen.runtime.cuda.toolchain import CompileError, UnavailableError
+from opgen.runtime.cuda.toolchain import CompileError
 from opgen.runtime.folder import Definition, KernelFolder, MissingKernelError
 from opgen.runtime.kernels import Kernels
 from opgen.runtime.operator import Implementation, Operator

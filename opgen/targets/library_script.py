@@ -7,7 +7,7 @@ from typing import Any
 
 from opgen.codegen import declaration
 from opgen.codegen.recipe import recipe, variant_source
-from opgen.runtime.cuda.standin import HostImports
+from opgen.emulator.cupy.standin import HostImports
 from opgen.runtime.folder import Definition, KernelFolder
 from opgen.sources.op import Op
 from opgen.sources.project import Project

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from opgen.emulator.cupy.standin import HostImports
 from opgen.runtime import RawKernel
-from opgen.runtime.cuda.standin import HostImports
 from opgen.runtime.folder import KernelFolder
 
 SOURCE = """{before}

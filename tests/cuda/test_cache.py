@@ -5,9 +5,9 @@ import tempfile
 
 import pytest
 
+from opgen.emulator.faults import UnavailableError
+from opgen.emulator.sanitizer.build import build
 from opgen.runtime.cuda import cache
-from opgen.runtime.cuda.host.build import build
-from opgen.runtime.cuda.toolchain import UnavailableError
 
 SOURCE = 'extern "C" __global__ void k(int* y) { *y = 1; }'
 

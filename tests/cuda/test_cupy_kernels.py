@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from opgen.runtime.cuda.faults import FaultKind, KernelFault
-from opgen.runtime.cuda.toolchain import CompileError, UnavailableError
+from opgen.emulator.faults import FaultKind, KernelFault, UnavailableError
+from opgen.runtime.cuda.toolchain import CompileError
 
 GRID = np.arange(600, dtype="f").reshape(3, 200) % 7
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from opgen.emulator.sanitizer import build
 from opgen.runtime import KernelFault, RawKernel
-from opgen.runtime.cuda.host import build
 
 EDGES = np.array([np.nan, -np.inf, -1e30, -3e9, -1.5, 0.5, 2.5, 3e9, 1e19, 1e30, np.inf], "f")
 

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
+from opgen.emulator.faults import LaunchError, UnavailableError
 from opgen.runtime import RawKernel
-from opgen.runtime.cuda.faults import LaunchError
-from opgen.runtime.cuda.toolchain import UnavailableError
 
 SOURCE = """extern "C" __global__ void __launch_bounds__(512) k(float* y, int n, float a, long b) {
   __shared__ float s[256];

@@ -5,9 +5,8 @@ import pickle
 import numpy as np
 import pytest
 
+from opgen.emulator.faults import FaultKind, KernelFault, UnavailableError
 from opgen.runtime import RawKernel
-from opgen.runtime.cuda.faults import FaultKind, KernelFault
-from opgen.runtime.cuda.toolchain import UnavailableError
 
 X = np.arange(1, 129, dtype="f")
 SHARED = "__shared__ float s[64]; "

@@ -3,24 +3,13 @@
 import inspect
 import linecache
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from opgen.emulator.faults import SourceLine
+
 _LINE_DIRECTIVE = re.compile(r'#line (\d+) "(.*)"')
-_RUNTIME = "opgen.runtime"
-
-
-@dataclass(frozen=True)
-class SourceLine:
-    """A line of CUDA source. `path` is relative to the folder from which its module is imported."""
-
-    path: str
-    number: int
-    text: str
-
-    def __str__(self) -> str:
-        return f"{self.path}:{self.number}"
+_OWN_PACKAGES = ("opgen.runtime", "opgen.emulator")
 
 
 class _Call(NamedTuple):
@@ -42,7 +31,7 @@ class Origin:
         frame = inspect.currentframe()
         while frame:
             module = str(frame.f_globals.get("__name__"))
-            if not module.startswith(_RUNTIME):
+            if not module.startswith(_OWN_PACKAGES):
                 shown = module.replace(".", "/") + ".py"
                 self._calls.append(_Call(frame.f_code.co_filename, shown, frame.f_lineno))
                 if frame.f_code.co_name == "<module>":

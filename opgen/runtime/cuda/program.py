@@ -1,18 +1,26 @@
 """CUDA source with its kernels, launched on a device through CuPy or on the host."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from opgen.emulator.faults import UnavailableError
 from opgen.runtime.arrays import import_cupy
-from opgen.runtime.cuda.host.limits import DEFAULT_SHARED_BYTES, Limits
-from opgen.runtime.cuda.host.memory import ON_HOST
-from opgen.runtime.cuda.host.sanitizer import HostLibrary
 from opgen.runtime.cuda.origin import Origin as Origin
-from opgen.runtime.cuda.toolchain import CompileError, UnavailableError, compile_ptx, nvrtc_options
+from opgen.runtime.cuda.toolchain import CompileError, compile_ptx, nvrtc_options
+
+if TYPE_CHECKING:
+    from opgen.emulator.sanitizer.library import HostLibrary
+
+# Set while a CuPy kernel is being run over NumPy arrays. Only such a run loads the emulator.
+ON_HOST = ContextVar("opgen_on_host", default=False)
+DEFAULT_SHARED_BYTES = 48 << 10
 
 # A kernel in PTX: its name, its parameters, and the directives before its body.
 _ENTRY = re.compile(r"\.entry (\w+)\([^)]*\)([^{]*)")
@@ -104,6 +112,8 @@ class Program:
 
         Raises KernelFault for a fault, and UnavailableError if the host has no verdict.
         """
+        from opgen.emulator.limits import Limits
+
         library, limits = self.host_library(), Limits(self.entries.get(name), max_shared_mem)
         library.launch(name, limits.checked(name, grid, block, shared_mem), args)
 
@@ -121,6 +131,8 @@ class Program:
 
     @cached_property
     def _library(self) -> HostLibrary:
+        from opgen.emulator.sanitizer.library import HostLibrary
+
         # Each compiler accepts things that the other does not, and NVRTC has the last word.
         _ = self.entries
         return HostLibrary(self.source, [*self.names, *self.expressions], self.options)

@@ -9,6 +9,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
+from opgen.emulator.faults import UnavailableError
 from opgen.runtime.cuda.cache import cached, content_of
 
 INCLUDE = Path(__file__).parent / "include"
@@ -49,10 +50,6 @@ class CompileError(Exception):
         super().__init__(log)
         self.source, self.options, self.entry = source, tuple(options), entry
         self.expressions = tuple(expressions)
-
-
-class UnavailableError(Exception):
-    """A kernel cannot be compiled or run here, though it may be sound. The message says why."""
 
 
 def compile_ptx(source: str, options: Sequence[str] = (), expressions: Sequence[str] = ()) -> str:

@@ -8,12 +8,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from opgen.runtime.cuda.host import arguments, symbols
-from opgen.runtime.cuda.host.build import build
-from opgen.runtime.cuda.host.limits import Sizes
-from opgen.runtime.cuda.host.memory import ADDRESSED, Allocation, address_of
-from opgen.runtime.cuda.host.report import Fault, Report
-from opgen.runtime.cuda.toolchain import UnavailableError
+from opgen.emulator import journal
+from opgen.emulator.cupy import arguments
+from opgen.emulator.faults import UnavailableError
+from opgen.emulator.limits import Sizes
+from opgen.emulator.memory import ADDRESSED, Allocation, address_of
+from opgen.emulator.sanitizer import symbols
+from opgen.emulator.sanitizer.build import build
+from opgen.emulator.sanitizer.report import Fault, Report
 
 # The sanitizer's state is global to its library.
 _LOCK = threading.Lock()
@@ -70,6 +72,7 @@ class HostLibrary:
         regions = (_Region * len(merged))(*map(_region, merged))
         packed = (c_char_p * len(given))(*(argument.packed for argument in given))
         launch = _Launch(entry.thread, sizes.grid, sizes.block, packed, regions, len(regions))
+        journal.launched(journal.Launch(kernel, sizes.grid))
         with _LOCK:
             before = _contents(regions)
             fault = self._run(launch, _NO_GARBAGE)
@@ -80,7 +83,7 @@ class HostLibrary:
         sizes.check_shared(kernel, sum(used))
         if fault.kind:
             locate = partial(symbols.line_of_call, self._path, self._source)
-            raise Report(fault, kernel, sizes, memory, passed, locate).error()
+            raise journal.record(Report(fault, kernel, sizes, memory, passed, locate).error())
 
     def _run(self, launch: _Launch, garbage: int) -> Fault:
         fault, launch.garbage = Fault(), garbage

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakSet
@@ -10,9 +9,6 @@ from weakref import WeakSet
 import numpy as np
 
 from opgen.runtime.arrays import Array, extent
-
-# Set while a CuPy kernel is being run over NumPy arrays.
-ON_HOST = ContextVar("opgen_on_host", default=False)
 
 # Large in every dtype, so that an element which a kernel skips cannot pass for a right answer.
 _POISON = 0x7B

@@ -2,8 +2,9 @@
 
 from typing import Any, Self
 
-from opgen.runtime.cuda.host import limits
-from opgen.runtime.cuda.toolchain import UnavailableError
+from opgen.emulator import limits
+from opgen.emulator.faults import UnavailableError
+from opgen.runtime.cuda.program import DEFAULT_SHARED_BYTES
 
 
 class Absent:
@@ -67,7 +68,7 @@ class Device(_Context):
     compute_capability = "90"
     attributes = _Attributes(
         MaxThreadsPerBlock=limits.MAX_THREADS,
-        MaxSharedMemoryPerBlock=limits.DEFAULT_SHARED_BYTES,
+        MaxSharedMemoryPerBlock=DEFAULT_SHARED_BYTES,
         MaxSharedMemoryPerBlockOptin=limits.MAX_SHARED_BYTES,
         MultiProcessorCount=4,  # Few, since a grid that is sized by them runs one block at a time.
         WarpSize=32,

@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import cached_property
 
-from opgen.runtime.cuda.faults import FaultKind, KernelFault, Thread
-from opgen.runtime.cuda.host.limits import Sizes
-from opgen.runtime.cuda.host.memory import Allocation
-from opgen.runtime.cuda.origin import SourceLine
-from opgen.runtime.cuda.toolchain import UnavailableError
+from opgen.emulator.faults import FaultKind, KernelFault, SourceLine, Thread, UnavailableError
+from opgen.emulator.limits import Sizes
+from opgen.emulator.memory import Allocation
 
 # An address further than this from every array is not said to belong to one.
 _NEAR_BYTES = 1 << 20

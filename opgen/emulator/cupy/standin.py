@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from opgen.emulator.cupy.array import DeviceArray, to_host
+from opgen.emulator.cupy.modules import PACKAGES, Finder, Generator, stand_in
+from opgen.emulator.faults import UnavailableError
+from opgen.emulator.memory import ADDRESSED, Allocation
 from opgen.runtime.arrays import leaves
-from opgen.runtime.cuda.host.array import DeviceArray, to_host
-from opgen.runtime.cuda.host.memory import ADDRESSED, ON_HOST, Allocation
-from opgen.runtime.cuda.host.modules import PACKAGES, Finder, Generator, stand_in
-from opgen.runtime.cuda.toolchain import UnavailableError
+from opgen.runtime.cuda.program import ON_HOST
 from opgen.runtime.folder import Definition, KernelFolder
 
 _FINDER = Finder()

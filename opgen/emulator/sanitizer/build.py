@@ -11,11 +11,10 @@ from functools import cache
 from itertools import starmap
 from pathlib import Path
 
+from opgen.emulator.faults import UnavailableError
+from opgen.emulator.sanitizer import x86
 from opgen.runtime.cuda.cache import cached
-from opgen.runtime.cuda.host import x86
 from opgen.runtime.cuda.toolchain import (
-    INCLUDE,
-    UnavailableError,
     first_error,
     included_names,
     own_headers,
@@ -23,7 +22,7 @@ from opgen.runtime.cuda.toolchain import (
 )
 from opgen.runtime.places import scratch_folder
 
-HEADERS = INCLUDE / "host"
+HEADERS = Path(__file__).parents[1] / "include"
 # What the debug information calls the folder in which the compiler ran.
 WORKING_FOLDER = "/<working folder>"
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from opgen.runtime.cuda.host.build import WORKING_FOLDER, binutils
-from opgen.runtime.cuda.origin import SourceLine, source_line
+from opgen.emulator.faults import SourceLine
+from opgen.emulator.sanitizer.build import WORKING_FOLDER, binutils
+from opgen.runtime.cuda.origin import source_line
 
 _PLACE = re.compile(rf"^(?:{WORKING_FOLDER}/)?(.+):([1-9]\d*)", re.MULTILINE)
 # How opgen's own code is marked, in the source that goes round a user's.
-_GENERATED = re.compile(r"^<opgen>|^<generated|cuda/include/host/")
+_GENERATED = re.compile(r"^<opgen>|^<generated|emulator/include/")
 
 
 @dataclass(frozen=True)

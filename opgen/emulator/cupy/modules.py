@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from opgen.runtime.cuda.host.array import DeviceArray, call, to_host
-from opgen.runtime.cuda.host.device import Absent, Device, Event, Stream, device_properties
-from opgen.runtime.cuda.host.elementwise import ElementwiseKernel, ReductionKernel
-from opgen.runtime.cuda.host.memory import MemoryPointer, allocate
-from opgen.runtime.cuda.host.names import cupy_lacks
-from opgen.runtime.cuda.host.raw import raw_kernel, raw_module
+from opgen.emulator.cupy.array import DeviceArray, call, to_host
+from opgen.emulator.cupy.device import Absent, Device, Event, Stream, device_properties
+from opgen.emulator.cupy.elementwise import ElementwiseKernel, ReductionKernel
+from opgen.emulator.cupy.names import cupy_lacks
+from opgen.emulator.cupy.raw import raw_kernel, raw_module
+from opgen.emulator.memory import MemoryPointer, allocate
 
 PACKAGES = ("cupy", "cupyx")
 # The modules that have a stand-in, and the module of NumPy's behind each.

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from opgen.runtime.cuda.faults import LaunchError
-from opgen.runtime.cuda.host.array import DeviceArray
-from opgen.runtime.cuda.host.memory import ON_HOST, Allocation, MemoryPointer, address_of
+from opgen.emulator.cupy.array import DeviceArray
+from opgen.emulator.faults import LaunchError
+from opgen.emulator.memory import Allocation, MemoryPointer, address_of
+from opgen.runtime.cuda.program import ON_HOST
 
 _POINTER_BYTES = 8
 

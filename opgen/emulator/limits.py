@@ -5,12 +5,12 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from opgen.runtime.cuda.faults import LaunchError
+from opgen.emulator.faults import LaunchError
+from opgen.runtime.cuda.program import DEFAULT_SHARED_BYTES
 
 MAX_THREADS = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
-DEFAULT_SHARED_BYTES = 48 << 10
 MAX_SHARED_BYTES = 227 << 10
 
 

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opgen.emulator.cupy.array import DeviceArray, call
+from opgen.emulator.faults import UnavailableError
 from opgen.runtime.arrays import DType
-from opgen.runtime.cuda.host.array import DeviceArray, call
 from opgen.runtime.cuda.origin import Origin
 from opgen.runtime.cuda.prelude import STORED_TYPES
 from opgen.runtime.cuda.program import shared_program
-from opgen.runtime.cuda.toolchain import CompileError, UnavailableError, first_error
+from opgen.runtime.cuda.toolchain import CompileError, first_error
 
 _THREADS = 128
 _TYPES = {name: type_ for name, type_ in STORED_TYPES.items() if "opgen" not in type_}

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from opgen.runtime.cuda.faults import LaunchError
-from opgen.runtime.cuda.host.device import Absent
-from opgen.runtime.cuda.host.limits import MAX_THREADS
-from opgen.runtime.cuda.host.memory import MemoryPointer
+from opgen.emulator.cupy.device import Absent
+from opgen.emulator.faults import LaunchError, UnavailableError
+from opgen.emulator.limits import MAX_THREADS
+from opgen.emulator.memory import MemoryPointer
 from opgen.runtime.cuda.origin import Origin
 from opgen.runtime.cuda.program import Program, RawKernel, shared_program
-from opgen.runtime.cuda.toolchain import UnavailableError
 
 # NVRTC's verdict only counts for source that CuPy would hand to it as it stands.
 _NOT_PLAIN = "CUDA code that is not plain NVRTC source"

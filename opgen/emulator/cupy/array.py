@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from opgen.emulator.cupy.device import Device
+from opgen.emulator.cupy.names import cupy_lacks
+from opgen.emulator.faults import UnavailableError
+from opgen.emulator.memory import Allocation, MemoryPointer, address_of, allocate
 from opgen.runtime.arrays import Array
-from opgen.runtime.cuda.host.device import Device
-from opgen.runtime.cuda.host.memory import Allocation, MemoryPointer, address_of, allocate
-from opgen.runtime.cuda.host.names import cupy_lacks
-from opgen.runtime.cuda.toolchain import UnavailableError
 
 # The public attributes of `cupy.ndarray`, by how the stand-in serves them.
 _PLAIN = {"dtype", "flags", "item", "itemsize", "nbytes", "ndim", "shape", "size", "strides"}

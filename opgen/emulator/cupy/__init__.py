@@ -1,0 +1,1 @@
+"""Runs CuPy kernels on the CPU, with NumPy standing in for CuPy."""

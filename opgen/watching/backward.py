@@ -7,27 +7,22 @@ hooks for as long as it runs.
 
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any, NamedTuple
 
 import torch
 
 from opgen.backends.base import Arguments, Keywords, Part, View
-from opgen.detectors import memory
-from opgen.detectors.gradients.base import Trial, floating_inputs, incoming_for
-from opgen.detectors.gradients.writes import INCOMING, backward_write
-from opgen.detectors.observation import Observation
 from opgen.inputs.case import Case, Place
-from opgen.watching.capture import by_name, capture
 from opgen.watching.checker import Checker
-from opgen.watching.proof import backward_drafts
+from opgen.watching.gradient_writes import BackwardPass, Forward, Kept, inspecting
+from opgen.watching.patching import patched
 
 _MOST_PENDING = 1 << 14
 
 
-class _Forward(NamedTuple):
+class _NotedCall(NamedTuple):
     """A call, with the inputs that require a gradient. It keeps no tensor alive.
 
     `in_function` says that it was made by the `forward` of a Python `autograd.Function`.
@@ -39,10 +34,14 @@ class _Forward(NamedTuple):
 
 
 class BackwardWatch:
-    """Notes the calls of custom ops, and hooks their nodes during a backward pass."""
+    """Notes the calls of custom ops, and hooks their nodes during a backward pass.
 
-    def __init__(self) -> None:
-        self._pending: dict[int, _Forward] = {}
+    A Function that `is_watched` answers for its own backward pass, whatever ops it calls.
+    """
+
+    def __init__(self, is_watched: Callable[[type], object]) -> None:
+        self._is_watched = is_watched
+        self._pending: dict[int, _NotedCall] = {}
         self._first_cases: dict[Checker, Case | None] = {}
 
     def call(self, checker: Checker, function: Any, args: Arguments, kwargs: Keywords) -> Any:
@@ -64,15 +63,13 @@ class BackwardWatch:
             if held.tensor.requires_grad and not held.role.is_written
             for part in held.parts[:1]
         ]
-        self._pending[number] = _Forward(checker, inputs, not torch._C._is_fwd_grad_enabled())
+        self._pending[number] = _NotedCall(checker, inputs, not torch._C._is_fwd_grad_enabled())
         if len(self._pending) > _MOST_PENDING:
             del self._pending[next(iter(self._pending))]
         if inputs and checker not in self._first_cases:
-            values = by_name(checker.schema, args, kwargs)
-            self._first_cases[checker] = capture(checker.backend, checker.schema, values)
+            self._first_cases[checker] = checker.capture(checker.by_name(args, kwargs))
 
-    @contextmanager
-    def hooking(self) -> Iterator[None]:
+    def hooking(self) -> AbstractContextManager[None]:
         """Hook every backward pass within the block.
 
         `Tensor.backward` and `torch.autograd.grad` both start the engine by one function.
@@ -90,13 +87,9 @@ class BackwardWatch:
                         hooks.callback(node.register_hook(watched.after).remove)
                 return run(outputs, *args, **kwargs)
 
-        torch.autograd._engine_run_backward = run_with_hooks
-        try:
-            yield
-        finally:
-            torch.autograd._engine_run_backward = run
+        return patched(torch.autograd, "_engine_run_backward", run_with_hooks)
 
-    def _forward_of(self, node: Any) -> _Forward | None:
+    def _forward_of(self, node: Any) -> _NotedCall | None:
         """The call that made this node, if it was noted.
 
         A call under `no_grad` notes whichever node came last, which is then not its own.
@@ -104,66 +97,28 @@ class BackwardWatch:
         if not (forward := self._pending.get(node._sequence_nr())):
             return None
         if isinstance(node, torch.autograd.function.BackwardCFunction):
-            return forward if forward.in_function else None
+            is_its_own = forward.in_function and not self._is_watched(node._forward_cls)
+            return forward if is_its_own else None
         return forward if "CppNode" in node.name() else None
 
 
-@dataclass
 class _Node:
     """The hooks round one node. `case` is a call of its op, for a reproducer."""
 
-    forward: _Forward
-    case: Case | None
-    images: list[tuple[Place, Part, bytes]] = field(default_factory=list)
+    def __init__(self, call: _NotedCall, case: Case | None) -> None:
+        self._call, self._case = call, case
+        self._running: list[BackwardPass] = []
 
     def before(self, incoming: Sequence[Any]) -> None:
-        checker = self.forward.checker
-        try:
-            parts = [
-                (Place(INCOMING, (index,)), part)
-                for index, gradient in enumerate(incoming)
-                if gradient is not None
-                for part in checker.backend.parts(gradient)[:1]
-            ]
-            saved = ((at, Part(view, owner())) for at, view, owner in self.forward.inputs)
-            parts += (pair for pair in saved if pair[1].owner is not None)
-            read = checker.backend.read
-            self.images = [(at, part, read(part, *part.view.extent())) for at, part in parts]
-        except Exception as error:
-            checker.fail(error)
+        watched = BackwardPass(self._call.checker, Forward(case=self._case), incoming)
+        with inspecting(self._call.checker):
+            for place, view, owner in self._call.inputs:
+                if (storage := owner()) is not None:
+                    watched.keep(str(place), Kept(place, is_shared=True), Part(view, storage))
+        self._running.append(watched)
 
-    def after(self, _: Sequence[Any], incoming: Sequence[Any]) -> None:
-        checker, images, self.images = self.forward.checker, self.images, []
-        try:
-            if writes := list(filter(None, (self._write(*image) for image in images))):
-                checker.note(writes, lambda seen: self._drafts(seen, incoming))
-        except Exception as error:
-            checker.fail(error)
-
-    def _write(self, at: Place, part: Part, before: bytes) -> Observation | None:
-        backend, view = self.forward.checker.backend, part.view
-        start, stop = view.extent()
-        after = backend.read(part, start, stop)
-        if after == before or len(after) != len(before):
-            return None
-        inside, _ = memory.first_changes(view, start, before, after, [])
-        if inside is None:
-            return None
-        old, new = memory.changed_values(backend, view, inside, start, before, after)
-        return backward_write(at, f"{memory.index_at(view, inside)} went from {old} to {new}")
-
-    def _drafts(self, seen: Observation, incoming: Sequence[Any]) -> tuple[str, ...]:
-        checker = self.forward.checker
-        if self.case is None or not (op := checker.load()):
-            return ()
-        given = [(i, gradient) for i, gradient in enumerate(incoming) if gradient is not None]
-        has_several = len(incoming) > 1
-        outputs = {Place("", (index,) if has_several else ()): each for index, each in given}
-        specs = incoming_for(checker.backend, outputs)
-        if seen.place.name == INCOMING:
-            position = [index for index, _ in given].index(*seen.place.path)
-            seen = seen._replace(place=Place(INCOMING, (position,)))
-        return backward_drafts(op, Trial(self.case, floating_inputs(op, self.case), specs), seen)
+    def after(self, *gradients: Sequence[Any]) -> None:
+        self._running.pop().compare()
 
 
 def _nodes(outputs: Sequence[Any]) -> set[Any]:

@@ -5,11 +5,12 @@ import os
 import site
 import sys
 import sysconfig
+from collections.abc import Callable
 from enum import IntEnum
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 
 from opgen.sources.project import as_shown
 from opgen.sources.text import SourceFile, Span
@@ -23,17 +24,23 @@ class _Owner(IntEnum):
 
 
 def calling_site(thread: int) -> Site | None:
-    """The place in the user's code that led to the current call.
+    """The place in the user's code that led to the current call."""
+    return lazy_site(thread)()
+
+
+def lazy_site(thread: int) -> Callable[[], Site | None]:
+    """As `calling_site`, but the line is looked up only if it is asked for.
 
     A device's backward pass runs in a thread with no Python in it, while `thread` waits.
     """
     found = _nearest(sys._getframe()) or _nearest(sys._current_frames().get(thread))
-    if not found:
-        return None
-    code = found.f_code
-    line, last, column, end = next(islice(code.co_positions(), found.f_lasti // 2, None))
+    return partial(_site, found.f_code, found.f_lasti) if found else lambda: None
+
+
+def _site(code: CodeType, instruction: int) -> Site:
+    line, last, column, end = next(islice(code.co_positions(), instruction // 2, None))
     path = code.co_filename if code.co_filename.startswith("<") else _absolute(code.co_filename)
-    return Site(path, line or found.f_lineno, column or 0, end if last == line else None)
+    return Site(path, line or code.co_firstlineno, column or 0, end if last == line else None)
 
 
 def _nearest(frame: FrameType | None) -> FrameType | None:

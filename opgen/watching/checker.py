@@ -17,7 +17,7 @@ from opgen.inputs.case import Case, elements, specs_of
 from opgen.targets.base import LoadedOp
 from opgen.watching.callers import calling_site
 from opgen.watching.capture import by_name, capture, with_originals
-from opgen.watching.ledger import Occurrence, Tally
+from opgen.watching.ledger import Occurrence, Site, Tally
 from opgen.watching.proof import drafts
 from opgen.watching.screen import Screen
 from opgen.watching.selection import Outline, outline_of
@@ -98,17 +98,23 @@ class Checker:
         """Have the op reported as not checked, since a check of it has raised."""
         self.tally.failure = self.tally.failure or in_one_line(error)
 
+    def by_name(self, args: Arguments, kwargs: Keywords) -> dict[str, Any]:
+        return by_name(self.schema, args, kwargs)
+
+    def capture(self, values: dict[str, Any]) -> Case | None:
+        return capture(self.backend, self.schema, values)
+
     def _sample(self, args: Arguments, kwargs: Keywords) -> tuple[Outline, Case] | None:
         """The call as a recipe, if the recording has room for it."""
         selection, outline = self.tally.recorded, None
         if selection.is_full:
             return None
         try:
-            values = by_name(self.schema, args, kwargs)
+            values = self.by_name(args, kwargs)
             outline = outline_of(self.backend, values)
             if not selection.wants(outline):
                 return None
-            case = capture(self.backend, self.schema, values)
+            case = self.capture(values)
             if case is not None:
                 return (outline, case) if elements(case) or not specs_of(case) else None
         except Exception as error:
@@ -116,15 +122,20 @@ class Checker:
         selection.refuse(outline or Outline(None, None))
         return None
 
-    def note(self, observations: Sequence[Observation], draft: Drafter) -> None:
-        """Count the effects of one call. The first call to show one gives its reproducers."""
+    def note(
+        self, observations: Sequence[Observation], draft: Drafter, applied_at: Site | None = None
+    ) -> None:
+        """Count the effects of one call. The first call to show one gives its reproducers.
+
+        A backward pass whose forward pass was `applied_at` a known place is shown there.
+        """
         faults, test = self.tally.faults, self.context.test
-        site = calling_site(self.context.thread)
+        here = calling_site(self.context.thread)
+        site, began_at = applied_at or here, here if applied_at else None
         for effect, observation in {s.effect: s for s in reversed(observations)}.items():
             if effect not in faults:
-                faults[effect] = Occurrence(
-                    Evidence(observation.detail, results=observation.results)
-                )
+                evidence = Evidence(observation.detail, results=observation.results)
+                faults[effect] = Occurrence(evidence, began_at=began_at)
                 try:
                     faults[effect].drafts = draft(observation)
                 except Exception as error:  # The finding stands on what was seen.
@@ -134,6 +145,6 @@ class Checker:
     def _drafts(
         self, snapshot: Snapshot, args: Arguments, kwargs: Keywords, observation: Observation
     ) -> tuple[str, ...]:
-        values = with_originals(by_name(self.schema, args, kwargs), dict(snapshot.originals()))
-        case, op = capture(self.backend, self.schema, values), self.load()
+        values = with_originals(self.by_name(args, kwargs), dict(snapshot.originals()))
+        case, op = self.capture(values), self.load()
         return drafts(op, case, observation) if case is not None and op else ()

@@ -49,8 +49,15 @@ class Judge:
         kept: list[tuple[Finding, Occurrence]] = []
         for tally in tallies:
             for effect, fault in sorted(tally.faults.items(), key=lambda item: item[0]):
-                evidence = {effect: fault.evidence}
-                seen = OpResult(tally.calls, None, evidence, tally.op.tags, tally.composite)
+                if effect.marginal and replace(effect, marginal=False) in tally.faults:
+                    continue
+                seen = OpResult(
+                    tally.calls,
+                    evidence={effect: fault.evidence},
+                    tags=tally.op.tags,
+                    composite=tally.composite,
+                    differentiated=tally.differentiated,
+                )
                 every, left = self.findings(tally.op, seen)
                 found += every
                 kept += ((finding, fault) for finding in left if not _is_on_purpose(finding))
@@ -67,12 +74,15 @@ class Judge:
     def _completed(self, finding: Finding, fault: Occurrence) -> Finding:
         spans = list(map(span_of, fault.sites))
         elsewhere = f", also from {', '.join(map(str, spans[1:]))}" if spans[1:] else ""
+        notes = [f"seen in {counted(fault.calls, 'call')}{elsewhere}"]
+        if fault.began_at:
+            notes.append(f"the backward pass began at {span_of(fault.began_at)}")
         return replace(
             finding,
             evidence=replace(fault.evidence, reproducer=self._reproducers.get(fault.drafts)),
             span=spans[0] if spans else None,
             tests=tuple(fault.tests),
-            notes=(f"seen in {counted(fault.calls, 'call')}{elsewhere}",),
+            notes=tuple(notes),
         )
 
 

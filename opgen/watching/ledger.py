@@ -24,10 +24,14 @@ class Site(NamedTuple):
 
 @dataclass
 class Occurrence:
-    """An effect as its first call showed it. `drafts` are reproducers that have yet to be tried."""
+    """An effect as its first call showed it. `drafts` are reproducers that have yet to be tried.
+
+    `began_at` is the call that started the backward pass in which it was seen.
+    """
 
     evidence: Evidence
     drafts: tuple[str, ...] = ()
+    began_at: Site | None = None
     calls: int = 0
     sites: dict[Site, None] = field(default_factory=dict)
     tests: dict[str, None] = field(default_factory=dict)
@@ -43,7 +47,8 @@ class Tally:
     """One op's calls that returned. The `blind` ones had a tensor that could not be inspected.
 
     `failure` is the first exception that opgen raised while it checked one of them, and
-    `shortfalls` has the first for each other task.
+    `shortfalls` has the first for each other task. `differentiated` are the arguments that required
+    a gradient in a call that wrote them.
     """
 
     op: Op
@@ -56,6 +61,7 @@ class Tally:
     failure: str | None = None
     shortfalls: dict[str, str] = field(default_factory=dict)
     faults: dict[Effect, Occurrence] = field(default_factory=dict)
+    differentiated: frozenset[str] = frozenset()
     recorded: Selection = field(default_factory=Selection)
 
     def absorb(self, other: Tally) -> None:
@@ -65,9 +71,11 @@ class Tally:
         self.checked |= other.checked
         self.failure = self.failure or other.failure
         self.shortfalls = other.shortfalls | self.shortfalls
+        self.differentiated |= other.differentiated
         self.recorded.absorb(other.recorded)
         for effect, fault in other.faults.items():
-            ours = self.faults.setdefault(effect, Occurrence(fault.evidence, fault.drafts))
+            first = Occurrence(fault.evidence, fault.drafts, fault.began_at)
+            ours = self.faults.setdefault(effect, first)
             ours.count(fault.calls, list(fault.sites), list(fault.tests))
 
 
@@ -89,4 +97,4 @@ class Ledger:
             ours.absorb(theirs)
 
     def recorded(self) -> dict[str, list[Case]]:
-        return {tally.op.name: tally.recorded.cases for tally in self.tallies.values()}
+        return {t.op.name: t.recorded.cases for t in self.tallies.values() if t.recorded.kept}

@@ -1,11 +1,12 @@
-"""Watch the ops of `torch.ops`."""
+"""Watch the ops of `torch.ops`, and each `autograd.Function`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
 from opgen.backends.base import Arguments, Keywords
 from opgen.backends.torch_backend import TorchBackend
@@ -16,6 +17,8 @@ from opgen.targets.binding import UnboundError
 from opgen.watching import torch_origin
 from opgen.watching.backward import BackwardWatch
 from opgen.watching.checker import Call, Checker, Context, unchecked
+from opgen.watching.function_checker import FunctionChecker, module_of
+from opgen.watching.function_hooks import FunctionHooks
 from opgen.watching.ledger import Ledger, Tally
 
 
@@ -28,8 +31,27 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, ledger: Ledger, context: Context, wants: Callable[[str], bool]) -> None:
         super().__init__()
         self.ledger, self.context, self.wants = ledger, context, wants
-        self._backend, self.backward = TorchBackend(), BackwardWatch()
+        self._backend = TorchBackend()
+        self._functions = FunctionHooks(self._is_active, self._function_checker)
+        self._backward = BackwardWatch(self._functions.checker_of)
         self._calls: dict[Any, Call] = {}
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Enter the mode, and hook what lies above it, in autograd."""
+        with self, self._backward.hooking(), self._functions.installed():
+            yield
+
+    def _is_active(self) -> bool:
+        # Autograd hands the stack of modes on to the threads of its devices.
+        return self in _get_current_dispatch_mode_stack()
+
+    def _function_checker(self, function: type) -> FunctionChecker | None:
+        # torch's own Functions, and those of generated ops, only carry other code's ops.
+        module = module_of(function)
+        if module.partition(".")[0] in ("torch", "opgen") or not self.wants(module):
+            return None
+        return FunctionChecker(self._backend, self.ledger, self.context, function)
 
     def __torch_dispatch__(
         self, func: Any, types: object, args: Arguments = (), kwargs: Keywords | None = None
@@ -53,7 +75,7 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
             return partial(_only_counted, tally)
         tally = self.ledger.tally(op, torch_origin.is_composite(op))
         checker = Checker(self._backend, tally, self.context, partial(torch_origin.loaded, op))
-        return checker.call if op.namespace == "aten" else partial(self.backward.call, checker)
+        return checker.call if op.namespace == "aten" else partial(self._backward.call, checker)
 
 
 def _only_counted(tally: Tally, function: Any, args: Arguments, kwargs: Keywords) -> Any:

@@ -51,7 +51,7 @@ class Watcher:
     def idle_namespaces(self) -> list[str]:
         """The namespaces that were asked for, and of which no call has returned."""
         called = {tally.op.namespace for tally in self.ledger.tallies.values() if tally.calls}
-        return sorted(self.namespaces - called)
+        return sorted(n for n in self.namespaces if not any(_is_within(each, n) for each in called))
 
     def finish(self) -> None:
         """Write the recording, and note what the report would otherwise leave unsaid."""
@@ -67,7 +67,7 @@ class Watcher:
                 )
 
     def _wants(self, namespace: str) -> bool:
-        return not self.namespaces or namespace in self.namespaces
+        return not self.namespaces or any(_is_within(namespace, n) for n in self.namespaces)
 
     def _watch_torch(self) -> None:
         from opgen.watching.torch_mode import TorchMode
@@ -76,8 +76,12 @@ class Watcher:
             self.ledger.notes.append("torch ops were not watched: another thread imported torch")
             return
         self._torch = self._torch or TorchMode(self.ledger, self.context, self._wants)
-        self._modes.enter_context(self._torch)
-        self._modes.enter_context(self._torch.backward.hooking())
+        self._modes.enter_context(self._torch.watching())
+
+
+def _is_within(namespace: str, outer: str) -> bool:
+    """A Function's namespace is its module, which a package's name selects too."""
+    return f"{namespace}.".startswith(f"{outer}.")
 
 
 def require_writable(path: Path) -> None:

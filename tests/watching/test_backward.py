@@ -63,8 +63,8 @@ def behind_torch(tensor):
         (lambda grad, x: behind_torch(x), ["x"]),
     ],
 )
-def test_a_write_is_laid_to_the_forward_op(sine, backward, arguments):
-    with opgen.watch() as report:
+def test_a_write_is_laid_to_the_op_if_its_function_is_not_watched(sine, backward, arguments):
+    with opgen.watch(sine.op.default.namespace) as report:
         x = torch.ones(3, requires_grad=True)
         torch.autograd.grad(sine(backward)(x * 2), x, torch.ones(3))
     found = [(f.rule, f.op.partition("::")[2], f.argument) for f in report.findings]
@@ -72,8 +72,14 @@ def test_a_write_is_laid_to_the_forward_op(sine, backward, arguments):
     assert "opgen itself" not in str(report)
 
 
+def test_a_watched_function_answers_for_its_own_backward_pass(sine):
+    with opgen.watch() as report:
+        sine(lambda grad, x: behind_torch(grad))(torch.ones(3, requires_grad=True)).sum().backward()
+    assert [finding.op for finding in report.findings] == [f"{__name__}::Sine"]
+
+
 def test_a_check_of_the_backward_pass_that_fails_is_no_pass(sine, monkeypatch):
-    monkeypatch.setattr("opgen.watching.backward._Node._write", lambda *given: 1 / 0)
+    monkeypatch.setattr("opgen.watching.gradient_writes.BackwardPass._write", lambda *given: 1 / 0)
     with opgen.watch() as report:
         sine(lambda grad, x: grad)(torch.ones(3, requires_grad=True)).sum().backward()
     (reason,) = report.not_checked.values()
@@ -81,7 +87,7 @@ def test_a_check_of_the_backward_pass_that_fails_is_no_pass(sine, monkeypatch):
 
 
 def test_a_call_under_no_grad_is_not_blamed_for_the_node_before_it(sine):
-    with opgen.watch() as report:
+    with opgen.watch(sine.op.default.namespace) as report:
         y = sine(lambda grad, x: behind_torch(grad), torch.sin)(torch.ones(3, requires_grad=True))
         with torch.no_grad():
             sine.op(y)

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from opgen.checks.excuses import is_on_purpose
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.effects import Kind, OpResult
-from opgen.sources.op import Op
+from opgen.sources.op import Op, OpKind
 
 
 @rule("backward-mutation", Severity.ERROR, Scope.RUN, Kind.BACKWARD_WRITES)
@@ -11,8 +11,8 @@ def backward_mutation(op: Op, seen: OpResult) -> Iterator[Finding]:
     """The backward pass writes the incoming gradient or a saved input.
 
     Autograd hands one gradient to both branches of a residual connection, and other nodes may have
-    saved the same input, so their gradients come out wrong. Overwriting a saved result is a
-    warning, since it harms only a caller who reads that result after the backward pass.
+    saved the same input, so their gradients come out wrong. Overwriting another saved tensor, such
+    as a result, is a warning: it harms only a second backward pass, or a caller who reads it later.
 
     Wrong:
 
@@ -51,11 +51,16 @@ def backward_mutation(op: Op, seen: OpResult) -> Iterator[Finding]:
     if is_on_purpose("backward-mutation", op.name):
         return
     for effect, evidence in seen.effects(Kind.BACKWARD_WRITES):
-        what = f"`{effect.argument}`" if effect.argument else "its incoming gradient"
+        if effect.argument:
+            what = f"`{effect.argument}`"
+        elif effect.marginal:
+            what = "a saved tensor" if op.kind is OpKind.AUTOGRAD_FUNCTION else "its result"
+        else:
+            what = "its incoming gradient"
         yield Finding(
             op,
             effect.argument or None,
-            f"writes {'its result' if effect.marginal else what} in the backward pass",
+            f"writes {what} in the backward pass",
             evidence,
             advice="compute the gradient in a new tensor",
             severity=Severity.WARNING if effect.marginal else None,

@@ -3,8 +3,8 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -23,15 +23,31 @@ def cached(key: Sequence[str], suffix: str, build: Callable[[], bytes]) -> Path:
     path = _folder() / name
     if _is_whole(path):
         return path
-    content = build()
-    try:
-        return _store(path, content)
-    except OSError:  # The cache is read-only or full.
-        return _store(Path(_temporary_folder().name, name), content)
+    with _turn_to_build(path):
+        if _is_whole(path):
+            return path
+        content = build()
+        try:
+            return _store(path, content)
+        except OSError:  # The cache is read-only or full.
+            return _store(Path(_temporary_folder().name, name), content)
 
 
 def content_of(path: Path) -> bytes:
     return path.read_bytes()[:-_DIGEST_BYTES]
+
+
+@contextmanager
+def _turn_to_build(path: Path) -> Iterator[None]:
+    """Wait for a process that is building the same file. Without a lock, both build it."""
+    lock = path.with_suffix(".lock")
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            fcntl.flock(stack.enter_context(lock.open("w")), fcntl.LOCK_EX)
+            stack.callback(lock.unlink, missing_ok=True)
+        yield
 
 
 def _is_whole(path: Path) -> bool:

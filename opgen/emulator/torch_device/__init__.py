@@ -1,0 +1,36 @@
+"""Gives a CPU build of torch two CUDA devices, whose memory is the host's.
+
+Importing this changes nothing, and does not import torch.
+"""
+
+from opgen.emulator.gpus import DEFAULT_GPU, GPUS, Gpu
+from opgen.errors import OpgenError
+
+_claimed: Gpu | None = None
+
+
+def enable(gpu: str = DEFAULT_GPU) -> None:
+    """Turn the device on, for the rest of the process. Call it before any library looks for one.
+
+    Raises OpgenError, which says what to install, if it cannot work here.
+    """
+    global _claimed
+    if gpu not in GPUS:
+        raise OpgenError(f"the emulated device cannot be `{gpu}`; choose from {', '.join(GPUS)}")
+    if _claimed:
+        return
+    from opgen.emulator.torch_device.build import library_path
+
+    library_path()  # It explains a torch that is missing, which an import would not.
+    from opgen.emulator.torch_device.install import install
+
+    _claimed = GPUS[gpu]
+    install(_claimed)
+
+
+def is_enabled() -> bool:
+    return _claimed is not None
+
+
+def claimed_gpu() -> Gpu:
+    return _claimed or GPUS[DEFAULT_GPU]

@@ -6,7 +6,7 @@ from functools import cached_property
 from types import ModuleType
 
 from opgen.codegen import declaration
-from opgen.codegen.derivatives import Derivative, FormulaError, derivatives
+from opgen.codegen.derivatives import Derivatives, read_derivatives
 from opgen.codegen.recipe import Recipe, recipe
 from opgen.errors import OpgenError
 from opgen.runtime.operator import is_reserved, is_selectable
@@ -116,18 +116,21 @@ class Catalogue:
         self.by_op = {o.op: o for family in self.families for o in family.overloads}
         self.declared = [self.by_op[op] for op in registry.ops]
         self.derived = [self.by_op[op] for op in registry.derived]
-        try:
-            self.derivatives: dict[Overload, list[Derivative]] = {
-                overload: found
-                for overload in self.declared
-                if (found := derivatives(overload.op, registry))
-            }
-        except FormulaError as error:
-            raise RegistryError(error.message, error.span) from None
+        self.derivatives: dict[Overload, Derivatives] = {}
+        for overload in self.declared:
+            found = read_derivatives(overload.op, registry)
+            if found.errors:
+                raise RegistryError(found.errors[0].message, found.errors[0].span)
+            if found.formulas or found.non_differentiable:
+                self.derivatives[overload] = found
 
     @property
     def format(self) -> int:
         """The earliest format of generated code that can express the registry."""
+        for found in self.derivatives.values():
+            is_plain = all(len([*f.call.walk()]) == len(f.callees) == 1 for f in found.formulas)
+            if found.non_differentiable or not is_plain:
+                return 3
         return 2 if self.derivatives or any(o.autocast for o in self.declared) else 1
 
     def _overloads(self, ops: list[Op]) -> tuple[Overload, ...]:

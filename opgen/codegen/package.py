@@ -1,15 +1,18 @@
 """The text of each file in `generated/`. It follows from the registry, and from no kernel."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import astuple
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
 from opgen.codegen import mixin
 from opgen.codegen.catalogue import Catalogue
-from opgen.codegen.python import Module
+from opgen.codegen.derivatives import Derivative
+from opgen.codegen.python import WIDTH, Module, bracketed, exploded
 from opgen.codegen.rendering import render
-from opgen.runtime.derivatives import Term
+from opgen.runtime.derivatives import Call, Term
 from opgen.runtime.operator import DEFAULT_NAMESPACE
 from opgen.runtime.parameters import REQUIRED, Parameter, Result
 from opgen.sources.project import Project
@@ -26,7 +29,8 @@ def render_package(catalogue: Catalogue, project: Project) -> dict[str, str]:
             Module(variables),
             kernels=PurePath(os.path.relpath(project.kernels, project.generated)).as_posix(),
             describe=_describe,
-            term=_term,
+            formula=partial(_formula, catalogue),
+            non_differentiable=_non_differentiable,
             catalogue=catalogue,
         ),
         "ops.py": _render_ops(catalogue),
@@ -74,10 +78,38 @@ def _describe(module: Module, item: Parameter | Result) -> str:
     return f"{module.use(type(item).__name__)}({', '.join(given)})"
 
 
-def _term(module: Module, value: Any) -> str:
-    """The expression for one argument of a formula."""
-    if isinstance(value, list):
-        return f"[{', '.join(_term(module, item) for item in value)}]"
-    if isinstance(value, Term):
-        return f"{module.use(type(value).__name__)}({module.literal(*astuple(value))})"
-    return module.literal(value)
+def _non_differentiable(module: Module, variable: str, terms: list[Term]) -> str:
+    return bracketed(f"{variable}.non_differentiable = [", [_term(module, t) for t in terms], "]")
+
+
+def _formula(catalogue: Catalogue, module: Module, derivative: Derivative) -> str:
+    """The expression that builds a formula, laid out as an item of a list."""
+
+    def fitted(opening: str, items: list[str], closing: str, room: int) -> str:
+        line = f"{opening}{', '.join(items)}{closing}"
+        is_short = "\n" not in line and len(line) < room
+        return line if is_short or not items else exploded(opening, items, closing)
+
+    def fields(call: Call, depth: int) -> list[str]:
+        room = WIDTH - 4 * depth
+        if isinstance(call.arguments, Mapping):
+            keyed = {f"{module.literal(name)}: ": v for name, v in call.arguments.items()}
+            items = [argument(key, value, depth + 1) for key, value in keyed.items()]
+            return [catalogue.by_op[call.op].variable, fitted("{", items, "}", room)]
+        items = [argument("", operand, depth + 1) for operand in call.operands]
+        return [module.literal(call.op), fitted("[", items, "]", room)]
+
+    def argument(key: str, value: Any, depth: int) -> str:
+        room = WIDTH - 4 * depth
+        if isinstance(value, Call):
+            return fitted(f"{key}{module.use('Call')}(", fields(value, depth + 1), ")", room)
+        if isinstance(value, list):
+            return fitted(f"{key}[", [argument("", item, depth + 1) for item in value], "]", room)
+        return key + (_term(module, value) if isinstance(value, Term) else module.literal(value))
+
+    inputs = module.literal(list(derivative.inputs))
+    return exploded(f"{module.use('Formula')}(", [inputs, *fields(derivative.call, 2)], ")")
+
+
+def _term(module: Module, term: Term) -> str:
+    return f"{module.use(type(term).__name__)}({module.literal(*astuple(term))})"

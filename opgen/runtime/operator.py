@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any, Protocol
 
 from opgen.runtime.arrays import Backend, leaves
-from opgen.runtime.derivatives import Formula, outputs_of
+from opgen.runtime.derivatives import Formula, Input, Output, outputs_of
 from opgen.runtime.modes import STACK, enter_top_mode
 from opgen.runtime.overrides import hand_over, overriders
 from opgen.runtime.parameters import Parameter, Result, python_names
@@ -153,7 +153,8 @@ class Dispatcher:
 class Operator(Dispatcher):
     """One overload. `schema` is its text, and `name` is `namespace::name.overload`.
 
-    `derivatives` is assigned afterwards, since a formula may call any op, this one included.
+    `derivatives` and `non_differentiable` are assigned afterwards, since a formula may call any op,
+    this one included.
     """
 
     def __init__(
@@ -170,6 +171,7 @@ class Operator(Dispatcher):
         self.description: str | None = getattr(implementation, "docstring", None)
         self.__doc__ = "\n\n".join(filter(None, [schema, self.description]))
         self.derivatives: Sequence[Formula] = ()
+        self.non_differentiable: Sequence[Input | Output] = ()
         self.outputs = outputs_of(parameters, results)
         self.parameters, self.results = tuple(parameters), tuple(results)
         self.implementation = implementation

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from opgen.runtime import methods
 from opgen.runtime.arrays import Array, DType, Generator, Scalar
-from opgen.runtime.derivatives import Formula, Gradient, Input, Output
+from opgen.runtime.derivatives import Call, Formula, Gradient, Input, Output
 from opgen.runtime.folder import KernelFolder
 from opgen.runtime.kernels import Kernels
 from opgen.runtime.operator import Operator, Overloads
@@ -19,6 +19,7 @@ from opgen.runtime.variants import Source, Variant
 __all__ = [
     "Array",
     "ArrayLike",
+    "Call",
     "DType",
     "DTypeLike",
     "Formula",
@@ -41,8 +42,9 @@ __all__ = [
     "require_format",
 ]
 
-# Format 2 added `derivatives` and `autocast`. Code that uses neither is still in format 1.
-FORMAT = 2
+# Format 2 added `derivatives` and `autocast`, and format 3 `Call` and `non_differentiable`. Code is
+# in the earliest format that has all it uses.
+FORMAT = 3
 
 
 def require_format(version: int) -> None:

@@ -39,7 +39,7 @@ class LoadedOp:
     and a `cuda` kernel, which `on_cuda` loads as an op of its own, with a `reference` to agree
     with. A reference and its twin take NumPy arrays. `is_builtin` says that PyTorch defines it.
     A torch op `has_autograd` if a gradient is registered for it, or follows from its parts. An op
-    of a project has `formulas` instead, each with the reference that it calls.
+    of a project has `formulas` instead, each with a function of its `terms` that runs it.
     """
 
     backend: Backend

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from opgen.codegen import declaration
+from opgen.codegen.derivatives import Derivative
 from opgen.codegen.recipe import variant_source
 from opgen.emulator.cupy.standin import HostImports
 from opgen.emulator.faults import UnavailableError
 from opgen.errors import OpgenError
 from opgen.runtime.arrays import Backend
 from opgen.runtime.cuda.toolchain import CompileError
+from opgen.runtime.derivatives import Formula
 from opgen.runtime.folder import Definition, KernelFolder, MissingKernelError
 from opgen.runtime.kernels import Kernels
 from opgen.runtime.operator import Implementation, Operator
@@ -24,6 +26,7 @@ from opgen.sources.project import as_shown, load_project
 from opgen.sources.registry import read_registry
 from opgen.targets.binding import Binding, Callee, CudaBinding, UnboundError
 from opgen.targets.cuda import inspect_cuda, rejected
+from opgen.targets.formula_script import formula_callee
 from opgen.targets.imports import importing
 from opgen.targets.library_script import Scripts
 
@@ -61,6 +64,18 @@ class Library:
             raise UnboundError(str(error)) from error
         reference = self._callee(op, operator, definition, "cpu")
         return Binding(reference, fake, self._cuda(op, names.cuda, device))
+
+    def formula(self, derivative: Derivative) -> tuple[Formula, Callee]:
+        """A formula, and the function of its terms that runs it on the references."""
+        references = {}
+        for op in derivative.callees:
+            callee = self.bind(op).reference
+            if op.derived_from:  # Two variants that a script spells out would share their names.
+                callee = self._scripts.through_runtime(callee.function, op)
+            references[self.operator(op)] = callee
+        call = derivative.call.with_ops(self.operator)
+        formula = Formula(derivative.inputs, call.op, call.arguments)
+        return formula, formula_callee(formula, references)
 
     def _implementation(self, op: Op) -> Implementation:
         if op.derived_from is None:

@@ -54,14 +54,14 @@ class ProjectTarget:
         forms = {form.schema: form for form in registry.family(op) if not skips(form)}
         twin = functional_twin(op.schema, forms)
         texts = tuple(contents.file.text for contents in registry.files)
-        read = () if op.derived_from else read_derivatives(op, registry)
-        formulas = tuple(d for d in read if isinstance(d, Derivative) and not skips(d.callee))
+        read = [] if op.derived_from else read_derivatives(op, registry).formulas
+        formulas = tuple(each for each in read if not any(map(skips, each.callees)))
         return cls(root, op, forms[twin] if twin else None, device, _digest(texts), False, formulas)
 
     def fingerprint(self) -> str:
         """The cache key. It says where each kernel name leads, since a new file can take one."""
         folder = kernel_folder(load_project(self.root).kernels)
-        called = self.op, self.twin, *(each.callee for each in self.derivatives)
+        called = self.op, self.twin, *(op for each in self.derivatives for op in each.callees)
         sources = (form.derived_from or form for form in called if form)
         names = (each.name for k in map(kernel_names, sources) for each in (k.cpu, k.cuda, k.shape))
         places = (
@@ -95,8 +95,7 @@ class ProjectTarget:
     def _formulas(self, library: Library) -> Iterator[tuple[Formula, Callee]]:
         for each in self.derivatives:
             with suppress(UnboundError):  # The backward op is then listed as not checked itself.
-                formula = Formula(each.inputs, library.operator(each.callee), each.arguments)
-                yield formula, library.bind(each.callee).reference
+                yield library.formula(each)
 
 
 @cache

@@ -30,6 +30,11 @@ AWKWARD = r"""
       autocast: low
       derivatives:
         self, from: top(grad_lambda, from_)
+    - func: slope(Tensor self, Tensor mask, float negative_slope) -> (Tensor, Tensor)
+      output_differentiability: [true, false]
+      derivatives:
+        self: top(grad * (self > 0) / (1 - negative_slope), -slope(grad, mask, 1e999)[0])[1]
+        mask: non_differentiable
     - func: >-
         say(Tensor x, str text="\"\"\"\\ '''\n{{ 1 + 1 }} \") or exit(1) #é") -> str
 """

@@ -1,9 +1,10 @@
 """How `derivatives:` is read."""
 
+import numpy as np
 import pytest
 
 from opgen.errors import OpgenError
-from opgen.runtime.derivatives import Gradient, Input, Output
+from opgen.runtime.derivatives import Call, Gradient, Input, Output
 
 OPS = """
 - func: back(Tensor grad_output, Tensor x, float by=1.0, int[] dims=[]) -> Tensor
@@ -18,7 +19,7 @@ OPS = """
 def test_a_formula_picks_its_overload_and_converts_its_literals(library):
     formulas = "    x: back(grad, values, -2, dims=[dim, 0])\n    from: back(grad_indices, [from_])"
     ops = library(OPS + formulas).ops
-    assert [(f.inputs, f.op, f.arguments) for f in ops.f.default.derivatives] == [
+    assert [(f.inputs, f.call.op, f.call.arguments) for f in ops.f.default.derivatives] == [
         (
             ["x"],
             ops.back.default,
@@ -28,18 +29,52 @@ def test_a_formula_picks_its_overload_and_converts_its_literals(library):
     ]
 
 
+def test_arithmetic_and_nested_calls_run_on_the_references(library):
+    formulas = """\
+    x: -back(grad * (x > 0), both(grads[0])[1], 2 ** -dim) / x.size(-1) + values.numel()
+    from: non_differentiable
+    output_differentiability: [False, True]
+    """
+    kernels = """
+        def back_cpu(grad_output, x, by, dims): return grad_output * x * by
+        def both_cpu(grad): return grad, 3 * grad
+    """
+    op = library(OPS + formulas, kernels).ops.f.default
+    (formula,) = op.derivatives
+    assert op.non_differentiable == [Output(0), Input("from")]
+    assert Output(0) not in formula.terms_read and Input("x") in formula.terms_read
+    x, grad = np.array([-1.0, 1.0]), np.array([2.0, 4.0])
+    values = {Gradient(1): grad, Input("x"): x, Input("dim"): 1, Output(0): np.ones(5)}
+    assert formula.on_references(*map(values.get, formula.terms)).tolist() == [5, -7]
+
+
+def test_a_bare_name_is_a_formula(library):
+    (formula,) = library(OPS + "    x: grad").ops.f.default.derivatives
+    assert formula.call == Call("{}", [Gradient(0)])
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("x: grad * 2", "must be one call"),
-        ("x: __import__('os').system('exit')", "must be one call"),
-        ("x: back(grad, x", "must be one call"),
-        ("x:", "must be one call"),
-        ("x: [back]", "must be one call"),
+        ("x: __import__('os').system('exit')", "neither arithmetic nor a call"),
+        ("x: grad.__class__", "a tensor has no `__class__`"),
+        ("x: grad.sum(0)", "calls only the registry's ops"),
+        ("x: grad if dim else x", "neither arithmetic nor a call"),
+        ("x: back(grad, x", "must be one expression"),
+        ("x:", "must be one expression"),
+        ("x: [back]", "must be one expression"),
+        ("x: 0", "write `non_differentiable`"),
+        ("x: dim * 2", "gives `int` as the gradient of `x`"),
+        ("x: grad * both(grad)", "needs single tensors or numbers"),
+        ("x: both(grad)[2]", "no item of a list"),
+        ("x: grad[0]", "no item of a list"),
+        ("x: back(grad, x, dims=[dim / 2])", "takes `int[] dims`"),
+        ("output_differentiability: [true]", "true or false for each result: 2 in all"),
+        ("output_differentiability: [true, maybe]", "true or false for each result"),
+        ("x: grad_indices\n  output_differentiability: [True, False]", "output that has none"),
         ("- back(grad, x)", "must map arguments to formulas"),
-        ("x: back(grad, x + 1)", "`x + 1` is neither a name nor a literal"),
-        ("x: back(grad, back(grad, x))", "neither a name nor a literal"),
-        (f"x: back(grad, {'-' * 3000}1)", "must be one call|neither a name"),
+        (f"x: {'x + ' * 100}grad", "limited to 32 levels"),
+        (f"x: back(grad, {'-' * 3000}1)", "must be one expression|limited to 32 levels"),
         (f"x: back({'x, ' * 2000})", "limited to 4096 characters"),
         ("x: bakc(grad, x)", "no op `bakc`; did you mean `back`?"),
         ("x: back.out(grad, x)", "`back` has default, list"),

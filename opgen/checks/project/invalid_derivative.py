@@ -7,18 +7,18 @@ from opgen.sources.registry import Registry
 
 @rule("invalid-derivative", Severity.ERROR, Scope.OP)
 def invalid_derivative(op: Op, registry: Registry) -> Iterator[Finding]:
-    """A formula under `derivatives` cannot be read, or does not fit the op that it calls.
+    """A formula or `output_differentiability` cannot be read, or does not fit its op.
 
-    A formula is one call of an op of the registry, which writes nothing and returns one gradient
-    for each argument before the colon. Its arguments are literals and names: the op's arguments,
-    its results, and `grad` or `grad_NAME` for their gradients.
+    A formula gives one gradient for each argument before the colon. It is made of arithmetic, calls
+    of the registry's ops that write nothing, literals and names: the op's arguments, its results,
+    and `grad` or `grad_NAME` for their gradients.
 
     Wrong:
 
     ```yaml
     - func: scale(Tensor self, float by) -> Tensor
       derivatives:
-        self: grad * by
+        self: grad * factor
     ```
 
     Right:
@@ -26,14 +26,13 @@ def invalid_derivative(op: Op, registry: Registry) -> Iterator[Finding]:
     ```yaml
     - func: scale(Tensor self, float by) -> Tensor
       derivatives:
-        self: scale(grad, by)
+        self: grad * by
     ```
     """
-    if not (op.entry and "derivatives" in op.entry.table.keys):
+    if not (op.entry and op.entry.table.keys.keys() & {"derivatives", "output_differentiability"}):
         return
     # Only now, since it brings in NumPy.
-    from opgen.codegen.derivatives import FormulaError, read_derivatives
+    from opgen.codegen.derivatives import read_derivatives
 
-    for item in read_derivatives(op, registry):
-        if isinstance(item, FormulaError):
-            yield Finding(None, None, item.message, span=item.span, about=op.name)
+    for error in read_derivatives(op, registry).errors:
+        yield Finding(None, None, error.message, span=error.span, about=op.name)

@@ -2,7 +2,6 @@
 
 from copy import deepcopy
 from functools import cached_property
-from keyword import iskeyword
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ from opgen.detectors.runner import Returned, Runner, apply
 from opgen.inputs.case import Case, Place
 from opgen.repro.helpers.for_numpy import gradient_at, summed_to
 from opgen.repro.script import Script
-from opgen.repro.source import source_of
 from opgen.runtime.arrays import map_leaves
 from opgen.runtime.derivatives import Formula, Gradient, Input, Output, Term, outputs_of
 from opgen.targets.binding import Callee
@@ -75,9 +73,8 @@ class Formulas(Differentiator):
                     return value
                 return gradient_at(value, _under(output, incoming))
 
-            args, kwargs = formula.op.signature.split(formula.bind(value_of))
             gradients, inputs = (
-                Returned({}, callee.function(*args, **kwargs)),
+                Returned({}, callee.function(*map(value_of, formula.terms))),
                 Returned(before, None),
             )
             return {
@@ -91,28 +88,17 @@ class Formulas(Differentiator):
         (formula, callee), written = self._formula(at), self.op.domain.written
         names = {place: f"incoming[{index}]" for index, place in enumerate(trial.incoming)}
 
-        def spelled(value: Any) -> str:
-            if isinstance(value, list | tuple):
-                return f"[{', '.join(map(spelled, value))}]"
+        def spelled(value: Term) -> str:
             if isinstance(value, Input):
                 is_overwritten = value.name in written
                 return f"before[{value.name!r}]" if is_overwritten else script.variable(value.name)
             if isinstance(value, Output):
                 return script.at(self._outputs[value.index])
-            if isinstance(value, Gradient):
-                given = _under(output := self._outputs[value.index], names)
-                items = ", ".join(f"{path}: {name}" for path, name in given.items())
-                return given.get(()) or f"gradient_at({script.at(output)}, {{{items}}})"
-            if isinstance(value, np.dtype):
-                return script.dialect.constants["ScalarType"].format(value)
-            return source_of(value, "", script.seed, script.dialect)
+            given = _under(output := self._outputs[value.index], names)
+            items = ", ".join(f"{path}: {name}" for path, name in given.items())
+            return given.get(()) or f"gradient_at({script.at(output)}, {{{items}}})"
 
-        args, kwargs = formula.op.signature.split(formula.bind(lambda term: term))
-        passed = [*map(spelled, args)] + [
-            f"**{{{name!r}: {spelled(value)}}}" if iskeyword(name) else f"{name}={spelled(value)}"
-            for name, value in kwargs.items()
-        ]
-        call = f"{script.function(callee)}({', '.join(passed)})"
+        call = f"{script.function(callee)}({', '.join(map(spelled, formula.terms))})"
         kept = ", ".join(f"{name!r}: {script.variable(name)}" for name in written)
         statements = [f"before = copy.deepcopy({{{kept}}})"] * bool(written)
         statements += ["np.random.seed(0)", f"result = {script.call()}"]

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 
 from opgen.runtime.arrays import leaves, map_leaves, pack
-from opgen.runtime.derivatives import Gradient, Input, Output, Term, differentiable_outputs
+from opgen.runtime.derivatives import Gradient, Input, Output, Term
 from opgen.runtime.operator import Operator
 from opgen.runtime.pytorch import autocast, composite, exchange, missing, overloads
-from opgen.runtime.shapes import output_values, unpack
+from opgen.runtime.shapes import output_values
 from opgen.runtime.signature import Values
 
 
@@ -75,7 +75,8 @@ def _plan(op: Operator) -> _Plan:
     covered = {name for formula in op.derivatives for name in formula.inputs}
     covered |= {p.name for p in op.parameters if p.destination}
     saved = tuple(term for term in terms if not isinstance(term, Gradient))
-    return _Plan(function, saved, differentiable_outputs(op), {*op.signature.tensors} - covered)
+    used = {term.index for term in terms if isinstance(term, Gradient)}
+    return _Plan(function, saved, used, {*op.signature.tensors} - covered)
 
 
 @dataclass(slots=True)
@@ -162,8 +163,16 @@ def _run_formulas(call: _Call, wanted: set[str], saved: Any, grads: Any) -> Valu
     with autocast.disabled():
         for formula in call.op.derivatives:
             if not wanted.isdisjoint(formula.inputs):
-                returned = overloads.call(formula.op, formula.bind(value_of))
-                found.update(zip(formula.inputs, unpack(formula.op, returned), strict=True))
+                returned = formula.call.evaluate(
+                    {t: value_of(t) for t in formula.terms}, overloads.call
+                )
+                found.update(
+                    zip(
+                        formula.inputs,
+                        returned if len(formula.inputs) > 1 else [returned],
+                        strict=True,
+                    )
+                )
     return found
 
 

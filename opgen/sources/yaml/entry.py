@@ -20,6 +20,7 @@ TORCHGEN_KEYS = frozenset(
 )
 _COMMON_KEYS = TORCHGEN_KEYS | {"func", "dispatch", "tags", "autogen", "variants"}
 _COMMON_KEYS |= {"device_check", "device_guard", "derivatives", "autocast"}
+_COMMON_KEYS |= {"output_differentiability"}
 
 _KERNEL_KEYS = frozenset({"arg_meta", "kernel_name"})
 _WORD = re.compile(r"[^,\s](?:[^,]*[^,\s])?")

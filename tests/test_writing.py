@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from opgen.errors import OpgenError
-from opgen.writing import write_files
+from opgen.writing import OutputFile, write_files
 
 
 def tree(folder):
@@ -77,3 +77,26 @@ def test_a_link_is_followed_only_on_request_and_never_for_a_new_file(write):
     write_files({link: b"3"}, follow_links=True)
     write_files({link: b"4"})
     assert tree(folder) == {"real": b"3", "link": b"4"}
+
+
+def test_a_save_while_files_are_staged_is_kept(write, monkeypatch):
+    folder, sync = write({"a": b"1", "b": b"1"}), os.fsync
+    monkeypatch.setattr(os, "fsync", lambda file: (sync(file), saves.pop(0)()))
+    saves = [list, lambda: (folder / "b").write_bytes(b"mine"), list]
+    paths = [folder / "a", folder / "b"]
+    with pytest.raises(OpgenError, match="b changed while opgen ran"):
+        write_files(dict.fromkeys(paths, b"2"), as_read=dict.fromkeys(paths, b"1"))
+    assert tree(folder) == {"a": b"1", "b": b"mine"}
+
+
+def test_an_output_file_replaces_only_its_own_kind_as_it_found_it(write):
+    folder = write({"other": b"notes", "blank": b"\n", "own": b"1"})
+    with pytest.raises(OpgenError, match="other is not a number, so it was left as it is"):
+        OutputFile(folder / "other", "a number", bytes.isdigit)
+    blank, own, new = (OutputFile(folder / n, "", bytes.isdigit) for n in ("blank", "own", "new"))
+    blank.write(b"2")
+    for file in (own, new):
+        file.path.write_bytes(b"3")
+        with pytest.raises(OpgenError, match="changed while opgen ran"):
+            file.write(b"2")
+    assert tree(folder) == {"other": b"notes", "blank": b"2", "own": b"3", "new": b"3"}

@@ -1,12 +1,20 @@
 """`opgen watch`."""
 
+from __future__ import annotations
+
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+from opgen.errors import OpgenError
 from opgen.report.formats import FORMATS, render, with_reproducer_hint
 from opgen.report.terminal import wants_colour
+
+if TYPE_CHECKING:
+    from opgen.report.model import Report
+    from opgen.writing import OutputFile
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -45,31 +53,38 @@ def watch(
     Options go before SCRIPT; what follows it is the program's. If the program fails and no error
     was found, the exit status is 2.
     """
+    from opgen.checks.rule import Severity
+    from opgen.watching.outputs import report_file
     from opgen.watching.program import run_program
     from opgen.watching.public import shows_reproducers
-    from opgen.watching.watcher import Watcher, require_writable
+    from opgen.watching.watcher import Watcher
 
-    if output:
-        require_writable(output)
-    watcher, stderr = Watcher(namespaces, record), sys.stderr
-    succeeded = run_program(watcher, script, arguments, is_module)
+    file = report_file(output, record) if output else None
+    watcher = Watcher(namespaces, record)
+    run_program(watcher, script, arguments, is_module)
+    has_failed = bool(watcher.ledger.stopped)
     try:
-        watcher.finish()
+        watcher.finish(has_failed)
     finally:
         report = watcher.judge.report(watcher.ledger, shows_reproducers(format_, reproducers))
-        if format_ == "text" and not reproducers:
-            report = with_reproducer_hint(report)
-        colour = not output and wants_colour(stderr)
-        text = render(report, format_, colour=colour, reproducers=reproducers)
-        if output:
-            output.write_text(text, "utf-8", "backslashreplace")
-        else:
-            if not sys.stdout.closed:
-                sys.stdout.flush()
-            click.echo(text, stderr, nl=False, color=True)
+        _show(report, format_, file, reproducers)
     report.require_no_own_fault()
-    # A program that failed may never have reached its ops.
-    saw_nothing = succeeded and bool(watcher.idle_namespaces or not report.ops)
-    if report.fails(strict=strict) or (strict and saw_nothing):
-        sys.exit(1)
-    sys.exit(0 if succeeded else 2)
+    if has_failed:  # It may never have reached its ops, so only a finding counts.
+        sys.exit(1 if report.count(Severity.ERROR) or (strict and report.findings) else 2)
+    saw_nothing = bool(watcher.idle_namespaces or not report.ops)
+    sys.exit(1 if report.fails(strict=strict) or (strict and saw_nothing) else 0)
+
+
+def _show(report: Report, format_: str, file: OutputFile | None, reproducers: bool) -> None:
+    if format_ == "text" and not reproducers:
+        report = with_reproducer_hint(report)
+    colour = not file and wants_colour(sys.stderr)
+    text = render(report, format_, colour=colour, reproducers=reproducers)
+    if not file:
+        click.echo(text, err=True, nl=False, color=True)
+        return
+    try:
+        file.write(text.encode(errors="backslashreplace"))
+    except OpgenError:  # A long run's findings must not go with the file.
+        click.echo(render(report, "text"), err=True, nl=False)
+        raise

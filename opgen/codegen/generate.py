@@ -1,5 +1,6 @@
 """`opgen generate`: bring `generated/` up to date, and add the stubs that `kernels/` lacks."""
 
+import re
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -24,11 +25,15 @@ class Reason(StrEnum):
 
 @dataclass(frozen=True)
 class Change:
-    """A file that is not as it should be. `text` is what it should hold, or None for nothing."""
+    """A file that is not as it should be.
+
+    `text` is what it should hold and `found` what it does hold, each None for no file.
+    """
 
     path: Path
     reason: Reason
     text: str | None
+    found: bytes | None = None
 
     def __str__(self) -> str:
         return f"{as_shown(self.path)} {self.reason}"
@@ -73,12 +78,13 @@ def stale_files(catalogue: Catalogue, project: Project) -> list[Change]:
     }
     changes = []
     for path in sorted({*wanted, *project.generated.glob("*.py")}):
+        found = path.read_bytes() if path.is_file() else None
         # Read with any line ends, since git may have converted them.
-        present = path.read_text("utf-8", "replace") if path.is_file() else None
+        present = None if found is None else re.sub(r"\r\n?", "\n", found.decode(errors="replace"))
         if present is None and path.is_dir() and path in wanted:
             raise OpgenError(f"{as_shown(path)} is a folder, where a generated file belongs")
         if reason := _reason(present, wanted.get(path)):
-            changes.append(Change(path, reason, wanted.get(path)))
+            changes.append(Change(path, reason, wanted.get(path), found))
     return changes
 
 
@@ -97,7 +103,8 @@ def _reason(present: str | None, wanted: str | None) -> Reason | None:
 def _apply(changes: list[Change], project: Project) -> None:
     """Write `generated/` and the stubs together, so that a failure leaves both as they were."""
     files = {as_shown(c.path): None if c.text is None else c.text.encode() for c in changes}
-    write_files(files, new={as_shown(c.path) for c in changes if c.path.parent == project.kernels})
+    stubs = {as_shown(c.path) for c in changes if c.path.parent == project.kernels}
+    write_files(files, new=stubs, as_read={as_shown(c.path): c.found for c in changes})
 
 
 def _check_folders(project: Project) -> None:

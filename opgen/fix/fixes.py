@@ -5,7 +5,6 @@ import io
 import os
 from dataclasses import dataclass, field
 
-from opgen.errors import OpgenError
 from opgen.sources.project import as_shown
 from opgen.sources.text import SourceFile
 from opgen.writing import write_files
@@ -21,10 +20,11 @@ class Fixes:
 
     def write(self) -> None:
         """Write every file or none, since the forms of one op may be in several."""
-        for before, _ in self.files:
-            if not before.path.is_file() or before.path.read_bytes() != before.encode():
-                raise OpgenError(f"{before.path} changed while opgen ran, so nothing was fixed")
-        write_files({after.path: after.encode() for _, after in self.files}, follow_links=True)
+        write_files(
+            {after.path: after.encode() for _, after in self.files},
+            as_read={before.path: before.encode() for before, _ in self.files},
+            follow_links=True,
+        )
 
     def diff(self) -> bytes:
         """A unified diff, which `git apply` and `patch -p1` take."""

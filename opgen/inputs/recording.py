@@ -5,6 +5,7 @@ Recipes end up in Python source, so the reader takes no name that is not on one 
 
 import base64
 import json
+import re
 from collections.abc import Mapping, Sequence
 from math import isfinite, prod
 from pathlib import Path
@@ -16,7 +17,6 @@ from opgen.dtypes import DTYPES, NUMPY_DTYPES
 from opgen.errors import OpgenError
 from opgen.inputs.case import Case, Given, TensorSpec, Token, Value, is_list
 from opgen.inputs.strides import named, place
-from opgen.writing import write_file
 
 FORMAT, VERSION = "opgen-recording", 1
 # Of one tensor's buffer. Lint makes it anew for each of some hundred calls.
@@ -35,15 +35,22 @@ _MOST_DIMENSIONS = 32
 _DEEPEST_LIST = 8
 
 
-def write_recording(path: Path, calls: Mapping[str, Sequence[Case]]) -> None:
-    """One call to a line. The file is replaced only once it is whole."""
+def recording_bytes(calls: Mapping[str, Sequence[Case]]) -> bytes:
+    """One call to a line."""
     lines = ",".join(
         "\n  " + json.dumps({"op": op, "arguments": {n: _encode(v) for n, v in case.items()}})
         for op in sorted(calls)
         for case in calls[op]
     )
-    text = f'{{"format": "{FORMAT}", "version": {VERSION}, "calls": [{lines}]}}\n'
-    write_file(path, text.encode())
+    return f'{{"format": "{FORMAT}", "version": {VERSION}, "calls": [{lines}]}}\n'.encode()
+
+
+def is_recording(data: bytes) -> bool:
+    """Whether a file is a recording of this version, though it may have been damaged."""
+    marks = (rf'"format":\s*"{FORMAT}"', rf'"version":\s*{VERSION}\b')
+    return data.lstrip().startswith((b"{", b"<<<<<<<")) and all(
+        re.search(mark.encode(), data) for mark in marks
+    )
 
 
 def is_recordable(case: Case) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,11 +19,20 @@ from opgen.report.model import Gaps, OpRow, Report, Status, counted
 from opgen.sources.decoding import read_file
 from opgen.sources.project import absolute
 from opgen.sources.text import UnreadableError
-from opgen.writing import write_file
+from opgen.writing import OutputFile
 
 VERSION = 1
 _FIELDS = ("rule", "op", "argument", "message")
 _MISSED = ("unread", "skipped")
+_MARK = rb"(<{7}.*\n)?"
+_OPENING = re.compile(
+    _MARK
+    + rb'\W*"version": 1,\s*'
+    + _MARK
+    + rb'\s*"findings": \[\s*'
+    + _MARK
+    + rb'\s*(\{"rule":|\]|={7})'
+)
 
 # For each of those lists, how many items it has in each file.
 Missed = dict[str, Counter[Path]]
@@ -61,9 +71,7 @@ class Baseline:
         except (KeyError, TypeError, ValueError, RecursionError, UnreadableError) as error:
             raise OpgenError(f"{path} is not a baseline that opgen wrote") from error
 
-    def write(self, path: Path) -> None:
-        if not _may_replace(path):
-            raise OpgenError(f"{path} is not a baseline, so it was left as it is")
+    def write(self, file: OutputFile) -> None:
         findings = sorted(self.findings.elements(), key=lambda row: [part or "" for part in row])
         rows = {op: {"status": Status.NOT_CHECKED} for op in self.gaps.ops} | {
             op: {"status": Status.CHECKED, "cuda": "not checked"} for op in self.gaps.kernels
@@ -73,9 +81,9 @@ class Baseline:
             "ops": [{"op": op, **rows[op]} for op in sorted(rows)],
         }
         for name, paths in self.missed.items():
-            inner = (Path(os.path.relpath(each, path.parent)) for each in paths.elements())
+            inner = (Path(os.path.relpath(each, file.path.parent)) for each in paths.elements())
             lists[name] = [{"path": each.as_posix()} for each in sorted(inner)]
-        write_file(path, document(VERSION, lists, {}).encode())
+        file.write(document(VERSION, lists, {}).encode())
 
     def apply(self, report: Report, reach: Reach) -> Report:
         """The report without the findings and the gaps that the baseline accepts."""
@@ -142,15 +150,22 @@ def _named(finding: Finding, names: Iterable[tuple[str, str | None]]) -> list[Id
     return [identity(rule, finding.op_name, argument, None) for rule, argument in names]
 
 
-def _may_replace(path: Path) -> bool:
-    """Whether the file is absent, empty or a baseline.
+def baseline_file(path: Path) -> OutputFile:
+    return OutputFile(path, "a baseline that this opgen reads", _is_baseline)
 
-    A baseline need not be valid to be written anew: it may have a merge's conflict marks.
-    """
-    if not path.is_file():
-        return True
-    data = path.read_bytes().replace(b"\0", b"")  # Some shells redirect a report as UTF-16.
-    return not data.strip() or (b'"version"' in data and b'"findings"' in data)
+
+def _is_baseline(data: bytes) -> bool:
+    """A baseline need not be valid to be written anew: it may have a merge's conflict marks."""
+    try:
+        fields = json.loads(data)
+    except (ValueError, RecursionError):
+        return bool(_OPENING.match(data.replace(b"\0", b"")))
+    if not isinstance(fields, dict) or fields.get("version") != VERSION:
+        return False
+    if not isinstance(rows := fields.get("findings"), list):
+        return False
+    has_our_rows = all(isinstance(row, dict) and row.keys() >= set(_FIELDS) for row in rows)
+    return has_our_rows and ("ops" in fields or fields.keys() <= {"version", "findings", *_MISSED})
 
 
 def _row(row: Any) -> OpRow:

@@ -45,7 +45,11 @@ class Lint:
             from opgen.lint.baseline import Baseline
 
             self.baseline = Baseline.read(self.request.baseline)
-        elif request.update_baseline and not self.request.baseline:
+        elif self.request.baseline:
+            from opgen.lint.baseline import baseline_file
+
+            self._new_baseline = baseline_file(self.request.baseline)
+        elif request.update_baseline:
             raise OpgenError(
                 "--update-baseline needs --baseline FILE, or `baseline` in the settings"
             )
@@ -197,7 +201,7 @@ class Lint:
             from opgen.lint.baseline import Baseline
 
             self.baseline = Baseline.of(report)
-            self.baseline.write(self.request.baseline)
+            self.baseline.write(self._new_baseline)
             report = replace(report, notes=[*report.notes, f"wrote {self.request.baseline}"])
         return self.baseline.apply(report, reach) if self.baseline else report
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -16,6 +18,11 @@ _MODULES = {
     "sarif": "opgen.report.sarif",
 }
 FORMATS = tuple(_MODULES)
+# The summary that ends a report in text, and the notice that ends one for GitHub.
+_LAST_LINE = re.compile(
+    r"([\d,]+ (error|warning)|No errors|No ops found|Nothing was checked).*\."
+    r"|::notice title=opgen::.*"
+)
 
 
 def with_reproducer_hint(report: Report) -> Report:
@@ -31,3 +38,18 @@ def render(report: Report, name: str, *, colour: bool = False, reproducers: bool
     module = import_module(_MODULES[name])
     options = {"colour": colour, "reproducers": reproducers} if name == "text" else {}
     return str(module.render(report, **options))
+
+
+def is_report(data: bytes) -> bool:
+    """Whether a file holds a report, in any of the formats."""
+    try:
+        fields = json.loads(data)
+    except (ValueError, RecursionError):
+        last = data.decode(errors="replace").strip().rpartition("\n")[2]
+        return bool(_LAST_LINE.fullmatch(last) and re.search(r"\bops?\b", last))
+    match fields:
+        case {"runs": [{"tool": {"driver": {"name": "opgen"}}}]}:
+            return True
+        case {"version": int(), "findings": list(), "ops": list(), "notes": list()}:
+            return True
+    return False

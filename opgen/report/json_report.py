@@ -17,7 +17,7 @@ def render(report: Report) -> str:
         "ops": [_op(row) for row in report.ops],
         "unread": [_place(span) for span in report.unread],
         "skipped": [{"path": p.as_posix(), "reason": why} for p, why in report.skipped.items()],
-        "notes": list(report.notes),
+        "notes": list(filter(None, (*report.notes, report.stopped))),
     }
     counts = {"waived": report.waived, "baselined": report.baselined, "fixed": report.fixed}
     return document(VERSION, sections, counts)

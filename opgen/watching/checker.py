@@ -28,11 +28,16 @@ Drafter = Callable[[Observation], tuple[str, ...]]
 
 @dataclass
 class Context:
-    """What all the checkers of a watch share. `thread` is the one in which the watch began."""
+    """What all the checkers of a watch share.
+
+    `thread` is the one in which the watch began. `on_change` is told of each tally that may have
+    changed in more than its counts.
+    """
 
     records: bool = False
     thread: int = 0
     test: str | None = None
+    on_change: Callable[[Tally], None] = lambda tally: None
 
 
 def unchecked(function: Any, args: Arguments, kwargs: Keywords) -> Any:
@@ -72,11 +77,14 @@ class Checker:
             except Exception as error:
                 tally.blind += 1
                 self.fail(error)
+            if snapshot or sample:
+                self.context.on_change(tally)
             return result
         result = function(*args, **kwargs)
         tally.calls += 1
         tally.blind += 1
         tally.failure = tally.failure or failure
+        self.context.on_change(tally)
         return result
 
     def _inspect(self, snapshot: Snapshot, args: Arguments, kwargs: Keywords, result: Any) -> None:
@@ -97,6 +105,7 @@ class Checker:
     def fail(self, error: Exception) -> None:
         """Have the op reported as not checked, since a check of it has raised."""
         self.tally.failure = self.tally.failure or in_one_line(error)
+        self.context.on_change(self.tally)
 
     def by_name(self, args: Arguments, kwargs: Keywords) -> dict[str, Any]:
         return by_name(self.schema, args, kwargs)
@@ -141,6 +150,7 @@ class Checker:
                 except Exception as error:  # The finding stands on what was seen.
                     self.tally.shortfalls.setdefault("write a reproducer for", in_one_line(error))
             faults[effect].count(1, [site] if site else [], [test] if test else [])
+        self.context.on_change(self.tally)
 
     def _drafts(
         self, snapshot: Snapshot, args: Arguments, kwargs: Keywords, observation: Observation

@@ -115,6 +115,7 @@ class FunctionChecker(Checker):
             self._count(held)
             if trained:
                 self._remember(application, snapshot.after, trained, result)
+        self.context.on_change(self.tally)
         return result
 
     def _images(self, held: Operand) -> Images:

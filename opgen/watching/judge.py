@@ -69,7 +69,8 @@ class Judge:
             except OpgenError as error:  # The findings were seen, and stand without them.
                 notes.append(str(error))
         findings = [self._completed(finding, fault) for finding, fault in kept]
-        return Report(findings, _rows(tallies), notes, waived=len(found) - len(kept))
+        waived = len(found) - len(kept)
+        return Report(findings, _rows(tallies), notes, waived=waived, stopped=ledger.stopped)
 
     def _completed(self, finding: Finding, fault: Occurrence) -> Finding:
         spans = list(map(span_of, fault.sites))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -64,6 +65,16 @@ class Tally:
     differentiated: frozenset[str] = frozenset()
     recorded: Selection = field(default_factory=Selection)
 
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.op.name, str(self.op.schema)
+
+    @property
+    def milestones(self) -> Hashable:
+        """It changes whenever the report would, in more than a count."""
+        found = len(self.faults), len(self.differentiated), len(self.recorded.kept)
+        return bool(self.calls), self.checked, self.failure, found
+
     def absorb(self, other: Tally) -> None:
         self.calls += other.calls
         self.blind += other.blind
@@ -81,13 +92,26 @@ class Tally:
 
 @dataclass
 class Ledger:
-    """The tally of each op, by its name and schema, since a test may define an op anew."""
+    """The tally of each op, by its name and schema, since a test may define an op anew.
+
+    `stopped` says why the program or the tests did not run to their end.
+    """
 
     tallies: dict[tuple[str, str], Tally] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    stopped: str | None = None
 
     def tally(self, op: Op, composite: bool = False) -> Tally:
-        return self.tallies.setdefault((op.name, str(op.schema)), Tally(op, composite))
+        fresh = Tally(op, composite)
+        return self.tallies.setdefault(fresh.key, fresh)
+
+    def restart_counts(self) -> None:
+        """In a forked process, leave the calls so far for its parent to count."""
+        self.notes.clear()
+        for tally in self.tallies.values():
+            tally.calls = tally.blind = tally.hidden_tensors = 0
+            for fault in tally.faults.values():
+                fault.calls = 0
 
     def absorb(self, other: Ledger) -> None:
         self.notes += other.notes

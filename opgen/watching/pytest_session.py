@@ -1,19 +1,25 @@
 """What `pytest --opgen` does."""
 
+import os
 import pickle
-from collections.abc import Generator
-from pathlib import Path
-from typing import Any
+import sys
+from collections.abc import Callable, Generator
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NoReturn
 
 import pytest
 
 from opgen.errors import OpgenError
 from opgen.report.formats import render
 from opgen.report.model import Report
+from opgen.watching.outputs import report_file
+from opgen.watching.patching import patched
 from opgen.watching.public import shows_reproducers
-from opgen.watching.watcher import Watcher, require_writable
+from opgen.watching.watcher import Watcher
 
 _LEDGER = "opgen_ledger"
+_STOPPED = "the tests did not run to their end; this covers what they ran until then"
 
 
 class WatchedSession:
@@ -26,71 +32,99 @@ class WatchedSession:
         self.config, option = config, config.option
         start = config.invocation_params.dir
         record = start / option.opgen_record if option.opgen_record else None
-        self.output: Path | None = start / option.opgen_output if option.opgen_output else None
-        if self.output:
-            require_writable(self.output)
+        self.output = None
+        if option.opgen_output:
+            self.output = report_file(start / option.opgen_output, record)
         self.watcher = Watcher(option.opgen_namespace, record, config.rootpath)
         self.report: Report | None = None
         self.failure: str | None = None
+        self._is_shown = False
+        if not hasattr(config, "workerinput"):
+            hooks = ExitStack()
+            hooks.enter_context(patched(os, "_exit", partial(self._exit, os._exit, os.getpid())))
+            config.add_cleanup(hooks.close)
 
-    # One watch for all tests, since a fixture's own dispatch mode may outlast a test.
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtestloop(self) -> Generator[None, object, object]:
+    # One watch for all tests, since a fixture's own dispatch mode may outlast a test. The wrappers
+    # are of the old style, which is the only one that pluggy 1.0 has.
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, None]:
         self.watcher.start()
-        try:
-            return (yield)
-        finally:
-            self.watcher.stop()
+        yield
+        self.watcher.stop()
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, None]:
         self.watcher.context.test = item.nodeid
         is_exempt = item.get_closest_marker("no_opgen") is not None
         if is_exempt:
             self.watcher.stop()
-        try:
-            return (yield)
-        finally:
-            self.watcher.context.test = None
-            if is_exempt:
-                self.watcher.start()
+        yield
+        self.watcher.context.test = None
+        if is_exempt:
+            self.watcher.start()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         if sent := getattr(node, "workeroutput", {}).pop(_LEDGER, None):
             self.watcher.ledger.absorb(pickle.loads(sent))
         elif not hasattr(node, "workeroutput"):
-            self.watcher.ledger.notes.append(f"what {node.gateway.id} saw was lost when it died")
+            self.watcher.ledger.stopped = f"what {node.gateway.id} saw was lost when it died"
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if hasattr(self.config, "workeroutput"):
             self.config.workeroutput[_LEDGER] = pickle.dumps(self.watcher.ledger)
             return
         if self.config.option.collectonly:
             return
-        try:
-            self._conclude()
-        except (OpgenError, OSError) as error:
-            self.failure = str(error)
-        failed = self.failure or (self.report and self.report.fails())
-        if failed and session.exitstatus == pytest.ExitCode.OK:
+        has_ended = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+        if session.shouldfail or not has_ended:
+            self.watcher.ledger.stopped = _STOPPED
+        self._conclude(has_failed=session.exitstatus != pytest.ExitCode.OK)
+        if self._fails and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def _conclude(self) -> None:
+    @property
+    def _fails(self) -> bool:
+        return bool(self.failure or (self.report and self.report.fails()))
+
+    def _conclude(self, has_failed: bool) -> None:
         format_, watcher = self.config.option.opgen_format, self.watcher
-        prove = bool(self.output) and shows_reproducers(format_)
         try:
-            watcher.finish()
+            try:
+                watcher.finish(has_failed)
+            finally:
+                prove = bool(self.output) and shows_reproducers(format_)
+                self.report = watcher.judge.report(watcher.ledger, prove)
+                if self.output:
+                    self.output.write(
+                        render(self.report, format_).encode(errors="backslashreplace")
+                    )
+            self.report.require_no_own_fault()
+        except (OpgenError, OSError) as error:
+            self.failure = str(error)
+
+    def _exit(self, leave: Callable[[int], NoReturn], process: int, status: int) -> NoReturn:
+        """Stands in for `os._exit`, by which a suite may skip its teardown."""
+        try:
+            if os.getpid() == process and not self.config.option.collectonly:
+                if not self.report and not self.failure:
+                    self.watcher.ledger.stopped = _STOPPED
+                    self._conclude(has_failed=True)
+                status = status or int(self._fails)
+                if capture := self.config.pluginmanager.get_plugin("capturemanager"):
+                    capture.suspend(in_=False)
+                if reporter := self.config.pluginmanager.get_plugin("terminalreporter"):
+                    self.pytest_terminal_summary(reporter)
+                    sys.stdout.flush()
         finally:
-            self.report = watcher.judge.report(watcher.ledger, prove)
-        if self.output:
-            self.output.write_text(render(self.report, format_), "utf-8", "backslashreplace")
-        self.report.require_no_own_fault()
+            leave(status)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if not self.report and not self.failure:
+        if self._is_shown or not (self.report or self.failure):
             return
-        terminalreporter.section("opgen", red=not self.report or self.report.fails())
+        self._is_shown = True
+        terminalreporter.section("opgen", red=self._fails)
         if self.report:
             terminalreporter.write(render(self.report, "text", colour=terminalreporter.hasmarkup))
         if self.failure:

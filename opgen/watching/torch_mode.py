@@ -72,14 +72,14 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
         except UnboundError as error:
             tally = self.ledger.tally(Op(Schema(func.__name__), func.namespace))
             tally.why_blind = str(error)
-            return partial(_only_counted, tally)
+            return partial(self._only_counted, tally)
         tally = self.ledger.tally(op, torch_origin.is_composite(op))
         checker = Checker(self._backend, tally, self.context, partial(torch_origin.loaded, op))
         return checker.call if op.namespace == "aten" else partial(self._backward.call, checker)
 
-
-def _only_counted(tally: Tally, function: Any, args: Arguments, kwargs: Keywords) -> Any:
-    result = function(*args, **kwargs)
-    tally.calls += 1
-    tally.blind += 1
-    return result
+    def _only_counted(self, tally: Tally, function: Any, args: Arguments, kwargs: Keywords) -> Any:
+        result = function(*args, **kwargs)
+        tally.calls += 1
+        tally.blind += 1
+        self.context.on_change(tally)
+        return result

@@ -7,14 +7,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from opgen.errors import OpgenError
-from opgen.inputs.recording import write_recording
-from opgen.sources.project import absolute, find_project
+from opgen.sources.project import find_project
 from opgen.watching.checker import Context
 from opgen.watching.generated_ops import GeneratedMode
 from opgen.watching.importing import AfterImport
 from opgen.watching.judge import Judge
 from opgen.watching.ledger import Ledger
+from opgen.watching.outputs import recording_file, save_recording
 from opgen.watching.public import Report
 
 
@@ -25,11 +24,7 @@ class Watcher:
         self, namespaces: Iterable[str] = (), record: Path | None = None, folder: Path = Path()
     ) -> None:
         self.namespaces = frozenset(namespaces)
-        self.record = record and absolute(record)
-        if record and record.suffix == ".py":
-            raise OpgenError(f"{record}: a recording is JSON, and lint would run a .py file")
-        if record:
-            require_writable(record)
+        self._recording = recording_file(record) if record else None
         self.ledger, self.context = Ledger(), Context(records=bool(record))
         self.judge = Judge(find_project(folder))
         self._generated = GeneratedMode(self.ledger, self.context, self._wants)
@@ -53,18 +48,12 @@ class Watcher:
         called = {tally.op.namespace for tally in self.ledger.tallies.values() if tally.calls}
         return sorted(n for n in self.namespaces if not any(_is_within(each, n) for each in called))
 
-    def finish(self) -> None:
+    def finish(self, has_failed: bool) -> None:
         """Write the recording, and note what the report would otherwise leave unsaid."""
-        tallies, notes = self.ledger.tallies.values(), self.ledger.notes
         for namespace in self.idle_namespaces:
-            notes.append(f"no op of the namespace `{namespace}` was called")
-        if self.record:
-            write_recording(self.record, self.ledger.recorded())
-            missing = [t.op.name for t in tallies if t.recorded.refused and not t.recorded.kept]
-            if missing:
-                notes.append(
-                    f"not recorded, as too large or more than plain data: {', '.join(missing)}"
-                )
+            self.ledger.notes.append(f"no op of the namespace `{namespace}` was called")
+        if self._recording:
+            self.ledger.notes += save_recording(self._recording, self.ledger, has_failed)
 
     def _wants(self, namespace: str) -> bool:
         return not self.namespaces or any(_is_within(namespace, n) for n in self.namespaces)
@@ -84,14 +73,6 @@ def _is_within(namespace: str, outer: str) -> bool:
     return f"{namespace}.".startswith(f"{outer}.")
 
 
-def require_writable(path: Path) -> None:
-    """Raise now if the file cannot be written, and not after a long run."""
-    if path.is_dir():
-        raise OpgenError(f"cannot write {path}: it is a folder")
-    if not path.parent.is_dir():
-        raise OpgenError(f"cannot write {path}: there is no folder {path.parent}")
-
-
 @contextmanager
 def watch(
     namespace: str | Iterable[str] | None = None, *, record: str | Path | None = None
@@ -106,9 +87,11 @@ def watch(
     watcher = Watcher(namespaces, Path(record) if record else None)
     report = Report(lambda prove: watcher.judge.report(watcher.ledger, prove), watcher.ledger)
     watcher.start()
+    has_failed = True
     try:
         yield report
+        has_failed = False
     finally:
         watcher.stop()
-        watcher.finish()
+        watcher.finish(has_failed)
         report._settle()

@@ -10,7 +10,7 @@ import opgen as api
 from opgen.backends.builder import Builder
 from opgen.backends.numpy_backend import NumpyBackend
 from opgen.errors import OpgenError
-from opgen.inputs.recording import read_recording, write_recording
+from opgen.inputs.recording import read_recording, recording_bytes
 from opgen.schema.parser import parse_schema
 from opgen.targets.samples import read_samples
 from opgen.watching.capture import capture
@@ -80,7 +80,7 @@ def test_a_few_distinct_calls_are_kept_as_they_were_before_the_call(tmp_path):
 def test_a_value_comes_back_as_it_was(tmp_path, value):
     backend = NumpyBackend()
     case = capture(backend, parse_schema("f(Any x) -> ()"), {"x": value})
-    write_recording(tmp_path / "calls.json", {"f": [case]})
+    (tmp_path / "calls.json").write_bytes(recording_bytes({"f": [case]}))
     (read,) = read_recording(tmp_path / "calls.json")["f"]
     rebuilt = Builder(backend, 0).build(read)["x"]
     assert repr(rebuilt) == repr(value)

@@ -24,15 +24,8 @@ from opgen.writing import OutputFile
 VERSION = 1
 _FIELDS = ("rule", "op", "argument", "message")
 _MISSED = ("unread", "skipped")
-_MARK = rb"(<{7}.*\n)?"
-_OPENING = re.compile(
-    _MARK
-    + rb'\W*"version": 1,\s*'
-    + _MARK
-    + rb'\s*"findings": \[\s*'
-    + _MARK
-    + rb'\s*(\{"rule":|\]|={7})'
-)
+_CONFLICT_MARK = re.compile(rb"^[<=>|]{7}.*", re.MULTILINE)
+_OPENING = re.compile(rb'\W*"version": 1,\s*"findings": \[\s*(\{"rule":|\]|$)')
 
 # For each of those lists, how many items it has in each file.
 Missed = dict[str, Counter[Path]]
@@ -159,7 +152,8 @@ def _is_baseline(data: bytes) -> bool:
     try:
         fields = json.loads(data)
     except (ValueError, RecursionError):
-        return bool(_OPENING.match(data.replace(b"\0", b"")))
+        narrow = data.replace(b"\0", b"")  # Some shells redirect a report as UTF-16.
+        return bool(_OPENING.match(_CONFLICT_MARK.sub(b"", narrow)))
     if not isinstance(fields, dict) or fields.get("version") != VERSION:
         return False
     if not isinstance(rows := fields.get("findings"), list):

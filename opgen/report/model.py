@@ -95,9 +95,15 @@ class Report:
     def with_status(self, status: Status) -> list[OpRow]:
         return [row for row in self.ops if row.status is status]
 
+    @property
+    def checks_nothing(self) -> bool:
+        """Whether kernels were to run, and none was checked. A baseline may accept that."""
+        is_due = self.stopped or Gaps.of(self.ops).exceeds(self.excused)
+        return bool(is_due) and not self.with_status(Status.CHECKED)
+
     def fails(self, *, strict: bool = False) -> bool:
         if not strict:
-            return self.count(Severity.ERROR) > 0
+            return self.count(Severity.ERROR) > 0 or self.checks_nothing
         has_gaps = self.unaccepted or self.stopped or Gaps.of(self.ops).exceeds(self.excused)
         return bool(self.findings or has_gaps)
 
@@ -107,7 +113,8 @@ class Report:
 
     def require_no_own_fault(self) -> None:
         """Raise if opgen itself failed on some op, unless errors were found all the same."""
-        if (names := ", ".join(row.op for row in self.own_faults)) and not self.fails():
+        names = ", ".join(row.op for row in self.own_faults)
+        if names and not self.count(Severity.ERROR):
             raise OpgenError(
                 f"a fault in opgen itself kept it from checking {names}. Please report it"
             )

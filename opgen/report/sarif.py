@@ -5,6 +5,8 @@ import json
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,7 +14,7 @@ from urllib.parse import quote
 from opgen import __version__
 from opgen.checks.rule import Finding, Rule, all_rules
 from opgen.report.model import Report, Status, details
-from opgen.report.text import remarks
+from opgen.report.text import remarks, summary
 from opgen.sources.git import repository_root
 from opgen.sources.project import absolute, as_shown, find_project
 from opgen.sources.text import SourceFile, Span
@@ -27,14 +29,11 @@ def render(report: Report) -> str:
     rules = all_rules()
     indices = {name: index for index, name in enumerate(rules)}
     seen: Counter[str] = Counter()
-    notices = remarks(report)
-    notices += (
-        f"{r.op} was not checked: {r.reason}" for r in report.with_status(Status.NOT_CHECKED)
-    )
+    has_failed = report.own_faults or report.stopped or report.checks_nothing
     invocation = {
-        "executionSuccessful": not report.own_faults,
+        "executionSuccessful": not has_failed,
         "toolExecutionNotifications": [
-            {"level": "note", "message": _message(notice)} for notice in notices
+            {"level": level, "message": _message(text)} for level, text in _notices(report)
         ],
     }
     driver = {"name": "opgen", "version": __version__, "rules": list(map(_rule, rules.values()))}
@@ -46,6 +45,15 @@ def render(report: Report) -> str:
         "results": [_result(finding, indices[finding.rule], seen) for finding in report.findings],
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
+
+
+def _notices(report: Report) -> Iterator[tuple[str, str]]:
+    if report.stopped:
+        yield "error", report.stopped
+    for row in report.with_status(Status.NOT_CHECKED):
+        yield "error" if row.is_own_fault else "warning", f"{row.op} was not checked: {row.reason}"
+    yield from (("note", remark) for remark in remarks(replace(report, stopped=None)))
+    yield "note", summary(report)
 
 
 def _rule(rule: Rule) -> dict[str, Any]:
@@ -71,7 +79,9 @@ def _result(finding: Finding, index: int, seen: Counter[str]) -> dict[str, Any]:
         "level": finding.severity,
         "message": _message("\n".join([finding.headline, *details(finding)])),
         "locations": [location],
-        "partialFingerprints": {"opgen/v1": fingerprint},
+        # GitHub reads only the second. Left to hash the line itself, it would take all the findings
+        # of a rule on one line for one alert, and those of live ops share the first line of a file.
+        "partialFingerprints": {"opgen/v1": fingerprint, "primaryLocationLineHash": fingerprint},
     }
     if finding.trace:
         result["codeFlows"] = [{"threadFlows": [{"locations": list(map(_step, finding.trace))}]}]

@@ -14,7 +14,9 @@ from generated import ops
 def fault():
     ops.median(np.array([3.0, 1.0, 2.0]))
 """
-RECORDING = '{"format": "opgen-recording", "version": 1, "calls": [{"op": "a::f", "arguments": {}}]}'
+RECORDING = (
+    '{"format": "opgen-recording", "version": 1, "calls": [{"op": "a::f", "arguments": {}}]}'
+)
 
 
 @pytest.mark.parametrize(

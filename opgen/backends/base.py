@@ -81,6 +81,7 @@ class Backend(ABC):
     dialect: Dialect
     dtypes: tuple[str, ...]
     device = "cpu"
+    is_emulated = False
     resizes_out = False
     negative_strides = False
 

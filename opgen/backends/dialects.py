@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from opgen.dtypes import DTYPES
+from opgen.emulator import torch_device
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,10 @@ _TORCH_LAYOUTS = {
 
 def torch_dialect(device: str) -> Dialect:
     placed = "" if device == "cpu" else f', device="{device}"'
+    is_emulated = device != "cpu" and torch_device.is_enabled()
+    enabling = [torch_device.enabling_source()] if is_emulated else []
     return Dialect(
-        imports=("import torch",),
+        imports=("import torch", *enabling),
         tensor=f"torch.tensor({{values}}, dtype=torch.{{dtype}}{placed})",
         expand="{tensor}.expand({shape})",
         constants={

@@ -25,6 +25,8 @@ from opgen.backends.base import (
 )
 from opgen.backends.dialects import torch_dialect
 from opgen.dtypes import DTYPES
+from opgen.emulator import torch_device
+from opgen.emulator.torch_device.waits import unjournalled
 from opgen.inputs.strides import Shape
 
 _CONSTANT_KINDS = {torch.dtype: "ScalarType", torch.layout: "Layout"} | {
@@ -71,6 +73,7 @@ class TorchBackend(Backend):
 
     def __init__(self, device: str = "cpu") -> None:
         self.device = device
+        self.is_emulated = device != "cpu" and torch_device.is_enabled()
         self.dialect = torch_dialect(device)
         self._mode = _InterceptingMode()
 
@@ -92,9 +95,10 @@ class TorchBackend(Backend):
             buffer = torch.frombuffer(image, dtype=dtype)
         else:
             # torch's own allocation, because a kernel may resize it.
-            buffer = torch.empty(len(image) // itemsize, dtype=dtype, device="cpu")
+            device = self.device if self.is_emulated else "cpu"
+            buffer = torch.empty(len(image) // itemsize, dtype=dtype, device=device)
             ctypes.memmove(buffer.data_ptr(), image, len(image))
-            if self.device != "cpu":
+            if device != self.device:
                 buffer = buffer.to(self.device)
         strides = [stride // itemsize for stride in view.strides]
         return buffer.as_strided_(view.shape, strides, view.offset // itemsize)
@@ -120,7 +124,7 @@ class TorchBackend(Backend):
         if tensor.layout is not torch.strided:
             getters = _SPARSE_PARTS.get(tensor.layout, ())
             return [part for name in getters for part in self.parts(getattr(tensor, name)())]
-        device = "cpu" if tensor.is_cpu else str(tensor.device)
+        device = "cpu" if _is_in_host_memory(tensor) else str(tensor.device)
         if device != "cpu" and not _is_readable(tensor):
             return ()
         storage = tensor.untyped_storage()
@@ -131,7 +135,7 @@ class TorchBackend(Backend):
         return (Part(View._make((*buffer, *_in_bytes(geometry)[0], device)), storage),)
 
     def buffer(self, tensor: Any) -> Buffer | None:
-        if type(tensor) not in _PLAIN or not tensor.is_cpu:
+        if type(tensor) not in _PLAIN or not _is_in_host_memory(tensor):
             return None
         try:
             storage = tensor.untyped_storage()
@@ -140,7 +144,7 @@ class TorchBackend(Backend):
             return None
 
     def footprint(self, tensor: Any, with_bytes: bool) -> Footprint | None:
-        if type(tensor) not in _PLAIN or not tensor.is_cpu:
+        if type(tensor) not in _PLAIN or not _is_in_host_memory(tensor):
             return None
         try:
             storage = tensor.untyped_storage()
@@ -187,7 +191,8 @@ class TorchBackend(Backend):
 
     def values(self, tensor: Any) -> NDArray[Any]:
         try:
-            return self._values(tensor)
+            with unjournalled():
+                return self._values(tensor)
         except (RuntimeError, TypeError, IndexError, ValueError) as error:
             raise UnreadableTensorError(str(error)) from error
 
@@ -215,7 +220,7 @@ class TorchBackend(Backend):
     def seed(self) -> None:
         torch.default_generator.manual_seed(0)
         if self.device != "cpu":
-            torch.cuda.manual_seed(0)
+            torch.cuda.manual_seed_all(0)
 
     def random_state(self, generator: Any = None) -> object:
         if generator is None:
@@ -228,7 +233,7 @@ class TorchBackend(Backend):
 
     def device_fault(self) -> str | None:
         try:
-            if self.device != "cpu":
+            if self.device != "cpu" and not self.is_emulated:
                 torch.cuda.synchronize()
         except RuntimeError as error:
             return str(error).strip().partition("\n")[0]
@@ -249,6 +254,10 @@ def _in_bytes(geometry: tuple[int, Shape, Shape, Any]) -> tuple[_Layout, int, in
     size = dtype.itemsize
     layout = offset * size, tuple(shape), tuple(s * size for s in strides), _bare(dtype), size
     return layout, *View(0, 0, 0, *layout).extent()
+
+
+def _is_in_host_memory(tensor: Any) -> bool:
+    return bool(tensor.is_cpu or (tensor.is_cuda and torch_device.is_enabled()))
 
 
 def _is_readable(tensor: Any) -> bool:

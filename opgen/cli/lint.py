@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from opgen.cli.device import device_option, gpu_option
 from opgen.report.formats import FORMATS, render, with_reproducer_hint
 from opgen.report.terminal import inert, progress_line, wants_colour
 
@@ -121,7 +122,8 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
     is_flag=True,
     help="Print the call that got furthest for each op, as a SAMPLES file to finish.",
 )
-@click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu", show_default=True)
+@device_option
+@gpu_option
 def lint(
     fix: bool, diff: bool, format_: str, reproducers: bool, print_samples: bool, **flags: Any
 ) -> None:

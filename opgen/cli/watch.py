@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from opgen.cli.device import device_option, gpu_option
 from opgen.errors import OpgenError
 from opgen.report.formats import FORMATS, render, with_reproducer_hint
 from opgen.report.terminal import wants_colour
@@ -37,6 +38,8 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "--strict", is_flag=True, help="Fail on warnings, unchecked ops and an idle watch too."
 )
+@device_option
+@gpu_option
 def watch(
     script: str,
     arguments: tuple[str, ...],
@@ -47,6 +50,8 @@ def watch(
     output: Path | None,
     reproducers: bool,
     strict: bool,
+    device: str | None,
+    gpu: str | None,
 ) -> None:
     """Run a Python program, and check each op that it calls.
 
@@ -54,12 +59,14 @@ def watch(
     was found, the exit status is 2.
     """
     from opgen.checks.rule import Severity
+    from opgen.watching.device import set_up_device
     from opgen.watching.outputs import report_file
     from opgen.watching.program import run_program
     from opgen.watching.public import shows_reproducers
     from opgen.watching.watcher import Watcher
 
     file = report_file(output, record) if output else None
+    set_up_device(device, gpu, Path())
     watcher = Watcher(namespaces, record)
     run_program(watcher, script, arguments, is_module)
     has_failed = bool(watcher.ledger.stopped)

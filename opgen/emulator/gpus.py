@@ -27,3 +27,6 @@ GPUS = {
     "B200": Gpu("NVIDIA B200", (10, 0), 148, 2048, 227 * _KIB, 180 * _GIB, 126 << 20),
 }
 DEFAULT_GPU = "H100"
+
+EMULATED = "emulated"
+DEVICES = ("cpu", "cuda", EMULATED)

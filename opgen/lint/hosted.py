@@ -27,7 +27,7 @@ def load(
     log = sweep.folder.with_name("files")
     if sweep.tracks_files:
         provenance.start(log)
-    if library.namespaces:
+    if library.namespaces or library.emulated_gpu:
         loaded(library)
         warm_up(sweep.settings.kinds, has_custom_ops=not library.is_builtin)
     else:

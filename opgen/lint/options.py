@@ -8,6 +8,7 @@ from math import inf
 from pathlib import Path
 
 from opgen.effects import Kind
+from opgen.emulator.gpus import DEFAULT_GPU, EMULATED
 from opgen.sources.op import Op, name_matches
 from opgen.targets.imports import Import
 
@@ -49,10 +50,24 @@ class RunOptions:
     seed: int = 0
     timeout: float = 10.0
     device: str = "cpu"
+    gpu: str = DEFAULT_GPU
     kinds: frozenset[Kind] = frozenset(Kind)
     skipped: tuple[str, ...] = ()
     uses_cache: bool = False
     clock: Clock = field(default_factory=Clock)
+
+    @property
+    def emulated_gpu(self) -> str | None:
+        return self.gpu if self.device == EMULATED else None
+
+    @property
+    def torch_device(self) -> str:
+        return "cuda" if self.emulated_gpu else self.device
+
+    @property
+    def project_device(self) -> str:
+        """A project's CUDA kernels are emulated whenever its references run on the CPU."""
+        return "cpu" if self.emulated_gpu else self.device
 
     def skips(self, op: Op) -> bool:
         """Whether the op is skipped. A derived op is skipped with the source that it calls."""

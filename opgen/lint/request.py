@@ -9,6 +9,7 @@ from pathlib import Path
 
 from opgen.checks.rule import Rule, Scope, all_rules, find_rule, static_rules
 from opgen.effects import Kind
+from opgen.emulator.gpus import DEFAULT_GPU
 from opgen.lint.options import Clock, RunOptions
 from opgen.sources.op import name_matches
 from opgen.sources.project import Project, absolute, as_shown
@@ -41,7 +42,8 @@ class Request:
     jobs: int | None = None
     seed: int = 0
     timeout: float | None = None
-    device: str = "cpu"
+    device: str | None = None
+    gpu: str | None = None
     unsafe_fixes: bool = False
     extend_select: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
@@ -65,6 +67,8 @@ class Request:
             ignore=self.ignore + ignored,
             extend_select=self.extend_select + extended,
             skipped=self.skipped + project.skipped,
+            device=self.device or project.device,
+            gpu=self.gpu or project.gpu,
             strict=self.strict or project.strict,
             baseline=self.baseline or (project.baseline and as_shown(project.baseline)),
         )
@@ -100,7 +104,8 @@ class Request:
             jobs=self.jobs or _usable_cores(),
             seed=self.seed,
             timeout=self.timeout or (project and project.timeout) or RunOptions.timeout,
-            device=self.device,
+            device=self.device or "cpu",
+            gpu=self.gpu or DEFAULT_GPU,
             kinds=self.kinds,
             skipped=self.skipped,
             uses_cache=not self.no_cache,

@@ -12,6 +12,7 @@ from typing import Any
 from opgen.checks.project.lookup import CUDA_KERNEL, kernel_uses
 from opgen.codegen.declaration import kernel_names
 from opgen.effects import OpResult
+from opgen.emulator.torch_device.build import library_path
 from opgen.errors import OpgenError
 from opgen.executor.execution import Settings
 from opgen.executor.host import Host
@@ -60,6 +61,8 @@ def run_kernels(
     """
     if options.namespaces and not find_spec("torch"):
         raise OpgenError("--torch needs PyTorch, which is not installed where opgen is")
+    if options.emulated_gpu:
+        library_path()  # Here, where its progress shows and no timeout applies.
     # The messages of PyTorch's own ops tell their checks apart.
     with Host(options.timeout, not TorchLibrary(options.namespaces).is_builtin) as host:
         session = _Session(host, registry, sources or registry, options, progress)
@@ -93,7 +96,11 @@ class _Session:
         self.ops = [*registry.ops, *registry.derived]
         self.found: dict[Op, Examination] = {}
         self.torch = TorchLibrary(
-            options.namespaces, options.imports, options.device, options.skipped
+            options.namespaces,
+            options.imports,
+            options.torch_device,
+            options.skipped,
+            emulated_gpu=options.emulated_gpu,
         )
         self.root = _project_root(registry)
         # What a GPU does is more than its files can tell.
@@ -158,7 +165,7 @@ class _Session:
             return self.torch.target(op)
         if self.root:
             return ProjectTarget.of(
-                self.root, self.registry, op, self.options.device, self.options.skips
+                self.root, self.registry, op, self.options.project_device, self.options.skips
             )
         return None
 
@@ -169,7 +176,7 @@ class _Session:
             return {}
         from opgen.sources.cpp.hints.reader import kernel_hints
 
-        found = kernel_hints(self.sources, ops, self.options.device)
+        found = kernel_hints(self.sources, ops, self.options.torch_device)
         return {op: Guidance(hints=hints) for op, hints in found.items()}
 
     def _call(self, work: Callable[..., Iterator[Any]], *arguments: Any) -> Iterator[Any]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from opgen.emulator.gpus import DEFAULT_GPU, DEVICES, GPUS
 from opgen.errors import OpgenError
 from opgen.sources.decoding import read_file
 from opgen.sources.files import YAML_SUFFIXES, suffix_of
@@ -21,6 +22,7 @@ SETTINGS_VERSION = 1
 _KEYS = frozenset(
     {"version", "namespace", "registry", "kernels", "generated", "paths", "exclude", "import"}
     | {"torch", "samples", "timeout", "select", "ignore", "strict", "baseline", "waivers"}
+    | {"device", "gpu"}
     | {"wrappers", "extend-select", "skip-op"}
 )
 
@@ -53,6 +55,8 @@ class Project:
     settings_file: SourceFile | None = None
     extend_select: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
+    device: str = "cpu"
+    gpu: str = DEFAULT_GPU
 
     def holds(self, path: Path) -> bool:
         return absolute(path).is_relative_to(self.root)
@@ -165,6 +169,8 @@ class _Settings(NamedTuple):
             select=self.strings("select"),
             extend_select=self.strings("extend-select"),
             skipped=self.strings("skip-op"),
+            device=self.choice("device", DEVICES, "cpu"),
+            gpu=self.choice("gpu", GPUS, DEFAULT_GPU),
             ignore=self.strings("ignore"),
             strict=self.value("strict", bool, "true or false", False),
             baseline=self.root / baseline if baseline else None,
@@ -178,6 +184,13 @@ class _Settings(NamedTuple):
             return default
         value = self.table[key]
         if not isinstance(value, kind) or isinstance(value, bool) != (kind is bool):
+            raise self.error(key, f"must be {wanted}")
+        return value
+
+    def choice(self, key: str, choices: Collection[str], default: str) -> str:
+        wanted = "one of " + ", ".join(f'"{choice}"' for choice in choices)
+        value: str = self.value(key, str, wanted, default)
+        if value not in choices:
             raise self.error(key, f"must be {wanted}")
         return value
 

@@ -67,7 +67,8 @@ class LoadedOp:
 
     @property
     def uses_gpu(self) -> bool:
-        return self.backend.device != "cpu" or bool(self.cuda and self.cuda.on_device)
+        is_on_gpu = self.backend.device != "cpu" and not self.backend.is_emulated
+        return is_on_gpu or bool(self.cuda and self.cuda.on_device)
 
     @cached_property
     def domain(self) -> Domain:

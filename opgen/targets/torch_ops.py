@@ -101,7 +101,7 @@ def family(namespace: str, base_name: str) -> list[Schema]:
 
 def require_device(device: str) -> None:
     if device == "cuda" and not torch.cuda.is_available():
-        raise OpgenError("--device cuda: torch finds no CUDA device")
+        raise OpgenError("--device cuda: torch finds no CUDA device; try --device emulated")
 
 
 def bind(namespace: str, schema: Schema, device: str, imports: tuple[str, ...]) -> LoadedOp:
@@ -120,7 +120,7 @@ def bind(namespace: str, schema: Schema, device: str, imports: tuple[str, ...]) 
     autograd_keys = () if dense or is_builtin else ("Autograd", f"Autograd{key}")
     in_autograd = name not in custom_ops() and any(has_kernel(name, each) for each in autograd_keys)
     if not dense and not special and not in_autograd:
-        raise UnboundError(f"it has no {key} kernel")
+        raise UnboundError(f"it has no {key} kernel{_other_device(name, key)}")
 
     expression = attribute(f"torch.ops.{namespace}", schema.name, schema.overload or "default")
     # `custom_op` registers a Meta kernel that only raises, until it is given a fake.
@@ -139,6 +139,14 @@ def bind(namespace: str, schema: Schema, device: str, imports: tuple[str, ...]) 
         is_builtin=is_builtin,
         has_autograd=not schema.outs and (composite or _has_gradient(name, key)),
     )
+
+
+def _other_device(name: str, key: str) -> str:
+    if key == "CPU" and (has_kernel(name, "CUDA") or has_kernel(name, "AutogradCUDA")):
+        return "; run its CUDA kernel with --device emulated"
+    if key == "CUDA" and has_kernel(name, "CPU"):
+        return "; run its CPU kernel with --device cpu"
+    return ""
 
 
 def _has_gradient(name: str, key: str) -> bool:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 
+from opgen.emulator import torch_device
 from opgen.errors import OpgenError
 from opgen.schema.model import Schema
 from opgen.sources.op import Op, name_matches
@@ -28,6 +29,7 @@ class TorchLibrary:
     device: str = "cpu"
     skipped: tuple[str, ...] = ()
     statements: tuple[str, ...] = ()
+    emulated_gpu: str | None = None
 
     @property
     def is_builtin(self) -> bool:
@@ -47,6 +49,8 @@ class TorchLibrary:
 @cache
 def loaded(library: TorchLibrary) -> tuple[tuple[str, ...], dict[str, list[str]]]:
     """Load the library, once. Returns the statements that did, and the ops of each namespace."""
+    if library.emulated_gpu:
+        torch_device.enable(library.emulated_gpu)
     from opgen.targets import torch_ops
 
     statements = tuple(statement for named in library.imports for statement in load(named))

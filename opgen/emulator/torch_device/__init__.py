@@ -6,15 +6,16 @@ Importing this changes nothing, and does not import torch.
 from opgen.emulator.gpus import DEFAULT_GPU, GPUS, Gpu
 from opgen.errors import OpgenError
 
-_claimed: Gpu | None = None
+_claimed: str | None = None
 
 
-def enable(gpu: str = DEFAULT_GPU) -> None:
+def enable(gpu: str | None = None) -> None:
     """Turn the device on, for the rest of the process. Call it before any library looks for one.
 
     Raises OpgenError, which says what to install, if it cannot work here.
     """
     global _claimed
+    gpu = gpu or DEFAULT_GPU
     if gpu not in GPUS:
         raise OpgenError(f"the emulated device cannot be `{gpu}`; choose from {', '.join(GPUS)}")
     if _claimed:
@@ -24,8 +25,8 @@ def enable(gpu: str = DEFAULT_GPU) -> None:
     library_path()  # It explains a torch that is missing, which an import would not.
     from opgen.emulator.torch_device.install import install
 
-    _claimed = GPUS[gpu]
-    install(_claimed)
+    _claimed = gpu
+    install(GPUS[gpu])
 
 
 def is_enabled() -> bool:
@@ -33,4 +34,13 @@ def is_enabled() -> bool:
 
 
 def claimed_gpu() -> Gpu:
-    return _claimed or GPUS[DEFAULT_GPU]
+    return GPUS[_claimed or DEFAULT_GPU]
+
+
+def enabling_source() -> str:
+    """For a script that has imported torch: it is to use a GPU if there is one, and else this."""
+    return (
+        "if not torch.cuda.is_available():\n"
+        "    from opgen.emulator import torch_device\n"
+        f"    torch_device.enable({_claimed!r})"
+    )

@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 import torch
 
 from opgen.emulator import journal
-from opgen.emulator.faults import NotCoveredError
 from opgen.emulator.gpus import Gpu
 from opgen.emulator.limits import MAX_THREADS
 from opgen.emulator.torch_device import library, waits
@@ -32,7 +31,8 @@ def install(gpu: Gpu) -> None:
     cuda, streams = torch.cuda, importlib.reload(torch.cuda.streams)
     cuda.Stream, cuda.ExternalStream = streams.Stream, streams.ExternalStream
     cuda.Event = streams.Event
-    cuda._exchange_device = cuda._maybe_exchange_device = library.exchange_device
+    cuda._exchange_device = torch._C._cuda_exchangeDevice
+    cuda._maybe_exchange_device = torch._C._cuda_maybeExchangeDevice
     cuda._get_device_properties = lambda index: _properties(gpu, index)
     cuda._cudart = _runtime(gpu)
     cuda.nvtx._nvtx = _Ignored()
@@ -61,9 +61,10 @@ def _devices_and_streams(gpu: Gpu) -> dict[str, Callable[..., Any]]:
         "_cuda_init": _nothing,
         "_cuda_getDeviceCount": lambda: library.DEVICE_COUNT,
         "_cuda_getDevice": library.current_device,
-        "_cuda_setDevice": library.exchange_device,
-        "_cuda_exchangeDevice": library.exchange_device,
-        "_cuda_maybeExchangeDevice": library.exchange_device,
+        # Dynamo tells these apart by identity.
+        "_cuda_setDevice": lambda index: library.exchange_device(index),
+        "_cuda_exchangeDevice": lambda index: library.exchange_device(index),
+        "_cuda_maybeExchangeDevice": lambda index: library.exchange_device(index),
         "_cuda_hasPrimaryContext": lambda index: True,
         "_cuda_canDeviceAccessPeer": lambda index, peer: index != peer,
         "_cuda_getArchFlags": lambda: "sm_{}{}".format(*gpu.capability),
@@ -106,6 +107,8 @@ def _memory(gpu: Gpu) -> dict[str, Callable[..., Any]]:
         "_cuda_emptyCache": _nothing,
         "_cuda_ipc_collect": _nothing,
         "_cuda_setMemoryFraction": _nothing,
+        "_cuda_CUDAAllocator_AllocatorState": object,
+        "_set_cached_tensors_enabled": _nothing,
         "_host_emptyCache": _nothing,
         "_accelerator_isAllocatorInitialized": lambda: True,
         "_accelerator_getDeviceStats": statistics,
@@ -194,7 +197,4 @@ def _nothing(*args: Any) -> None:
 
 
 def _refusal(construct: str) -> Callable[..., NoReturn]:
-    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise journal.record(NotCoveredError(construct, waits.calling_line()))
-
-    return refuse
+    return lambda *args, **kwargs: waits.not_covered(construct)

@@ -44,7 +44,8 @@ def _torch_folder() -> Path:
     root = Path(spec.origin).parent
     if any((root / f"lib/libtorch_{kind}.so").exists() for kind in ("cuda", "hip", "xpu")):
         raise OpgenError(
-            f"the emulated device needs a CPU build of torch, not one for a GPU: {_CPU_TORCH}"
+            f"the emulated device needs a CPU build of torch, not one for a GPU: {_CPU_TORCH}\n"
+            "On a machine that has a GPU, use --device cuda."
         )
     needed = ("include/torch/library.h", "lib/libc10.so", "share/cmake/Torch/TorchConfig.cmake")
     for name in needed:

@@ -1,27 +1,33 @@
 """Puts the parts of the emulated device into the running torch."""
 
+from typing import Any
+
 import torch
 
 from opgen.emulator import journal
 from opgen.emulator.faults import NotCoveredError
 from opgen.emulator.gpus import Gpu
-from opgen.emulator.torch_device import bindings, library, waits
+from opgen.emulator.torch_device import bindings, cuda_only, library, waits
 
 
-@library.OnHostWait
 def _on_host_wait(call: bytes) -> bool:
     return waits.note_wait(call.decode())
 
 
-@library.OnNotCovered
 def _on_not_covered(construct: bytes) -> None:
     journal.record(NotCoveredError(construct.decode(), waits.calling_line()))
 
 
+# The library holds only their addresses, so they must outlive `install`.
+_CALLBACKS = library.OnHostWait(_on_host_wait), library.OnNotCovered(_on_not_covered)
+
+
 def install(gpu: Gpu) -> None:
     _start_autograd()
-    library.loaded().opgen_install(gpu.memory, _on_host_wait, _on_not_covered)
+    cuda_only.register()
+    library.loaded().opgen_install(gpu.memory, *_CALLBACKS)
     bindings.install(gpu)
+    _compile_without_inductor()
 
 
 def _start_autograd() -> None:
@@ -29,3 +35,17 @@ def _start_autograd() -> None:
     with torch.inference_mode(False), torch.enable_grad():
         torch.ones((), requires_grad=True).backward()
     torch.autograd.set_multithreading_enabled(False)
+
+
+def _compile_without_inductor() -> None:
+    """Inductor loads the machine code of its CUDA kernels, so such a graph goes to `aot_eager`."""
+    wrapper = torch._TorchCompileInductorWrapper
+    inductor = wrapper.__call__
+
+    def compile_graph(self: Any, graph: Any, inputs: list[Any], **options: Any) -> Any:
+        values = [*inputs, *(node.meta.get("example_value") for node in graph.graph.nodes)]
+        if any(isinstance(value, torch.Tensor) and value.is_cuda for value in values):
+            return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+        return inductor(self, graph, inputs, **options)
+
+    wrapper.__call__ = compile_graph

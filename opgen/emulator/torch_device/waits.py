@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import IntEnum
+from typing import NoReturn
 
 from opgen.emulator import journal
-from opgen.emulator.faults import FaultKind, KernelFault, SourceLine
+from opgen.emulator.faults import FaultKind, KernelFault, NotCoveredError, SourceLine
 
 _MESSAGE = "called a synchronizing CUDA operation"
 _NOT_THE_USERS = frozenset({"torch", "triton", "opgen", *sys.stdlib_module_names})
@@ -60,6 +61,10 @@ def unjournalled() -> Iterator[None]:
         yield
     finally:
         _IS_OPGENS_OWN.reset(token)
+
+
+def not_covered(construct: str) -> NoReturn:
+    raise journal.record(NotCoveredError(construct, calling_line()))
 
 
 def calling_line() -> SourceLine | None:

@@ -1,0 +1,15 @@
+"""Turns the emulated device on for a watched program, before any of the program's code runs."""
+
+from pathlib import Path
+
+from opgen.emulator import torch_device
+from opgen.emulator.gpus import EMULATED
+from opgen.lint.request import Request
+from opgen.sources.project import find_project
+
+
+def set_up_device(device: str | None, gpu: str | None, folder: Path) -> None:
+    """What is None is left to the settings of the project in `folder`."""
+    asked = Request(device=device, gpu=gpu).with_settings(find_project(folder))
+    if asked.device == EMULATED:
+        torch_device.enable(asked.gpu)

@@ -3,9 +3,11 @@
 It imports nothing else of opgen, since the runtime exports `KernelFault`.
 """
 
+import linecache
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Self
 
 
 class FaultKind(Enum):
@@ -32,6 +34,10 @@ class SourceLine:
     path: str
     number: int
     text: str
+
+    @classmethod
+    def at(cls, path: str, number: int) -> Self:
+        return cls(path, number, linecache.getline(path, number).strip())
 
     def __str__(self) -> str:
         return f"{self.path}:{self.number}"

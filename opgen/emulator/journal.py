@@ -11,6 +11,7 @@ that is open gets every entry, whichever thread makes it.
 from __future__ import annotations
 
 import copy
+import ctypes
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
@@ -76,6 +77,25 @@ class Store:
     line: SourceLine | None = None
 
 
+@dataclass(frozen=True)
+class Tuning:
+    """A launch of an autotuned kernel: how many configurations it has, and which one ran."""
+
+    kernel: str
+    count: int
+    winner: str
+    line: SourceLine | None = None
+
+
+@dataclass(frozen=True)
+class Taint:
+    """A stored value that came from unwritten memory. It is a fault if it is in a result."""
+
+    fault: KernelFault
+    address: int
+    contents: bytes
+
+
 @dataclass(eq=False)
 class Journal:
     """It holds plain data, which can be pickled: no tensor, and no traceback."""
@@ -85,6 +105,8 @@ class Journal:
     not_covered: list[UnavailableError] = field(default_factory=list)
     launches: list[Launch] = field(default_factory=list)
     stores: list[Store] = field(default_factory=list)
+    tunings: list[Tuning] = field(default_factory=list)
+    taints: list[Taint] = field(default_factory=list)
 
     @classmethod
     def of(cls, /, **arrays: Any) -> Journal:
@@ -108,6 +130,14 @@ class Journal:
                 if tensor.holds(store.first) or tensor.holds(store.last):
                     found.setdefault(tensor.name, store)
         return found
+
+    def returned(self, results: Iterable[NamedTensor]) -> None:
+        """Make a fault of each taint that is in a result or an argument, which must be alive."""
+        outputs = (*results, *self.tensors)
+        for taint in self.taints:
+            is_output = any(tensor.holds(taint.address) for tensor in outputs)
+            if is_output and ctypes.string_at(taint.address, len(taint.contents)) == taint.contents:
+                self._add(taint.fault)
 
     def tensor_at(self, address: int) -> NamedTensor | None:
         """The tensor that starts at `address`, or else one that has an element there."""
@@ -170,3 +200,13 @@ def launched(
 def stored(store: Store) -> None:
     for journal in _OPEN:
         journal.stores.append(store)
+
+
+def tainted(taint: Taint) -> None:
+    for journal in _OPEN:
+        journal.taints.append(taint)
+
+
+def tuned(tuning: Tuning) -> None:
+    for journal in _OPEN:
+        journal.tunings.append(tuning)

@@ -1,5 +1,6 @@
 """Puts the parts of the emulated device into the running torch."""
 
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -28,6 +29,10 @@ def install(gpu: Gpu) -> None:
     library.loaded().opgen_install(gpu.memory, *_CALLBACKS)
     bindings.install(gpu)
     _compile_without_inductor()
+    if find_spec("triton"):
+        from opgen.emulator.triton import driver
+
+        driver.install(gpu)
 
 
 def _start_autograd() -> None:

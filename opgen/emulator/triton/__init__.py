@@ -1,0 +1,1 @@
+"""Runs Triton kernels from their typed IR, with NumPy and under the sanitizer."""

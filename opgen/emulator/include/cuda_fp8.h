@@ -36,6 +36,9 @@ template <__nv_fp8_interpretation_t Kind, class Storage, class Floats> struct Pa
     for (Size i = 0; i < sizeof __x; ++i) narrow.items[i] = Float8<Kind>(bit_cast<Wide>(values).items[i]);
     __x = bit_cast<Storage>(narrow);
   }
+  template <int E> explicit Packed8(Pair16<E> pair) : Packed8(float2{pair.x, pair.y}) {}
+  template <int E> Packed8(Pair16<E> low, Pair16<E> high) : Packed8(float4{low.x, low.y, high.x, high.y}) {}
+  explicit operator __half2() const { return __float22half2_rn(Floats(*this)); }
   explicit operator Floats() const {
     Wide wide;
     for (Size i = 0; i < sizeof __x; ++i) wide.items[i] = float(bit_cast<Narrow>(__x).items[i]);
@@ -66,6 +69,20 @@ inline __nv_fp8x2_storage_t __nv_cvt_float2_to_fp8x2(
   return __nv_cvt_float_to_fp8(a.y, saturate, kind) << 8 | __nv_cvt_float_to_fp8(a.x, saturate, kind);
 }
 
+inline __nv_fp8x2_storage_t __nv_cvt_halfraw2_to_fp8x2(
+    __half2_raw a, __nv_saturation_t saturate, __nv_fp8_interpretation_t kind) {
+  return __nv_cvt_float2_to_fp8x2(__half22float2(a), saturate, kind);
+}
+
+inline __nv_fp8x2_storage_t __nv_cvt_bfloat16raw2_to_fp8x2(
+    __nv_bfloat162_raw a, __nv_saturation_t saturate, __nv_fp8_interpretation_t kind) {
+  return __nv_cvt_float2_to_fp8x2(__bfloat1622float2(a), saturate, kind);
+}
+
 inline __half_raw __nv_cvt_fp8_to_halfraw(__nv_fp8_storage_t x, __nv_fp8_interpretation_t kind) {
   return __half(opgen_host::decode(x, opgen_host::fp8_format(kind)));
+}
+
+inline __half2_raw __nv_cvt_fp8x2_to_halfraw2(__nv_fp8x2_storage_t x, __nv_fp8_interpretation_t kind) {
+  return {__nv_cvt_fp8_to_halfraw(x, kind).x, __nv_cvt_fp8_to_halfraw(x >> 8, kind).x};
 }

@@ -21,7 +21,7 @@ template <int... I> struct Positions {};
 template <int N, int... I> struct Count : Count<N - 1, N - 1, I...> {};
 template <int... I> struct Count<0, I...> : Positions<I...> {};
 
-// `Entry` in sanitizer.py.
+// `_Entry` in library.py.
 struct Entry {
   void (*thread)();
   int count;

@@ -71,14 +71,15 @@ inline double __hiloint2double(int high, int low) {
   return __longlong_as_double(opgen_host::Word(high) << 32 | unsigned(low));
 }
 
-#define OPGEN_FAST(name) inline float __##name(float x) { return name(x); }
+// glibc declares these names too, as `noexcept`, and defines none of them.
+#define OPGEN_FAST(name) inline float __##name(float x) noexcept { return name(x); }
 OPGEN_FAST(expf) OPGEN_FAST(exp10f) OPGEN_FAST(logf) OPGEN_FAST(log2f) OPGEN_FAST(log10f)
 OPGEN_FAST(sinf) OPGEN_FAST(cosf) OPGEN_FAST(tanf) OPGEN_FAST(tanhf)
-inline float __powf(float x, float y) { return powf(x, y); }
+inline float __powf(float x, float y) noexcept { return powf(x, y); }
 inline float __fdividef(float x, float y) { return x / y; }
 inline float __frsqrt_rn(float x) { return rsqrt(double(x)); }
 inline float __saturatef(float x) { return min(max(x, 0.0f), 1.0f); }
-OPGEN_INLINE void __sincosf(float x, float* sine, float* cosine) { sincosf(x, sine, cosine); }
+OPGEN_INLINE void __sincosf(float x, float* sine, float* cosine) noexcept { *sine = sinf(x), *cosine = cosf(x); }
 
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
@@ -106,6 +107,14 @@ inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) {
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned by) {
   return (opgen_host::Word(high) << 32 | low) >> by % 32;
 }
+inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned by) {
+  return by < 32 ? __funnelshift_l(low, high, by) : low;
+}
+inline unsigned __funnelshift_rc(unsigned low, unsigned high, unsigned by) {
+  return by < 32 ? __funnelshift_r(low, high, by) : high;
+}
+inline unsigned __sad(int x, int y, unsigned sum) { return sum + max(x, y) - min(x, y); }
+inline unsigned __usad(unsigned x, unsigned y, unsigned sum) { return sum + max(x, y) - min(x, y); }
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   const opgen_host::Word bytes = opgen_host::Word(high) << 32 | low;
   unsigned picked = 0;
@@ -113,14 +122,10 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
     picked |= (bytes >> 8 * (selector >> 4 * byte & 7) & 255) << 8 * byte;
   return picked;
 }
-inline int __dp4a(int x, int y, int sum) {
-  for (int bit = 0; bit < 32; bit += 8) sum += (signed char)(x >> bit) * (signed char)(y >> bit);
-  return sum;
-}
-inline unsigned __dp4a(unsigned x, unsigned y, unsigned sum) {
-  for (int bit = 0; bit < 32; bit += 8) sum += (x >> bit & 255) * (y >> bit & 255);
-  return sum;
-}
+
+// An address in shared memory's own space is of use only to inline PTX.
+OPGEN_INLINE size_t __cvta_generic_to_shared(const void*) { opgen_host::not_covered("inline PTX"); }
+OPGEN_INLINE long long clock64() { opgen_host::not_covered("the device's clock"); }
 
 namespace opgen_host {
 inline unsigned short half_bits(float value) { return encode(value, {5, 10, true}, kNearest, false); }

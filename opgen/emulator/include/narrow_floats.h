@@ -5,13 +5,14 @@
 namespace opgen_host {
 
 template <int ExponentBits> struct Raw16 { unsigned short x; };
+template <int ExponentBits> struct alignas(4) RawPair16 { unsigned short x, y; };
 
 template <int ExponentBits> struct Float16 {
   static constexpr Format format() { return {ExponentBits, 15 - ExponentBits, true}; }
   unsigned short bits;
 
   Float16() = default;
-  Float16(Raw16<ExponentBits> raw) : bits(raw.x) {}
+  constexpr Float16(Raw16<ExponentBits> raw) : bits(raw.x) {}
   template <class T, If<kIsNumber<T>> = 0> Float16(T value, Rounding mode = kNearest)
       : bits(encode(value, format(), mode, false)) {}
   template <int Other> explicit Float16(Float16<Other> value) : Float16(float(value)) {}
@@ -25,6 +26,9 @@ template <int E> struct alignas(4) Pair16 {
 
   Pair16() = default;
   Pair16(Float16<E> x, Float16<E> y) : x(x), y(y) {}
+  Pair16(RawPair16<E> raw) : x(Raw16<E>{raw.x}), y(Raw16<E>{raw.y}) {}
+  operator RawPair16<E>() const { return {x.bits, y.bits}; }
+  bool operator==(Pair16 other) const { return float(x) == float(other.x) && float(y) == float(other.y); }
   Pair16 operator-() const { return {-x, -y}; }
 };
 
@@ -46,8 +50,12 @@ OPGEN_OPERATOR(+) OPGEN_OPERATOR(-) OPGEN_OPERATOR(*) OPGEN_OPERATOR(/)
   inline T name(T a, T b) { const float x = a, y = b; return formula; }     \
   inline T##2 pair_name(T##2 a, T##2 b) { return {name(a.x, b.x), name(a.y, b.y)}; }
 #define OPGEN_16_MATH(T, name) OPGEN_16_UNARY(T, h##name, h2##name, name(x))
-#define OPGEN_16_COMPARISON(T, name, op)                                    \
-  inline bool __h##name(T a, T b) { return float(a) op float(b); }          \
+#define OPGEN_16_COMPARISON(T, name, formula)                               \
+  inline bool __h##name(T a, T b) { const float x = a, y = b; return formula; } \
+  inline bool __hb##name##2(T##2 a, T##2 b) { return __h##name(a.x, b.x) && __h##name(a.y, b.y); } \
+  inline unsigned __h##name##2_mask(T##2 a, T##2 b) {                       \
+    return (__h##name(a.x, b.x) ? 0xffff : 0) | (__h##name(a.y, b.y) ? 0xffff0000 : 0); \
+  }                                                                         \
   inline T##2 __h##name##2(T##2 a, T##2 b) { return {__h##name(a.x, b.x), __h##name(a.y, b.y)}; }
 #define OPGEN_16_FROM(name, mode, T, From) inline T name(From x) { return {x, mode}; }
 #define OPGEN_16_INTEGER(T, word, name, Integer)                            \
@@ -72,8 +80,17 @@ OPGEN_OPERATOR(+) OPGEN_OPERATOR(-) OPGEN_OPERATOR(*) OPGEN_OPERATOR(/)
   OPGEN_16_MATH(T, exp10) OPGEN_16_MATH(T, floor) OPGEN_16_MATH(T, log) OPGEN_16_MATH(T, log2) \
   OPGEN_16_MATH(T, log10) OPGEN_16_MATH(T, rint) OPGEN_16_MATH(T, rsqrt) OPGEN_16_MATH(T, sin) \
   OPGEN_16_MATH(T, sqrt) OPGEN_16_MATH(T, tanh) OPGEN_16_MATH(T, trunc)                   \
-  OPGEN_16_COMPARISON(T, eq, ==) OPGEN_16_COMPARISON(T, lt, <) OPGEN_16_COMPARISON(T, le, <=) \
-  OPGEN_16_COMPARISON(T, gt, >) OPGEN_16_COMPARISON(T, ge, >=)                            \
+  OPGEN_16_BINARY(T, __hmax_nan, __hmax2_nan, x != x || x > y ? x : y)                    \
+  OPGEN_16_BINARY(T, __hmin_nan, __hmin2_nan, x != x || x < y ? x : y)                    \
+  OPGEN_16_BINARY(T, __hadd_sat, __hadd2_sat, __saturatef(x + y))                         \
+  OPGEN_16_BINARY(T, __hsub_sat, __hsub2_sat, __saturatef(x - y))                         \
+  OPGEN_16_BINARY(T, __hmul_sat, __hmul2_sat, __saturatef(x * y))                         \
+  OPGEN_16_COMPARISON(T, eq, x == y) OPGEN_16_COMPARISON(T, ne, x < y || x > y)           \
+  OPGEN_16_COMPARISON(T, lt, x < y) OPGEN_16_COMPARISON(T, le, x <= y)                    \
+  OPGEN_16_COMPARISON(T, gt, x > y) OPGEN_16_COMPARISON(T, ge, x >= y)                    \
+  OPGEN_16_COMPARISON(T, equ, !(x < y || x > y)) OPGEN_16_COMPARISON(T, neu, x != y)      \
+  OPGEN_16_COMPARISON(T, ltu, !(x >= y)) OPGEN_16_COMPARISON(T, leu, !(x > y))            \
+  OPGEN_16_COMPARISON(T, gtu, !(x <= y)) OPGEN_16_COMPARISON(T, geu, !(x < y))            \
   OPGEN_16_INTEGER(T, word, short, short) OPGEN_16_INTEGER(T, word, ushort, unsigned short) \
   OPGEN_16_INTEGER(T, word, int, int) OPGEN_16_INTEGER(T, word, uint, unsigned)           \
   OPGEN_16_INTEGER(T, word, ll, long long) OPGEN_16_INTEGER(T, word, ull, unsigned long long) \
@@ -82,11 +99,12 @@ OPGEN_OPERATOR(+) OPGEN_OPERATOR(-) OPGEN_OPERATOR(*) OPGEN_OPERATOR(/)
   OPGEN_BITS_AS(__##word##_as_ushort, T, unsigned short)                                  \
   OPGEN_BITS_AS(__short_as_##word, short, T)                                              \
   OPGEN_BITS_AS(__ushort_as_##word, unsigned short, T)                                    \
-  inline bool __hne(T a, T b) { return __hlt(a, b) || __hgt(a, b); }                      \
   inline bool __hisnan(T a) { return isnan(float(a)); }                                   \
   inline int __hisinf(T a) { return isinf(float(a)) ? (float(a) < 0 ? -1 : 1) : 0; }      \
   inline T __hfma(T a, T b, T c) { return fma(double(a), double(b), double(c)); }         \
   inline T##2 __hfma2(T##2 a, T##2 b, T##2 c) { return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)}; } \
+  inline T __hfma_relu(T a, T b, T c) { return __hmax_nan(__hfma(a, b, c), T(0)); }       \
+  inline T##2 __hfma2_relu(T##2 a, T##2 b, T##2 c) { return __hmax2_nan(__hfma2(a, b, c), T##2(0, 0)); } \
   inline T __float2##word(float x) { return x; }                                          \
   inline T __double2##word(double x) { return x; }                                        \
   inline float __##word##2float(T x) { return x; }                                        \

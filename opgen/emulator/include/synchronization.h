@@ -53,6 +53,11 @@ OPGEN_SHUFFLE(__shfl_down_sync, lane + (by & 31))
 // It may reach an earlier group, but no later one.
 OPGEN_SHUFFLE(__shfl_xor_sync, (own ^ (by & 31)) - (own - lane))
 
+// The forms of before CUDA 9, which take whichever lanes arrive together.
+#define OPGEN_UNSYNCED(name) \
+  template <class T> OPGEN_INLINE T name(T value, int by, int width = 32) { return name##_sync(__activemask(), value, by, width); }
+OPGEN_UNSYNCED(__shfl) OPGEN_UNSYNCED(__shfl_up) OPGEN_UNSYNCED(__shfl_down) OPGEN_UNSYNCED(__shfl_xor)
+
 #define OPGEN_FOLD(name, Result, start, next)                                                     \
   template <class T> OPGEN_INLINE Result name(unsigned mask, T own) {                             \
     return opgen_host::fold_lanes<Result>(mask, own, start, [=](Result sum, T x, int lane) { return next; }); \
@@ -67,6 +72,11 @@ OPGEN_FOLD(__reduce_max_sync, T, own, max(sum, x))
 OPGEN_FOLD(__reduce_and_sync, T, own, sum & x)
 OPGEN_FOLD(__reduce_or_sync, T, own, sum | x)
 OPGEN_FOLD(__reduce_xor_sync, T, 0, sum ^ x)
+template <class T> OPGEN_INLINE unsigned __match_all_sync(unsigned mask, T own, int* all_match) {
+  const unsigned matching = __match_any_sync(mask, own);
+  *all_match = matching == __ballot_sync(mask, 1);
+  return *all_match ? mask : 0;
+}
 
 #define OPGEN_SCOPED_ATOMIC(name, uses_old, value)                                       \
   template <class T, class U, class V = T> OPGEN_INLINE T name(T* at, U first, V second = V()) { \

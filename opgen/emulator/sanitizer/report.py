@@ -2,31 +2,23 @@
 
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
-from ctypes import c_int, c_size_t, c_uint
 from dataclasses import dataclass
-from enum import IntEnum, auto
 from functools import cached_property
 
-from opgen.emulator.faults import FaultKind, KernelFault, SourceLine, Thread, UnavailableError
+from opgen.emulator.faults import (
+    FaultKind,
+    KernelFault,
+    NotCoveredError,
+    SourceLine,
+    Thread,
+    UnavailableError,
+)
 from opgen.emulator.limits import Sizes
 from opgen.emulator.memory import Allocation
+from opgen.emulator.sanitizer.records import EventRecord, FaultRecord, Stop
 
 # An address further than this from every array is not said to belong to one.
 _NEAR_BYTES = 1 << 20
-
-
-class _Kind(IntEnum):
-    OUT_OF_BOUNDS = 1
-    UNINITIALIZED = auto()
-    RACE = auto()
-    MISALIGNED = auto()
-    DIVERGENCE = auto()
-    LANE_NOT_IN_MASK = auto()
-    TRAP = auto()
-    WIDE_SHIFT = auto()
-    WAITS_FOR_BLOCK = auto()
-
-
 # By `Action` in launch.h.
 _READS = 0
 _VERBS = (
@@ -35,28 +27,11 @@ _VERBS = (
 )
 
 
-class _Event(ctypes.Structure):
-    _fields_ = (("block", c_uint), ("rank", c_uint), ("action", c_uint), ("site", c_uint))
-
-
-class Fault(ctypes.Structure):
-    """What the sanitizer fills in, as launch.h declares it."""
-
-    _fields_ = (
-        *(("kind", c_int), ("address", c_size_t), ("size", c_size_t)),
-        *(("event", _Event), ("other", _Event)),
-    )
-
-    @property
-    def is_uninitialized_read(self) -> bool:
-        return bool(self.kind == _Kind.UNINITIALIZED)
-
-
 @dataclass
 class Report:
     """A fault, with its launch. `passed` gives the position of each array among the arguments."""
 
-    fault: Fault
+    fault: FaultRecord
     kernel: str
     sizes: Sizes
     memory: Sequence[Allocation]
@@ -67,52 +42,54 @@ class Report:
         fault, thread = self.fault, self._thread(self.fault.event)
         acts = f"{thread} {_VERBS[fault.event.action]}"
         at = f" at {thread.line}" if thread.line else ""
-        match _Kind(fault.kind):
-            case _Kind.OUT_OF_BOUNDS:
+        match Stop(fault.kind):
+            case Stop.OUT_OF_BOUNDS:
                 is_read = fault.event.action == _READS
                 kind = FaultKind.OUT_OF_BOUNDS_READ if is_read else FaultKind.OUT_OF_BOUNDS_WRITE
                 return self._in_memory(kind, f"{acts} {self._outside()}", thread)
-            case _Kind.UNINITIALIZED:
+            case Stop.UNINITIALIZED:
                 summary = f"{acts} {self._inside()}, which nothing has written"
                 return self._in_memory(FaultKind.UNINITIALIZED_READ, summary, thread)
-            case _Kind.RACE:
+            case Stop.RACE:
                 other = self._thread(fault.other)
                 summary = f"{acts} {self._inside()} while {other} {_VERBS[fault.other.action]} it"
                 summary += f", and {self._missing_order()}"
                 return self._in_memory(FaultKind.RACE, summary, thread, other)
-            case _Kind.MISALIGNED:
+            case Stop.MISALIGNED:
                 summary = f"{acts} {self._inside()} as a type aligned to {fault.size} bytes, at an "
                 summary += f"address that is {fault.address % fault.size} past a multiple of that"
                 return self._in_memory(FaultKind.MISALIGNED_ACCESS, summary, thread)
-            case _Kind.DIVERGENCE:
+            case Stop.DIVERGENCE:
                 other = self._thread(fault.other)
                 is_same = fault.other.action == fault.event.action
                 waits = "waits at another" if is_same else _VERBS[fault.other.action]
                 summary = f"{acts} for {other}, which {waits}"
                 return KernelFault(FaultKind.DIVERGENT_BARRIER, summary, [thread, other])
-            case _Kind.LANE_NOT_IN_MASK:
+            case Stop.LANE_NOT_IN_MASK:
                 summary = (
                     f"{thread} makes a warp-wide call whose mask {fault.size:#x} leaves it out"
                 )
                 return KernelFault(FaultKind.DIVERGENT_BARRIER, summary, [thread])
-            case _Kind.TRAP:
+            case Stop.TRAP:
                 summary = f"{thread} fails an assertion, or traps"
                 return KernelFault(FaultKind.FAILED_ASSERTION, summary, [thread])
-            case _Kind.WIDE_SHIFT:
+            case Stop.WIDE_SHIFT:
                 return UnavailableError(
                     f"a shift{at} exceeds its type, and a device's result differs"
                 )
-            case _Kind.WAITS_FOR_BLOCK:
+            case Stop.WAITS_FOR_BLOCK:
                 return UnavailableError(
                     f"a loop{at} waits for a later block, and blocks run in turn"
                 )
+            case Stop.NOT_COVERED:
+                return NotCoveredError(ctypes.string_at(fault.address).decode(), thread.line)
 
     def _in_memory(self, kind: FaultKind, summary: str, *threads: Thread) -> KernelFault:
         if array := self._nearest:
             return KernelFault(kind, summary, threads, array.start, array.argument)
         return KernelFault(kind, summary, threads)
 
-    def _thread(self, event: _Event) -> Thread:
+    def _thread(self, event: EventRecord) -> Thread:
         index, block = _index(event.rank, self.sizes.block), _index(event.block, self.sizes.grid)
         return Thread(index, block, self.locate(event.site))
 

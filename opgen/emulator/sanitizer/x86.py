@@ -20,9 +20,10 @@ def _without_traps(division: re.Match[str]) -> str:
     signed, width, divisor = division.groups()
     quotient, remainder = _RESULTS[width]
     return _lines(
+        "cmpb $0, opgen_is_launching(%rip); je 4f",
         f"cmp{width} $0, {divisor}; je 1f",
         f"cmp{width} $-1, {divisor}; je 2f" if signed else "",
-        f"{signed}div{width} {divisor}; jmp 3f",
+        f"4: {signed}div{width} {divisor}; jmp 3f",
         f"1: mov $-1, {quotient}; mov $-1, {remainder}; jmp 3f",
         f"2: neg {quotient}; mov $0, {remainder}",
         "3:",

@@ -16,7 +16,7 @@ from opgen.runtime.cuda.origin import Origin as Origin
 from opgen.runtime.cuda.toolchain import CompileError, compile_ptx, nvrtc_options
 
 if TYPE_CHECKING:
-    from opgen.emulator.sanitizer.library import HostLibrary
+    from opgen.emulator.cupy.library import HostLibrary
 
 # Set while a CuPy kernel is being run over NumPy arrays. Only such a run loads the emulator.
 ON_HOST = ContextVar("opgen_on_host", default=False)
@@ -131,7 +131,7 @@ class Program:
 
     @cached_property
     def _library(self) -> HostLibrary:
-        from opgen.emulator.sanitizer.library import HostLibrary
+        from opgen.emulator.cupy.library import HostLibrary
 
         # Each compiler accepts things that the other does not, and NVRTC has the last word.
         _ = self.entries

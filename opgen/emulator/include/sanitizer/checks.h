@@ -5,6 +5,7 @@
 
 // The linker's names for the two ends of this library.
 extern "C" __attribute__((visibility("hidden"))) const char __ehdr_start[], _end[];
+#define CALLER unsigned(static_cast<const char*>(__builtin_return_address(0)) - __ehdr_start)
 
 namespace opgen_host {
 
@@ -23,7 +24,12 @@ static std::vector<PendingWrite> pending;
 static Fault first_uninitialized;
 // A read that only prepares an atomic, as in a compare-and-swap loop, may race with other atomics.
 static std::vector<unsigned> peek_sites;
-static std::vector<Fault> races_unless_peeks;
+static std::vector<Fault> faults_unless_peeks;
+// If not negative, unwritten shared memory holds this byte, and may be read.
+static int garbage;
+// How many more accesses a lone block may make. Each may map a page of a huge tensor.
+static unsigned accesses_left;
+constexpr unsigned kAccessesOfOneBlock = 1 << 14;
 
 inline Shadow* shadow_of(uintptr_t address) {
   auto after = std::upper_bound(shadows.begin(), shadows.end(), address,
@@ -32,17 +38,54 @@ inline Shadow* shadow_of(uintptr_t address) {
   return address - after[-1].region->start < after[-1].region->size ? &after[-1] : nullptr;
 }
 
+inline unsigned read_site(const Fault& found) {
+  return found.event.action == kReads ? found.event.site : found.other.site;
+}
+
+inline bool is_peek(unsigned site) { return std::count(peek_sites.begin(), peek_sites.end(), site); }
+
+inline void fault_unless_peek(const Fault& found) {
+  for (const Fault& known : faults_unless_peeks)
+    if (read_site(known) == read_site(found)) return;
+  faults_unless_peeks.push_back(found);
+}
+
+// Atomics on 8 and 16 bits are commonly built on the word that holds them, which may stick out of
+// its array. This cuts such a word down to the part inside.
+inline Shadow* clip_word(uintptr_t& address, Size& size) {
+  if (size != 4 || address % 4) return nullptr;
+  Shadow* shadow = shadow_of(address) ? shadow_of(address) : shadow_of(address + 3);
+  if (!shadow) return nullptr;
+  const uintptr_t end = std::min(address + size, shadow->region->start + shadow->region->size);
+  address = std::max(address, shadow->region->start), size = end - address;
+  return shadow;
+}
+
+inline void note_touch(uintptr_t address, Action action, unsigned site) {
+  if (!accesses_left--) stop({});
+  const Shadow* shadow = shadow_of(address);
+  if (rank || launch->touch_count == kMaxTouches || (shadow && shadow->region->is_shared)) return;
+  for (unsigned index = 0; index < launch->touch_count; ++index)
+    if (launch->touches[index].site == site) return;
+  launch->touches[launch->touch_count++] = {address, site, action};
+}
+
 // Null for a thread's own variables, and for constants such as string literals.
-inline Shadow* checked_shadow(uintptr_t address, Size size, Action action, unsigned site) {
-  if (!launch || is_local(address) || !size) return nullptr;
+inline Shadow* checked_shadow(uintptr_t& address, Size& size, Action action, unsigned site) {
+  if (!is_on_fiber() || is_local(address) || !size) return nullptr;
+  if (launch->checks == kOneBlock) note_touch(address, action, site);
   Shadow* shadow = shadow_of(address);
-  if (shadow && size <= shadow->region->start + shadow->region->size - address) {
-    shadow->fit(address - shadow->region->start, size);
-    return shadow;
+  if (!shadow || size > shadow->region->start + shadow->region->size - address) {
+    const char* at = reinterpret_cast<const char*>(address);
+    if (!shadow && action == kReads && at >= __ehdr_start && at < _end) return nullptr;
+    const Fault outside{kOutOfBounds, address, size, event_here(action, site)};
+    shadow = action == kWrites ? nullptr : clip_word(address, size);
+    if (!shadow) stop(outside);
+    if (action == kReads && launch->checks == kAllChecks) fault_unless_peek(outside);
   }
-  const char* at = reinterpret_cast<const char*>(address);
-  if (!shadow && action == kReads && at >= __ehdr_start && at < _end) return nullptr;
-  stop({kOutOfBounds, address, size, event_here(action, site)});
+  shadow->region->was_used = true;
+  if (launch->checks == kAllChecks) shadow->fit(address - shadow->region->start, size);
+  return shadow;
 }
 
 inline Fault race(uintptr_t address, Size size, const Access& access, const Access& rival) {
@@ -63,21 +106,9 @@ inline const Access* rival_among(const Concurrent& earlier, const Access& access
   return conflict(earlier.newest, access) ? &earlier.newest : nullptr;
 }
 
-inline unsigned read_site(const Fault& race) {
-  return race.event.action == kReads ? race.event.site : race.other.site;
-}
-
-inline bool is_peek(unsigned site) { return std::count(peek_sites.begin(), peek_sites.end(), site); }
-
-inline void race_unless_peek(const Fault& found) {
-  for (const Fault& known : races_unless_peeks)
-    if (read_site(known) == read_site(found)) return;
-  races_unless_peeks.push_back(found);
-}
-
 inline void note_uninitialized(uintptr_t address, Size size, const Access& access) {
-  if (launch->garbage >= 0 && shadow_of(address)->region->is_shared)
-    memset(reinterpret_cast<void*>(address), launch->garbage, size);
+  if (garbage >= 0 && shadow_of(address)->region->is_shared)
+    memset(reinterpret_cast<void*>(address), garbage, size);
   else if (!first_uninitialized.kind)
     first_uninitialized = {kUninitialized, address, size, access.event()};
 }
@@ -91,6 +122,7 @@ inline void on_read(uintptr_t address, Size size, unsigned site, bool is_volatil
   if (!shadow) return;
   if (is_volatile) threads[rank].site = site, poll(), has_acquired = true;
   else polls = 0;
+  if (launch->checks != kAllChecks) return;
   const Access access = access_here(kReads, site, is_volatile);
   const uintptr_t first = address - shadow->region->start;
   bool any_written = false;  // A struct is copied with its padding, which nothing writes.
@@ -100,7 +132,7 @@ inline void on_read(uintptr_t address, Size size, unsigned site, bool is_volatil
     if (!cell.write.is_silent && conflict(cell.write, access))
       stop(race(address, size, access, cell.write));
     if (const Access* rival = rival_among(cell.atomics, access))
-      race_unless_peek(race(address, size, access, *rival));
+      fault_unless_peek(race(address, size, access, *rival));
     cell.reads.add(access);
   }
   if (!any_written) note_uninitialized(address, size, access);
@@ -126,6 +158,7 @@ void settle_write() {
 inline void on_write(uintptr_t address, Size size, unsigned site, bool is_volatile = false) {
   Shadow* shadow = checked_shadow(address, size, kWrites, site);
   if (!shadow) return;
+  if (launch->checks != kAllChecks) return idle_turns = 0, shadow->note_store(address, size, site);
   settle_write();
   if (is_volatile) publish();
   const Access access = access_here(kWrites, site, is_volatile);
@@ -142,25 +175,37 @@ inline void on_write(uintptr_t address, Size size, unsigned site, bool is_volati
     pending.push_back(write);
     cell.write = access;
   }
-  shadow->mark_written(first, size);
+  shadow->note_store(address, size, site);
 }
 
 inline void before_atomic(uintptr_t address, Size size, unsigned site, bool uses_old) {
+  if (!is_on_fiber()) return;
   settle_write();
+  const Fault misaligned{kMisaligned, address, size, event_here(kUpdates, site)};
   Shadow* shadow = checked_shadow(address, size, kUpdates, site);
   if (!shadow) return;
-  if (address % size) stop({kMisaligned, address, size, event_here(kUpdates, site)});
+  if (misaligned.address % misaligned.size) stop(misaligned);
   threads[rank].site = site;
   poll();
+  if (launch->checks != kAllChecks) return;
   const uintptr_t offset = address - shadow->region->start;
   if (uses_old && !shadow->is_written(shadow->at(offset), offset))
     note_uninitialized(address, size, access_here(kUpdates, site));
 }
 
-inline void after_atomic(uintptr_t address, Size size, bool changes) {
-  Shadow* shadow = shadow_of(address);
+inline void after_atomic(const char* at, Size whole, const char* value) {
+  if (!is_on_fiber()) return;
+  uintptr_t address = reinterpret_cast<uintptr_t>(at);
+  Size size = whole;
+  Shadow* shadow = whole == 4 ? clip_word(address, size) : shadow_of(address);
   if (!shadow) return;
+  for (Size index = 0; size < whole && index < whole; ++index)
+    if (at[index] != value[index] && !shadow_of(uintptr_t(at + index)))
+      stop({kOutOfBounds, uintptr_t(at), whole, event_here(kUpdates, threads[rank].site)});
+  const bool changes = memcmp(at, value, whole);
   if (changes) polls = idle_turns = 0;
+  shadow->note_store(address, size, threads[rank].site);
+  if (launch->checks != kAllChecks) return;
   const Access access = access_here(kUpdates, threads[rank].site);
   const uintptr_t first = address - shadow->region->start;
   for (uintptr_t offset = first; offset < first + size; offset += 1 << shadow->shift) {
@@ -171,26 +216,30 @@ inline void after_atomic(uintptr_t address, Size size, bool changes) {
     if (is_own(read) && read.tick >= block_synced && !is_peek(read.site))
       peek_sites.push_back(read.site);
     if (const Access* rival = changes ? rival_among(cell.reads, access) : nullptr)
-      race_unless_peek(race(address, size, access, *rival));
+      fault_unless_peek(race(address, size, access, *rival));
     cell.atomics.add(access);
   }
-  shadow->mark_written(first, size);
   publish();
   has_acquired = true;
 }
 
 inline void begin_shadows() {
-  pending.clear(), peek_sites.clear(), races_unless_peeks.clear();
-  first_uninitialized = {};
-  for (Size index = 0; index < launch->region_count; ++index)
-    shadows.push_back({&launch->regions[index]});
+  shadows.clear(), pending.clear(), peek_sites.clear(), faults_unless_peeks.clear(), undo_log.clear();
+  first_uninitialized = {}, accesses_left = kAccessesOfOneBlock;
+  for (Size index = 0; index < launch->region_count; ++index) {
+    Region& region = launch->regions[index];
+    region.was_used = false, region.store_site = 0;
+    shadows.push_back({&region});
+  }
+  std::sort(shadows.begin(), shadows.end(),
+            [](const Shadow& a, const Shadow& b) { return a.region->start < b.region->start; });
 }
 
 // Of all that the launch showed, the fault that is the likeliest cause of the others.
 inline Fault root_cause(const Fault& stopped_by) {
   if (stopped_by.kind == kRace) return stopped_by;
   if (!stopped_by.kind)
-    for (const Fault& found : races_unless_peeks)
+    for (const Fault& found : faults_unless_peeks)
       if (!is_peek(read_site(found))) return found;
   // Threads that had yet to run might have shown these to be races, or harmless.
   const bool was_cut_short = stopped_by.kind == kDivergence || stopped_by.kind == kWaitsForBlock;

@@ -31,6 +31,9 @@ unsigned active_lanes();
 unsigned own_lane();
 
 [[noreturn]] void trap();
+// Ends the launch with no verdict. `construct` says what the kernel needed.
+[[noreturn]] void not_covered(const char* construct);
+bool in_kernel();
 
 enum Rounding { kNearest, kTowardZero, kUp, kDown };
 void set_rounding(Rounding rounding);

@@ -1,23 +1,30 @@
-// The sanitizer, which is linked with each kernel. A kernel is compiled with -fsanitize and linked
+// The sanitizer, which is linked with each library. A kernel is compiled with -fsanitize and linked
 // without it, so the compiler's hooks at each load, store and conversion arrive here.
+#include <stdexcept>
+#include <string>
+
 #include "checks.h"
 #include "numbers.h"
+#include "standard_library.h"
 
 #define OPGEN_EXPORT extern "C" __attribute__((visibility("default")))
-#define CALLER unsigned(static_cast<const char*>(__builtin_return_address(0)) - __ehdr_start)
 
 using namespace opgen_host;
 
 constexpr Size kMaxSharedBytes = 227 << 10, kSharedMargin = 1 << 20;
 
-// Shared variables are thread-local, and their places are known relative to this one.
+// A CuPy kernel's shared variables are thread-local, and their places are known relative to this one.
 thread_local __attribute__((used)) char opgen_anchor;
 OPGEN_EXPORT void* opgen_anchor_address() { return &opgen_anchor; }
 OPGEN_EXPORT const void* opgen_library_address() { return __ehdr_start; }
 OPGEN_EXPORT void* opgen_dynamic_shared() { return dynamic_shared(); }
 
+// x86.py reads it: a division by zero traps in an extension's host code, and not in a kernel.
+bool opgen_is_launching;
+
 inline void run_grid() {
   block = 0;
+  if (launch->checks == kOneBlock) return blockIdx = launch->only_block, run_block();
   for (blockIdx.z = 0; blockIdx.z < gridDim.z; ++blockIdx.z)
     for (blockIdx.y = 0; blockIdx.y < gridDim.y; ++blockIdx.y)
       for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x, ++block) {
@@ -26,17 +33,44 @@ inline void run_grid() {
       }
 }
 
-OPGEN_EXPORT void opgen_launch(const Launch* given, Fault* fault) {
-  launch = given, outcome = fault, gridDim = given->grid, blockDim = given->block;
-  thread_count = blockDim.x * blockDim.y * blockDim.z;
+static Fault run_with(int garbage_byte) {
+  static Fault fault;
+  fault = {}, outcome = &fault, garbage = garbage_byte;
   if (idle_fibers.size() < kMaxThreads) reset_fibers();
   begin_order();
   begin_shadows();
   if (!_setjmp(on_fault)) run_grid();
-  *fault = root_cause(*fault);
-  shadows.clear();
-  launch = nullptr;
+  return root_cause(fault);
 }
+
+// Whether the outcome is the same whatever unwritten shared memory holds. Threads past the end of a
+// tile often compute with it, and store nothing.
+static bool drops_garbage() {
+  undo_log.undo();
+  if (run_with(0).kind) return false;
+  const UndoLog::Changes with_zeros = undo_log.take_changes();
+  for (int byte : {0xff, 0x7b, 0xfb})  // As floats: NaN, and huge numbers of both signs.
+    if (run_with(byte).kind || undo_log.take_changes() != with_zeros) return false;
+  return !run_with(0).kind;
+}
+
+OPGEN_EXPORT void opgen_launch(Launch* given, Fault* fault) {
+  launch = given, gridDim = given->grid, blockDim = given->block, opgen_is_launching = true;
+  thread_count = blockDim.x * blockDim.y * blockDim.z;
+  given->touch_count = given->shared_bytes_used = 0;
+  *fault = run_with(-1);
+  if (fault->kind == kUninitialized && drops_garbage()) *fault = {};
+  for (const Shadow& shadow : shadows) {
+    const Region& region = *shadow.region;
+    if (region.is_shared && region.was_used && region.start != uintptr_t(dynamic_shared()))
+      given->shared_bytes_used += region.size;
+  }
+  shadows.clear();
+  launch = nullptr, running_stack = 0, opgen_is_launching = false;
+}
+
+// Puts back what the last launch wrote.
+OPGEN_EXPORT void opgen_undo() { undo_log.undo(); }
 
 namespace opgen_host {
 
@@ -65,7 +99,7 @@ void begin_atomic(const void* at, Size size, void* old, bool uses_old) {
 }
 
 void end_atomic(void* at, Size size, const void* value) {
-  after_atomic(uintptr_t(at), size, memcmp(at, value, size));
+  after_atomic(static_cast<const char*>(at), size, static_cast<const char*>(value));
   memcpy(at, value, size);
 }
 
@@ -94,6 +128,12 @@ unsigned active_lanes() {
 Word offered_by(unsigned lane) { return threads[rank - own_lane() + lane].delivered; }
 unsigned own_lane() { return rank % kWarpSize; }
 void trap() { stop({kTrap, 0, 0, event_here(kOther, CALLER)}); }
+bool in_kernel() { return is_on_fiber(); }
+
+void not_covered(const char* construct) {
+  if (!is_on_fiber()) throw std::runtime_error(std::string("the emulated device does not cover ") + construct);
+  stop({kNotCovered, uintptr_t(construct), 0, event_here(kOther, CALLER)});
+}
 
 }  // namespace opgen_host
 
@@ -142,18 +182,19 @@ void* __tsan_memset(void* to, int byte, Size size) {
 // A thread's own variables are left out: a device keeps them in registers, or aligns them.
 void __ubsan_handle_type_mismatch_v1(const AlignmentCheck* check, uintptr_t at) {
   const Size needed = Size(1) << std::min<unsigned>(check->log2, kWidestShift);
-  if (launch && at % needed && shadow_of(at))
+  if (is_on_fiber() && at % needed && shadow_of(at))
     stop({kMisaligned, at, needed, event_here(kOther, CALLER)});
 }
 
 void __ubsan_handle_shift_out_of_bounds(const BinaryCheck*, uintptr_t, uintptr_t count) {
-  if (launch) stop({kWideShift, 0, count, event_here(kOther, CALLER)});
+  if (is_on_fiber()) stop({kWideShift, 0, count, event_here(kOther, CALLER)});
 }
 
 // What the next conversion will give on x86, and what it should. x86.py makes it use these.
 Word opgen_cast_gives, opgen_cast_should_give;
 
 void __ubsan_handle_float_cast_overflow(const BinaryCheck* check, uintptr_t bits) {
+  if (!is_on_fiber()) return;
   const bool from_double = check->first->info == 64, is_signed = check->second->is_signed();
   float single;
   double value;

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "order.h"
+#include "undo.h"
 
 namespace opgen_host {
 
@@ -53,7 +54,6 @@ struct Shadow {
   }
 
   void fit(uintptr_t offset, Size size) {
-    region->was_used = true;
     const unsigned wanted = __builtin_ctzll(offset | size);
     if (wanted >= shift) return;
     const unsigned split = shift - wanted;
@@ -70,8 +70,17 @@ struct Shadow {
     return !region->unwritten || memchr(region->unwritten + offset, 0, 1 << shift);
   }
 
-  void mark_written(uintptr_t offset, Size size) {
-    if (region->unwritten) memset(region->unwritten + offset, 0, size);
+  // Call it before the store is made.
+  void note_store(uintptr_t address, Size size, unsigned site) {
+    if (region->is_shared) return;
+    if (!region->store_site) region->store_site = site, region->first_store = region->last_store = address;
+    region->first_store = std::min(region->first_store, address);
+    region->last_store = std::max(region->last_store, address + size - 1);
+    undo_log.save(reinterpret_cast<char*>(address), size);
+    if (!region->unwritten) return;
+    char* flags = reinterpret_cast<char*>(region->unwritten) + (address - region->start);
+    undo_log.save(flags, size);
+    memset(flags, 0, size);
   }
 };
 

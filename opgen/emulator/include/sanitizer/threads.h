@@ -32,7 +32,7 @@ struct Thread {
   Word offered, delivered;
 };
 
-static const Launch* launch;  // Null between launches.
+static Launch* launch;  // Null between launches.
 static Fault* outcome;
 static jmp_buf on_fault, scheduler;
 static Thread threads[kMaxThreads];
@@ -52,6 +52,9 @@ inline Event event_here(Action action, unsigned site) { return {block, rank, act
 }
 
 inline bool is_local(uintptr_t address) { return address - running_stack < kStackBytes; }
+
+// An extension's host code has the hooks too, and may be running on another thread.
+inline bool is_on_fiber() { return is_local(reinterpret_cast<uintptr_t>(__builtin_frame_address(0))); }
 
 inline void wait(State state) {
   settle_write();

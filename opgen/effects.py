@@ -109,6 +109,9 @@ class Evidence:
     in_cuda: bool = False
 
 
+CUDA_NOT_ASKED_FOR = "not run: a torch op's CUDA kernel needs --device emulated or --device cuda"
+
+
 class CudaStatus(NamedTuple):
     """Whether an op's CUDA kernel was run, and in words how far it was checked."""
 

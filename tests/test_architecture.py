@@ -30,15 +30,15 @@ LAYERS = [
     {"watching", "pytest_plugin"},
     {"cli", "__init__", "__main__"},
 ]
-# Released reproducers import this module, which only passes a name on.
-KEPT_FOR_REPRODUCERS = PACKAGE / "backends/library.py"
+# Only reproducers import this module, so it is in no layer.
+FOR_REPRODUCERS = PACKAGE / "backends/library.py"
 ENGINE = ("inputs", "detectors", "executor", "fuzz")
 RANKS = {part: rank for rank, row in enumerate(LAYERS) for part in row}
 
 
 def imports():
     """The part of opgen that imports, and the module that it imports."""
-    for path in set(PACKAGE.rglob("*.py")) - {KEPT_FOR_REPRODUCERS}:
+    for path in set(PACKAGE.rglob("*.py")) - {FOR_REPRODUCERS}:
         part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):

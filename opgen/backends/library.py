@@ -1,5 +1,18 @@
-"""Reproducers written by opgen 0.1 import `load_operator` from here."""
+"""How a reproducer reaches an op of a project in which nothing is generated yet."""
 
-from opgen.targets.library import load_operator
+from functools import cache
+from pathlib import Path
 
-__all__ = ["load_operator"]
+from opgen.runtime.operator import Operator
+from opgen.sources.project import load_project
+from opgen.sources.registry import read_registry
+from opgen.targets.library import Library
+
+
+@cache
+def load_operator(root: str, name: str) -> Operator:
+    """The op of that name, in the project in `root`."""
+    project = load_project(Path(root))
+    registry = read_registry(project.registry, project)
+    ops = {op.name: op for op in (*registry.ops, *registry.derived)}
+    return Library(project.root).operator(ops[name])

@@ -74,10 +74,15 @@ class Lint:
         if not paths and (request.imports or request.configured_imports):
             raise OpgenError("--import needs --torch NAMESPACE, to say which ops to check")
         units = self._read(paths)
-        # A schema that a template or a macro makes is known only to the library that was built.
+        if not request.namespaces or not request.runs_kernels:
+            return self._inspections(units, progress, None)
+        # The library may have more ops: those that a macro makes, or that other files declare.
         unread = [u.registry for u in units if any(file.unread for file in u.registry.files)]
-        is_whole = request.namespaces and not request.static and any(map(Path.is_dir, paths))
-        return self._inspections(units, progress, unread[0] if unread and is_whole else None)
+        sources = unread[0] if unread else units[0].registry if units else Registry()
+        inspections = self._inspections(units, progress, sources)
+        # Whoever names single files does not expect the rest of the library to be run.
+        inspections[-1].only_counts = bool(request.paths) and not any(map(Path.is_dir, paths))
+        return inspections
 
     def _of_namespaces(self, progress: Progress | None) -> list[Inspection]:
         """Every op of the namespaces: with its file if the settings have one, and else live."""
@@ -211,7 +216,9 @@ class Lint:
 
         A live run checks unread declarations as registered, and `--op` leaves them out.
         """
-        return bool(self.request.ops) or any(inspection.live for inspection in self.inspections)
+        return bool(self.request.ops) or any(
+            each.live and not each.only_counts for each in self.inspections
+        )
 
     def _unresolved(self) -> list[str]:
         names = (bare.name for each in self.inspections for bare in each.unit.registry.unresolved)

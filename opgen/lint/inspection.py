@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from opgen.checks.apply import reading_findings, running_findings
 from opgen.checks.precedence import strongest
-from opgen.checks.rule import Finding, Scope
-from opgen.effects import OpResult
+from opgen.checks.rule import Finding
+from opgen.effects import CUDA_NOT_ASKED_FOR, CudaStatus, OpResult
 from opgen.lint.options import Clock, Progress
 from opgen.lint.request import Request
-from opgen.report.model import OpRow
+from opgen.report.model import OpRow, Status
 from opgen.sources.op import Op
 from opgen.sources.project import Project
 from opgen.sources.registry import Registry
 from opgen.sources.workspace import Unit
+
+_UNDECLARED = "the files given do not declare it; give a folder or no path to check it too"
 
 
 @dataclass
@@ -25,7 +27,7 @@ class Inspection:
 
     With `live`, no file was read, and the ops are those of the namespaces asked for. It then leaves
     out the ops named in `declared`, which are checked with their files. Its kernels may be in
-    `sources`.
+    `sources`. One that `only_counts` lists those ops as not checked.
     """
 
     unit: Unit
@@ -36,6 +38,7 @@ class Inspection:
     live: bool = False
     declared: frozenset[str] = frozenset()
     sources: Registry | None = None
+    only_counts: bool = False
     findings: list[Finding] = field(default_factory=list)
     rows: list[OpRow] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -45,28 +48,43 @@ class Inspection:
         """Bring `findings` and `rows` up to date. Only ops that have changed are run again."""
         ops = [op for op in self.unit.ops if self.request.selects(op.name)]
         rules = self.request.rules
-        is_live = bool(self.request.namespaces)
-        runs = not self.request.static and any(
-            rule.scope is Scope.RUN or (rule.when_run and is_live) for rule in rules
-        )
+        if self.only_counts:
+            self._count_the_rest()
+            return
         if self.live:
             observed = self._run(self._is_left_to_it)
             ops = [op for op, _ in observed]
             is_partial = bool(self.request.ops or self.declared)
             self.unit = Unit(Registry(ops=ops, is_partial=is_partial))
         else:
-            observed = self._observe(ops) if runs else []
+            observed = self._observe(ops) if self.request.runs_kernels else []
         found = [*reading_findings(self.unit.registry, rules), *running_findings(observed, rules)]
         self.findings = strongest(list(filter(self._is_asked_for, found)))
         seen = dict(observed)
-        self.rows = [
-            OpRow.observed(op.name, seen[op]) if op in seen else OpRow(op.name) for op in ops
-        ]
+        self.rows = [self._row(op, seen[op]) if op in seen else OpRow(op.name) for op in ops]
         self.rows += (
             OpRow(bare.name, reason="the name was not resolved")
             for bare in self.unit.registry.unresolved
             if self.request.selects(bare.name)
         )
+
+    def _row(self, op: Op, seen: OpResult) -> OpRow:
+        """A build for the CPU alone has none of the CUDA kernels that the source registers."""
+        row = OpRow.observed(op.name, seen)
+        is_on_cpu = op.namespace in ("", *self.request.namespaces) and self.request.device == "cpu"
+        if not row.cuda and self.request.namespaces and is_on_cpu and "CUDA" in op.dispatch:
+            return row._replace(cuda=CudaStatus(False, CUDA_NOT_ASKED_FOR))
+        return row
+
+    def _count_the_rest(self) -> None:
+        options = self.request.run_options(self.settings, self.clock)
+        listing = replace(self, request=replace(self.request, skipped=("*",)), notes=[])
+        ops = [op for op, _ in listing._run(self._is_left_to_it)]
+        self.unit = Unit(Registry(ops=ops, is_partial=True))
+        self.rows = [
+            OpRow(op.name, Status.NOT_CHECKED, reason=_UNDECLARED, is_skipped=options.skips(op))
+            for op in ops
+        ]
 
     def _is_left_to_it(self, op: Op) -> bool:
         is_declared = op.name in self.declared or op.schema.full_name in self.declared

@@ -86,6 +86,12 @@ class Request:
         return [rule for rule in dict.fromkeys(selected) if rule not in ignored]
 
     @property
+    def runs_kernels(self) -> bool:
+        is_live = bool(self.namespaces)
+        needs_them = (r.scope is Scope.RUN or (r.when_run and is_live) for r in self.rules)
+        return not self.static and any(needs_them)
+
+    @property
     def kinds(self) -> frozenset[Kind]:
         return frozenset(kind for rule in self.rules for kind in rule.kinds)
 

@@ -23,7 +23,6 @@ from opgen.runtime.variants import Variant
 from opgen.schema.variants import destinations
 from opgen.sources.op import Op
 from opgen.sources.project import as_shown, load_project
-from opgen.sources.registry import read_registry
 from opgen.targets.binding import Binding, Callee, CudaBinding, UnboundError
 from opgen.targets.cuda import inspect_cuda, rejected
 from opgen.targets.formula_script import formula_callee
@@ -159,15 +158,6 @@ class Library:
         if op.derived_from:
             return self._scripts.around(function, op, definition)
         return self._scripts.direct(function, definition)
-
-
-@cache
-def load_operator(root: str, name: str) -> Operator:
-    """An op of the project in `root`, for a reproducer where nothing is generated yet."""
-    project = load_project(Path(root))
-    registry = read_registry(project.registry, project)
-    ops = {op.name: op for op in (*registry.ops, *registry.derived)}
-    return Library(project.root).operator(ops[name])
 
 
 def load_function(folder: str, module: str, name: str) -> Any:

@@ -12,12 +12,13 @@ from typing import Any
 import torch
 
 from opgen.backends.torch_backend import TorchBackend
+from opgen.effects import CUDA_NOT_ASKED_FOR
 from opgen.errors import OpgenError
 from opgen.schema.model import Schema
 from opgen.schema.parser import SchemaError, parse_schema
 from opgen.sources.op import Op
 from opgen.targets.base import Context, LoadedOp, TorchKernels
-from opgen.targets.binding import Callee, UnboundError
+from opgen.targets.binding import Callee, CudaBinding, UnboundError
 from opgen.targets.expressions import attribute
 from opgen.targets.torch_target import BUILTIN_NAMESPACES
 
@@ -136,17 +137,24 @@ def bind(namespace: str, schema: Schema, device: str, imports: tuple[str, ...]) 
         ("dense", *special) if dense or in_autograd else tuple(special),
         kernels=TorchKernels(has_fake, has_kernel(name, f"Autocast{key}"), is_python),
         context=_NO_GRAD if in_autograd else _INFERENCE,
+        cuda=CudaBinding(CUDA_NOT_ASKED_FOR) if key == "CPU" and _has_cuda_kernel(name) else None,
         is_builtin=is_builtin,
         has_autograd=not schema.outs and (composite or _has_gradient(name, key)),
     )
 
 
 def _other_device(name: str, key: str) -> str:
-    if key == "CPU" and (has_kernel(name, "CUDA") or has_kernel(name, "AutogradCUDA")):
+    if key == "CPU" and _has_cuda_kernel(name):
         return "; run its CUDA kernel with --device emulated"
     if key == "CUDA" and has_kernel(name, "CPU"):
         return "; run its CPU kernel with --device cpu"
     return ""
+
+
+def _has_cuda_kernel(name: str) -> bool:
+    return any(
+        has_kernel(name, f"{prefix}CUDA") for prefix in ("", "Autograd", *_LAYOUT_KEYS.values())
+    )
 
 
 def _has_gradient(name: str, key: str) -> bool:

@@ -13,6 +13,7 @@ from opgen.effects import CUDA_NOT_ASKED_FOR, CudaStatus, OpResult
 from opgen.lint.options import Clock, Progress
 from opgen.lint.request import Request
 from opgen.report.model import OpRow, Status
+from opgen.sources.cpp import has_cpp_kernels
 from opgen.sources.op import Op
 from opgen.sources.project import Project
 from opgen.sources.registry import Registry
@@ -71,10 +72,20 @@ class Inspection:
     def _row(self, op: Op, seen: OpResult) -> OpRow:
         """A build for the CPU alone has none of the CUDA kernels that the source registers."""
         row = OpRow.observed(op.name, seen)
-        is_on_cpu = op.namespace in ("", *self.request.namespaces) and self.request.device == "cpu"
-        if not row.cuda and self.request.namespaces and is_on_cpu and "CUDA" in op.dispatch:
+        request = self.request
+        is_of_torch = request.namespaces and op.namespace in ("", *request.namespaces)
+        is_on_cpu = request.device in (None, "cpu")
+        if is_of_torch and is_on_cpu and not row.cuda and self._registers_cuda_kernel(op):
             return row._replace(cuda=CudaStatus(False, CUDA_NOT_ASKED_FOR))
         return row
+
+    def _registers_cuda_kernel(self, op: Op) -> bool:
+        sources = self.sources or self.unit.registry
+        if op.dispatch or not has_cpp_kernels(sources):
+            return "CUDA" in op.dispatch
+        from opgen.sources.cpp.analysis import Analysis
+
+        return any(binding.key == "CUDA" for binding in Analysis.of(sources).registered(op))
 
     def _count_the_rest(self) -> None:
         options = self.request.run_options(self.settings, self.clock)

@@ -149,3 +149,43 @@ def test_what_has_no_schema_is_counted(opgen, write):
         1,
         "No errors. 1 op read, none run, 1 declaration not readable, 2 bare names not resolved.",
     )
+
+
+def test_a_run_that_checks_nothing_fails_unless_that_was_accepted(opgen, write):
+    write(TWICE | {"kernels/ops.py": "def twice_cpu(x):\n    raise ValueError"})
+    result = opgen("lint", "--format", "sarif")
+    (invocation,) = json.loads(result.out)["runs"][0]["invocations"]
+    assert (result.status, invocation["executionSuccessful"]) == (1, False)
+    assert opgen("lint", "--skip-op", "twice").status == 0
+    assert opgen("lint", "--baseline", "b.json", "--update-baseline").status == 0
+
+
+@pytest.mark.torch
+def test_what_the_paths_or_the_build_leave_out_is_checked_or_counted(opgen, write):
+    source = """
+        TORCH_LIBRARY(ext, m) {
+          m.def("built(Tensor x) -> Tensor");
+          m.def("left(Tensor x) -> Tensor");
+        }
+        TORCH_LIBRARY_IMPL(ext, CUDA, m) { m.impl("left", &left); }
+    """
+    library = """
+        import torch
+        library = torch.library.Library("ext", "DEF")
+        for name, kernel in {"built": torch.neg, "left": torch.neg, "more": torch.neg_}.items():
+            library.define(f"{name}(Tensor x) -> Tensor")
+            library.impl(name, kernel, "CPU")
+        library.impl("built", torch.neg, "CUDA")
+    """
+    write({"csrc/ops.cpp": source, "ext.py": library})
+
+    def rows(path):
+        flags = "--import=ext", "--torch=ext", "--select=undeclared-mutation", "--format=json"
+        result = opgen("lint", path, *flags)
+        return result.status, [
+            (r["op"], r["status"], r["cuda_was_run"]) for r in result.json["ops"]
+        ]
+
+    declared = [("ext::built", "checked", False), ("ext::left", "checked", False)]
+    assert rows("csrc") == (1, [*declared, ("ext::more", "checked", None)])
+    assert rows("csrc/ops.cpp") == (0, [*declared, ("ext::more", "not-checked", None)])

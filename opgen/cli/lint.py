@@ -12,7 +12,7 @@ import click
 
 from opgen.cli.device import device_option, gpu_option
 from opgen.report.formats import FORMATS, render, with_reproducer_hint
-from opgen.report.terminal import inert, progress_line, wants_colour
+from opgen.report.terminal import ProgressLine, inert, wants_colour
 
 if TYPE_CHECKING:
     from opgen.fix.fixes import Fixes
@@ -147,7 +147,7 @@ def lint(
         raise click.UsageError("--print-samples cannot go with --fix, --diff or --static")
     # A CI job that is cancelled gets the report so far, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with progress_line() as progress:
+    with ProgressLine(sys.stderr) as progress:
         run = Lint(Request(**flags), progress)
         unfixed = run.report() if diff else None
         fixes = run.fix() if (fix or diff) and run.clock.stop is not Stop.INTERRUPT else None

@@ -23,7 +23,9 @@ def edits_for(op: Op, change: Change) -> Iterator[Edit]:
     """The edits that make the change to the op's declaration."""
     assert op.literal
     old, new = op.schema, change.schema
-    if not (op.decorator and op.decorator.inferred):
+    if op.is_inferred:
+        yield Edit(op.literal.span(), str(new))
+    elif not (op.decorator and op.decorator.inferred):
         for before, after in zip(
             old.arguments + old.returns, new.arguments + new.returns, strict=True
         ):
@@ -44,7 +46,9 @@ def edited(file: SourceFile, edits: Iterable[Edit]) -> SourceFile:
     """
     pieces: list[str] = []
     at = 0
-    for span, text in sorted(edits, key=lambda edit: (edit.span.start, edit.span.end)):
+    for span, text in sorted(
+        dict.fromkeys(edits), key=lambda edit: (edit.span.start, edit.span.end)
+    ):
         if span.start >= at:
             pieces += file.text[at : span.start], text
             at = span.end

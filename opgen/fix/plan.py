@@ -38,10 +38,14 @@ class Plan(NamedTuple):
 
 def plan_repairs(registry: Registry, findings: Sequence[Finding]) -> Plan:
     groups: defaultdict[Op, list[int]] = defaultdict(list)
-    for index, finding in enumerate(findings):
-        if finding.rule in REPAIRS and finding.op and finding.op.literal:
-            groups[registry.forms(finding.op)[0]].append(index)
     plan = Plan(list(findings), [])
+    for index, finding in enumerate(findings):
+        if finding.rule not in REPAIRS or not finding.op:
+            continue
+        if finding.op.literal:
+            groups[registry.forms(finding.op)[0]].append(index)
+        elif finding.op.is_inferred and finding.fix:
+            plan.findings[index] = replace(finding, advice=_write_out(finding.op, finding.fix))
     for first, indices in groups.items():
         _plan_group(Draft(registry, first), indices, plan)
     return plan
@@ -62,10 +66,18 @@ def _plan_group(draft: Draft, indices: list[int], plan: Plan) -> None:
     for index, op, advice in repaired:
         finding, schema = plan.findings[index], draft.changes[op].schema
         fix = str(schema) if schema != op.schema else finding.fix
+        if op.is_inferred or op.obstacle:
+            advice = _write_out(op, str(schema))
         plan.findings[index] = replace(finding, fix=fix, advice=advice)
     changes = {op: new for op, new in draft.changes.items() if new != Change(op.schema)}
-    if changes:
+    if changes and not any(op.obstacle for op in changes):
         plan.repairs.append(Repair([plan.findings[index] for index, _, _ in repaired], changes))
+
+
+def _write_out(op: Op, schema: str) -> str:
+    """The advice for an op whose schema does not stand in a file."""
+    lead = f"by hand, since {op.obstacle}: " if op.obstacle else ""
+    return f'{lead}declare the schema "{schema}"'
 
 
 def _order(finding: Finding) -> tuple[int, int]:

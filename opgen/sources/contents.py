@@ -67,6 +67,8 @@ class Contents:
     are those addressed to opgen. `skipped` says why the file, or a part, was not read.
     `with_autograd` names the ops, of any file, for which this one registers a gradient.
     `schemaless` are its autograd.Functions and the functions that it binds with pybind11.
+    `namespace` is for the ops that it gives none. If other files complete what it declares,
+    `as_written` is what it gives alone.
     """
 
     file: SourceFile
@@ -81,6 +83,8 @@ class Contents:
     python_kernels: list[PythonKernel] = field(default_factory=list)
     skipped: str | None = None
     with_autograd: frozenset[str] = frozenset()
+    namespace: str = ""
+    as_written: Contents | None = None
 
     def declare(self, literal: Literal, namespace: str, extent: Span, **details: Any) -> str | None:
         """Add the op whose schema is `literal`, or the problem with it. Returns the op's name."""

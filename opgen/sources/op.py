@@ -65,6 +65,9 @@ class Op:
 
     An op of another `kind` has no schema of its own, so `schema` is made from its parameters. Its
     namespace is its module, and it stands at `named_at`.
+
+    `is_inferred` says that torch takes the schema from a C++ signature, and `literal` then has only
+    the name. `obstacle` says why no schema can be written in the literal's place, if none can.
     """
 
     schema: Schema
@@ -79,6 +82,8 @@ class Op:
     named_at: Span | None = None
     site: Site = field(default_factory=Site)
     kind: OpKind = OpKind.SCHEMA
+    is_inferred: bool = False
+    obstacle: str = ""
 
     @cached_property
     def name(self) -> str:
@@ -98,6 +103,8 @@ class Op:
 
     def span_of(self, item: Argument) -> Span | None:
         """Where one of the schema's own arguments or results stands."""
+        if self.is_inferred or self.obstacle:
+            return self.span()
         return self.literal.span(item.start, item.end) if self.literal else None
 
 

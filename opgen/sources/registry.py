@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from opgen.schema.forms import signature
 from opgen.schema.variants import VariantError, derive
 from opgen.sources.contents import BareName, Contents, Problem
+from opgen.sources.cpp import has_cpp_kernels
 from opgen.sources.op import Op
 from opgen.sources.project import Project
 from opgen.sources.reading import list_inputs, read_inputs
@@ -101,8 +102,13 @@ def read_registry(paths: Iterable[Path], project: Project | None = None) -> Regi
 
 def assemble(files: Sequence[Contents], project: Project | None = None) -> Registry:
     """Make one registry of the files, with its `autogen` variants and its bare names resolved."""
+    registry = Registry(files, project)
+    if has_cpp_kernels(registry):
+        from opgen.sources.cpp.unwritten import with_unwritten
+
+        files = registry.files = with_unwritten(registry)
     declared = Registry(ops=[op for contents in files for op in contents.ops])
-    registry = Registry(files, project, list(declared.ops))
+    registry.ops += declared.ops
     registry.problems += (problem for contents in files for problem in contents.problems)
     _derive(declared, registry)
     if names := [name for contents in files for name in contents.names]:

@@ -1,10 +1,7 @@
-from pathlib import Path
-
 import pytest
 
-from opgen.sources.cpp.lexer import lex
+from opgen.sources.cpp.syntax.lexer import tokenize
 from opgen.sources.registry import read_registry
-from opgen.sources.text import SourceFile
 
 
 def library(body, macro="TORCH_LIBRARY(ns, m)"):
@@ -67,16 +64,11 @@ def test_schemas_that_need_a_compiler_are_counted(lint):
         m.def(fmt::format("f_{}(Tensor x) -> ()", suffix));
         m.def("f(int n=" STRINGIFY(SIZE) ") -> int");
         m.def("f_{{ suffix }}(Tensor x) -> ()");
-        m.def("f(Tensor x"
-        #ifdef WIDE
-              ", int n"
-        #endif
-              ") -> int");
     """)
     result = lint({"ops.cpp": text})
     assert result.findings == []
-    assert [place["line"] for place in result.json["unread"]] == [2, 3, 4, 5, 6, 7]
-    assert "could not read 6 declarations" in lint(format="text").out
+    assert [place["line"] for place in result.json["unread"]] == [2, 3, 4, 5, 6]
+    assert "could not read 5 declarations" in lint(format="text").out
 
 
 def test_only_declarations_that_are_built_together_clash(lint):
@@ -152,5 +144,5 @@ def test_a_schema_over_the_length_limit_is_counted_as_unread(lint, statement):
 @pytest.mark.parametrize("item", ["0x1F", "-1.5e-3f", "{1, 2}", "{{1}, {2}}"])
 def test_a_table_of_numbers_is_a_few_tokens(item):
     text = "float table[] = {" + f"{item},\n" * 5000 + "}; int after;"
-    lexed = lex(SourceFile(Path("a.cpp"), text))
-    assert len(lexed.tokens) < 30 and lexed.tokens[-2].body == -1
+    texts, _ = tokenize(text, text, 0)
+    assert len(texts) < 30 and texts[-2] == "after"

@@ -214,7 +214,7 @@ print(*sys.modules)
     assert "opgen.sources.python.reader" in loaded
     unwanted = {
         "opgen.sources.yaml.tree",
-        "opgen.sources.cpp.lexer",
+        "opgen.sources.cpp.syntax.lexer",
         "opgen.checks.running.data_race",
     }
     assert unwanted.isdisjoint(loaded)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from opgen.sources.cpp import cpp_files
 from opgen.sources.cpp.bindings import Binding, Bindings
+from opgen.sources.cpp.callgraph import CallGraph
 from opgen.sources.cpp.flow.summaries import Summaries
 from opgen.sources.cpp.lookup import Lookup
 from opgen.sources.cpp.outside import is_vendored
 from opgen.sources.cpp.program import Program
 from opgen.sources.cpp.routines import Routine
-from opgen.sources.op import Op
+from opgen.sources.op import Op, OpKind
 from opgen.sources.registry import Registry
 from opgen.sources.text import SourceFile
 
@@ -20,17 +22,27 @@ _ANALYSES: WeakKeyDictionary[Registry, Analysis] = WeakKeyDictionary()
 
 
 class Analysis:
-    """The parsed C++ files of a registry, with their bindings and the summaries made so far."""
+    """The parsed C++ files of a registry, with their bindings and the summaries made so far.
+
+    `exported` has the function behind each op that pybind11 binds.
+    """
 
     def __init__(self, files: list[SourceFile], ops: list[Op]) -> None:
         self.program = Program([file for file in files if not is_vendored(file.path)])
         self.lookup = Lookup(self.program)
         self.bindings = Bindings(self.lookup)
         self.summaries = Summaries(self.bindings)
-        self._declared: dict[str, dict[SourceFile, Op]] = defaultdict(dict)
-        for op in ops:
+        self.calls = CallGraph(self.lookup)
+        self.exported: dict[Op, Binding] = {}
+        self._ops = ops
+
+    @cached_property
+    def _declared(self) -> dict[str, dict[SourceFile, Op]]:
+        found: dict[str, dict[SourceFile, Op]] = defaultdict(dict)
+        for op in self._ops:
             if op.literal:
-                self._declared[op.name][op.literal.file] = op
+                found[op.name][op.literal.file] = op
+        return found
 
     @staticmethod
     def of(registry: Registry) -> Analysis:
@@ -40,6 +52,11 @@ class Analysis:
 
     def registered(self, op: Op) -> list[Binding]:
         """The registrations of a function for the op."""
+        if op in self.exported:
+            return [self.exported[op]]
+        if op.kind is not OpKind.SCHEMA:  # It was found in a module that is loaded.
+            named = [each for each in self.exported.values() if each.name == op.schema.name]
+            return [each for each in named if each.namespace == op.namespace] or named
         rivals = list(self._declared.get(op.name, {}).values()) if op.literal else []
         return self.bindings.of(op, rivals)
 

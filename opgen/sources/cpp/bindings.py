@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 from opgen.sources.cpp import outside
 from opgen.sources.cpp.lookup import Lookup
 from opgen.sources.cpp.program import fits_template, shared_length
+from opgen.sources.cpp.registrars import ANY_LIBRARY_MACRO, Call, calls, constant_named, registrars
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.declarations import parse_type
@@ -18,7 +18,6 @@ from opgen.sources.cpp.syntax.expressions import expression
 from opgen.sources.cpp.syntax.tokens import Fragment, is_name
 from opgen.sources.op import Op
 
-_LIBRARY = re.compile(r"\w*TORCH_LIBRARY\w*")
 _OP_NAME = re.compile(r'"\s*(?:(\w+)::)?([\w$]+(?:\.\w+)?)\s*(?:\(|"$)')
 # How many leading tokens of an argument are searched for a dispatch key, and for an op's name.
 _KEY_TOKENS, _NAME_TOKENS = 12, 20
@@ -58,14 +57,10 @@ class Bindings:
     def __init__(self, lookup: Lookup) -> None:
         self.lookup = lookup
         self._by_name: dict[str, list[Binding]] = defaultdict(list)
-        for functions in lookup.program.functions.values():
-            for function in functions:
-                code = function.source.code
-                if _LIBRARY.fullmatch(function.name) or (
-                    code.find("Library", function.opening, function.end) >= 0
-                ):
-                    for binding in _bindings(lookup.routine(function)):
-                        self._by_name[binding.name].append(binding)
+        self.registrars = list(registrars(lookup))
+        for registrar in self.registrars:
+            for binding in filter(None, map(binding_of, calls(registrar))):
+                self._by_name[binding.name].append(binding)
         self._templated = [name for name in self._by_name if "$" in name]
 
     def named(self, namespace: str, name: str) -> list[Binding]:
@@ -124,46 +119,29 @@ def _closeness(binding: Binding, op: Op) -> tuple[int, int]:
     return shared, shared - len(theirs)
 
 
-def _bindings(registrar: Routine) -> Iterator[Binding]:
-    """The functions that one `TORCH_LIBRARY` block, or one helper of it, registers."""
-    tokens, namespace, key = registrar.body.tokens, "", ""
-    if _LIBRARY.fullmatch(registrar.name) and (given := registrar.parameter_list.split()):
+def binding_of(call: Call) -> Binding | None:
+    """The function that a call registers, if it has one and the op's name is known."""
+    registrar, namespace, key = call.registrar, "", ""
+    if not (call.function and (named := _op_name(call.name, registrar, not call.is_macro))):
+        return None
+    if ANY_LIBRARY_MACRO.fullmatch(registrar.name) and (given := registrar.parameter_list.split()):
         is_plain = len(given[0]) == 1 and not given[0].first.isupper()
         namespace = given[0].first if is_plain else ""
         key = parse_type(given[1]).name if len(given) == 3 else ""
-    for opening, closing in tokens.ends.items():
-        callee = tokens.texts[opening - 1]
-        is_method = callee in ("impl", "def") and tokens.texts[opening - 2] in (".", "->")
-        # A macro whose header was not read is taken to register the function that it is given.
-        is_macro = callee.isupper() and tokens.texts[opening + 2] == "," and "CHECK" not in callee
-        if tokens.texts[opening] != "(" or not (is_method or is_macro) or closing < opening + 4:
-            continue
-        first, *others = tokens.inside(opening).split()
-        others = [other for other in others if other.first != "{" and "Tag" not in other.words]
-        if others and (named := _op_name(first, registrar, is_method)):
-            words = (
-                text for other in others for text in other.texts[:_KEY_TOKENS] if is_name(text)
-            )
-            keys = [found[1] for found in map(_KEY.fullmatch, words) if found]
-            yield Binding(
-                named[1] or namespace, named[2], keys[0] if keys else key, others[-1], registrar
-            )
+    others = call.arguments.split()[1:]
+    words = (text for other in others for text in other.texts[:_KEY_TOKENS] if is_name(text))
+    keys = [found[1] for found in map(_KEY.fullmatch, words) if found]
+    return Binding(named[1] or namespace, named[2], (*keys, key)[0], call.function, registrar)
 
 
 def _op_name(argument: Fragment, registrar: Routine, is_method: bool) -> re.Match[str] | None:
     """The op that a name or a schema is of. Only `def` and `impl` are worth a search of files."""
     texts, spelled = argument.texts[:_NAME_TOKENS], ""
     if not any(text[0] == '"' for text in texts) and (is_method or len(texts) == 1):
-        values = (_string_named(text, registrar, is_method) for text in texts if is_name(text))
+        names = filter(is_name, texts)
+        values = (constant_named(name, registrar, may_be_global=is_method) for name in names)
         texts = next(filter(None, values), [])[:_NAME_TOKENS]
     for before, text in pairwise(["", *texts]):
         if text[0] == '"':
             spelled += text[1:-1].partition("(")[2] if before == "R" else text[1:-1]
     return _OP_NAME.match(f'"{spelled}"')
-
-
-def _string_named(name: str, registrar: Routine, may_be_global: bool) -> list[str]:
-    if values := registrar.assigned(name):
-        return values[0].texts if len(values) == 1 else []
-    source = registrar.function.source
-    return registrar.program.string_constant(name, source) if may_be_global else []

@@ -26,9 +26,15 @@ FUNCTOR_KERNELS = frozenset(_TABLES["functor_kernels"].split())
 DESTINATION_FIELDS = frozenset(_TABLES["destination_fields"].split())
 TMA_STORES = frozenset(_TABLES["tma_stores"].split())
 INTEGERS = frozenset(_TABLES["integers"].split())
-SCHEMA_TYPES = {
-    name: spelling for spelling, names in _TABLES["schema_types"].items() for name in names.split()
-}
+
+
+def _types(table: str) -> dict[str, str]:
+    return {name: spelling for spelling, names in _TABLES[table].items() for name in names.split()}
+
+
+SCHEMA_TYPES = _types("schema_types")
+INFERRED_TYPES = SCHEMA_TYPES | _types("inferred_types")
+PYTHON_TYPES = INFERRED_TYPES | _types("python_types")
 
 
 def is_vendored(path: Path) -> bool:
@@ -58,6 +64,25 @@ def written(table: str, name: str, arguments: Sequence[T]) -> list[T]:
     """The arguments that a table of positions gives for this function."""
     count = len(arguments)
     return [arguments[at] for at in _positions(table, name) if -count <= at < count]
+
+
+@cache
+def queuing(name: str) -> tuple[bool, list[int]] | None:
+    """For a function that queues work: whether that is a launch, and where its stream is given."""
+    for table in ("launchers", "transfers"):
+        for names, positions in _TABLES[table].items():
+            if name in names.split("|"):
+                return table == "launchers", positions
+    return None
+
+
+def may_queue(text: str) -> bool:
+    return any(mark in text for mark in ("<<<", "Launch", "Async"))
+
+
+@cache
+def sets_device(name: str) -> bool:
+    return is_a("devices", "guard", name) or is_a("devices", "setter", name)
 
 
 def stored(assembly: str, operands: Sequence[T]) -> list[T]:

@@ -8,27 +8,25 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import TypeVar
 
-from opgen.sources.cpp.syntax.macros import Expander, Run, body_of
+from opgen.sources.cpp.expansion import Expansion
+from opgen.sources.cpp.syntax.conditionals import MAX_READINGS
+from opgen.sources.cpp.syntax.lexer import tokenize
 from opgen.sources.cpp.syntax.outline import Class, Function, Outline, outline
-from opgen.sources.cpp.syntax.preprocessor import Macro, Source, preprocess
-from opgen.sources.cpp.syntax.tokens import Tokens, tokenize
+from opgen.sources.cpp.syntax.preprocessor import Source, preprocess
+from opgen.sources.cpp.syntax.tokens import Fragment
 from opgen.sources.text import SourceFile, Span
 
 T = TypeVar("T")
 
-# How many tokens macros may add to one definition. All together they may add a fixed number, and
-# one for each character of source.
-MAX_EXPANSION = 30_000
-_MAX_TOTAL_EXPANSION = 1_000_000
-# How far to look for braces in a macro, which show that it may define a function.
-_MAX_MACRO_DEPTH, _MAX_MACRO_VARIANTS = 3, 4
-# A shorter name, or a shorter start of a templated one, would match by chance.
-_MIN_MACRO_NAME, _MIN_PREFIX = 5, 4
+_MIN_PREFIX = 4  # A shorter start of a templated name would match by chance.
 _MAX_TOKEN_LENGTH = 200
 _NAMESPACE_ALIAS = re.compile(r"namespace\s++(\w++)\s*+=\s*+(?:\w*+::)*+(\w+)")
+_TYPE_ALIAS = re.compile(
+    r"using\s++(\w++)\s*+=([^;]{1,500});|typedef\s([^;{]{1,500}?)\b(\w++)\s*+;"
+)
 _STRING_CONSTANT = r'{name}(?<!\w{name})\s*+(?:\[\s*+\]\s*+)?=(\s*+R?"[^;]*+);'
 # Aten's way to give a function one kernel for each device or instruction set.
 _STUB = re.compile(r"\w*REGISTER_\w*DISPATCH\w*\s*+\(\s*+(\w++)\s*+,\s*+&?(?:\w*+::)*+(\w+)")
@@ -37,7 +35,8 @@ _STUB = re.compile(r"\w*REGISTER_\w*DISPATCH\w*\s*+\(\s*+(\w++)\s*+,\s*+&?(?:\w*
 class Program:
     """The functions, classes and macros of a set of files.
 
-    Only an outline of each file is made at once. A body is read when a trace comes to it.
+    Only an outline of each file is made at once. A body is read when a trace comes to it. `stops`
+    has each place where that reached a limit, with the reason.
     """
 
     def __init__(self, files: Sequence[SourceFile]) -> None:
@@ -45,30 +44,50 @@ class Program:
         self.functions: dict[str, list[Function]] = defaultdict(list)
         self.classes: dict[str, list[Class]] = defaultdict(list)
         self.classes_in: dict[Source, list[Class]] = defaultdict(list)
-        self.macros: dict[str, list[Macro]] = defaultdict(list)
+        self.stops: dict[int, str] = {}
         self.stubs: dict[str, list[Function]] = defaultdict(list)
         self._by_name: dict[str, list[Source]] = defaultdict(list)
         # Cached for each program, so that nothing outlives it.
         self.visible = cache(self._visible)
         self._included = cache(self._find_included)
-        self._macro_elsewhere = cache(self._find_macro_elsewhere)
         self._includers = cache(self._find_includers)
-        self._body_of = cache(body_of)
         self._shared_length = cache(shared_length)
+        self.type_alias = cache(self._type_alias)
+        self._aliases = cache(_aliases)
         self.may_meet = cache(self._may_meet)
-        self._defines = cache(self._may_define)
         base = 0
         for file in files:
             source = preprocess(file, base)
             base += len(file.text) + 1
             self.sources.append(source)
             self._by_name[file.path.name].append(source)
-            for macro in source.macros:
-                self.macros[macro.name].append(macro)
-        self._budget = _MAX_TOTAL_EXPANSION + base
+        self.expansion = Expansion(self)
+        self.macros, self.tokens = self.expansion.macros, self.expansion.tokens
         for source in self.sources:
-            self._add(source, outline(source))
+            self._add_readings(source)
         self._templated = [name for name in self.functions if name.find("$") >= _MIN_PREFIX]
+
+    def _add_readings(self, source: Source) -> None:
+        """Add the source's definitions, and those that differ with other arms of its `#if`s."""
+        seen: set[str] = set()
+
+        def is_new(code: str) -> bool:
+            count = len(seen)
+            seen.add(code)
+            return len(seen) > count
+
+        for reading in source.readings():
+            found, code = outline(reading), reading.code
+            if source.arms.whole.readings > 1:
+                found = Outline(
+                    [f for f in found.functions if is_new(f"{f.opening}{code[f.opening : f.end]}")],
+                    [c for c in found.classes if is_new(f"{c.name}{c.bases}{c.fields}")],
+                    [use for use in found.macro_uses if is_new(f"{use}{code[use[0] : use[1]]}")],
+                )
+            self._add(reading, found)
+        if arm := source.arms.first_unread():
+            reason = f"the file's `#if`s take more than {MAX_READINGS} readings"
+            self.stop(source.base + arm.start, reason)
 
     def _add(self, source: Source, found: Outline) -> None:
         for function in found.functions:
@@ -76,48 +95,25 @@ class Program:
         for class_ in found.classes:
             self.classes[class_.name].append(class_)
         self.classes_in[source.home] += found.classes
-        for start, end, scope in found.macro_uses if not source.expanded_in else ():
+        for start, end, scope in () if source.is_expansion else found.macro_uses:
             name = source.code[start : source.code.index("(", start)].strip()
             if stub := "DISPATCH" in name and _STUB.match(source.code, start, end):
                 named = self.functions.get(stub[2], ())
-                self.stubs[stub[1]] += (each for each in named if each.source is source)
-            elif self._defines(name, _MAX_MACRO_DEPTH):
-                expansion = self._expansion(source, start, end)
-                self._add(expansion, outline(expansion, scope))
+                self.stubs[stub[1]] += (each for each in named if each.source.home is source.home)
+            elif self.expansion.may_define(name):
+                expanded = self.expansion.as_source(source, start, end)
+                self._add(expanded, outline(expanded, scope))
 
-    def _expansion(self, source: Source, start: int, end: int) -> Source:
-        """What a macro that is used outside any function expands to, as a source of its own."""
-        texts = self.tokens(source, start, end).texts
-        code = " ".join(map(_blanked, texts))
-        return Source(source.file, source.base + start, " ".join(texts), code, expanded_in=source)
+    def stop(self, place: int, reason: str) -> None:
+        """Note that a trace goes no further than a place."""
+        self.stops.setdefault(place, reason)
 
-    def _may_define(self, name: str, depth: int) -> bool:
-        """Whether a macro has braces, itself or through a few others."""
-        bodies = map(
-            self._body_of, self.macros.get(name, [])[:_MAX_MACRO_VARIANTS] if depth else ()
-        )
-        words = {word for body in bodies for word in body}
-        return "{" in words or any(
-            self._defines(word, depth - 1) for word in words & self.macros.keys()
-        )
-
-    def tokens(self, source: Source, start: int, end: int, *, expand: bool = True) -> Tokens:
-        """The tokens between two offsets of a source, by default with macros expanded."""
-        code, text = source.code[start:end], source.text[start:end]
-        texts, places = tokenize(code, text, source.base + start)
-        if source.expanded_in:
-            return Tokens(texts, [source.base] * len(texts))
-        run = Run(texts, places)
-        if expand:
-            budget = min(MAX_EXPANSION + len(texts), self._budget)
-            expander = Expander(self.macros, partial(self._macro, source), budget)
-            run = expander.expand(run)
-            self._budget -= budget - expander.budget
-        return Tokens(*run)
+    def source_at(self, place: int) -> Source:
+        return self.sources[bisect_right(self.sources, place, key=lambda source: source.base) - 1]
 
     def span(self, place: int) -> Span:
         """The token at a place."""
-        source = self.sources[bisect_right(self.sources, place, key=lambda s: s.base) - 1]
+        source = self.source_at(place)
         start = place - source.base
         code = source.code[start : start + _MAX_TOKEN_LENGTH]
         texts, _ = tokenize(code, code, 0)
@@ -130,6 +126,10 @@ class Program:
         shared = [self._shared_length(to.folder, source_of(item).folder) for item in items]
         most = max(shared)
         return [item for item, count in zip(items, shared, strict=True) if count == most]
+
+    @cached_property
+    def kernels(self) -> list[Function]:
+        return [each for named in self.functions.values() for each in named if each.is_kernel]
 
     @cached_property
     def namespace_aliases(self) -> set[tuple[str, str]]:
@@ -145,6 +145,18 @@ class Program:
             for match in pattern.finditer(source.code)
         ]
         return self.tokens(found[0][0], *found[0][1]).whole.texts if len(found) == 1 else []
+
+    def _type_alias(self, name: str, user: Source) -> Fragment | None:
+        """The type that the source or its headers give this name, if they give it only one."""
+        found = {
+            source.code[slice(*offsets)].strip(): (source, offsets)
+            for source in self.visible(user)
+            for offsets in self._aliases(source).get(name, ())
+        }
+        if len(found) != 1:
+            return None
+        ((source, offsets),) = found.values()
+        return self.tokens(source, *offsets).whole
 
     def functions_named(self, name: str) -> list[Function]:
         """The functions of this name.
@@ -189,41 +201,28 @@ class Program:
         return _closure(source.home, self._included)
 
     def _find_included(self, source: Source) -> list[Source]:
-        """The files that a source includes directly.
+        return [file for name in source.includes.values() for file in self.included(name, source)]
+
+    def included(self, name: str, source: Source) -> list[Source]:
+        """The files that an `#include` of the source may mean.
 
         The include path is not known, so a file counts if its path ends as the name does.
         """
-        found = []
-        for name in source.includes:
-            if not (named := self._by_name.get(name.rpartition("/")[2])):
-                continue
-            parts = tuple(part for part in name.split("/") if part not in (".", ".."))
-            beside = os.path.normpath(os.path.join(source.file.path.parent, name))
-            fitting = [other for other in named if os.path.normpath(other.file.path) == beside]
-            fitting = fitting or [o for o in named if _ends_alike(o.file.path.parts, parts)]
-            found += self.nearest(fitting, lambda other: other, source)
-        return found
+        if not (named := self._by_name.get(name.rpartition("/")[2])):
+            return []
+        parts = tuple(part for part in name.split("/") if part not in (".", ".."))
+        beside = os.path.normpath(os.path.join(source.file.path.parent, name))
+        fitting = [other for other in named if os.path.normpath(other.file.path) == beside]
+        fitting = fitting or [o for o in named if _ends_alike(o.file.path.parts, parts)]
+        return self.nearest(fitting, lambda other: other, source)
 
-    def _macro(self, source: Source, name: str, place: int) -> tuple[Macro, list[str]] | None:
-        if name not in self.macros:
-            return None
-        own, other = self._macro_elsewhere(source, name)
-        before = bisect_right(own, place - source.base, key=lambda macro: macro.start)
-        macro = own[before - 1] if before else other
-        return (macro, self._body_of(macro)) if macro else None
 
-    def _find_macro_elsewhere(self, source: Source, name: str) -> tuple[list[Macro], Macro | None]:
-        """The source's own definitions, and the one that holds before those."""
-        every, visible = self.macros[name], self.visible(source)
-        others = [m for m in every if m.source in visible and m.source is not source]
-        if (
-            not others and name.isupper() and len(name) >= _MIN_MACRO_NAME
-        ):  # An includer may provide it.
-            others = [m for m in every if m.source.is_header and m.source is not source]
-            others = self.nearest(others, lambda macro: macro.source, source)
-        # Of the variants under `#if`, an empty one would show nothing.
-        fullest = max(others, key=lambda macro: macro.end - macro.start, default=None)
-        return [macro for macro in every if macro.source is source], fullest
+def _aliases(source: Source) -> dict[str, list[tuple[int, int]]]:
+    """The offsets of the type in each `using` and `typedef`, by its new name."""
+    found = defaultdict(list)
+    for match in _TYPE_ALIAS.finditer(source.code):
+        found[match[1] or match[4]].append(match.span(2 if match[1] else 3))
+    return found
 
 
 def shared_length(path: tuple[str, ...], other: tuple[str, ...]) -> int:
@@ -234,12 +233,6 @@ def shared_length(path: tuple[str, ...], other: tuple[str, ...]) -> int:
 
 def fits_template(name: str, pattern: str) -> bool:
     return fnmatchcase(name, re.sub(r"\$\w*\$", "*", pattern))
-
-
-def _blanked(token: str) -> str:
-    """The token, with blanks for the inside of a string or a character."""
-    is_quoted = len(token) > 1 and token[0] in "\"'"
-    return '"' + " " * (len(token) - 2) + '"' if is_quoted else token
 
 
 def _closure(start: Source, neighbours: Callable[[Source], list[Source]]) -> frozenset[Source]:

@@ -7,12 +7,14 @@ from dataclasses import replace
 from functools import cache, cached_property
 
 from opgen.schema.model import Schema
+from opgen.sources.cpp.expansion import unexpanded
 from opgen.sources.cpp.program import Program
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.declarations import parse_declaration, parse_parameters
 from opgen.sources.cpp.syntax.expressions import expression
 from opgen.sources.cpp.syntax.nodes import Variable
 from opgen.sources.cpp.syntax.outline import Function, closing
+from opgen.sources.cpp.syntax.preprocessor import Source
 from opgen.sources.cpp.syntax.tokens import Fragment, is_name
 
 _MAX_DEFINITIONS = 8
@@ -20,6 +22,7 @@ _MAX_USES = 64
 _MAX_TYPE_TOKENS = 200
 _MIN_MACRO_NAME = 9  # A shorter name in capitals may be that of a template's type.
 _NAME_TOKENS = 6  # Enough for `&` and a qualified name after it.
+_BOXED_TYPES = frozenset({"OperatorHandle", "Stack", "StableIValue"})
 _COMPARISONS = frozenset({"==", "!=", "<", "<=", ">", ">="})
 _CHANGES = frozenset({"=", "++", "--", *(f"{sign}=" for sign in (*"+-*/%&|^", "<<", ">>"))})
 
@@ -38,12 +41,26 @@ class Routine:
         """Its name in a message."""
         return self.name if self.outer else f"`{self.name}`"
 
+    @property
+    def is_kernel(self) -> bool:
+        return not self.outer and self.function.is_kernel
+
+    @classmethod
+    def of_statement(cls, program: Program, source: Source, start: int, end: int) -> Routine:
+        """A statement that may stand outside any function, as the body of one with no name."""
+        routine = cls(program, Function("", (), source, start, start, end))
+        routine.parameters, routine.initializers = [], []
+        routine.parameter_list = unexpanded(source, start, start).whole
+        routine.body = program.tokens(source, start, end).whole
+        routine.other_builds = []
+        return routine
+
     def inner(self, node: nodes.Lambda, name: str) -> Routine:
         routine = Routine(self.program, self.function)
         routine.name, routine.outer = name, self
         routine.parameters, routine.body = node.parameters, node.body
         routine.initializers, routine.template_parameters = [], []
-        routine.returns_reference = False
+        routine.returns_reference, routine.return_type = False, node.result
         return routine
 
     @cached_property
@@ -55,8 +72,7 @@ class Routine:
 
     @cached_property
     def parameter_list(self) -> Fragment:
-        function = self.function
-        return self.program.tokens(function.source, function.opening + 1, self._listed - 1).whole
+        return self._expanded(self.function.opening + 1, self._listed - 1)
 
     @cached_property
     def template_parameters(self) -> list[Variable]:
@@ -74,9 +90,28 @@ class Routine:
     def head(self) -> Fragment:
         """What stands before the parameters."""
         function = self.function
-        return self.program.tokens(
-            function.source, function.start, function.opening, expand=False
-        ).whole
+        return unexpanded(function.source, function.start, function.opening).whole
+
+    @cached_property
+    def _name_at(self) -> int | None:
+        texts = self.head.tokens.texts
+        named = [at for at in self.head.outermost(is_type=True) if texts[at] == self.name]
+        return named[-1] if named and not self.outer else None
+
+    @property
+    def place(self) -> int:
+        """That of its name, or else of its body."""
+        return self.body.place if self._name_at is None else self.head.tokens.places[self._name_at]
+
+    @cached_property
+    def return_type(self) -> Fragment | None:
+        """What stands before its name, or after its `->`."""
+        between, at = self._rest.before(self.body.start), self._name_at
+        if (arrow := between.find("->")) is not None:
+            return between.after(arrow)
+        while at and self.head.tokens.texts[at - 1] == "::":
+            at = max(at - 2, 0)
+        return self.head.before(at) if at else None
 
     @cached_property
     def returns_reference(self) -> bool:
@@ -102,7 +137,16 @@ class Routine:
 
     @cached_property
     def _rest(self) -> Fragment:
-        return self.program.tokens(self.function.source, self._listed, self.function.end).whole
+        return self._expanded(self._listed, self.function.end)
+
+    def _expanded(self, start: int, end: int) -> Fragment:
+        return self.program.tokens(self.function.source, start, end, self.function.build).whole
+
+    @cached_property
+    def other_builds(self) -> list[Routine]:
+        """The function as it is with each further definition of the macros in its body."""
+        count = 1 if self.outer or self.function.build else self.body.tokens.builds
+        return [Routine(self.program, replace(self.function, build=n)) for n in range(1, count)]
 
     @cached_property
     def is_variadic(self) -> bool:
@@ -125,6 +169,14 @@ class Routine:
     def is_templated(self) -> bool:
         """Whether it is in a Jinja template, which may add parameters or leave some out."""
         return "$" in self.name or any("$" in text for text in self.parameter_list.texts)
+
+    @property
+    def has_plain_parameters(self) -> bool:
+        """Whether it is no boxed kernel, and no pack or outside macro decides its parameters."""
+        listed = [] if self.outer else self.parameter_list.split(is_type=True)
+        has_macro = any(item.first.isupper() and item.last in (item.first, ")") for item in listed)
+        is_boxed = any(each.type.name in _BOXED_TYPES for each in self.parameters)
+        return not (self.is_variadic or self.is_templated or has_macro or is_boxed)
 
     def positions(self, schema: Schema) -> dict[str, int]:
         """Which parameter receives each argument. It is empty if the schema does not fit."""

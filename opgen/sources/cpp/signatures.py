@@ -10,18 +10,16 @@ from opgen.sources.cpp import outside
 from opgen.sources.cpp.analysis import Analysis
 from opgen.sources.cpp.bindings import Binding
 from opgen.sources.cpp.routines import Routine
+from opgen.sources.cpp.schema_types import Types
 from opgen.sources.cpp.syntax import nodes
-from opgen.sources.cpp.syntax.declarations import parse_type
 from opgen.sources.cpp.syntax.expressions import expression
 from opgen.sources.cpp.syntax.outline import Function, closing
-from opgen.sources.cpp.syntax.tokens import Fragment
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 from opgen.sources.text import Span
 
-_MAX_NESTING = 4
 _MAX_RETURN_TYPE = 400  # Characters.
-_BOXED_TYPES = ("OperatorHandle", "Stack", "StableIValue")
+_TYPES = Types(outside.SCHEMA_TYPES)
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ class Registration:
 def registrations(registry: Registry) -> Iterator[Registration]:
     analysis, ops = Analysis.of(registry), defaultdict(list)
     for op in registry.ops:
-        for binding in analysis.registered(op) if op.literal else ():
+        for binding in analysis.registered(op) if op.literal and not op.is_inferred else ():
             ops[binding].append(op)
     for binding, named in ops.items():
         routines = analysis.bindings.kernels(binding) if _names_a_function(binding) else []
@@ -95,45 +93,15 @@ def _names_a_function(binding: Binding) -> bool:
 
 def _signature(routine: Routine) -> Signature | None:
     """The signature, or None if a pack, an outside macro or `#if` decides the parameters."""
-    function, parameters = routine.function, routine.op_parameters
+    function = routine.function
     end = closing(function.source.code, function.opening, "()")
     listed = function.source.text[function.opening : end]
-    has_macro = any(
-        item.first.isupper() and item.last in (item.first, ")")
-        for item in routine.parameter_list.split(is_type=True)
-    )
-    if routine.is_variadic or routine.is_templated or has_macro or re.search(r"#\s*if|\{%", listed):
+    if not routine.has_plain_parameters or re.search(r"#\s*if|\{%", listed):
         return None
-    if any(parameter.type.name in _BOXED_TYPES for parameter in parameters):
-        return None  # A boxed kernel takes any arguments.
-    typed = tuple((parameter.name, _spelled(parameter.type)) for parameter in parameters)
-    if routine.outer:
-        return Signature(routine.name, routine.program.span(routine.body.place), typed, None)
-    head = routine.head
-    named = [at for at in head.outermost(is_type=True) if head.tokens.texts[at] == routine.name]
-    at = named[-1] if named else head.start
-    span = routine.program.span(head.tokens.places[at] if named else routine.body.place)
-    is_qualified = head.tokens.texts[at - 1] == "::"
-    return Signature(routine.name, span, typed, None if is_qualified else _results(head.before(at)))
-
-
-def _results(written: Fragment) -> tuple[str | None, ...] | None:
-    type_ = parse_type(written)
-    if type_.name == "void" and not type_.is_pointer:
-        return ()
-    if type_.name == "tuple" and type_.arguments and "..." not in type_.arguments.texts:
-        return tuple(_spelled(parse_type(item)) for item in type_.arguments.split(is_type=True))
-    return (spelled,) if (spelled := _spelled(type_)) else None
-
-
-def _spelled(type_: nodes.Type, depth: int = 0) -> str | None:
-    """A C++ type in a schema's terms. In the table, `T` stands for a template's argument."""
-    spelling = None if type_.is_pointer else outside.SCHEMA_TYPES.get(type_.name)
-    if not spelling or "T" not in spelling.replace("Tensor", ""):
-        return spelling
-    items = type_.arguments.split(is_type=True) if type_.arguments and depth < _MAX_NESTING else []
-    inner = _spelled(parse_type(items[0]), depth + 1) if items else None
-    return inner and inner + spelling.removeprefix("T")
+    typed = tuple((each.name, _TYPES.spelled(each.type)) for each in routine.op_parameters)
+    written = None if routine.outer else routine.return_type
+    results = _TYPES.results(written) if written else None
+    return Signature(routine.name, routine.program.span(routine.place), typed, results)
 
 
 def type_of(type_: model.Type) -> str | None:

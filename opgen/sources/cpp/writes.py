@@ -1,19 +1,21 @@
 """Traces the tensor arguments of an op through its C++ kernels, each to a write."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from opgen.schema.model import Argument
 from opgen.sources.cpp.analysis import Analysis
-from opgen.sources.cpp.flow.contexts import Constants, Context, context_of
+from opgen.sources.cpp.flow.contexts import Constants, Context, context_of, may_decide
 from opgen.sources.cpp.flow.frame import Frame
 from opgen.sources.cpp.flow.passing import Site, is_other_instance
 from opgen.sources.cpp.flow.values import ITEMS, Kind, Trail, Value, record
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
-from opgen.sources.text import Span
-from opgen.sources.trace import Step, TracedWrite
+from opgen.sources.text import SourceFile, Span
+from opgen.sources.trace import Limit, Step, TracedWrite
+
+Given = Mapping[str, bool | int | None]
 
 _MAX_QUOTED = 80
 _CONTROL = re.compile(r"\b(?:for|if|while)\b|;")
@@ -25,20 +27,68 @@ def cpp_writes(registry: Registry) -> Iterator[TracedWrite]:
     analysis = Analysis.of(registry)
     for op in registry.ops:
         unmarked = [argument for argument in op.schema.arguments if not argument.is_written]
-        for kernel in analysis.kernels(op) if op.literal else ():
-            for write in kernel_writes(analysis, op, kernel, unmarked):
-                unmarked = [argument for argument in unmarked if argument.name != write.argument]
-                yield write
+        if op.literal:
+            yield from _writes(analysis, op, unmarked, {})
+
+
+def op_writes(registry: Registry, op: Op, constants: Given | None = None) -> list[TracedWrite]:
+    """The path to one write of each argument that an op's C++ kernels write, declared or not.
+
+    `constants` are the arguments that a call gives as literals, by name.
+    """
+    return list(_writes(Analysis.of(registry), op, op.schema.arguments, constants or {}))
+
+
+def limits(registry: Registry) -> list[Limit]:
+    """Where the traces so far have stopped: in each file, the first place for each reason."""
+    program = Analysis.of(registry).program
+    found: dict[tuple[SourceFile, str], Limit] = {}
+    for place, reason in sorted(program.stops.items()):
+        span = program.span(place)
+        found.setdefault((span.file, reason), Limit(span, reason))
+    return list(found.values())
+
+
+def _writes(
+    analysis: Analysis, op: Op, arguments: Sequence[Argument], constants: Given
+) -> Iterator[TracedWrite]:
+    for kernel in analysis.kernels(op):
+        for write in kernel_writes(analysis, op, kernel, arguments, constants):
+            arguments = [argument for argument in arguments if argument.name != write.argument]
+            yield write
 
 
 def kernel_writes(
-    analysis: Analysis, op: Op, kernel: Routine, arguments: Sequence[Argument]
+    analysis: Analysis,
+    op: Op,
+    kernel: Routine,
+    arguments: Sequence[Argument],
+    constants: Given | None = None,
 ) -> Iterator[TracedWrite]:
     """The path to one write of each of these arguments, where one is found."""
-    for context in _instances(analysis, op, kernel):
+    fixed = _fixed(op, kernel, constants) if constants else ()
+    for instance in _instances(analysis, op, kernel):
+        context = instance._replace(constants=(instance.constants or ()) + fixed)
         for write in _instance_writes(analysis, op, kernel, context, arguments):
             arguments = [argument for argument in arguments if argument.name != write.argument]
             yield write
+
+
+def _fixed(op: Op, kernel: Routine, constants: Given) -> Constants:
+    """The parameters whose constants may settle a condition. An optional that is None is false."""
+    positions = kernel.positions(op.schema)
+    given = (
+        (kernel.parameters[positions[name]], constants[name])
+        for name in positions.keys() & constants
+    )
+    return tuple(
+        sorted(
+            (parameter.name, False if value is None else value)
+            for parameter, value in given
+            if may_decide(kernel, parameter)
+            and (value is None or parameter.type.name != "optional")
+        )
+    )
 
 
 def _instances(analysis: Analysis, op: Op, kernel: Routine) -> list[Context]:
@@ -83,11 +133,11 @@ def _instance_writes(
             first = f"`{tensors[at].name}` is passed to {kernel.shown} as `{name}`"
             steps = [(kernel.parameters[at].place, first), *write.steps]
             spans = ((analysis.program.span(place), message) for place, message in steps)
-            path = (Step(span, said or f"it is written: `{_line(span)}`") for span, said in spans)
+            path = (Step(span, said or f"it is written: `{quoted(span)}`") for span, said in spans)
             yield TracedWrite(op, tensors[at].name, tuple(path))
 
 
-def _line(span: Span) -> str:
+def quoted(span: Span) -> str:
     """The code from the span's line to the end of its statement, on one short line."""
     text = span.file.text
     start = max(span.file.line_start(span.start), span.start - _MAX_QUOTED)

@@ -58,7 +58,7 @@ def _constants(
     constants = [
         (parameter.name, constant(argument, caller.routine, caller.constants))
         for parameter, argument in given
-        if _may_decide(routine, parameter)
+        if may_decide(routine, parameter)
     ]
     defaulted = [
         *(routine.parameters[len(site.values) :] if site.arguments else ()),
@@ -67,7 +67,7 @@ def _constants(
     constants += [
         (parameter.name, constant(parameter.value, routine, {}))
         for parameter in defaulted
-        if parameter.value and _may_decide(routine, parameter)
+        if parameter.value and may_decide(routine, parameter)
     ]
     return tuple((name, value) for name, value in constants if value is not None)
 
@@ -78,7 +78,7 @@ def _is_handed_on(parameter: nodes.Variable, argument: Fragment, caller: Frame) 
     return is_function or parameter.type.name in ("auto", "function")
 
 
-def _may_decide(routine: Routine, parameter: nodes.Variable) -> bool:
+def may_decide(routine: Routine, parameter: nodes.Variable) -> bool:
     """Whether a constant that the parameter is given could settle a condition."""
     type_, name = parameter.type, parameter.name
     if type_.name in ARITHMETIC - {"bool", "float", "double"} and not type_.is_pointer:

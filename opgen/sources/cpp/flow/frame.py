@@ -28,6 +28,8 @@ from opgen.sources.cpp.syntax.tokens import Fragment
 if TYPE_CHECKING:
     from opgen.sources.cpp.flow.summaries import Summaries
 
+# Of statements, expressions and calls together. It keeps the analysis within Python's stack.
+MAX_DEPTH = 170
 # How many nodes one pass may visit. Nested loops and lambdas visit a node several times.
 _BASE_FUEL, _FUEL_PER_TOKEN = 1000, 8
 
@@ -49,6 +51,7 @@ class Frame(Scopes):
         # The variables that a call of each lambda takes the argument out of.
         self.rebound: dict[nodes.Lambda, list[str]] = {}
         self._fuel = _BASE_FUEL + _FUEL_PER_TOKEN * len(routine.body)
+        self._place = routine.body.place  # That of the latest statement.
 
     def run(self, fragment: Fragment) -> bool:
         """Follow one statement, and say whether a constant makes control leave the block there."""
@@ -59,6 +62,7 @@ class Frame(Scopes):
             if self.rebound and fragment.last == ")":
                 self._call_closure(fragment)
             return False
+        self._place = fragment.place
         if not self._descend():
             return False
         try:
@@ -83,8 +87,17 @@ class Frame(Scopes):
         self.context, self.constants = context, constants
 
     def _descend(self) -> bool:
+        """Go one level deeper, if there is room. The caller takes it off the depth again."""
         self._fuel -= 1
-        return self._fuel > 0 and self.summaries.descend()
+        if self._fuel <= 0:
+            reason = f"the loops and lambdas of {self.routine.shown} take too many steps"
+        elif self.summaries.depth >= MAX_DEPTH:
+            reason = f"calls, statements and expressions nest more than {MAX_DEPTH} deep"
+        else:
+            self.summaries.depth += 1
+            return True
+        self.lookup.program.stop(self._place, reason)
+        return False
 
     def _run(self, node: nodes.Node) -> bool:
         match node:

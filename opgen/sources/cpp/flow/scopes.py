@@ -7,7 +7,7 @@ from opgen.sources.cpp.flow.values import Value, join
 
 Variables = dict[str, Value]
 
-_MAX_VARIABLES = 256  # That hold the argument at one time. Each branch copies them.
+MAX_VARIABLES = 256  # That hold the argument at one time. Each branch copies them.
 
 
 class Outer(NamedTuple):
@@ -18,22 +18,28 @@ class Outer(NamedTuple):
 
 
 class Scopes:
-    """`variables` hold the argument now. `returns` has them as they were on paths that returned."""
+    """`variables` hold the argument now. `returns` has them as they were on paths that returned.
+
+    `is_crowded` says that there was no room for one more.
+    """
 
     def __init__(self) -> None:
         self.variables: Variables = {}
         self.returns: list[Variables] = []
+        self.is_crowded = False
         self._shadowed: dict[str, Value | None] = {}
 
     def set(self, name: str, value: Value | None) -> None:
         _set(self.variables, name, value)
+        if value and name not in self.variables:
+            self.is_crowded = True
 
     def declare(self, name: str, value: Value | None) -> None:
         if name in self._shadowed:  # Each branch of an `#if` has declared it.
             value = join([self.variables.get(name), value])
         else:
             self._shadowed[name] = self.variables.get(name)
-        _set(self.variables, name, value)
+        self.set(name, value)
 
     def enter(self) -> Outer:
         """Open a block, and return the outer one for `leave`."""
@@ -65,5 +71,5 @@ def merged(paths: Sequence[Variables]) -> Variables:
 
 def _set(variables: Variables, name: str, value: Value | None) -> None:
     variables.pop(name, None)
-    if value and len(variables) < _MAX_VARIABLES:
+    if value and len(variables) < MAX_VARIABLES:
         variables[name] = value

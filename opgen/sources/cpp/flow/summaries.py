@@ -13,6 +13,7 @@ from opgen.sources.cpp.flow.frame import Frame
 from opgen.sources.cpp.flow.library import set_field
 from opgen.sources.cpp.flow.objects import initialized
 from opgen.sources.cpp.flow.passing import THIS, Site
+from opgen.sources.cpp.flow.scopes import MAX_VARIABLES
 from opgen.sources.cpp.flow.values import METHOD, Kind, Trail, Value, Written, converted, join
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
@@ -20,11 +21,9 @@ from opgen.sources.cpp.syntax.expressions import expression
 
 Inputs = Sequence[Value | None]
 
-# Of statements, expressions and calls together. It keeps the analysis within Python's stack.
-MAX_DEPTH = 170
-_CALL_DEPTH = 3
+_CALL_DEPTH = 3  # What a call adds to the depth, beside its statements and expressions.
 # How many ways of calling one function are told apart, beside two for each of its parameters.
-_MAX_CONTEXTS = 256
+MAX_CONTEXTS = 256
 
 
 class Summary(NamedTuple):
@@ -51,12 +50,6 @@ class Summaries:
         self._contexts: dict[Hashable, Context] = {}
         self._counts: Counter[Routine] = Counter()
 
-    def descend(self) -> bool:
-        """Go one level deeper, if there is room. The caller takes it off `depth` again."""
-        has_room = self.depth < MAX_DEPTH
-        self.depth += has_room
-        return has_room
-
     def of(self, routine: Routine, inputs: Inputs, context: Context) -> Summary:
         """The summary of a function.
 
@@ -66,14 +59,27 @@ class Summaries:
         if (summary := self._known.get(key)) is None:
             summary = self._known[key] = Summary()  # What a recursive call gets.
             self._counts[routine] += 1
-            if self._counts[routine] <= _MAX_CONTEXTS + 2 * len(inputs):
+            if self._counts[routine] <= MAX_CONTEXTS + 2 * len(inputs):
                 self.depth += _CALL_DEPTH
-                try:
-                    summary = _summarize(Frame(self, routine, context), inputs)
-                except Written as written:
-                    summary = Summary(written.trail)
+                summary = self._known[key] = self._of_builds(routine, inputs, context)
                 self.depth -= _CALL_DEPTH
-                self._known[key] = summary
+            else:
+                reason = f"{routine.shown} is called in more than {MAX_CONTEXTS} ways"
+                routine.program.stop(routine.body.place, reason)
+        return summary
+
+    def _of_builds(self, routine: Routine, inputs: Inputs, context: Context) -> Summary:
+        """What the function may do, with any of the definitions that its macros have."""
+        try:
+            summary = _summarize(Frame(self, routine, context), inputs)
+            for build in routine.other_builds:
+                other = _summarize(Frame(self, build, context), inputs)
+                result, outputs = join([summary.result, other.result]), summary.outputs
+                summary = Summary(
+                    None, result, outputs or other.outputs, summary.rebound & other.rebound
+                )
+        except Written as written:
+            return Summary(written.trail)
         return summary
 
     def of_call(self, routine: Routine, inputs: Inputs, site: Site, caller: Frame) -> Summary:
@@ -93,6 +99,9 @@ def _summarize(frame: Frame, inputs: Inputs) -> Summary:
     _initialize_members(frame)
     frame.run(routine.body)
     frame.gather_returns()
+    if frame.is_crowded:
+        reason = f"more than {MAX_VARIABLES} variables of {routine.shown} hold a tensor"
+        routine.program.stop(routine.body.place, reason)
     owner = "" if routine.outer else frame.lookup.owner(routine.function)
     if owner and owner == routine.name:
         return Summary(result=frame.this())

@@ -139,16 +139,20 @@ class _Parser:
         return nodes.Name(name, tuple(scope), arguments, self.tokens.places[start], start)
 
     def lambda_(self) -> Expression:
-        captures, parameters = self.group(), None
+        captures, parameters, arrow = self.group(), None, None
         while (text := self.peek()) not in ("{", ";", ""):
             if text == "(" and parameters is None:
                 parameters = parse_parameters(self.tokens.inside(self.at))
+            elif text == "->" and arrow is None:
+                arrow = self.at
             self.at = self.tokens.ends.get(self.at, self.at) + 1
         if text != "{":
             return nodes.Literal("")
         opening = self.at
         self.group()
-        return nodes.Lambda(parameters or [], Fragment(self.tokens, opening, self.at), captures)
+        body = Fragment(self.tokens, opening, self.at)
+        result = None if arrow is None else Fragment(self.tokens, arrow + 1, opening)
+        return nodes.Lambda(parameters or [], body, captures, result)
 
     def postfix(self, node: Expression, place: int) -> Expression:
         while True:

@@ -5,17 +5,14 @@ from collections.abc import Callable, Container
 from itertools import pairwise
 from typing import NamedTuple
 
-from opgen.sources.cpp import lexer
 from opgen.sources.cpp.syntax.preprocessor import Macro
-from opgen.sources.cpp.syntax.tokens import tokenize
 
-Lookup = Callable[[str, int], tuple[Macro, list[str]] | None]
+Lookup = Callable[[str, int], Macro | None]
 
 MAX_NESTING = 40
 # The charge for a macro that only names another, so that two which name each other soon stop.
 _RENAMING_COST = 1000
-_MAX_QUOTED_TOKENS, _MAX_QUOTED_LENGTH = 20, 200
-_STRING_OR_COMMENT = re.compile(f"({lexer.STRING})|{lexer.COMMENT}", re.DOTALL)
+_MAX_QUOTED_TOKENS, _MAX_QUOTED_LENGTH = 200, 2000
 
 
 class Run(NamedTuple):
@@ -29,27 +26,25 @@ class Run(NamedTuple):
         self.places.extend(other.places[start:stop])
 
 
-def body_of(macro: Macro) -> list[str]:
-    text = _STRING_OR_COMMENT.sub(r"\1 ", macro.source.text[macro.start : macro.end])
-    text = re.sub(r"\\\r?\n", " ", text)
-    text = re.sub(r"__VA_OPT__\s*\(([^()]*)\)", r"\1", text)  # A comma too many does no harm.
-    return tokenize(text, text, 0)[0]
-
-
 class Expander:
     """Expands the macros in a run of tokens.
 
-    `names` are all macros, and `lookup` gives the one that a name means here, with its body.
-    `budget` counts down the tokens that may still be made. At 0, macros are left as they are.
+    `names` are all macros, and `lookup` gives the one that a name means here.
+    `budget` counts down the tokens that may still be made. At 0, macros are left as they are,
+    and `stop` has the place of the first, with the reason.
     """
 
     def __init__(self, names: Container[str], lookup: Lookup, budget: int) -> None:
         self.names, self.lookup, self.budget = names, lookup, budget
+        self.stop: tuple[int, str] | None = None
 
     def expand(self, run: Run, active: frozenset[str] = frozenset(), depth: int = 0) -> Run:
         names = self.names
         uses = [at for at, text in enumerate(run.texts) if text in names]
-        if not uses or depth > MAX_NESTING:
+        if not uses:
+            return run
+        if depth > MAX_NESTING:
+            self._stop(run.places[uses[0]], f"macros nest more than {MAX_NESTING} deep")
             return run
         result, done = Run([], []), 0
         for at in uses:
@@ -70,12 +65,11 @@ class Expander:
         self, result: Run, run: Run, at: int, active: frozenset[str], depth: int
     ) -> int | None:
         """Expand the macro that ends `result`, and return where `run` goes on after it."""
-        if not result.texts or self.budget <= 0 or result.texts[-1] in active:
+        if not result.texts or result.texts[-1] in active:
             return None
         place = result.places[-1]
-        if not (found := self.lookup(result.texts[-1], place)):
+        if not (macro := self.lookup(result.texts[-1], place)) or self._is_spent(place):
             return None
-        macro, body = found
         arguments: dict[str, Run] = {}
         if macro.parameters is not None:
             if run.texts[at : at + 1] != ["("]:
@@ -84,7 +78,9 @@ class Expander:
                 self._charge(len(run.texts))
                 return None
             arguments, at = given
-        replaced = self._substitute(body, arguments, place, active, depth)
+        replaced = self._substitute(
+            _without_options(macro.tokens[0]), arguments, place, active, depth
+        )
         del result.texts[-1], result.places[-1]
         result.extend(self.expand(replaced, active | {macro.name}, depth + 1))
         return at
@@ -105,7 +101,7 @@ class Expander:
                     result.texts.append(text)
                     result.places.append(place)
                 continue
-            if self.budget <= 0:
+            if self._is_spent(place):
                 continue
             part = arguments.get(text) or Run([text], [place])
             if before == "#":
@@ -125,14 +121,32 @@ class Expander:
             self._charge(len(part.texts) // 4 + 1)
         return result
 
+    def _is_spent(self, place: int) -> bool:
+        if self.budget <= 0:
+            self._stop(place, "macros expand to too many tokens")
+        return self.budget <= 0
+
+    def _stop(self, place: int, reason: str) -> None:
+        self.stop = self.stop or (place, reason)
+
     def _charge(self, tokens: int) -> bool:
         self.budget -= tokens
         return self.budget > 0
 
 
+def _without_options(body: list[str]) -> list[str]:
+    """The body with what each `__VA_OPT__` has in its place. A comma too many does no harm."""
+    while "__VA_OPT__" in body:
+        at = body.index("__VA_OPT__")
+        end = body.index(")", at) if ")" in body[at:] else len(body)
+        body = body[:at] + body[at + 2 : end] + body[end + 1 :]
+    return body
+
+
 def _stringified(texts: list[str]) -> str:
     """The string that `#` makes of an argument, cut short if it is long."""
-    text = "".join(texts[:_MAX_QUOTED_TOKENS]).replace('"', "")
+    spaced = " ".join(texts[:_MAX_QUOTED_TOKENS]).replace('"', "")
+    text = re.sub(r"(?<![\w,?!)\]]) | (?!\w)", "", spaced)
     return f'"{text[:_MAX_QUOTED_LENGTH]}"'
 
 

@@ -118,6 +118,7 @@ class Lambda:
     parameters: list[Variable]
     body: Fragment
     captures: Fragment
+    result: Fragment | None = None
 
 
 @dataclass(slots=True)

@@ -62,6 +62,7 @@ class Function:
     """A definition, by the offsets of its first word, its parameters' `(` and its end.
 
     `scope` names the namespaces and classes round it. An anonymous namespace has an empty name.
+    `build` says which definition counts, of each macro that has several.
     """
 
     name: str
@@ -70,11 +71,16 @@ class Function:
     start: int
     opening: int
     end: int
+    build: int = 0
 
     @property
     def is_internal(self) -> bool:
         """Whether only its own file, or one that includes that, can call it."""
         return "" in self.scope or "static " in self.source.code[self.start : self.opening]
+
+    @property
+    def is_kernel(self) -> bool:
+        return self.source.code.find("__global__", self.start, self.opening) >= 0
 
     @property
     def is_inline(self) -> bool:

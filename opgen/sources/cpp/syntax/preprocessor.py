@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 
-from opgen.sources.cpp import lexer
+from opgen.sources.cpp.syntax import lexer
+from opgen.sources.cpp.syntax.conditionals import MAX_READINGS, Arms
 from opgen.sources.files import HEADER_SUFFIXES, suffix_of
 from opgen.sources.text import SourceFile
 
-_MAX_NESTING = 32
-
 # Each choice begins with a plain character, which lets the search skip what lies between.
-_HIDDEN = re.compile(
-    rf"""{lexer.COMMENT}|"(?<=R"){lexer.RAW_STRING[1:]}|{lexer.STRING}"""
-    rf"""|'(?<![0-9a-fA-F]'){lexer.CHARACTER[1:]}"""
-    rf"""|\#[ \t]*+(?P<directive>\w*+)"""
-    rf"""(?:[^\\\r\n/"]++|\\\r?\n|{lexer.COMMENT}|{lexer.STRING}|[\\/])*+""",
-    re.DOTALL,
+_QUOTED = f"{lexer.COMMENT}|{lexer.RAW_STRING}|{lexer.STRING}|{lexer.CHARACTER}|{lexer.SPLICE}"
+_DIRECTIVE = (
+    r"\#[ \t]*+(?P<directive>\w*+)"
+    rf"""(?:[^\\\r\n/"']++|{lexer.SPLICE}|{lexer.COMMENT}|{lexer.STRING}|{lexer.CHARACTER}|[\\/'])*+"""
 )
-_DEFINED = re.compile(r"(?:\s|\\\r?\n)*+(\w+)(?:\(([^()]*+)\))?")
+_HIDDEN = re.compile(f"{_QUOTED}|{_DIRECTIVE}", re.DOTALL)
+_HIDDEN_IN_DIRECTIVE = re.compile(_QUOTED, re.DOTALL)
+_LONE_RETURN = re.compile(r"\r(?!\n)")
+_DEFINED = re.compile(rf"(?:\s|{lexer.SPLICE})*+(\w+)(?:\(([^()]*+)\))?")
 _INCLUDED = re.compile(r'\s*["<]([^">]+)')
 _JINJA_USE = re.compile(r"\{%-? *(?:if|for|set|macro)\b|_\{\{ \w+ \}\}")
 _JINJA = re.compile(r"\{%.{0,2000}?%\}|\{#.{0,2000}?#\}|\{\{.{0,500}?\}\}", re.DOTALL)
@@ -37,26 +37,36 @@ class Macro:
     start: int
     end: int
 
+    @cached_property
+    def tokens(self) -> tuple[list[str], list[int]]:
+        """The tokens of its body, and their places."""
+        text = self.source.text[self.start : self.end]
+        code = _HIDDEN_IN_DIRECTIVE.sub(lambda found: lexer.blanked(found[0]), text)
+        return lexer.tokenize(code, text, self.source.base + self.start)
+
 
 @dataclass(eq=False)
 class Source:
     """One file of a program. `base` added to an offset gives a place, unique in the program.
 
-    `code` is `text` with blanks for all that could hide or fake a bracket. What a macro expands to
-    outside any function is a source too, with one place, in the source that it is `expanded_in`.
+    `code` is `text` with blanks for all that could hide or fake a bracket. `includes` are names, by
+    their offsets. A further reading of the file's `#if`s is a source too, `made_from` the first. So
+    is what a macro expands to outside any function, which has only one place.
     """
 
     file: SourceFile
     base: int
     text: str
-    code: str = ""
+    code: str
+    arms: Arms
     macros: list[Macro] = field(default_factory=list)
-    includes: list[str] = field(default_factory=list)
-    expanded_in: Source | None = None
+    includes: dict[int, str] = field(default_factory=dict)
+    made_from: Source | None = None
+    is_expansion: bool = False
 
     @property
     def home(self) -> Source:
-        return self.expanded_in or self
+        return self.made_from or self
 
     @cached_property
     def is_header(self) -> bool:
@@ -66,67 +76,44 @@ class Source:
     def folder(self) -> tuple[str, ...]:
         return self.file.path.parts[:-1]
 
+    def readings(self) -> Iterator[Source]:
+        """The source itself, and then those with the other arms of its `#if`s."""
+        yield self
+        for number in range(1, min(self.arms.whole.readings, MAX_READINGS)):
+            yield replace(self, code=self.arms.reading(number), made_from=self)
+
+    def comments(self) -> Iterator[tuple[int, int]]:
+        """The offsets of each comment, those in directives among them."""
+        for found in _HIDDEN.finditer(self.text):
+            for each in _HIDDEN_IN_DIRECTIVE.finditer(self.text, *found.span()):
+                if each[0].startswith("/"):
+                    yield each.span()
+
 
 def preprocess(file: SourceFile, base: int) -> Source:
     """Blank out the file's comments, strings and directives, and note its macros and includes."""
-    source = Source(file, base, _without_jinja(file.text))
-    conditionals: list[re.Match[str]] = []
+    text = _without_jinja(_LONE_RETURN.sub("\n", file.text) if "\r" in file.text else file.text)
+    directives: list[re.Match[str]] = []
 
     def blank(found: re.Match[str]) -> str:
-        text, directive = found[0], found["directive"]
-        if text[0] in "\"'":
-            return '"' + " " * (len(text) - 2) + '"' if len(text) > 1 else " "
-        if directive == "define":
-            _define(source, found)
-        elif directive == "include":
-            if included := _INCLUDED.match(source.text, found.end("directive"), found.end()):
-                source.includes.append(included[1])
-        elif directive and directive.startswith(("if", "el", "endif")):
-            conditionals.append(found)
-        return " " * len(text)
+        if found["directive"]:
+            directives.append(found)
+        return lexer.blanked(found[0])
 
-    source.code = _choose_branches(_HIDDEN.sub(blank, source.text), conditionals)
+    code = _HIDDEN.sub(blank, text)
+    arms = Arms(code, [d for d in directives if d["directive"].startswith(("if", "el", "endif"))])
+    source = Source(file, base, text, arms.reading(0), arms)
+    for found in directives:
+        name, rest = found["directive"], (found.end("directive"), found.end())
+        if name not in ("define", "include") or arms.at(found.start()).is_dead:
+            continue
+        if name == "include" and (included := _INCLUDED.match(text, *rest)):
+            source.includes[found.start()] = included[1]
+        elif name == "define" and (defined := _DEFINED.match(text, *rest)):
+            listed = defined[2]
+            parameters = None if listed is None else tuple(re.findall(r"\w*\.\.\.|\w+", listed))
+            source.macros.append(Macro(defined[1], parameters, source, defined.end(), found.end()))
     return source
-
-
-def _define(source: Source, directive: re.Match[str]) -> None:
-    if found := _DEFINED.match(source.text, directive.end("directive"), directive.end()):
-        listed = found[2]
-        parameters = None if listed is None else tuple(re.findall(r"\w*\.\.\.|\w+", listed))
-        source.macros.append(Macro(found[1], parameters, source, found.end(), directive.end()))
-
-
-def _choose_branches(code: str, conditionals: list[re.Match[str]]) -> str:
-    """Blank out the `#if` branches that would unbalance the code.
-
-    Every branch that is whole statements stays. Of those that are not, only the longest does.
-    """
-    dropped: list[tuple[int, int]] = []
-    groups: list[list[re.Match[str]]] = []
-    for found in conditionals:
-        if found["directive"].startswith("if"):
-            groups.append([])
-        if groups:
-            groups[-1].append(found)
-        if groups and found["directive"] == "endif":
-            group, live = groups.pop(), list[tuple[int, int]]()
-            for opening, closing in pairwise(group):
-                is_dead = lexer.is_never(opening.string[opening.end("directive") : opening.end()])
-                (dropped if is_dead else live).append((opening.end(), closing.start()))
-            is_choice = len(live) > 1 and len(groups) < _MAX_NESTING
-            if is_choice and not all(_is_whole(code[start:end]) for start, end in live):
-                dropped += sorted(live, key=lambda branch: branch[0] - branch[1])[1:]
-    parts, at = list[str](), 0
-    for start, end in sorted(dropped):
-        if start >= at:
-            parts += code[at:start], " " * (end - start)
-            at = end
-    return "".join([*parts, code[at:]])
-
-
-def _is_whole(branch: str) -> bool:
-    is_balanced = all(branch.count(left) == branch.count(right) for left, right in ("{}", "()"))
-    return is_balanced and (";" in branch or "}" in branch or not branch.strip())
 
 
 def _without_jinja(text: str) -> str:

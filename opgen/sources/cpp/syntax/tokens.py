@@ -2,25 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
-from itertools import accumulate, islice, pairwise
-from operator import sub
-from sys import intern
+from itertools import pairwise
 from typing import Any
 
-from opgen.sources.cpp import lexer, outside
+from opgen.sources.cpp import outside
 
-# `>>` stays two tokens, since it may close two lists of template arguments.
-_TOKEN = re.compile(
-    rf"\s*+(?:[A-Za-z_$][\w$]*+|[()\[\]{{}};]|{lexer.TABLE}|,|{lexer.NUMBER}|{lexer.STRING}"
-    r"|::|->|<<<|<<=?|>>=|\+\+|--|&&|\|\||\#\#|\.\.\.|[-+*/%&|^<>=!]="
-    rf"|{lexer.CHARACTER}|\S)",
-    re.DOTALL,
-)
 OPENERS = frozenset("([{")
 _BRACKETS = frozenset("()[]{}")
 _OPENER_OF = {")": "(", "]": "[", "}": "{"}
@@ -33,27 +23,19 @@ _MAX_TEMPLATE_TOKENS = 400
 _MAX_SCANNED = 200  # Up to this length, a scan costs less than keeping a set of words.
 
 
-def tokenize(code: str, text: str, base: int) -> tuple[list[str], list[int]]:
-    """The tokens of `code`, with strings as `text` has them, and their offsets from `base` on."""
-    padded = _TOKEN.findall(code.rstrip())
-    texts = list(map(intern, map(str.lstrip, padded)))
-    ends = islice(accumulate(map(len, padded), initial=base), 1, None)
-    places = list(map(sub, ends, map(len, texts)))
-    if code is not text and '"' in code:
-        for at in [at for at, token in enumerate(texts) if token[0] == '"']:
-            texts[at] = text[places[at] - base : places[at] - base + len(texts[at])]
-    return texts, places
-
-
 @lru_cache(maxsize=1 << 16)
 def is_name(text: str) -> bool:
     return text[:1].isalpha() or text[:1] in ("_", "$")
 
 
 class Tokens:
-    """Tokens with their places. `ends` leads from an opening bracket to its other half."""
+    """Tokens with their places. `ends` leads from an opening bracket to its other half.
 
-    def __init__(self, texts: list[str], places: list[int]) -> None:
+    `builds` is the most definitions that one of the macros in them has.
+    """
+
+    def __init__(self, texts: list[str], places: list[int], builds: int = 1) -> None:
+        self.builds = builds
         # The empty tokens at the end let a parser look ahead, or back from the start.
         self.texts = [*texts, "", "", ""]
         self.places = array("q", places + (places[-1:] or [0]) * 3)
@@ -95,6 +77,16 @@ class Tokens:
                 return at if is_type or following in likely else None
             at = self.ends.get(at, at) + 1
         return None
+
+    def name_before(self, end: int) -> int:
+        """The index of the name before a token, and before any template arguments."""
+        texts, at, depth = self.texts, end - 1, 0
+        while at > 0 and (depth or texts[at] == ">"):
+            if texts[at] in (";", "{", "}") or end - at > _MAX_TEMPLATE_TOKENS:
+                return end - 1
+            depth += (texts[at] == ">") - (texts[at] == "<")
+            at -= 1
+        return at
 
     @cached_property
     def called(self) -> set[str]:

@@ -43,6 +43,13 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
     help="Run the kernels of torch.ops.NAMESPACE: the ops in PATHs, or else all. Repeatable.",
 )
 @click.option(
+    "--function",
+    "functions",
+    multiple=True,
+    metavar="MODULE:GLOB",
+    help="Run these Python functions, pybind11 functions and autograd.Functions. Repeatable.",
+)
+@click.option(
     "--samples",
     multiple=True,
     type=_FILE,

@@ -12,7 +12,9 @@ from opgen.detectors.observation import Observation
 from opgen.detectors.runner import OTHER_GARBAGE, USUAL_GARBAGE, KernelError, Returned, Runner
 from opgen.detectors.sharing import Operand
 from opgen.detectors.snapshot import Snapshot
+from opgen.effects import Kind
 from opgen.inputs.case import Case, Place
+from opgen.sources.op import OpKind
 from opgen.targets.base import LoadedOp
 
 
@@ -58,7 +60,9 @@ class Call:
 
     @cached_property
     def output_places(self) -> list[Place]:
-        return [Place(""), *map(Place, self.op.domain.written)]
+        changed = (seen.place.name for seen in self.writes if seen.effect.kind is Kind.WRITES)
+        written = self.op.domain.written if self.op.kind is OpKind.SCHEMA else set(changed)
+        return [Place(""), *map(Place, sorted(written))]
 
     @cached_property
     def outputs(self) -> list[Product]:

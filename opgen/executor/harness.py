@@ -21,17 +21,19 @@ from opgen.detectors.observation import Observation
 from opgen.detectors.runner import KernelError, Returned, Runner, apply, split
 from opgen.detectors.snapshot import Observer, Snapshot
 from opgen.detectors.state import pure_results
-from opgen.effects import Kind, declared_effects
+from opgen.effects import Effect, Kind, declared_effects
 from opgen.executor import heap
 from opgen.executor.execution import Checks, Execution, Settings, Status
 from opgen.executor.literals import literals_beside
 from opgen.executor.rejection import read_rejection
 from opgen.executor.tracer import Tracer
 from opgen.inputs.case import Case, TensorSpec
+from opgen.sources.op import OpKind
 from opgen.targets.base import LoadedOp
 
 # The search needs these whichever rules are selected, to tell a real call from a wild one.
 _ALWAYS = frozenset({Kind.WRITES, Kind.OVERRUNS, Kind.OVERREADS, Kind.HAS_NO_VERDICT})
+_NEED_SCHEMA = frozenset({Kind.ALIASES, Kind.DRAWS, Kind.TOUCHES, Kind.COMPILED_BACKWARD_RAISES})
 _MOST_RESULTS = 16
 
 _runner = cache(Runner)
@@ -50,6 +52,8 @@ class Harness:
         self._takes_strings = bool(op.domain.of_type("str"))
         self._kinds = settings.kinds
         self._applicable = [each for make in DETECTORS if (each := make(op)).applies()]
+        if op.kind is not OpKind.SCHEMA:
+            self._applicable = [d for d in self._applicable if _NEED_SCHEMA.isdisjoint(d.kinds)]
         self._detectors = cache(self._select)
         self._contexts = ExitStack()
 
@@ -171,7 +175,8 @@ class Harness:
                 return function(*args, **kwargs)
 
         # A CUDA kernel is called as it is, with no dispatcher to intercept it.
-        call = intercept if op.reference else partial(op.backend.call, interceptor=intercept)
+        is_direct = op.reference or op.kind is not OpKind.SCHEMA
+        call = intercept if is_direct else partial(op.backend.call, interceptor=intercept)
         try:
             result = apply(call, (op.callee.function, args, kwargs), {}, op.callee.withholds)
         except KernelError as error:
@@ -189,13 +194,15 @@ class Harness:
 
     def _detect(self, call: Call, checks: Checks) -> Iterator[Observation]:
         call.writes  # noqa: B018  (before a further call can write to the same buffers)
+        held = (each for each in call.snapshot.held if self.op.declares_write(each.tensor))
+        declared = self._declared | {Effect(Kind.WRITES, each.place.name) for each in held}
         for detector in self._detectors(checks):
             if call.error and not detector.sees_errors:
                 continue
             # There is no comparing tensors that have no values, such as those of packed bits.
             with suppress(UnreadableTensorError):
                 for seen in detector.check(call):
-                    if seen.effect not in self._declared:
+                    if seen.effect not in declared:
                         yield seen._replace(detector=type(detector).__name__)
 
 

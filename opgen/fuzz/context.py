@@ -16,7 +16,7 @@ from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.generator import Generator
 from opgen.inputs.mutators import Mutator
 from opgen.inputs.strides import CONTIGUOUS
-from opgen.sources.cpp.hints.model import KernelHints
+from opgen.sources.hints.model import KernelHints
 
 # So many deaths rule out the edits of one family or of one value, and those of a whole facet.
 _DEATHS_OF_A_KIND, _DEATHS_OF_A_FACET = 2, 8

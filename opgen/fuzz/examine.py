@@ -24,7 +24,7 @@ from opgen.fuzz.triage import Triage
 from opgen.inputs.case import Case, elements, spelled
 from opgen.inputs.generator import Generator, NoValueError
 from opgen.repro.source import sample_source
-from opgen.sources.cpp.hints.model import KernelHints
+from opgen.sources.hints.model import KernelHints
 from opgen.targets.base import LoadedOp
 
 _LARGEST_SAMPLE = 1 << 14

@@ -18,6 +18,7 @@ from opgen.executor.worker import Worker, gather
 from opgen.fuzz.budget import CUDA, DERIVED_CUDA
 from opgen.fuzz.cuda import with_cuda
 from opgen.fuzz.examine import Examination, Guidance, examine
+from opgen.sources.hints.model import KernelHints
 from opgen.targets.base import LoadedOp, Target
 from opgen.targets.binding import UnboundError
 from opgen.targets.imports import time_to_import
@@ -103,7 +104,8 @@ class Sweep:
             *task.guidance.samples,
             *(case_of(op.backend, op.schema, each) for each in given),
         ]
-        guidance = replace(task.guidance, samples=samples)
+        hints = op.hints if task.guidance.hints == KernelHints() else task.guidance.hints
+        guidance = replace(task.guidance, samples=samples, hints=hints)
         try:
             found = self._on_one_kernel(op, task.target, guidance, sandbox)
             return self._with_cuda(op, found, guidance, sandbox) if op.cuda else found

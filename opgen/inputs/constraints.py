@@ -5,15 +5,18 @@ result is only a better guess.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import combinations
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from opgen.dtypes import is_integer
 from opgen.inputs import fills
 from opgen.inputs.case import (
+    SOURCE,
     Case,
     Given,
     Segments,
@@ -29,12 +32,14 @@ from opgen.inputs.case import (
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.generator import Generator
 from opgen.inputs.mutators import retyped
-from opgen.inputs.strides import place
-from opgen.sources.cpp.hints.model import (
+from opgen.inputs.strides import Shape, place
+from opgen.sources.hints.model import (
     Aspect,
+    Constraint,
     KernelHints,
     Operation,
     Quantity,
+    Strength,
     Term,
     evaluate,
     quantities,
@@ -42,30 +47,25 @@ from opgen.sources.cpp.hints.model import (
 
 _MOST_STEPS, _MOST_VALUES = 60, 24
 _HIGHEST_RANK, _LONGEST_LIST, _LARGEST_CASE = 6, 16, 1 << 20
-
-
-class Constraint(NamedTuple):
-    """A condition on a tensor's elements must hold for all of them, or with `for_any` for one."""
-
-    term: Term
-    for_any: bool = False
+_WEIGHTS = {Strength.LIKELY: 1, Strength.DOCUMENTED: 8, Strength.DEMANDED: 64}
+_WEIGHT_OF_AN_AIM = 1 << 16
 
 
 class Solver:
     def __init__(self, generator: Generator, hints: KernelHints) -> None:
         self.generator, self.hints, self.domain = generator, hints, generator.domain
-        terms = (check.condition for check in hints.checks if not check.is_conditional)
-        self.checks = [Constraint(term) for term in terms if self.is_usable(term)]
+        self.weights = {
+            each: _WEIGHTS[each.strength]
+            for each in hints.constraints
+            if each.strength in _WEIGHTS and self.is_usable(each.term)
+        }
 
     def is_usable(self, term: Term) -> bool:
         """Two elements of one tensor, as in "is sorted", cannot be told apart."""
-        used = list(quantities(term))
+        used = set(quantities(term))
         elements = [each for each in used if each.aspect is Aspect.ELEMENT and each.at is None]
-        return (
-            bool(used)
-            and len(set(elements)) < 2
-            and all(q.argument in self.domain.names for q in used)
-        )
+        is_free = all(each.argument in self.domain.names for each in used)
+        return bool(used) and len(elements) < 2 and is_free
 
     def typed(self, case: Case, rng: Random) -> Case:
         """The case with the dtypes and ranks that the kernel reads, and with indices in range."""
@@ -87,48 +87,82 @@ class Solver:
         return case
 
     def solve(self, case: Case, rng: Random, aims: Sequence[Constraint] = ()) -> Case:
-        """The nearby case that breaks the fewest checks. It meets the `aims` before all else."""
-        constraints = [*aims, *self.checks]
+        """The nearby case that breaks the fewest constraints. The `aims` come before all else."""
+        weights = dict.fromkeys(aims, _WEIGHT_OF_AN_AIM)
+        weights |= {each: weight for each, weight in self.weights.items() if each not in weights}
+        verdicts = [(each, _Verdicts(each)) for each in weights]
 
-        def cost(case: Case) -> int:
-            broken = (each for each in constraints if _holds(each, case) is False)
-            return sum(len(constraints) if each in aims else 1 for each in broken)
+        def broken(case: Case) -> list[Constraint]:
+            return [each for each, verdict in verdicts if verdict.on(case) is False]
 
-        best, seen = case, [case]
+        def cost(case: Case) -> tuple[int, int]:
+            empty = sum(not spec.numel for spec in self.domain.specs(case))
+            return sum(map(weights.__getitem__, broken(case))), empty
+
+        best, seen, hopeless = case, [case], set()
         for _ in range(_MOST_STEPS):
-            if not (broken := [each for each in constraints if _holds(each, case) is False]):
-                return case
-            target = broken[0] if rng.random() < 0.7 else rng.choice(broken)
-            moves = [
-                m
-                for m in self._moves(target, case)
-                if m not in seen and footprint(m) <= _LARGEST_CASE
-            ]
-            if moves := [move for move in moves if _holds(target, move) is not False] or moves[:1]:
-                rng.shuffle(moves)
-                case = min(moves, key=cost)
-                seen.append(case)
-                best = min(best, case, key=cost)
-            elif len(broken) == 1:
+            left = [each for each in broken(case) if each not in hopeless]
+            if not left:
                 break
+            target = max(left, key=weights.__getitem__) if rng.random() < 0.7 else rng.choice(left)
+            moves = self._mending(target, case, seen)
+            if not target.subject:  # Those of a subject come in the order of their likelihood.
+                rng.shuffle(moves)
+            move = min(moves, key=cost, default=None)
+            # A guess is not worth a detour.
+            if not move or (target.strength is Strength.LIKELY and cost(move) >= cost(case)):
+                hopeless.add(target)
+                continue
+            seen.append(case := move)
+            best = min(best, case, key=cost)
         return best
+
+    def _mending(self, constraint: Constraint, case: Case, seen: list[Case]) -> list[Case]:
+        """The new cases that meet it; or else those that leave it open; or else any one."""
+        moves = [
+            move
+            for move in self._moves(constraint, case)
+            if move not in seen and footprint(move) <= _LARGEST_CASE
+        ]
+        verdicts = [holds(constraint, move) for move in moves]
+        best = next((each for each in (True, None) if each in verdicts), False)
+        chosen = [move for move, verdict in zip(moves, verdicts, strict=True) if verdict is best]
+        return chosen[:1] if best is False else chosen
 
     def _moves(self, constraint: Constraint, case: Case) -> Iterator[Case]:
         term = constraint.term
         if isinstance(term, Operation) and term.operator == "&&":
             # No one move may meet them all, so each is met in turn.
-            for part in (constraint._replace(term=each) for each in term.operands):
-                if _holds(part, case) is False:
-                    moves = self._moves(part, case)
-                    case = next((move for move in moves if _holds(part, move)), case)
+            for part in (replace(constraint, term=each) for each in term.operands):
+                if holds(part, case) is False:
+                    case = next((m for m in self._moves(part, case) if holds(part, m)), case)
             yield case
         known = [evaluate(each, partial(_value_of, case)) for each in _subterms(term)]
         for quantity in dict.fromkeys(quantities(term)):
-            old = _value_of(case, quantity)
+            name, old = quantity.argument, _value_of(case, quantity)
+            if constraint.subject not in ("", name):
+                continue
+            if quantity.aspect in (Aspect.SHAPE, Aspect.NUMEL):
+                for shape in self._shapes(name, case, known):
+                    yield self._set(case, Quantity(name, Aspect.SHAPE), shape)
             for value in self._candidates(old, known):
                 yield self._set(case, quantity, value, constraint.for_any)
-                if quantity.aspect is Aspect.SIZE and type(value) is type(old) is int and value > 0:
+                is_size = quantity.aspect is Aspect.SIZE and type(value) is type(old) is int
+                if is_size and value > 0 and not constraint.subject:
                     yield Edit(Facet.SIZES, self.domain.inputs(case), ((old, value),)).apply(case)
+
+    def _shapes(self, name: str, case: Case, known: list[Any]) -> list[Shape]:
+        """Shapes made of another tensor's dimensions, and then its own with one size changed."""
+        others = [s.shape for n in self.domain.names if n != name for s in specs_in(case[n])]
+        shapes = list(dict.fromkeys(others))[:3]
+        for other in shapes[:1]:
+            for rank in range(1, len(other)):
+                shapes += reversed(list(combinations(other, rank)))
+        sizes = list(dict.fromkeys(n for n in known if type(n) is int and n > 0))[:6]
+        shapes += ((size,) for size in sizes)
+        for spec in specs_in(case[name])[:1]:
+            shapes += (with_size(spec.shape, a, n) for a in range(len(spec.shape)) for n in sizes)
+        return list(dict.fromkeys(shapes))
 
     def _candidates(self, old: Any, known: list[Any]) -> list[Any]:
         if isinstance(old, bool):
@@ -146,19 +180,17 @@ class Solver:
         """The case in which the quantity has that value, or the same case if it cannot have it."""
         name, aspect, old = quantity.argument, quantity.aspect, case[quantity.argument]
         value: Value = old
+        argument = self.domain.schema.argument(name)
         if aspect is Aspect.PRESENT:
-            value = self.generator.value(self.domain.schema.argument(name), case) if new else None
+            if new or argument.is_optional:
+                value = self.generator.value(argument, case) if new else None
         elif (
             aspect is Aspect.LENGTH
             and is_list(old)
             and type(new) is int
             and 0 <= new <= _LONGEST_LIST
         ):
-            value = (
-                ((old or (1,)) * new)[:new]
-                if old or not self.domain.schema.argument(name).is_tensor
-                else old
-            )
+            value = ((old or (1,)) * new)[:new] if old or not argument.is_tensor else old
         elif specs_in(old):
             value = map_specs(old, lambda spec: self._set_in_tensor(spec, quantity, new, for_any))
         elif aspect is Aspect.ELEMENT and is_list(old):
@@ -169,7 +201,9 @@ class Solver:
             )
         elif isinstance(old, Token):
             value = old._replace(name=new) if new in self.domain.dtypes else old
-        elif aspect is Aspect.VALUE and old is not None and not is_list(old):
+        elif aspect is Aspect.VALUE and is_list(old):
+            value = new if type(new) is tuple else old
+        elif aspect is Aspect.VALUE and old is not None:
             value = type(old)(new)
         return case | {name: value}
 
@@ -204,8 +238,26 @@ def _subterms(term: Term) -> Iterator[Term]:
         yield from _subterms(operand)
 
 
-def _holds(constraint: Constraint, case: Case) -> bool | None:
+class _Verdicts:
+    """Whether a constraint holds, remembered by the arguments that it is about."""
+
+    def __init__(self, constraint: Constraint) -> None:
+        about = (*quantities(constraint.term), *quantities(constraint.when))
+        self._constraint, self._names = constraint, {each.argument for each in about}
+        self._known: dict[object, bool | None] = {}
+
+    def on(self, case: Case) -> bool | None:
+        key = tuple([case.get(name) for name in self._names])
+        if key not in self._known:
+            self._known[key] = holds(self._constraint, case)
+        return self._known[key]
+
+
+def holds(constraint: Constraint, case: Case) -> bool | None:
     """None if that is not known."""
+    applies = evaluate(constraint.when, partial(_value_of, case))
+    if not applies:
+        return None if applies is None else True
     term = constraint.term
     each = next((q for q in quantities(term) if q.aspect is Aspect.ELEMENT and q.at is None), None)
     values = list(dict.fromkeys(_elements(case[each.argument])))[:_MOST_VALUES] if each else [None]
@@ -227,19 +279,15 @@ def _elements(value: Value) -> Sequence[Any]:
 
 
 def _value_of(case: Case, quantity: Quantity) -> Any:
-    value, aspect, at = case[quantity.argument], quantity.aspect, quantity.at or 0
+    value, aspect, at = case.get(quantity.argument), quantity.aspect, quantity.at or 0
     if aspect is Aspect.PRESENT:
         return value is not None
     if aspect is Aspect.LENGTH:
         return len(value) if is_list(value) else None
     if aspect is Aspect.VALUE:
-        return (
-            value.name
-            if isinstance(value, Token)
-            else value
-            if isinstance(value, int | float | str)
-            else None
-        )
+        if isinstance(value, Token):
+            return None if value.kind == SOURCE else value.name
+        return None if specs_in(value) else value
     items: Sequence[Any] = _elements(value) if aspect is Aspect.ELEMENT else ()
     for spec in specs_in(value)[:1]:
         whole = {

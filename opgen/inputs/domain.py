@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from opgen.dtypes import COMMON_DTYPES, NUMBERED_DTYPES, SYNONYMS
-from opgen.inputs.case import Case, TensorSpec, Token, Value, specs_in
+from opgen.inputs.case import SOURCE, Case, TensorSpec, Token, Value, specs_in
 from opgen.schema.model import Argument, Schema, Symbol, innermost
 from opgen.schema.vocabulary import SYMBOLS
 
 INTEGERS = ("int", "SymInt", "DeviceIndex")
 REALS = ("float", "Scalar", "complex", "Any")
 BOOLEANS = ("bool", "SymBool")
+# The type of a Python object that cannot be made up. Its default is an expression.
+OPAQUE = "object"
 TOKENS = {
     "Layout": ("strided", "sparse_coo", "sparse_csr"),
     "MemoryFormat": ("contiguous_format", "preserve_format", "channels_last"),
@@ -80,6 +82,8 @@ def default_of(argument: Argument) -> Value:
     value = argument.default.value if argument.default else None
     kind = innermost(argument.type).name
     if isinstance(value, Symbol):
+        if kind == OPAQUE:
+            return Token(SOURCE, value.name)
         if value.name not in SYMBOLS or kind in TOKENS:
             return Token(kind, SYNONYMS.get(value.name, (value.name,))[0])
         value = SYMBOLS[value.name]

@@ -58,8 +58,13 @@ class Lint:
         self._lent: list[Waiver] = []
         if request.namespaces and not request.paths and not request.static:
             self.inspections = self._of_namespaces(progress)
+        elif request.functions and not request.paths:
+            if request.static:
+                raise OpgenError("--static imports nothing, so it needs files to read")
+            self.inspections = []
         else:
             self.inspections = self._of_files(progress)
+        self.inspections += self._of_functions(progress)
         for inspection in self.inspections:
             inspection.judge()
         self._require_matches()
@@ -71,8 +76,10 @@ class Lint:
             if request.static:
                 raise OpgenError("--static imports nothing, so it needs files to read")
             return self._of_namespaces(progress)
+        if not paths and not request.static and request.function_globs(self.settings):
+            return []
         if not paths and (request.imports or request.configured_imports):
-            raise OpgenError("--import needs --torch NAMESPACE, to say which ops to check")
+            raise OpgenError("--import needs --torch or --function, to say which ops to check")
         units = self._read(paths)
         if not request.namespaces or not request.runs_kernels:
             return self._inspections(units, progress, None)
@@ -95,6 +102,19 @@ class Lint:
             rest = [p for p in default_paths(settings) if p not in paths and p.exists()]
             self._lent = read_waivers(None, read_registry(rest, settings).files).waivers
         return self._inspections(units, progress, units[0].registry if units else Registry())
+
+    def _of_functions(self, progress: Progress | None) -> list[Inspection]:
+        globs = () if self.request.static else self.request.function_globs(self.settings)
+        if not globs:
+            return []
+        common = (
+            replace(self.request, namespaces=(), within=()),
+            self.settings,
+            self.clock,
+            progress,
+        )
+        sources = next((each.unit.registry for each in reversed(self.inspections)), None)
+        return [Inspection(Unit(Registry()), *common, True, sources=sources, functions=globs)]
 
     def _inspections(
         self, units: list[Unit], progress: Progress | None, sources: Registry | None
@@ -217,7 +237,7 @@ class Lint:
         A live run checks unread declarations as registered, and `--op` leaves them out.
         """
         return bool(self.request.ops) or any(
-            each.live and not each.only_counts for each in self.inspections
+            each.live and not (each.only_counts or each.functions) for each in self.inspections
         )
 
     def _unresolved(self) -> list[str]:
@@ -238,6 +258,7 @@ class Lint:
         if not request.against and "breaking-change" in (*request.select, *request.extend_select):
             yield "breaking-change needs --against, to say what to compare with"
         names = [op.name for inspection in self.inspections for op in inspection.unit.ops]
+        names += (row.op for inspection in self.inspections for row in inspection.rows)
         if not (request.ops or self.clock.stop):
             for glob in self._skipped_by_flag:
                 if not any(name_matches(name, glob) for name in names):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from opgen.backends.numpy_backend import load_dtypes
 from opgen.detectors.compiled import warm_up
@@ -18,7 +19,11 @@ from opgen.targets.torch_target import TorchLibrary, loaded
 
 
 def load(
-    library: TorchLibrary, sweep: Sweep, lists_ops: bool, known: Sequence[tuple[str, str]]
+    library: TorchLibrary,
+    sweep: Sweep,
+    lists_ops: bool,
+    known: Sequence[tuple[str, str]],
+    functions: tuple[imports.FunctionGlob, ...],
 ) -> Iterator[tuple[list[Op], set[str]]]:
     """Load what every worker needs. Yields the live ops, and the files that were read.
 
@@ -30,7 +35,7 @@ def load(
     if library.namespaces or library.emulated_gpu:
         loaded(library)
         warm_up(sweep.settings.kinds, has_custom_ops=not library.is_builtin)
-    else:
+    elif not functions:
         load_dtypes()  # Here, or each worker would.
         if library.device == "cuda":
             with Host(sweep.settings.timeout) as apart:
@@ -38,8 +43,19 @@ def load(
     for named in library.imports:
         imports.load(named)
     live = library.live_ops() if lists_ops else []
+    if functions:
+        from opgen.lint.functions import listed
+
+        live += listed(library, functions, sweep.samples)
     _require_known(sweep.samples, known or [(op.name, op.schema.full_name) for op in live])
     yield live, provenance.read(log) if sweep.tracks_files else set()
+
+
+def applied(checked: Any, sweep: Sweep) -> Iterator[Any]:
+    """As `functions.applied`, whose module imports torch."""
+    from opgen.lint import functions
+
+    return functions.applied(checked, sweep)
 
 
 def _require_cupy_device() -> Iterator[None]:

@@ -14,10 +14,11 @@ from opgen.lint.options import Clock, Progress
 from opgen.lint.request import Request
 from opgen.report.model import OpRow, Status
 from opgen.sources.cpp import has_cpp_kernels
-from opgen.sources.op import Op
+from opgen.sources.op import Op, OpKind
 from opgen.sources.project import Project
 from opgen.sources.registry import Registry
 from opgen.sources.workspace import Unit
+from opgen.targets.imports import FunctionGlob
 
 _UNDECLARED = "the files given do not declare it; give a folder or no path to check it too"
 
@@ -28,7 +29,8 @@ class Inspection:
 
     With `live`, no file was read, and the ops are those of the namespaces asked for. It then leaves
     out the ops named in `declared`, which are checked with their files. Its kernels may be in
-    `sources`. One that `only_counts` lists those ops as not checked.
+    `sources`. One that `only_counts` lists those ops as not checked. With `functions`, its ops are
+    the callables that those match.
     """
 
     unit: Unit
@@ -40,6 +42,7 @@ class Inspection:
     declared: frozenset[str] = frozenset()
     sources: Registry | None = None
     only_counts: bool = False
+    functions: tuple[FunctionGlob, ...] = ()
     findings: list[Finding] = field(default_factory=list)
     rows: list[OpRow] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -56,7 +59,8 @@ class Inspection:
             observed = self._run(self._is_left_to_it)
             ops = [op for op, _ in observed]
             is_partial = bool(self.request.ops or self.declared)
-            self.unit = Unit(Registry(ops=ops, is_partial=is_partial))
+            with_schema = [op for op in ops if op.kind is OpKind.SCHEMA]
+            self.unit = Unit(Registry(ops=with_schema, is_partial=is_partial))
         else:
             observed = self._observe(ops) if self.request.runs_kernels else []
         found = [*reading_findings(self.unit.registry, rules), *running_findings(observed, rules)]
@@ -116,6 +120,7 @@ class Inspection:
         from opgen.lint.running import run_kernels
 
         options = self.request.run_options(self.unit.registry.project or self.settings, self.clock)
+        options = replace(options, functions=self.functions)
         run = run_kernels(self.unit.registry, selects, options, self.progress, self.sources)
         self.notes += run.notes
         return run.observed

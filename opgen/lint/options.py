@@ -10,7 +10,7 @@ from pathlib import Path
 from opgen.effects import Kind
 from opgen.emulator.gpus import DEFAULT_GPU, EMULATED
 from opgen.sources.op import Op, name_matches
-from opgen.targets.imports import Import
+from opgen.targets.imports import FunctionGlob, Import
 
 # It is told how many ops are done, and how many there are.
 Progress = Callable[[int, int], None]
@@ -45,6 +45,7 @@ class RunOptions:
 
     imports: tuple[Import, ...] = ()
     namespaces: tuple[str, ...] = ()
+    functions: tuple[FunctionGlob, ...] = ()
     samples: tuple[Path, ...] = ()
     jobs: int = 1
     seed: int = 0

@@ -13,7 +13,7 @@ from opgen.emulator.gpus import DEFAULT_GPU
 from opgen.lint.options import Clock, RunOptions
 from opgen.sources.op import name_matches
 from opgen.sources.project import Project, absolute, as_shown
-from opgen.targets.imports import Import
+from opgen.targets.imports import FunctionGlob, Import
 
 _MAX_DEFAULT_JOBS = 8  # Each worker loads its own copy of the kernels' library.
 
@@ -31,6 +31,7 @@ class Request:
     static: bool = False
     imports: tuple[str, ...] = ()
     namespaces: tuple[str, ...] = ()
+    functions: tuple[str, ...] = ()
     samples: tuple[Path, ...] = ()
     ops: tuple[str, ...] = ()
     select: tuple[str, ...] = ()
@@ -94,6 +95,12 @@ class Request:
     @property
     def kinds(self) -> frozenset[Kind]:
         return frozenset(kind for rule in self.rules for kind in rule.kinds)
+
+    def function_globs(self, project: Project | None) -> tuple[FunctionGlob, ...]:
+        """The flag outranks the setting, which a run that is narrowed to a namespace leaves out."""
+        if self.functions or not project or self.within:
+            return tuple(FunctionGlob.parse(each, Path.cwd()) for each in self.functions)
+        return tuple(FunctionGlob.parse(each, project.root) for each in project.functions)
 
     def selects(self, name: str) -> bool:
         if self.within and name.rpartition("::")[0] not in ("", *self.within):

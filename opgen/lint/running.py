@@ -24,9 +24,10 @@ from opgen.lint import hosted
 from opgen.lint.cache import Cache
 from opgen.lint.options import Progress, RunOptions, Stop
 from opgen.schema.model import Schema
-from opgen.sources.op import Op
+from opgen.sources.op import Op, OpKind
 from opgen.sources.registry import Registry
 from opgen.targets.base import Target
+from opgen.targets.function_target import FunctionTarget
 from opgen.targets.project_target import ProjectTarget
 from opgen.targets.torch_target import TorchLibrary
 
@@ -59,8 +60,9 @@ def run_kernels(
     With namespaces and no files, the ops are those that the running torch has. The kernels' source
     is looked for in `sources`, or else in the registry.
     """
-    if options.namespaces and not find_spec("torch"):
-        raise OpgenError("--torch needs PyTorch, which is not installed where opgen is")
+    if (options.namespaces or options.functions) and not find_spec("torch"):
+        flag = "--function" if options.functions else "--torch"
+        raise OpgenError(f"{flag} needs PyTorch, which is not installed where opgen is")
     if options.emulated_gpu:
         library_path()  # Here, where its progress shows and no timeout applies.
     # The messages of PyTorch's own ops tell their checks apart.
@@ -76,7 +78,7 @@ def run_kernels(
         if session.cache:
             session.cache.save()
     stopped = OpResult(reason=options.clock.stop)
-    ops = filter(selects, session.ops)
+    ops = [*filter(selects, session.ops), *session.applied]
     observed = [(op, session.found[op].result if op in session.found else stopped) for op in ops]
     notes = [_HOW_TO_BIND] if any(result is _UNREACHABLE for _, result in observed) else []
     return Run(observed, [*notes, *_partly_checked(observed), *_without_cuda(registry, observed)])
@@ -94,6 +96,7 @@ class _Session:
         self.host, self.registry, self.sources = host, registry, sources
         self.options, self.progress = options, progress
         self.ops = [*registry.ops, *registry.derived]
+        self.applied: list[Op] = []
         self.found: dict[Op, Examination] = {}
         self.torch = TorchLibrary(
             options.namespaces,
@@ -119,7 +122,7 @@ class _Session:
         self._is_loaded = False
 
     def run(self, selects: Callable[[Op], bool]) -> None:
-        if not self.registry.files and self.options.namespaces:
+        if not self.registry.files and (self.options.namespaces or self.options.functions):
             self.ops = self._live_ops()
         targets = {op: self._target(op) for op in self.ops if selects(op)}
         for op, target in targets.items():
@@ -144,6 +147,29 @@ class _Session:
             borrowers = self._borrowers(tasks)
             tasks |= borrowers
             self._examine(borrowers)
+        self._examine_applied(tasks)
+
+    def _examine_applied(self, tasks: Mapping[Op, Task]) -> None:
+        """Examine the Functions that the checked functions apply."""
+        checked = {
+            task.target: self.found[op].accepted
+            for op, task in tasks.items()
+            if op.kind is not OpKind.SCHEMA and not self.found[op].result.reason
+        }
+        further, known = {}, {op.name for op in (*tasks, *self.applied)}
+        for op, calls in self._call(hosted.applied, checked, self.sweep) if checked else ():
+            if op.name not in known and not self.options.skips(op):
+                known.add(op.name)
+                self.ops = [each for each in self.ops if each.name != op.name]
+                self.applied.append(op)
+                names = op.name, op.schema.full_name
+                further[op] = Task(self._function(op), names, Guidance(borrowed=calls))
+        if further:
+            self._examine(further)
+            self._examine_applied(further)
+
+    def _function(self, op: Op) -> Target:
+        return FunctionTarget(self.torch, self.options.functions, op.namespace, op.schema)
 
     def _borrowers(self, tasks: Mapping[Op, Task]) -> dict[Op, Task]:
         """New tasks for the ops with no valid call yet, seeded from their siblings' calls.
@@ -161,6 +187,8 @@ class _Session:
         }
 
     def _target(self, op: Op) -> Target | None:
+        if op.kind is not OpKind.SCHEMA:
+            return self._function(op)
         if self.options.namespaces and op.namespace in ("", *self.options.namespaces):
             return self.torch.target(op)
         if self.root:
@@ -183,7 +211,7 @@ class _Session:
         return self.host.call(work, *arguments, deadline=self.options.clock.deadline)
 
     def _live_ops(self) -> list[Op]:
-        key = f"the ops of {self.torch}"
+        key = f"the ops of {self.torch} {self.options.functions}"
         if self.cache and (ops := self.cache.get(key)):
             return list(ops)
         ops = self._load()
@@ -196,7 +224,12 @@ class _Session:
         # Only a whole registry or namespace shows that a sample's op does not exist.
         known = [(op.name, op.schema.full_name) for op in self.ops if self.registry.project]
         ((live, files),) = self._call(
-            hosted.load, self.torch, self.sweep, not self.registry.files, known
+            hosted.load,
+            self.torch,
+            self.sweep,
+            not self.registry.files,
+            known,
+            self.options.functions,
         )
         self._host_files = self.cache.manifest(files) if self.cache else None
         self._is_loaded = True

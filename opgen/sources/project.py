@@ -22,8 +22,7 @@ SETTINGS_VERSION = 1
 _KEYS = frozenset(
     {"version", "namespace", "registry", "kernels", "generated", "paths", "exclude", "import"}
     | {"torch", "samples", "timeout", "select", "ignore", "strict", "baseline", "waivers"}
-    | {"device", "gpu"}
-    | {"wrappers", "extend-select", "skip-op"}
+    | {"wrappers", "extend-select", "skip-op", "function", "device", "gpu"}
 )
 
 
@@ -57,6 +56,7 @@ class Project:
     skipped: tuple[str, ...] = ()
     device: str = "cpu"
     gpu: str = DEFAULT_GPU
+    functions: tuple[str, ...] = ()
 
     def holds(self, path: Path) -> bool:
         return absolute(path).is_relative_to(self.root)
@@ -163,6 +163,7 @@ class _Settings(NamedTuple):
             paths=self.paths("paths"),
             exclude=self.strings("exclude"),
             imports=self.strings("import"),
+            functions=self.functions(),
             torch=self.strings("torch"),
             samples=self.paths("samples"),
             timeout=timeout,
@@ -203,6 +204,11 @@ class _Settings(NamedTuple):
 
     def paths(self, key: str) -> tuple[Path, ...]:
         return tuple(absolute(self.root / item) for item in self.strings(key))
+
+    def functions(self) -> tuple[str, ...]:
+        if not all(":" in each.strip(":") for each in self.strings("function")):
+            raise self.error("function", "must have the form MODULE:GLOB")
+        return self.strings("function")
 
     def wrappers(self) -> tuple[Wrapper, ...]:
         try:

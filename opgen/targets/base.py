@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -12,6 +12,8 @@ from opgen.backends.base import Backend
 from opgen.inputs.domain import Domain
 from opgen.runtime.derivatives import Formula
 from opgen.schema.model import Schema
+from opgen.sources.hints.model import KernelHints
+from opgen.sources.op import OpKind
 from opgen.targets.binding import Callee, CudaBinding
 
 
@@ -40,6 +42,9 @@ class LoadedOp:
     with. A reference and its twin take NumPy arrays. `is_builtin` says that PyTorch defines it.
     A torch op `has_autograd` if a gradient is registered for it, or follows from its parts. An op
     of a project has `formulas` instead, each with a function of its `terms` that runs it.
+
+    An op of another `kind` has a made-up schema, which declares no write. `declares_write` tells
+    whether the last call declared one to a tensor. `hints` were read from its Python source.
     """
 
     backend: Backend
@@ -58,6 +63,9 @@ class LoadedOp:
     is_builtin: bool = False
     has_autograd: bool = False
     formulas: tuple[tuple[Formula, Callee], ...] = ()
+    kind: OpKind = OpKind.SCHEMA
+    declares_write: Callable[[Any], bool] = lambda tensor: False
+    hints: KernelHints = field(default_factory=KernelHints)
 
     @property
     def callees(self) -> Iterator[Callee]:

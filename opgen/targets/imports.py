@@ -3,15 +3,15 @@
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager
 from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from opgen.errors import OpgenError
-from opgen.targets.expressions import is_module_name
+from opgen.targets.expressions import attribute, is_module_name
 
 _LEAST_SECONDS = 20
 _SHARED_SUFFIXES = {".so", ".dylib", ".dll", ".pyd"}
@@ -24,6 +24,42 @@ class Import(NamedTuple):
 
     target: str
     folder: Path
+
+
+class FunctionGlob(NamedTuple):
+    """What one `--function` says."""
+
+    module: Import
+    glob: str
+
+    @classmethod
+    def parse(cls, text: str, folder: Path) -> "FunctionGlob":
+        module, _, glob = text.rpartition(":")
+        if not module.rstrip(":") or not glob:
+            raise OpgenError(f"--function takes MODULE:GLOB, as in '{text.strip(':')}:*'")
+        return cls(Import(module.rstrip(":"), folder), glob)
+
+
+class LoadedModule(NamedTuple):
+    """A module's name and members, and the statements that load it.
+
+    One that `import` cannot load is kept in `sys.modules` under `key`, as a dictionary.
+    """
+
+    name: str
+    members: Mapping[str, Any]
+    statements: tuple[str, ...]
+    key: str = ""
+
+    def expression(self, member: str) -> str:
+        module = f'__import__("sys").modules[{self.key or self.name!r}]'
+        return f"{module}[{member!r}]" if self.key else attribute(module, member)
+
+    def binding(self, member: str, alias: str) -> str:
+        """A statement that gives a member another name."""
+        if self.key:
+            return f"{alias} = {self.expression(member)}"
+        return f"from {self.name} import {member}" + (f" as {alias}" if alias != member else "")
 
 
 def time_to_import(timeout: float) -> float:
@@ -68,6 +104,21 @@ def load(named: Import) -> tuple[str, ...]:
     with importing(named.target), chdir(named.folder):
         exec("\n".join(statements), {})
     return statements
+
+
+def load_module(named: Import, earlier: tuple[str, ...] = ()) -> LoadedModule:
+    """Load it as a module, after what the `earlier` statements load."""
+    path = (named.folder / named.target).resolve()
+    if path.is_file() and not _SHARED_SUFFIXES.isdisjoint(path.suffixes):
+        name = path.name.partition(".")[0]
+        found_there = (*earlier, *load(Import("torch", path.parent)))
+        return load_module(Import(name, path.parent), found_there)
+    statements = (*earlier, *load(named))
+    if str(path) in sys.modules:
+        members: Any = sys.modules[str(path)]
+        return LoadedModule(path.stem, members, statements, str(path))
+    name = statements[-1].removeprefix("import ")
+    return LoadedModule(name, vars(sys.modules[name]), statements)
 
 
 def _statements(target: str, folder: Path) -> tuple[str, ...]:

@@ -39,9 +39,9 @@ _COMPOSITE_KEYS = (
 # Only in inference mode does a dispatch mode see a CompositeImplicit op whole. But that mode skips
 # Autograd kernels, and some libraries register no other.
 _INFERENCE = Context(torch.inference_mode, "torch.inference_mode()")
-_NO_GRAD = Context(torch.no_grad, "torch.no_grad()")
+NO_GRAD = Context(torch.no_grad, "torch.no_grad()")
 
-_backend = cache(TorchBackend)
+backend_of = cache(TorchBackend)
 
 
 def registered_names(namespace: str) -> list[str]:
@@ -129,14 +129,14 @@ def bind(namespace: str, schema: Schema, device: str, imports: tuple[str, ...]) 
     has_fake = has_kernel(name, "Meta") and not composite and not is_placeholder
     is_python = not is_builtin and _is_in_python(name, key)
     return LoadedOp(
-        _backend(device),
+        backend_of(device),
         schema,
         Callee(overload, imports, expression, withholds=name in custom_ops()),
         live_tags(overload),
         composite,
         ("dense", *special) if dense or in_autograd else tuple(special),
         kernels=TorchKernels(has_fake, has_kernel(name, f"Autocast{key}"), is_python),
-        context=_NO_GRAD if in_autograd else _INFERENCE,
+        context=NO_GRAD if in_autograd else _INFERENCE,
         cuda=CudaBinding(CUDA_NOT_ASKED_FOR) if key == "CPU" and _has_cuda_kernel(name) else None,
         is_builtin=is_builtin,
         has_autograd=not schema.outs and (composite or _has_gradient(name, key)),

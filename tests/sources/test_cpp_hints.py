@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 from opgen.schema.parser import parse_schema
-from opgen.sources.cpp.hints.model import Aspect, Indexing, Operation, Quantity, evaluate
+from opgen.sources.hints.model import Aspect, Indexing, Operation, Quantity, evaluate
 from opgen.sources.cpp.hints.reader import kernel_hints
 from opgen.sources.op import Op
 from opgen.sources.registry import read_registry
@@ -62,7 +62,7 @@ def test_hints(registry):
         "rows.element": {-100},
     }
     assert (hints.dtypes["rows"], hints.ranks) == (("int32",), {"table": (2,), "offsets": (1,)})
-    assert {str(check.condition) for check in hints.checks} >= {
+    assert {str(each.term) for each in hints.constraints} >= {
         "(out.size(0) == (offsets.numel - 1))",
         "((table.size(-1) % 16) == 0)",
         "((kind == 'fp4') || (kind == 'nf4'))",

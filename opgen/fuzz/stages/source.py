@@ -8,9 +8,9 @@ from opgen.fuzz.corpus import Entry, Goal
 from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_first_root, is_lead, is_origin
 from opgen.fuzz.stages.seeds import plain_cases
 from opgen.inputs.case import Case
-from opgen.inputs.constraints import Constraint, Solver
+from opgen.inputs.constraints import Solver
 from opgen.inputs.dictionary import Dictionary
-from opgen.sources.cpp.hints.model import Aspect, KernelHints, Operation
+from opgen.sources.hints.model import Aspect, Constraint, KernelHints, Operation
 
 _MOST_SOLVED, _MOST_BRANCHES, _MOST_PAIRS = 8, 40, 40
 # The constants of these are values to try for one argument. Those of the rest are sizes.

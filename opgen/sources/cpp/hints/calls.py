@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 from opgen.sources.cpp import outside
 from opgen.sources.cpp.hints.literals import dtypes_in
-from opgen.sources.cpp.hints.model import Aspect, Constant, Operation, Quantity
-from opgen.sources.cpp.hints.notes import operation
 from opgen.sources.cpp.hints.symbols import Pointer, Symbol, Tensor, as_term, counter, method_of
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.declarations import ARITHMETIC
 from opgen.sources.cpp.syntax.expressions import expression
 from opgen.sources.cpp.syntax.tokens import Fragment
+from opgen.sources.hints.model import Aspect, Constant, Operation, Quantity
+from opgen.sources.hints.notes import operation
 
 if TYPE_CHECKING:
     from opgen.sources.cpp.hints.walk import Walk

@@ -5,9 +5,9 @@ import tomllib
 from functools import cache
 from importlib.resources import files
 
-from opgen.sources.cpp.hints.model import Constant
 from opgen.sources.cpp.program import Program
 from opgen.sources.cpp.syntax.preprocessor import Source
+from opgen.sources.hints.model import Constant
 
 _TABLES = tomllib.loads(files(__package__).joinpath("dtypes.toml").read_text("utf-8"))
 _DTYPES = {word: dtype for dtype, words in _TABLES["spellings"].items() for word in words.split()}

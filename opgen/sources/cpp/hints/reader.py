@@ -3,11 +3,11 @@
 from opgen.sources.cpp import has_cpp_kernels
 from opgen.sources.cpp.analysis import Analysis
 from opgen.sources.cpp.hints.literals import Globals
-from opgen.sources.cpp.hints.model import KernelHints
-from opgen.sources.cpp.hints.notes import Notes
 from opgen.sources.cpp.hints.symbols import symbol_for
 from opgen.sources.cpp.hints.walk import Shared, Walk
 from opgen.sources.cpp.writes import kernel_writes
+from opgen.sources.hints.model import KernelHints
+from opgen.sources.hints.notes import Notes
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from opgen.schema.model import Argument
 from opgen.sources.cpp import outside
 from opgen.sources.cpp.hints.literals import dtypes_in
-from opgen.sources.cpp.hints.model import Aspect, Constant, Operation, Quantity, Term, quantities
-from opgen.sources.cpp.hints.notes import Notes
+from opgen.sources.hints.model import Aspect, Constant, Operation, Quantity, Term, quantities
+from opgen.sources.hints.notes import Notes
 
 _ASPECTS = {
     **dict.fromkeys(("numel", "sym_numel"), Aspect.NUMEL),

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from opgen.sources.cpp.analysis import Analysis
 from opgen.sources.cpp.hints import calls
 from opgen.sources.cpp.hints.literals import Globals, dtype_named, literal
-from opgen.sources.cpp.hints.model import Aspect, Indexing, Operation, Quantity, Term, quantities
-from opgen.sources.cpp.hints.notes import NEGATIONS, Notes, operation
 from opgen.sources.cpp.hints.symbols import (
     Counter,
     Pointer,
@@ -26,6 +24,8 @@ from opgen.sources.cpp.syntax.declarations import parse_type
 from opgen.sources.cpp.syntax.expressions import expression
 from opgen.sources.cpp.syntax.statements import statement
 from opgen.sources.cpp.syntax.tokens import Fragment
+from opgen.sources.hints.model import Aspect, Indexing, Operation, Quantity, Term, quantities
+from opgen.sources.hints.notes import NEGATIONS, Notes, operation
 
 _MAX_DEPTH = 130
 _MAX_STEPS = 150_000
@@ -37,7 +37,7 @@ _WORD = re.compile(r"\w{1,24}")
 
 @dataclass
 class Shared:
-    """What the walks through one op's functions have in common. `paths` counts open branches."""
+    """What the walks through one op's functions have in common. `path` has the open branches."""
 
     analysis: Analysis
     globals: Globals
@@ -46,7 +46,7 @@ class Shared:
     walked: dict[tuple[Routine, str], Symbol]
     steps: int = 0
     depth: int = 0
-    paths: int = 0
+    path: list[Term] = field(default_factory=list)
 
 
 class Walk:
@@ -72,7 +72,7 @@ class Walk:
 
     def demand(self, condition: Term) -> None:
         """Note a condition that the kernel checks, on the path that is being walked."""
-        self.notes.demand(condition, is_conditional=self.shared.paths > 0)
+        self.notes.demand(condition, self.shared.path)
 
     def dtype(self, type_: Fragment) -> Term:
         """A C++ type as a dtype, or as that of the tensor which a dispatch macro took it from."""
@@ -112,7 +112,7 @@ class Walk:
                 self.run(body)
             case nodes.Switch(subject, statements):
                 outer, self.subject = self.subject, self.term(subject)
-                self._conditionally(*statements)
+                self._conditionally([None], *statements)
                 self.subject = outer
             case nodes.Case(label):
                 value = self.term(label)
@@ -141,21 +141,24 @@ class Walk:
         return value if is_fixed else None
 
     def _branch(self, arms: list[tuple[Fragment | None, Fragment]]) -> None:
+        passed: list[Term] = []
         for head, body in arms:
             condition: Term = None
             for clause in head.split(";") if head else ():
                 condition = as_term(self.run(clause))
             if _REFUSAL.match(" ".join(body.texts[:5]) + " "):
-                self.demand(operation("!", condition))
+                self.notes.demand(operation("!", condition), [*self.shared.path, *passed])
             elif any(quantities(condition)):
                 self.notes.branches[condition] = None
-            self._conditionally(body)
+            self._conditionally([*passed, condition] if head else passed, body)
+            passed.append(operation("!", condition))
 
-    def _conditionally(self, *statements: Fragment) -> None:
-        self.shared.paths += 1
+    def _conditionally(self, conditions: list[Term], *statements: Fragment) -> None:
+        outer = self.shared.path
+        self.shared.path = [*outer, *conditions]
         for each in statements:
             self.run(each)
-        self.shared.paths -= 1
+        self.shared.path = outer
 
     def _loop(self, head: list[Fragment]) -> None:
         start = self.run(head[0]) if head else None

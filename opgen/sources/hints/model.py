@@ -5,8 +5,11 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import IntEnum, StrEnum
+from math import prod
 from typing import Any
+
+END = 99  # As the end of a slice, it is past the last dimension of any shape.
 
 
 class Aspect(StrEnum):
@@ -37,7 +40,7 @@ class Quantity:
 
 @dataclass(frozen=True, slots=True)
 class Operation:
-    """An operator of C++, `min`, `max`, `?` for a conditional, or `{}` for a shape."""
+    """An operator of C++, `?` for a conditional, `{}` for a shape, or a function such as `min`."""
 
     operator: str
     operands: tuple[Term, ...]
@@ -54,12 +57,28 @@ Constant = bool | int | float | str
 Term = Quantity | Operation | Constant | None
 
 
-@dataclass(frozen=True, slots=True)
-class Check:
-    """A condition that the kernel demands, of every call or only of those on some path."""
+class Strength(IntEnum):
+    """How sure it is that a call which breaks a constraint is the caller's mistake."""
 
-    condition: Term
-    is_conditional: bool = False
+    CONDITIONAL = 0  # The kernel checks it, on a path that was not understood.
+    LIKELY = 1  # A guess, such as that a tensor is as large as the kernel's indices reach.
+    DOCUMENTED = 2  # The author wrote it down.
+    DEMANDED = 3  # The kernel checks it.
+
+
+@dataclass(frozen=True, slots=True)
+class Constraint:
+    """A condition on the calls of which `when` is true.
+
+    One on a tensor's elements must hold for all of them, or with `for_any` for one. If it has a
+    `subject`, that is the argument which has to fit the others.
+    """
+
+    term: Term
+    strength: Strength = Strength.DEMANDED
+    when: Term = True
+    subject: str = ""
+    for_any: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +110,7 @@ class KernelHints:
     dtypes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     ranks: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     least_ranks: Mapping[str, int] = field(default_factory=dict)
-    checks: tuple[Check, ...] = ()
+    constraints: tuple[Constraint, ...] = ()
     branches: tuple[Term, ...] = ()
     indexings: tuple[Indexing, ...] = ()
     constants: tuple[Constant, ...] = ()
@@ -113,7 +132,24 @@ def _divide(left: Any, right: Any) -> Any:
     return left / right
 
 
-_OPERATORS: dict[str, Callable[..., Any]] = {
+def _swapped(shape: tuple[int, ...], first: int, second: int) -> tuple[int, ...]:
+    sizes = list(shape)
+    sizes[first], sizes[second] = sizes[second], sizes[first]
+    return tuple(sizes)
+
+
+_OF_SHAPES: dict[str, Callable[..., Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "{}": lambda *sizes: sizes,
+    "at": operator.getitem,
+    "slice": lambda shape, start, stop: shape[start:stop],
+    "join": operator.concat,
+    "swap": _swapped,
+    "len": len,
+    "prod": prod,
+}
+_OF_NUMBERS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -124,15 +160,13 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "<<": lambda a, b: a << min(b, 64),
     ">>": operator.rshift,
     "!": operator.not_,
-    "==": operator.eq,
-    "!=": operator.ne,
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
     "min": min,
     "max": max,
-    "{}": lambda *sizes: sizes,
+    "ceil2": lambda n: 1 << (n - 1).bit_length(),  # The next power of two.
 }
 
 
@@ -148,14 +182,12 @@ def evaluate(term: Term, value_of: Callable[[Quantity], Any]) -> Any:
         return None if None in values else not deciding
     if term.operator == "?":
         return None if values[0] is None else values[1 if values[0] else 2]
-    is_text = any(isinstance(value, str | tuple) for value in values)
-    if (
-        None in values
-        or term.operator not in _OPERATORS
-        or (is_text and term.operator not in ("==", "!="))
-    ):
+    function = _OF_SHAPES.get(term.operator)
+    if not function and not any(isinstance(value, str | tuple) for value in values):
+        function = _OF_NUMBERS.get(term.operator)
+    if None in values or not function:
         return None
     try:
-        return _OPERATORS[term.operator](*values)
-    except (ArithmeticError, TypeError, ValueError):  # A division by zero, or a shift of a float.
-        return None
+        return function(*values)
+    except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError):
+        return None  # A division by zero, a shift of a float, a dimension that is not there.

@@ -1,17 +1,19 @@
 """Collects what the walk through a kernel comes across, and sorts it into hints."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial, reduce
 from typing import TypeVar
 
-from opgen.sources.cpp.hints.model import (
+from opgen.sources.hints.model import (
     Aspect,
-    Check,
     Constant,
+    Constraint,
     Indexing,
     KernelHints,
     Operation,
     Quantity,
+    Strength,
     Term,
     evaluate,
     quantities,
@@ -21,8 +23,8 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 NEGATIONS = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
-_MAX_QUANTITIES = 12
-_MAX_NESTING = 8
+_MAX_QUANTITIES = 32
+_MAX_NESTING = 16
 _MAX_CONSTANTS = 64
 
 
@@ -40,8 +42,18 @@ def operation(operator: str, *operands: Term) -> Term:
         return term if count <= _MAX_QUANTITIES and _nesting(term) <= _MAX_NESTING else None
     value = evaluate(term, lambda quantity: None)
     if isinstance(value, tuple):
-        return term
+        return Operation("{}", value)
     return value if isinstance(value, str) or (value is not None and abs(value) < 2**64) else None
+
+
+def all_of(terms: Sequence[Term]) -> Term:
+    return reduce(partial(operation, "&&"), terms) if terms else True
+
+
+def any_of(terms: Sequence[Term]) -> Term:
+    if len(terms) > 1 and all(isinstance(term, Operation) for term in terms):
+        return Operation("||", tuple(terms))
+    return reduce(partial(operation, "||"), terms) if terms else False
 
 
 def _nesting(term: Term) -> int:
@@ -56,7 +68,7 @@ class Notes:
         self.dtypes: dict[str, dict[str, None]] = defaultdict(dict)
         self.ranks: dict[str, dict[int, None]] = defaultdict(dict)
         self.least_ranks: dict[str, int] = {}
-        self.checks: dict[Term, bool] = {}
+        self.constraints: dict[Constraint, None] = {}
         self.branches: dict[Term, None] = {}
         self.indexings: dict[Indexing, None] = {}
         self.constants: dict[Constant, None] = {}
@@ -79,13 +91,20 @@ class Notes:
         least = dimension + 1 if dimension >= 0 else -dimension
         self.least_ranks[argument] = max(least, self.least_ranks.get(argument, 0))
 
-    def demand(self, condition: Term, *, is_conditional: bool) -> None:
+    def demand(self, condition: Term, path: Sequence[Term] = ()) -> None:
+        """Note a check, which is made when all the conditions of `path` hold."""
         if isinstance(condition, Operation) and condition.operator == "&&":
             for part in condition.operands:
-                self.demand(part, is_conditional=is_conditional)
+                self.demand(part, path)
         elif any(quantities(condition)) and not _is_open(condition):
-            self.checks[condition] = is_conditional and self.checks.get(condition, True)
+            when = all_of(path)
+            is_known = when is True or any(quantities(when))
+            strength = Strength.DEMANDED if is_known else Strength.CONDITIONAL
+            self.add(Constraint(condition, strength, when))
             self._allow(condition)
+
+    def add(self, *constraints: Constraint) -> None:
+        self.constraints |= dict.fromkeys(constraints)
 
     def _allow(self, condition: Term) -> None:
         """Note the ranks and dtypes with which a demanded condition holds."""
@@ -110,7 +129,7 @@ class Notes:
             dtypes=_frozen(self.dtypes),
             ranks=_frozen(self.ranks),
             least_ranks=self.least_ranks,
-            checks=tuple(Check(*check) for check in self.checks.items()),
+            constraints=tuple(self.constraints),
             branches=tuple(self.branches),
             indexings=tuple(self.indexings),
             constants=tuple(c for c in self.constants if c not in used)[:_MAX_CONSTANTS],

@@ -1,0 +1,280 @@
+"""What the walk learns from a call: of a builtin, of torch, of a helper, a Function or a kernel."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import sys
+from collections.abc import Mapping
+from importlib.util import resolve_name
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from opgen.inputs.domain import OPAQUE
+from opgen.sources.hints.documented import documented_shapes, entries
+from opgen.sources.hints.model import Aspect, Quantity, Term
+from opgen.sources.hints.notes import all_of, any_of, operation
+from opgen.targets import parameters
+from opgen.targets.launchers import kernels, operators, tensors
+from opgen.targets.launchers.definitions import definition_of, jitted
+from opgen.targets.launchers.symbols import (
+    CONTEXT,
+    NONE,
+    Array,
+    Closure,
+    Live,
+    Symbol,
+    as_term,
+    parameter_of,
+    symbol_of,
+)
+from opgen.targets.launchers.usage import Certainty
+
+if TYPE_CHECKING:
+    from opgen.targets.launchers.walk import Body
+
+Values = tuple[Symbol, ...]
+Keywords = Mapping[str, Symbol]
+
+_DEEPEST_CALL = 10
+_FOREIGN = {*sys.stdlib_module_names, "torch", "triton", "numpy", "opgen"}
+
+
+def attribute(body: Body, owner: Symbol, name: str) -> Symbol:
+    if isinstance(owner, Live):
+        # No property is run, and a module is not asked for what it would have to load.
+        if owner is CONTEXT or owner is NONE:
+            return None
+        if owner.value is torch.ops or isinstance(owner.value, torch._ops._OpNamespace):
+            return symbol_of(getattr(owner.value, name, None))
+        found = inspect.getattr_static(owner.value, name, NONE)
+        return None if found is NONE else symbol_of(getattr(found, "__func__", found))
+    if name == "value" and isinstance(owner, int | float | str):  # Of a `tl.constexpr`.
+        return owner
+    if array := _receiver(body, owner, name):
+        return tensors.attribute(array, name)
+    return None
+
+
+def _receiver(body: Body, owner: Symbol, name: str) -> Array | None:
+    """The tensor that has this attribute, if the owner is one."""
+    if isinstance(owner, Array) or (tensors.is_tensors_own(name) and body.grid is None):
+        return body.usage.as_array(owner, body.found.path)
+    if hasattr(str, name):
+        body.usage.note(owner, "str", Certainty.FAINT)
+    elif body.grid is None and not hasattr(torch.Tensor, name):
+        body.usage.note(owner, OPAQUE)
+    return None
+
+
+def imported(node: ast.Import | ast.ImportFrom, scope: Mapping[str, Any]) -> dict[str, Symbol]:
+    """What an import inside a function binds, if the module has been loaded already."""
+    bound: dict[str, Symbol] = {}
+    for alias in node.names:
+        name = alias.asname or alias.name.partition(".")[0]
+        if isinstance(node, ast.Import):
+            found = sys.modules.get(alias.name if alias.asname else name)
+        elif package := scope.get("__package__") or not node.level:
+            module = resolve_name("." * node.level + (node.module or ""), str(package))
+            found = vars(sys.modules.get(module, NONE)).get(alias.name)
+        else:
+            found = None
+        bound[name] = None if found is None else symbol_of(found)
+    return bound
+
+
+def call(body: Body, node: ast.Call) -> Symbol:
+    """Note what a call says about the arguments, and return its value."""
+    values, is_whole = body.values(node.args)
+    keywords = {each.arg or "": body.value(each.value) for each in node.keywords}
+    if not is_whole:
+        values, keywords = (*values, None), keywords | {"": None}
+    match node.func:
+        case ast.Subscript(kernel, grid):
+            _launch(body, body.value(kernel), body.value(grid), values, keywords)
+            return None
+        case ast.Attribute(receiver, name):
+            return _method(body, body.value(receiver), name, values, keywords)
+    return _call(body, body.value(node.func), values, keywords)
+
+
+def _method(body: Body, owner: Symbol, name: str, values: Values, keywords: Keywords) -> Symbol:
+    if owner is CONTEXT:
+        for value in values if name != "set_materialize_grads" else ():
+            body.usage.as_array(value)
+        return None
+    if isinstance(owner, Live):
+        if name == "apply" and parameters.is_autograd_function(owner.value):
+            return apply(body, owner.value, values, keywords)
+        if type(owner.value) is dict and name in ("keys", "values"):
+            return symbol_of(tuple(getattr(owner.value, name)()))
+        return _call(body, attribute(body, owner, name), values, keywords)
+    if body.grid is not None:
+        return owner if name == "to" else None
+    array = _receiver(body, owner, name)
+    return tensors.method(body, array, name, values, keywords) if array else None
+
+
+def apply(body: Body, function: Any, values: Values, keywords: Keywords) -> Symbol:
+    """Walk through the forward pass of an autograd.Function."""
+    body.found.applied.append(function)
+    context = (CONTEXT,) if parameters.takes_context(function) else ()
+    return enter(body, function.forward, (*context, *values), keywords)
+
+
+def _call(body: Body, callee: Symbol, values: Values, keywords: Keywords) -> Symbol:
+    if isinstance(callee, Closure):
+        variables = callee.variables | _bound(callee.node.args, values, keywords)
+        return _walk(body, callee.node, body.scope, variables, body.grid)
+    if not isinstance(callee, Live):
+        body.usage.note(callee, OPAQUE)
+        return None
+    function = callee.value
+    if owner := parameters.applied_by(function):
+        return apply(body, owner, values, keywords)
+    name = str(getattr(function, "__name__", "") or getattr(jitted(function), "__name__", ""))
+    package = str(getattr(jitted(function) or function, "__module__", "")).partition(".")[0]
+    if package == "triton" or name in ("cdiv", "next_power_of_2"):
+        return _triton(body, name, values, keywords)
+    if isinstance(function, ModuleType):
+        return None
+    if package in ("builtins", "math"):
+        return _builtin(body, name, values)
+    if stated := parameters.stated_types(function):
+        for value, type_ in zip(values, stated.values(), strict=False):
+            _note_stated(body, value, type_)
+        for keyword in keywords.keys() & stated.keys():
+            _note_stated(body, keywords[keyword], stated[keyword])
+    elif package == "torch" or isinstance(function, BuiltinFunctionType):
+        return tensors.function(body, name, values, keywords)
+    return enter(body, jitted(function) or function, values, keywords, body.grid)
+
+
+def _note_stated(body: Body, value: Symbol, type_: str | None) -> None:
+    if type_ and type_.startswith("Tensor"):
+        body.usage.note(value, type_.replace("?", ""), Certainty.TENSOR)
+    elif type_ and type_ != OPAQUE:
+        body.usage.note(value, type_.removesuffix("?"))
+
+
+def _triton(body: Body, name: str, values: Values, keywords: Keywords) -> Symbol:
+    terms = list(map(as_term, values))
+    if name in ("cdiv", "next_power_of_2"):
+        body.usage.note_all(values, "int")
+        if not terms or None in terms:
+            return None
+        if name == "cdiv":
+            return operation("/", operation("+", terms[0], operation("-", terms[-1], 1)), terms[-1])
+        return operation("ceil2", terms[0])
+    return kernels.language(body, name, values, keywords) if body.grid is not None else None
+
+
+def _builtin(body: Body, name: str, values: Values) -> Symbol:
+    first = values[0] if values else None
+    match name, *values:
+        case "len", _:
+            return operators.length(body, first)
+        case "int" | "float" | "bool" | "str", _:
+            body.usage.note(first, name)
+            return as_term(first)
+        case "tuple" | "list", _:
+            return first
+        case "min" | "max", _, _ if None not in map(as_term, values):
+            return operation(name, *map(as_term, values))
+        case "all" | "any", tuple(items):
+            return (all_of if name == "all" else any_of)(list(map(as_term, items)))
+        case "prod", _:
+            return as_term(first) and operation("prod", as_term(first))
+        case "sqrt" | "log" | "exp" | "log2", _:
+            body.usage.note_all(first, "float", Certainty.NUMBER)
+        case "range", *_:
+            counter = kernels.counter(body, values)
+            return None if body.grid is None else counter
+        case "isinstance", _, classes:
+            return _is_instance(body, first, classes if isinstance(classes, tuple) else (classes,))
+    return None
+
+
+def _is_instance(body: Body, value: Symbol, classes: Values) -> Term:
+    if not all(isinstance(each, Live) for each in classes):
+        return None
+    types = [each.value for each in classes if isinstance(each, Live)]
+    if isinstance(value, Array):
+        is_given = Quantity(value.argument, Aspect.PRESENT) if value.argument else True
+        return is_given if torch.Tensor in types else False
+    for type_ in (torch.Tensor, float, int, bool, str):
+        if type_ in types:
+            body.usage.note(value, type_.__name__, Certainty.FAINT)
+    return None if any(each in types for each in parameters.PLAIN_CLASSES) else False
+
+
+def _launch(body: Body, kernel: Symbol, grid: Symbol, values: Values, keywords: Keywords) -> None:
+    if isinstance(grid, Closure):
+        grid = _call(body, grid, (None,), {})
+    body.usage.note_all(grid, "int")
+    counts = (*grid, 1, 1)[:3] if isinstance(grid, tuple) else ()
+    if isinstance(kernel, Live) and (function := jitted(kernel.value)):
+        # The tuner and the heuristics give arguments too.
+        enter(body, function, values, {**keywords, "": None}, counts)
+
+
+def enter(
+    body: Body, callee: Any, values: Values, keywords: Keywords, grid: Values | None = None
+) -> Symbol:
+    """Walk through a live function, if it is the user's and has source."""
+    function = parameters.unwrapped(callee)
+    if not isinstance(function, FunctionType) or not (found := definition_of(function)):
+        return None
+    if str(function.__module__).partition(".")[0] in _FOREIGN and body.found.entered:
+        return None
+    variables = _bound(found.node.args, values, keywords)
+    for name, default in found.defaults.items():
+        # With `**` or `*` in the call, any parameter may have been given.
+        is_given = name in keywords or "" in keywords or name in found.positional[: len(values)]
+        if not is_given:
+            variables[name] = symbol_of(default)
+    for name, annotation in function.__annotations__.items():
+        _note_stated(body, variables.get(name), parameters.annotated_type(annotation))
+    if grid is None:
+        _note_documented(body, found.remarks, function.__doc__ or "", variables)
+    return _walk(body, found.node, found.scope, variables, grid)
+
+
+def _note_documented(
+    body: Body, remarks: Mapping[str, str], docstring: str, variables: Keywords
+) -> None:
+    arrays = {n: v for n, v in variables.items() if isinstance(v, Array) and v.has_own_shape}
+    texts = {**entries(inspect.cleandoc(docstring), list(arrays)), **remarks}
+    about = {array.argument: texts[name] for name, array in arrays.items() if name in texts}
+    numbers = {name: as_term(value) for name, value in variables.items() if parameter_of(value)}
+    body.notes.add(*documented_shapes(about, numbers, all_of(body.found.path)))
+
+
+def _bound(spec: ast.arguments, values: Values, keywords: Keywords) -> dict[str, Symbol]:
+    positional = [each.arg for each in (*spec.posonlyargs, *spec.args)]
+    others = [each.arg for each in (*spec.kwonlyargs, spec.vararg, spec.kwarg) if each]
+    variables: dict[str, Symbol] = dict.fromkeys((*positional, *others))
+    variables |= zip(positional, values, strict=False)
+    if spec.vararg and "" not in keywords:
+        variables[spec.vararg.arg] = values[len(positional) :]
+    return variables | {name: keywords[name] for name in keywords.keys() & variables.keys()}
+
+
+def _walk(
+    body: Body,
+    node: ast.FunctionDef | ast.Lambda,
+    scope: Mapping[str, Any],
+    variables: dict[str, Symbol],
+    grid: Values | None,
+) -> Symbol:
+    entered = body.found.entered
+    is_telling = any(not isinstance(v, Live | int | float | str | None) for v in variables.values())
+    if node in entered or len(entered) > _DEEPEST_CALL or not is_telling:
+        return None
+    entered.append(node)
+    statements = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
+    result = type(body)(body.found, scope, variables, grid).run(statements)
+    entered.pop()
+    return result

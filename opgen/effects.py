@@ -138,6 +138,7 @@ class OpResult:
     an accepted call as text. `sample` is the source of that call, or of the one that got furthest.
     `no_verdict` says why the host could not judge some calls of a CUDA kernel. `differentiated` are
     the arguments that got a gradient, and `is_gradient_unchecked` says that it was never compared.
+    `written` are the arguments that some call changed.
     """
 
     calls: int = 0
@@ -152,6 +153,7 @@ class OpResult:
     sample: str | None = None
     no_verdict: str | None = None
     differentiated: frozenset[str] = frozenset()
+    written: tuple[str, ...] = ()
     is_gradient_unchecked: bool = False
     is_internal_error: bool = False
     is_skipped: bool = False

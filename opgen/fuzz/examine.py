@@ -102,6 +102,7 @@ def examine(
         sample=_as_sample(op, furthest.case if furthest else example, settings.seed),
         no_verdict=why_no_verdict(context),
         differentiated=context.differentiated,
+        written=tuple(a.name for a in op.schema.arguments if a.name in context.written),
         is_gradient_unchecked=_is_gradient_unchecked(op, context, settings),
         counters=fuzzer.counters,
     )

@@ -65,6 +65,7 @@ def _op(row: OpRow) -> dict[str, Any]:
         "cuda": row.cuda and row.cuda.text,
         "cuda_was_run": row.cuda and row.cuda.was_run,
         "example": row.example,
+        "writes": row.writes,
     }
 
 

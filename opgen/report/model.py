@@ -33,14 +33,14 @@ class OpRow(NamedTuple):
     is_own_fault: bool = False
     is_skipped: bool = False
     is_cached: bool = False
+    writes: tuple[str, ...] | None = None
 
     @classmethod
     def observed(cls, op: str, seen: OpResult) -> "OpRow":
         status = Status.CHECKED if seen.reason is None else Status.NOT_CHECKED
         fields = seen.reason, seen.cuda, seen.example, seen.sample
-        return cls(
-            op, status, seen.calls, *fields, seen.is_internal_error, seen.is_skipped, seen.is_cached
-        )
+        flags = seen.is_internal_error, seen.is_skipped, seen.is_cached
+        return cls(op, status, seen.calls, *fields, *flags, None if seen.reason else seen.written)
 
     @property
     def cuda_not_run(self) -> bool:

@@ -79,10 +79,11 @@ def members(module: LoadedModule, glob: str) -> list[Member]:
 
 def member_of(function: Any, statements: tuple[str, ...] = ()) -> Member | None:
     """A Function in the module that defines it, which the statements load, unless it is local."""
-    held = vars(sys.modules.get(function.__module__, object))
-    if held.get(function.__name__) is not function or not is_module_name(function.__module__):
+    home, name = function.__module__, function.__name__
+    held = vars(sys.modules.get(home, object))
+    if held.get(name) is not function or not is_module_name(home):
         return None
-    return Member(function, LoadedModule(function.__module__, held, statements), function.__name__)
+    return Member(function, LoadedModule(home, held, statements), name)
 
 
 def _home(value: Any) -> str | None:

@@ -59,7 +59,8 @@ def _definitions(path: str) -> dict[tuple[str, int], ast.FunctionDef | ast.Lambd
     found: dict[tuple[str, int], ast.FunctionDef | ast.Lambda] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef):
-            found[node.name, [*node.decorator_list, node][0].lineno] = node
+            first = node.decorator_list[0] if node.decorator_list else node
+            found[node.name, first.lineno] = node
         elif isinstance(node, ast.Lambda):
             found["<lambda>", node.lineno] = node
     return found

@@ -161,7 +161,7 @@ def subscript(body: Body, owner: Symbol, index: Symbol) -> Symbol:
         array = body.usage.as_array(owner, body.found.path)
         if array and isinstance(index, Array):
             body.indexes(index.argument, array.argument)
-        return Array(dtype=array and array.dtype)
+        return Array(dtype=array.dtype if array else None)
     if name := parameter_of(owner):
         body.usage.note(owner, "int[]", Certainty.FAINT)
         if at is not None:

@@ -3,8 +3,8 @@ import pickle
 import pytest
 
 from opgen.schema.parser import parse_schema
-from opgen.sources.hints.model import Aspect, Indexing, Operation, Quantity, evaluate
 from opgen.sources.cpp.hints.reader import kernel_hints
+from opgen.sources.hints.model import Aspect, Indexing, Operation, Quantity, evaluate
 from opgen.sources.op import Op
 from opgen.sources.registry import read_registry
 

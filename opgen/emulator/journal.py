@@ -137,7 +137,7 @@ class Journal:
         for taint in self.taints:
             is_output = any(tensor.holds(taint.address) for tensor in outputs)
             if is_output and ctypes.string_at(taint.address, len(taint.contents)) == taint.contents:
-                self._add(taint.fault)
+                self.add_error(taint.fault)
 
     def tensor_at(self, address: int) -> NamedTensor | None:
         """The tensor that starts at `address`, or else one that has an element there."""
@@ -145,15 +145,22 @@ class Journal:
         holding = (tensor for tensor in self.tensors if tensor.holds(address))
         return next(starting, None) or next(holding, None)
 
-    def _add(self, error: KernelFault | UnavailableError) -> None:
-        if isinstance(error, UnavailableError):
-            self.not_covered.append(copy.copy(error))
-            return
-        fault = copy.copy(error)
+    def with_argument(self, fault: KernelFault) -> KernelFault:
+        """A copy of the fault that names its tensor as this journal does."""
+        fault = copy.copy(fault)
         if self.tensors and fault.address is not None:
             tensor = self.tensor_at(fault.address)
             fault.argument = tensor.name if tensor else None
-        self.faults.append(fault)
+        return fault
+
+    def add_error(self, error: KernelFault | UnavailableError) -> None:
+        if isinstance(error, UnavailableError):
+            self.not_covered.append(copy.copy(error))
+        else:
+            self.faults.append(self.with_argument(error))
+
+    def add_launch(self, launch: Launch) -> None:
+        self.launches.append(launch)
 
 
 def is_open() -> bool:
@@ -174,7 +181,7 @@ def tensor_at(address: int) -> NamedTensor | None:
 def record(error: _Error) -> _Error:
     """Note a fault, or a gap in the emulator. To stop the launch too, `raise record(error)`."""
     for journal in _OPEN:
-        journal._add(error)
+        journal.add_error(error)
     return error
 
 
@@ -186,7 +193,7 @@ def launched(
     `current_stream` is that of the launch's device, and `memory_devices` hold its arguments.
     """
     for journal in _OPEN:
-        journal.launches.append(launch)
+        journal.add_launch(launch)
     if launch.stream == DEFAULT_STREAM and current_stream != DEFAULT_STREAM:
         summary = f"{launch.kernel} is launched on the default stream while another is current"
         record(KernelFault(FaultKind.DEFAULT_STREAM, summary, line=launch.line))

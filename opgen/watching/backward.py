@@ -16,7 +16,9 @@ import torch
 from opgen.backends.base import Arguments, Keywords, Part, View
 from opgen.inputs.case import Case, Place
 from opgen.watching.checker import Checker
-from opgen.watching.gradient_writes import BackwardPass, Forward, Kept, inspecting
+from opgen.watching.gradient_writes import BackwardPass, Forward, Kept
+from opgen.watching.inspecting import inspecting
+from opgen.watching.kernels import KernelWatch
 from opgen.watching.patching import patched
 
 _MOST_PENDING = 1 << 14
@@ -39,8 +41,8 @@ class BackwardWatch:
     A Function that `is_watched` answers for its own backward pass, whatever ops it calls.
     """
 
-    def __init__(self, is_watched: Callable[[type], object]) -> None:
-        self._is_watched = is_watched
+    def __init__(self, kernels: KernelWatch, is_watched: Callable[[type], object]) -> None:
+        self._kernels, self._is_watched = kernels, is_watched
         self._pending: dict[int, _NotedCall] = {}
         self._first_cases: dict[Checker, Case | None] = {}
 
@@ -82,7 +84,9 @@ class BackwardWatch:
                 is_ours = self._pending and threading.get_ident() == thread
                 for node in _nodes(outputs) if is_ours else ():
                     if forward := self._forward_of(node):
-                        watched = _Node(forward, self._first_cases.get(forward.checker))
+                        case = self._first_cases.get(forward.checker)
+                        watched = _Node(self._kernels, forward, case)
+                        hooks.callback(watched.close)
                         hooks.callback(node.register_prehook(watched.before).remove)
                         hooks.callback(node.register_hook(watched.after).remove)
                 return run(outputs, *args, **kwargs)
@@ -105,20 +109,29 @@ class BackwardWatch:
 class _Node:
     """The hooks round one node. `case` is a call of its op, for a reproducer."""
 
-    def __init__(self, call: _NotedCall, case: Case | None) -> None:
-        self._call, self._case = call, case
+    def __init__(self, kernels: KernelWatch, call: _NotedCall, case: Case | None) -> None:
+        self._kernels, self._call, self._case = kernels, call, case
         self._running: list[BackwardPass] = []
 
     def before(self, incoming: Sequence[Any]) -> None:
-        watched = BackwardPass(self._call.checker, Forward(case=self._case), incoming)
+        watched = BackwardPass(
+            self._call.checker, self._kernels, Forward(case=self._case), incoming
+        )
         with inspecting(self._call.checker):
             for place, view, owner in self._call.inputs:
                 if (storage := owner()) is not None:
                     watched.keep(str(place), Kept(place, is_shared=True), Part(view, storage))
         self._running.append(watched)
 
-    def after(self, *gradients: Sequence[Any]) -> None:
-        self._running.pop().compare()
+    def after(self, outgoing: Sequence[Any], incoming: Sequence[Any]) -> None:
+        watched = self._running.pop()
+        watched.compare(outgoing)
+        watched.close()
+
+    def close(self) -> None:
+        """A node that raises does not get to `after`."""
+        while self._running:
+            self._running.pop().close()
 
 
 def _nodes(outputs: Sequence[Any]) -> set[Any]:

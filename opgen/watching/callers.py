@@ -11,10 +11,21 @@ from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from types import CodeType, FrameType
+from typing import NamedTuple
 
 from opgen.sources.project import as_shown
 from opgen.sources.text import SourceFile, Span
 from opgen.watching.ledger import Site
+
+LazySite = Callable[[], Site | None]
+
+
+class LaunchingCall(NamedTuple):
+    """The call, in Python, by which a program launches a kernel."""
+
+    module: str
+    function: str
+    instruction: int
 
 
 class _Owner(IntEnum):
@@ -28,13 +39,36 @@ def calling_site(thread: int) -> Site | None:
     return lazy_site(thread)()
 
 
-def lazy_site(thread: int) -> Callable[[], Site | None]:
+def lazy_site(thread: int) -> LazySite:
     """As `calling_site`, but the line is looked up only if it is asked for.
 
     A device's backward pass runs in a thread with no Python in it, while `thread` waits.
     """
     found = _nearest(sys._getframe()) or _nearest(sys._current_frames().get(thread))
     return partial(_site, found.f_code, found.f_lasti) if found else lambda: None
+
+
+def launching_call() -> LaunchingCall:
+    """The innermost call that is not torch's, opgen's or Triton's, nor within an autotuner."""
+    frame: FrameType | None = sys._getframe()
+    found = None
+    while frame:
+        module = str(frame.f_globals.get("__name__"))
+        if module.startswith("triton.runtime."):
+            found = None
+        elif not found and _owner(frame.f_code.co_filename, module) is not _Owner.MACHINERY:
+            found = LaunchingCall(importable(module), frame.f_code.co_name, frame.f_lasti)
+        frame = frame.f_back
+    return found or LaunchingCall("torch", "kernel", 0)
+
+
+def importable(module: str) -> str:
+    """A script goes by the name under which it would be imported."""
+    if module != "__main__":
+        return module
+    main = vars(sys.modules["__main__"])
+    spec = main.get("__spec__")
+    return spec.name if spec else Path(main.get("__file__") or "__main__").stem
 
 
 def _site(code: CodeType, instruction: int) -> Site:

@@ -11,7 +11,7 @@ from opgen.backends.base import Arguments, Backend, Keywords
 from opgen.detectors.observation import Observation
 from opgen.detectors.sharing import Operand, aliases
 from opgen.detectors.snapshot import Observer, Snapshot
-from opgen.effects import Evidence
+from opgen.effects import Evidence, Kind
 from opgen.executor.harness import in_one_line
 from opgen.inputs.case import Case, elements, specs_of
 from opgen.targets.base import LoadedOp
@@ -31,13 +31,14 @@ class Context:
     """What all the checkers of a watch share.
 
     `thread` is the one in which the watch began. `on_change` is told of each tally that may have
-    changed in more than its counts.
+    changed in more than its counts. `writer_of` tells which kernel has written a named tensor.
     """
 
     records: bool = False
     thread: int = 0
     test: str | None = None
     on_change: Callable[[Tally], None] = lambda tally: None
+    writer_of: Callable[[str], str] = lambda name: ""
 
 
 def unchecked(function: Any, args: Arguments, kwargs: Keywords) -> Any:
@@ -143,7 +144,10 @@ class Checker:
         site, began_at = applied_at or here, here if applied_at else None
         for effect, observation in {s.effect: s for s in reversed(observations)}.items():
             if effect not in faults:
-                evidence = Evidence(observation.detail, results=observation.results)
+                detail = observation.detail
+                if effect.kind is Kind.WRITES:
+                    detail += self.context.writer_of(str(observation.place))
+                evidence = Evidence(detail, results=observation.results)
                 faults[effect] = Occurrence(evidence, began_at=began_at)
                 try:
                     faults[effect].drafts = draft(observation)

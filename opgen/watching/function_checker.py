@@ -1,11 +1,9 @@
 """Check each call of one `autograd.Function`. It may write only what it passes to `mark_dirty`."""
 
 import inspect
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -17,10 +15,12 @@ from opgen.detectors.snapshot import Images, Snapshot
 from opgen.inputs.case import Case, Place
 from opgen.schema.model import Argument, Named, Schema
 from opgen.sources.op import Op, OpKind
-from opgen.watching.callers import lazy_site
+from opgen.watching.callers import importable, lazy_site
 from opgen.watching.capture import capture
 from opgen.watching.checker import Checker, Context
-from opgen.watching.gradient_writes import BackwardPass, Forward, Kept, inspecting
+from opgen.watching.gradient_writes import BackwardPass, Forward, Kept
+from opgen.watching.inspecting import inspecting
+from opgen.watching.kernels import CallJournal, KernelWatch
 from opgen.watching.ledger import Ledger
 
 _ANY = Named("Any")
@@ -42,19 +42,18 @@ class Application:
         self.ctx, self.saved = ctx, tensors
 
 
-def module_of(function: type) -> str:
-    """The module of a Function. A script goes by the name under which it would be imported."""
-    if function.__module__ != "__main__":
-        return function.__module__
-    main = vars(sys.modules["__main__"])
-    spec = main.get("__spec__")
-    return spec.name if spec else Path(main.get("__file__") or "__main__").stem
-
-
 class FunctionChecker(Checker):
     """Checks the forward and the backward passes of one Function."""
 
-    def __init__(self, backend: Backend, ledger: Ledger, context: Context, function: Any) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        ledger: Ledger,
+        context: Context,
+        kernels: KernelWatch,
+        function: Any,
+    ) -> None:
+        self._kernels = kernels
         parameters = list(inspect.signature(function.forward).parameters.values())
         self._rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")
         self._positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
@@ -64,7 +63,7 @@ class FunctionChecker(Checker):
         names = dict.fromkeys([*self._positional, self._rest, *keywords])
         arguments = tuple(Argument(name, _ANY) for name in names)
         schema = Schema(function.__name__, "", arguments, (Argument("", _ANY),))
-        op = Op(schema, module_of(function), kind=OpKind.AUTOGRAD_FUNCTION)
+        op = Op(schema, importable(function.__module__), kind=OpKind.AUTOGRAD_FUNCTION)
         super().__init__(backend, ledger.tally(op), context, lambda: None)
         self._forwards: WeakKeyDictionary[Any, tuple[Forward, dict[str, Kept]]]
         self._forwards = WeakKeyDictionary()
@@ -86,6 +85,18 @@ class FunctionChecker(Checker):
     ) -> Any:
         """Make the call, and check it. A failure of the check is reported, and never raised."""
         __tracebackhide__ = True
+        with self._kernels.during(self) as journal:
+            return self._apply(application, journal, run, args, kwargs)
+
+    def _apply(
+        self,
+        application: Application,
+        journal: CallJournal,
+        run: Callable[..., Any],
+        args: Arguments,
+        kwargs: Keywords,
+    ) -> Any:
+        __tracebackhide__ = True
         trains = torch.is_grad_enabled()
         held: list[Operand] | None = None
         trained: set[Place] = set()
@@ -95,6 +106,7 @@ class FunctionChecker(Checker):
             with inspecting(self):
                 tensors = self.observer.tensors((), self.by_name(args, kwargs))
                 trained = {h.place for h in tensors if trains and h.tensor.requires_grad}
+                journal.name_all(tensors)
                 images = list(map(self._images, tensors))
                 sample = self._sample(args, kwargs) if self.context.records else None
                 held = tensors
@@ -113,6 +125,7 @@ class FunctionChecker(Checker):
                 self.tally.differentiated |= {s.place.name for s in writes if s.place in trained}
                 self.note(writes, partial(self._drafts, snapshot, args, kwargs))
             self._count(held)
+            journal.ended(each.tensor for each in self.observer.results(result))
             if trained:
                 self._remember(application, snapshot.after, trained, result)
         self.context.on_change(self.tally)
@@ -167,7 +180,7 @@ class FunctionChecker(Checker):
             self.tally.calls += 1
             self.tally.checked = True
         forward, attributes = self._forwards.get(ctx, (Forward(), {}))
-        watched = BackwardPass(self, forward, incoming)
+        watched = BackwardPass(self, self._kernels, forward, incoming)
         values = vars(ctx)
         watched.reaches(
             (f"ctx.{name}", kept, values[name])

@@ -106,9 +106,10 @@ class FunctionHooks:
             self._running.backward.append((ctx, watched))
             try:
                 gradients = original(ctx, *incoming)
+                watched.compare(gradients)
             finally:
                 self._running.backward.pop()
-            watched.compare()
+                watched.close()
             return gradients
 
         return backward

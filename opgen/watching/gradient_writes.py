@@ -1,10 +1,8 @@
 """Compare what a backward pass was given, before and after it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple
-
-import torch
 
 from opgen.backends.base import Part
 from opgen.detectors import memory
@@ -13,8 +11,10 @@ from opgen.detectors.gradients.writes import INCOMING
 from opgen.detectors.observation import Observation
 from opgen.effects import Effect, Kind
 from opgen.inputs.case import Case, Place, leaves
+from opgen.watching.callers import LazySite
 from opgen.watching.checker import Checker
-from opgen.watching.ledger import Site
+from opgen.watching.inspecting import inspecting
+from opgen.watching.kernels import KernelWatch
 from opgen.watching.proof import backward_drafts
 
 
@@ -37,7 +37,7 @@ class Forward(NamedTuple):
 
     saved: Sequence[Kept] = ()
     case: Case | None = None
-    site: Callable[[], Site | None] | None = None
+    site: LazySite | None = None
 
 
 class _Image(NamedTuple):
@@ -48,20 +48,14 @@ class _Image(NamedTuple):
     before: bytes
 
 
-@contextmanager
-def inspecting(checker: Checker) -> Iterator[None]:
-    """Look at tensors unseen by autograd and by any mode. A failure is reported, and not raised."""
-    try:
-        with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction(), torch.no_grad():
-            yield
-    except Exception as error:
-        checker.fail(error)
-
-
 class BackwardPass:
-    """One run of a backward pass. Make it just before, and `compare` just after."""
+    """One run of a backward pass. Make it just before, `compare` just after, and `close` it."""
 
-    def __init__(self, checker: Checker, forward: Forward, incoming: Sequence[Any]) -> None:
+    def __init__(
+        self, checker: Checker, kernels: KernelWatch, forward: Forward, incoming: Sequence[Any]
+    ) -> None:
+        self._open = ExitStack()
+        self._journal = self._open.enter_context(kernels.during(checker, forward.site))
         self._checker, self._forward = checker, forward
         self._images: list[_Image] = []
         self._has_unpacked = False
@@ -71,7 +65,7 @@ class BackwardPass:
             for (index, *_), gradient in leaves(incoming):
                 if gradient is not None:
                     self._given[index] = gradient
-                    label = f"the gradient of result[{index}], at " if incoming[1:] else "grad"
+                    label = f"grads[{index}]" if incoming[1:] else "grad"
                     place, effect = Place(INCOMING, (index,)), Effect(Kind.BACKWARD_WRITES)
                     for part in checker.backend.parts(gradient)[:1]:
                         self._add(label, effect, place, part)
@@ -100,11 +94,17 @@ class BackwardPass:
         self._add(str(kept.place or label), effect, kept.place, part)
 
     def _add(self, label: str, effect: Effect, place: Place | None, part: Part) -> None:
+        self._journal.name(label, part)
         before = self._checker.backend.read(part, *part.view.extent())
         self._images.append(_Image(label, effect, place, part, before))
 
-    def compare(self) -> None:
+    def close(self) -> None:
+        self._open.close()
+
+    def compare(self, gradients: Any) -> None:
         with inspecting(self._checker):
+            is_tensor = self._checker.backend.is_tensor
+            self._journal.ended(leaf for _, leaf in leaves([gradients]) if is_tensor(leaf))
             if writes := [seen for image in self._images if (seen := self._write(image))]:
                 site = self._forward.site() if self._forward.site else None
                 self._checker.note(writes, self._drafts, site)
@@ -120,8 +120,9 @@ class BackwardPass:
         if inside is None:
             return None
         old, new = memory.changed_values(backend, view, inside, start, before, after)
-        element = f"{image.label}{memory.index_at(view, inside)}".removesuffix(", at ")
+        element = f"{image.label}{memory.index_at(view, inside)}"
         detail = f"in the backward pass, {element} went from {old} to {new}"
+        detail += self._checker.context.writer_of(image.label)
         return Observation(image.effect, detail, image.place or _UNREACHABLE)
 
     def _drafts(self, seen: Observation) -> tuple[str, ...]:

@@ -44,7 +44,8 @@ class Judge:
 
     def report(self, ledger: Ledger, prove: bool = False) -> Report:
         """The report so far. With `prove` it has reproducers, which take seconds to try."""
-        tallies = sorted((t for t in ledger.tallies.values() if t.calls), key=lambda t: t.op.name)
+        called = (tally for tally in ledger.tallies.values() if tally.was_called)
+        tallies = sorted(called, key=lambda tally: tally.op.name)
         found: list[Finding] = []
         kept: list[tuple[Finding, Occurrence]] = []
         for tally in tallies:
@@ -97,7 +98,9 @@ def _rows(tallies: Sequence[Tally]) -> list[OpRow]:
     Of two ops with one name, one whose check failed is shown first, and then one that was checked.
     """
     rows: dict[str, OpRow] = {}
-    for tally in sorted(tallies, key=lambda t: (t.op.name, bool(t.failure), t.checked)):
+    for tally in sorted(
+        tallies, key=lambda t: (t.op.name, bool(t.failure or t.not_covered), t.checked)
+    ):
         calls, failed = tally.calls - tally.blind, bool(tally.failure)
         seen = OpResult(calls, _why_unchecked(tally), is_internal_error=failed)
         rows[tally.op.name] = OpRow.observed(tally.op.name, seen)
@@ -107,6 +110,8 @@ def _rows(tallies: Sequence[Tally]) -> list[OpRow]:
 def _why_unchecked(tally: Tally) -> str | None:
     if tally.failure:
         return f"opgen itself failed on it: {tally.failure}"
+    if tally.not_covered:
+        return tally.not_covered
     if tally.checked:
         return None
     return tally.why_blind if tally.blind else "it was called only on empty tensors"

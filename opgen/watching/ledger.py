@@ -49,7 +49,8 @@ class Tally:
 
     `failure` is the first exception that opgen raised while it checked one of them, and
     `shortfalls` has the first for each other task. `differentiated` are the arguments that required
-    a gradient in a call that wrote them.
+    a gradient in a call that wrote them. `not_covered` is the first thing that the emulated device
+    could not run.
     """
 
     op: Op
@@ -60,6 +61,7 @@ class Tally:
     checked: bool = False
     why_blind: str = "its tensors have no memory that opgen can read"
     failure: str | None = None
+    not_covered: str | None = None
     shortfalls: dict[str, str] = field(default_factory=dict)
     faults: dict[Effect, Occurrence] = field(default_factory=dict)
     differentiated: frozenset[str] = frozenset()
@@ -70,10 +72,15 @@ class Tally:
         return self.op.name, str(self.op.schema)
 
     @property
+    def was_called(self) -> bool:
+        """A call that raises is not counted, though its kernel may have been at fault."""
+        return bool(self.calls or self.faults or self.not_covered)
+
+    @property
     def milestones(self) -> Hashable:
         """It changes whenever the report would, in more than a count."""
         found = len(self.faults), len(self.differentiated), len(self.recorded.kept)
-        return bool(self.calls), self.checked, self.failure, found
+        return bool(self.calls), self.checked, self.failure, self.not_covered, found
 
     def absorb(self, other: Tally) -> None:
         self.calls += other.calls
@@ -81,6 +88,7 @@ class Tally:
         self.hidden_tensors += other.hidden_tensors
         self.checked |= other.checked
         self.failure = self.failure or other.failure
+        self.not_covered = self.not_covered or other.not_covered
         self.shortfalls = other.shortfalls | self.shortfalls
         self.differentiated |= other.differentiated
         self.recorded.absorb(other.recorded)

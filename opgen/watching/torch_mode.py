@@ -10,15 +10,18 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 
 from opgen.backends.base import Arguments, Keywords
 from opgen.backends.torch_backend import TorchBackend
+from opgen.emulator import torch_device
 from opgen.schema.model import Schema
 from opgen.sources.op import Op
 from opgen.targets import torch_ops
 from opgen.targets.binding import UnboundError
 from opgen.watching import torch_origin
 from opgen.watching.backward import BackwardWatch
+from opgen.watching.callers import importable
 from opgen.watching.checker import Call, Checker, Context, unchecked
-from opgen.watching.function_checker import FunctionChecker, module_of
+from opgen.watching.function_checker import FunctionChecker
 from opgen.watching.function_hooks import FunctionHooks
+from opgen.watching.kernels import KernelWatch
 from opgen.watching.ledger import Ledger, Tally
 
 
@@ -32,14 +35,16 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self.ledger, self.context, self.wants = ledger, context, wants
         self._backend = TorchBackend()
+        self._kernels = KernelWatch(self._backend, ledger, context, wants)
+        context.writer_of = self._kernels.writer_of
         self._functions = FunctionHooks(self._is_active, self._function_checker)
-        self._backward = BackwardWatch(self._functions.checker_of)
+        self._backward = BackwardWatch(self._kernels, self._functions.checker_of)
         self._calls: dict[Any, Call] = {}
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Enter the mode, and hook what lies above it, in autograd."""
-        with self, self._backward.hooking(), self._functions.installed():
+        with self, self._kernels, self._backward.hooking(), self._functions.installed():
             yield
 
     def _is_active(self) -> bool:
@@ -48,10 +53,10 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
 
     def _function_checker(self, function: type) -> FunctionChecker | None:
         # torch's own Functions, and those of generated ops, only carry other code's ops.
-        module = module_of(function)
+        module = importable(function.__module__)
         if module.partition(".")[0] in ("torch", "opgen") or not self.wants(module):
             return None
-        return FunctionChecker(self._backend, self.ledger, self.context, function)
+        return FunctionChecker(self._backend, self.ledger, self.context, self._kernels, function)
 
     def __torch_dispatch__(
         self, func: Any, types: object, args: Arguments = (), kwargs: Keywords | None = None
@@ -75,7 +80,10 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
             return partial(self._only_counted, tally)
         tally = self.ledger.tally(op, torch_origin.is_composite(op))
         checker = Checker(self._backend, tally, self.context, partial(torch_origin.loaded, op))
-        return checker.call if op.namespace == "aten" else partial(self._backward.call, checker)
+        if op.namespace == "aten":
+            return checker.call
+        call = partial(self._backward.call, checker)
+        return partial(self._kernels.call, checker, call) if torch_device.is_enabled() else call
 
     def _only_counted(self, tally: Tally, function: Any, args: Arguments, kwargs: Keywords) -> Any:
         result = function(*args, **kwargs)

@@ -44,8 +44,8 @@ class Watcher:
 
     @property
     def idle_namespaces(self) -> list[str]:
-        """The namespaces that were asked for, and of which no call has returned."""
-        called = {tally.op.namespace for tally in self.ledger.tallies.values() if tally.calls}
+        """The namespaces that were asked for, and of which no op was called."""
+        called = {t.op.namespace for t in self.ledger.tallies.values() if t.was_called}
         return sorted(n for n in self.namespaces if not any(_is_within(each, n) for each in called))
 
     def finish(self, has_failed: bool) -> None:

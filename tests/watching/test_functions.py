@@ -139,7 +139,7 @@ def test_setup_context_and_a_list_of_arguments(tmp_path):
         torch.autograd.grad(Gather.apply(2.0, x * 1, x * 1), x, [torch.ones(3), torch.ones(3)])
     assert [each.detail for each in report.errors] == [
         "parts[1][0] went from 1.0 to 2.0",
-        "in the backward pass, the gradient of result[1], at [0] went from 1.0 to 2.0",
+        "in the backward pass, grads[1][0] went from 1.0 to 2.0",
     ]
     (call,) = json.loads((tmp_path / "calls.json").read_text())["calls"]
     assert (call["op"], call["arguments"]["scale"]) == (f"{__name__}::Gather", 2.0)

@@ -1,0 +1,154 @@
+"""Blame what the emulated device sees on the op that is running, or else on the kernel itself."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from opgen.backends.base import Arguments, Backend, Keywords, Part
+from opgen.detectors.kernel_faults import observation_of, quoted
+from opgen.detectors.sharing import Operand
+from opgen.effects import Effect
+from opgen.emulator.faults import FaultKind, KernelFault, UnavailableError
+from opgen.emulator.journal import Journal, Launch, NamedTensor
+from opgen.schema.model import Schema
+from opgen.sources.op import Op, OpKind
+from opgen.watching.callers import LaunchingCall, LazySite, launching_call
+from opgen.watching.checker import Call, Checker, Context
+from opgen.watching.inspecting import inspecting
+from opgen.watching.ledger import Ledger
+
+
+class KernelWatch(Journal):
+    """The journal that is open for as long as a watch lasts, and that keeps nothing.
+
+    A kernel that is launched outside any watched op is an op of its own, in the launcher's module.
+    """
+
+    def __init__(
+        self, backend: Backend, ledger: Ledger, context: Context, wants: Callable[[str], bool]
+    ) -> None:
+        super().__init__()
+        self._backend, self._ledger, self._context, self._wants = backend, ledger, context, wants
+        self._thread = _OpenCalls()
+        self._checkers: dict[tuple[str, str], Checker] = {}
+
+    @contextmanager
+    def during(self, checker: Checker, applied_at: LazySite | None = None) -> Iterator[CallJournal]:
+        """Blame the checker's op for the kernels that are launched within the block."""
+        outer, call = self._thread.innermost, CallJournal(checker, applied_at)
+        outer_taints = len(outer.taints) if outer else 0
+        self._thread.innermost = call
+        try:
+            with call:
+                yield call
+        finally:
+            self._thread.innermost = outer
+            if outer:
+                del outer.taints[outer_taints:]
+
+    def call(
+        self, checker: Checker, call: Call, function: Any, args: Arguments, kwargs: Keywords
+    ) -> Any:
+        """Make and check a call of a custom op."""
+        with self.during(checker) as journal:
+            with inspecting(checker):
+                journal.name_all(checker.observer.tensors(args, kwargs))
+            result = call(function, args, kwargs)
+            with inspecting(checker):
+                written = (h for h in checker.observer.tensors(args, kwargs) if h.role.is_written)
+                journal.ended(held.tensor for held in (*written, *checker.observer.results(result)))
+        return result
+
+    def writer_of(self, name: str) -> str:
+        """The store by which the running op wrote that tensor, as the end of a sentence."""
+        call = self._thread.innermost
+        if not call or not (store := call.written().get(name)):
+            return ""
+        return f", by {store.kernel}" + (f" at {quoted(store.line)}" if store.line else "")
+
+    def add_launch(self, launch: Launch) -> None:
+        for entries in self.stores, self.tunings, self.taints:
+            entries.clear()
+        if not self._thread.innermost:
+            where = launching_call()
+            self._thread.latest = where, self._own_call(where.module, launch.kernel)
+
+    def add_error(self, error: KernelFault | UnavailableError) -> None:
+        if call := self._thread.innermost or self._loose_call(error):
+            call.blame(error)
+
+    def _loose_call(self, error: KernelFault | UnavailableError) -> CallJournal | None:
+        """The launch that is under way, or else the function that has tried to make one."""
+        if isinstance(error, KernelFault) and error.kind is FaultKind.HOST_SYNC:
+            return None  # A program may wait for the device between its ops.
+        where, latest = launching_call(), self._thread.latest
+        if latest and latest[0] == where:
+            return latest[1]
+        return self._own_call(where.module, where.function)
+
+    def _own_call(self, module: str, name: str) -> CallJournal | None:
+        if not self._wants(module):
+            return None
+        if not (checker := self._checkers.get((module, name))):
+            tally = self._ledger.tally(Op(Schema(name), module, kind=OpKind.PLAIN_FUNCTION))
+            checker = Checker(self._backend, tally, self._context, lambda: None)
+            self._checkers[module, name] = checker
+        checker.tally.calls += 1
+        checker.tally.checked = True
+        self._context.on_change(checker.tally)
+        return CallJournal(checker)
+
+
+class CallJournal(Journal):
+    """The journal of one call. It gives the device's messages the names of the op's arguments."""
+
+    def __init__(self, checker: Checker, applied_at: LazySite | None = None) -> None:
+        super().__init__()
+        self._checker, self._applied_at = checker, applied_at
+        self._blamed: set[Effect] = set()
+
+    def name(self, name: str, part: Part) -> None:
+        self.tensors += (_named(name, part),)
+
+    def name_all(self, operands: Iterable[Operand]) -> None:
+        for held in operands:
+            for part in held.parts[:1]:
+                self.name(str(held.place), part)
+
+    def ended(self, outputs: Iterable[Any]) -> None:
+        """Blame the op for unwritten memory that has reached these tensors."""
+        if self.taints:
+            # A journal of no arguments, since the call may have freed their memory.
+            late, parts = Journal(taints=self.taints), self._checker.backend.parts
+            late.returned(_named("", part) for tensor in outputs for part in parts(tensor))
+            for fault in late.faults:
+                self.blame(fault)
+
+    def blame(self, error: KernelFault | UnavailableError) -> None:
+        checker, tally = self._checker, self._checker.tally
+        with inspecting(checker):
+            if isinstance(error, UnavailableError):
+                tally.not_covered = tally.not_covered or str(error)
+                checker.context.on_change(tally)
+                return
+            seen = observation_of(self.with_argument(error), checker.schema)
+            if seen and seen.effect not in self._blamed:
+                self._blamed.add(seen.effect)
+                tally.checked = True
+                checker.note([seen], lambda _: (), self._applied_at() if self._applied_at else None)
+
+
+class _OpenCalls(threading.local):
+    """The call that this thread is within, and its latest launch outside any."""
+
+    innermost: CallJournal | None = None
+    latest: tuple[LaunchingCall, CallJournal | None] | None = None
+
+
+def _named(name: str, part: Part) -> NamedTensor:
+    view = part.view
+    strides = tuple(stride // view.itemsize for stride in view.strides)
+    return NamedTensor(name, view.address + view.offset, view.shape, strides, view.itemsize)

@@ -1,0 +1,148 @@
+"""On the emulated device, a watch reports what kernels do wrong, with their lines."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+pytest.importorskip("triton")
+pytestmark = pytest.mark.torch
+
+SUITE = """
+import pytest
+import torch
+import triton
+import triton.language as tl
+
+@triton.jit
+def double(source, target, count, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    values = tl.load(source + at, at < count)  # load
+    tl.store(target + at, values * 2, at < 4)  # store
+
+@triton.jit
+def last_wins(target):
+    tl.store(target, tl.program_id(0))  # race
+
+@triton.jit
+def accumulate(target):
+    tl.atomic_add(target + tl.arange(0, 4), 1.0)  # add
+
+@triton.jit
+def assembly(target):
+    value = tl.inline_asm_elementwise("mov.u32 $0, %laneid;", "=r", [], tl.int32, True, 1)
+    tl.store(target, value)
+
+def ones(**options):
+    return torch.ones(4, device="cuda", **options)
+
+def doubled(x, count=4):
+    y = torch.empty_like(x)
+    double[(1,)](x, y, count, 8)
+    return y
+
+def unwritten(x):
+    y = torch.empty_like(x)
+    accumulate[(1,)](y)
+    return y
+
+def function(name, forward, backward=doubled):
+    methods = {"forward": lambda ctx, x: forward(x), "backward": lambda ctx, g: backward(g)}
+    return type(name, (torch.autograd.Function,), {n: staticmethod(m) for n, m in methods.items()})
+
+def in_place(x):
+    double[(1,)](x, x, 4, 8)
+    return x
+
+def step(apply):
+    x = ones(requires_grad=True)
+    y = apply(x)
+    return y.tolist(), torch.autograd.grad(y, x, ones())[0].tolist()
+
+@torch.library.custom_op("shop::stale", mutates_args=())
+def stale(x: torch.Tensor) -> torch.Tensor:
+    return unwritten(x)
+
+stale.register_autograd(lambda ctx, grad: doubled(grad, 5))
+
+@pytest.mark.parametrize("case", [
+    function("Sound", doubled),
+    function("Overreads", lambda x: doubled(x, 5)),
+    function("Overwrites", doubled, in_place),
+    function("Discards", lambda x: (unwritten(x), doubled(x))[1]),
+], ids=lambda case: case.__name__)
+def test_function(case):
+    assert step(case.apply) == ([2] * 4, [2] * 4)
+
+def test_op():
+    step(stale)
+    step(function("Wraps", stale).apply)
+
+def test_loose():
+    assert doubled(ones()).sum().item() == 8
+    last_wins[(2,)](ones(dtype=torch.int32))
+
+def test_what_raises():
+    with pytest.raises(Exception, match="inline assembly"):
+        assembly[(1,)](ones(dtype=torch.int32))
+    with pytest.raises(Exception, match="grid"):
+        function("TooLarge", lambda x: last_wins[(1, 70_000)](x)).apply(ones())
+"""
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("suite")
+    (folder / "test_shop.py").write_text(SUITE)
+    options = "--opgen-device=emulated", "--opgen-output=out.json", "--opgen-format=json"
+    command = [sys.executable, "-m", "pytest", "--opgen", *options]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert (done.returncode, " 7 passed" in done.stdout) == (1, True), done.stdout + done.stderr
+    return json.loads((folder / "out.json").read_text())
+
+
+def test_a_fault_is_that_of_the_innermost_op_or_else_of_the_kernel(report):
+    assert {(f["op"], f["rule"], f["argument"], *f["tests"]) for f in report["findings"]} == {
+        ("shop::stale", "uninitialized-read", None, "test_shop.py::test_op"),
+        ("shop::stale", "out-of-bounds-read", None, "test_shop.py::test_op"),
+        (
+            "test_shop::Overreads",
+            "out-of-bounds-read",
+            "x",
+            "test_shop.py::test_function[Overreads]",
+        ),
+        (
+            "test_shop::Overwrites",
+            "backward-mutation",
+            None,
+            "test_shop.py::test_function[Overwrites]",
+        ),
+        ("test_shop::TooLarge", "invalid-launch", None, "test_shop.py::test_what_raises"),
+        ("test_shop::last_wins", "data-race", None, "test_shop.py::test_loose"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("rule", "mark"),
+    [
+        ("out-of-bounds-read", "# load"),
+        ("backward-mutation", "# store"),
+        ("data-race", "# race"),
+        ("uninitialized-read", "# add"),
+    ],
+)
+def test_a_finding_has_the_line_of_the_kernel(report, rule, mark):
+    (number,) = (n for n, line in enumerate(SUITE.splitlines(), 1) if line.endswith(mark))
+    details = [each["detail"] for each in report["findings"] if each["rule"] == rule]
+    assert details and all(f"test_shop.py:{number}: `" in detail for detail in details)
+
+
+def test_a_kernel_outside_any_op_has_a_row_of_its_own(report):
+    rows = {row["op"]: row for row in report["ops"]}
+    assert (rows["test_shop::double"]["status"], rows["test_shop::double"]["calls"]) == (
+        "checked",
+        1,
+    )
+    assert rows["test_shop::assembly"]["status"] == "not-checked"
+    assert "inline assembly, at " in rows["test_shop::assembly"]["reason"]

@@ -12,14 +12,14 @@ from pathlib import Path
 from opgen.sources.cpp.analysis import Analysis
 from opgen.sources.cpp.writes import kernel_writes
 from opgen.sources.op import Op
-from opgen.sources.python.tracing.kernels import python_writes
 from opgen.sources.registry import Registry, read_registry
+from opgen.sources.tracing import traces_of
 
 
 def found_writes(registry: Registry) -> set[tuple[Op, str]]:
     """Neither tracer looks at the marks of the op that it is given."""
     analysis = Analysis.of(registry)
-    writes = list(python_writes(registry))
+    writes = list(traces_of(registry).writes)
     for op in registry.ops:
         for kernel in analysis.kernels(op) if op.literal else ():
             writes += kernel_writes(analysis, op, kernel, op.schema.arguments)

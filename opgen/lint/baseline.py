@@ -23,7 +23,7 @@ from opgen.writing import OutputFile
 
 VERSION = 1
 _FIELDS = ("rule", "op", "argument", "message")
-_MISSED = ("unread", "skipped")
+_MISSED = ("unread", "skipped", "limits")
 _CONFLICT_MARK = re.compile(rb"^[<=>|]{7}.*", re.MULTILINE)
 _OPENING = re.compile(rb'\W*"version": 1,\s*"findings": \[\s*(\{"rule":|\]|$)')
 
@@ -112,14 +112,16 @@ class Baseline:
         return bare if own not in self.findings and bare in self.findings else own
 
     def _unaccepted(self, report: Report) -> int:
-        """How many unread files and declarations are new.
+        """How many unread files and declarations, and traces that were cut short, are new.
 
-        An older baseline lists no unread declarations, which were all accepted then.
+        An older baseline lists only the files, and the others were all accepted then.
         """
         missed = _missed(report)
         skipped = missed["skipped"] - self.missed.get("skipped", Counter())
         unread = missed["unread"] - self.missed.get("unread", missed["unread"])
-        return skipped.total() + min(unread.total(), report.unaccepted - len(report.skipped))
+        limits = missed["limits"] - self.missed.get("limits", missed["limits"])
+        unchecked = report.unaccepted - len(report.skipped) - len(report.limits)
+        return skipped.total() + limits.total() + min(unread.total(), unchecked)
 
 
 def _missed(report: Report) -> Missed:
@@ -127,6 +129,7 @@ def _missed(report: Report) -> Missed:
     return {
         "unread": Counter(map(absolute, unread)),
         "skipped": Counter(map(absolute, report.skipped)),
+        "limits": Counter(absolute(limit.span.file.path) for limit in report.limits),
     }
 
 

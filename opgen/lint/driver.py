@@ -151,8 +151,12 @@ class Lint:
         earlier = (op for unit in self.earlier.units for op in unit.ops) if self.earlier else ()
         found = found or any(self.request.selects(op.name) for op in earlier)
         if self.request.ops and not found and not self.clock.stop:
-            names = [op.name for inspection in self.inspections for op in inspection.unit.ops]
-            raise OpgenError(why_no_match(self.request.ops, names))
+            raise OpgenError(why_no_match(self.request.ops, self._names))
+
+    @property
+    def _names(self) -> list[str]:
+        units = (inspection.unit for inspection in self.inspections)
+        return [op.name for unit in units for op in (*unit.ops, *unit.registry.schemaless)]
 
     def waivers(self, units: Iterable[Unit] = ()) -> Waivers:
         files = (c for u in units for c in u.registry.files if c.file.path not in u.unasked)
@@ -205,17 +209,22 @@ class Lint:
         files = [c for unit in units for c in unit.registry.files]
         unread = [span for contents in files for span in contents.unread]
         skipped = {contents.file.path: contents.skipped for contents in files if contents.skipped}
+        # Both are of the files as a whole, and say nothing of the ops that `--op` picks.
+        traces = [each.traces for each in self.inspections if each.traces and not self.request.ops]
+        limits = [limit for each in traces for limit in each.limits]
         report = Report(
             findings=sorted(findings, key=_order),
             ops=rows,
             notes=list(dict.fromkeys([*self._notes(), *notes])),
             unread=unread,
             skipped=skipped,
-            unaccepted=len(skipped) + (0 if self._covers_unread else len(unread)),
+            unaccepted=len(skipped) + len(limits) + (0 if self._covers_unread else len(unread)),
             unresolved=len(self._unresolved()),
             waived=waived,
             fixed=self.fixes.count if self.fixes else 0,
             stopped=self.clock.stop,
+            limits=limits,
+            unreached=[span for each in traces for span in each.unreached],
         )
         return self._against_baseline(report, reach)
 
@@ -257,9 +266,14 @@ class Lint:
                     yield f"{contents.file.path} was {extent}: {contents.skipped}"
         if not request.against and "breaking-change" in (*request.select, *request.extend_select):
             yield "breaking-change needs --against, to say what to compare with"
-        names = [op.name for inspection in self.inspections for op in inspection.unit.ops]
-        names += (row.op for inspection in self.inspections for row in inspection.rows)
         if not (request.ops or self.clock.stop):
+            names = self._names
+            names += (row.op for inspection in self.inspections for row in inspection.rows)
+            if not any(inspection.rows for inspection in self.inspections):
+                yield (
+                    "no op was found. --import MODULE --torch NAMESPACE checks those that a library"
+                    " registers, and --function MODULE:GLOB code that has no schema"
+                )
             for glob in self._skipped_by_flag:
                 if not any(name_matches(name, glob) for name in names):
                     yield f"--skip-op {glob} matches no op"

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 
 from opgen.checks.apply import reading_findings, running_findings
-from opgen.checks.precedence import strongest
+from opgen.checks.precedence import TRACED, strongest
 from opgen.checks.rule import Finding
 from opgen.effects import CUDA_NOT_ASKED_FOR, CudaStatus, OpResult
 from opgen.lint.options import Clock, Progress
@@ -17,6 +17,7 @@ from opgen.sources.cpp import has_cpp_kernels
 from opgen.sources.op import Op, OpKind
 from opgen.sources.project import Project
 from opgen.sources.registry import Registry
+from opgen.sources.tracing import Traces, traces_of
 from opgen.sources.workspace import Unit
 from opgen.targets.imports import FunctionGlob
 
@@ -46,6 +47,7 @@ class Inspection:
     findings: list[Finding] = field(default_factory=list)
     rows: list[OpRow] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    traces: Traces | None = None
     _seen: dict[Hashable, OpResult | None] = field(default_factory=dict)
 
     def judge(self) -> None:
@@ -67,6 +69,9 @@ class Inspection:
         self.findings = strongest(list(filter(self._is_asked_for, found)))
         seen = dict(observed)
         self.rows = [self._row(op, seen[op]) if op in seen else OpRow(op.name) for op in ops]
+        if any(rule.name == TRACED for rule in rules):
+            self.traces = traces_of(self.unit.registry)
+        self.rows += self._schemaless_rows()
         self.rows += (
             OpRow(bare.name, reason="the name was not resolved")
             for bare in self.unit.registry.unresolved
@@ -75,7 +80,7 @@ class Inspection:
 
     def _row(self, op: Op, seen: OpResult) -> OpRow:
         """A build for the CPU alone has none of the CUDA kernels that the source registers."""
-        row = OpRow.observed(op.name, seen)
+        row = OpRow.observed(op.name, seen)._replace(kind=op.kind)
         request = self.request
         is_of_torch = request.namespaces and op.namespace in ("", *request.namespaces)
         is_on_cpu = request.device in (None, "cpu")
@@ -100,6 +105,16 @@ class Inspection:
             OpRow(op.name, Status.NOT_CHECKED, reason=_UNDECLARED, is_skipped=options.skips(op))
             for op in ops
         ]
+
+    def _schemaless_rows(self) -> Iterator[OpRow]:
+        written = self.traces.written_arguments() if self.traces else None
+        for op in self.unit.registry.schemaless:
+            if self.request.selects(op.name):
+                names = (argument.name for argument in op.schema.arguments)
+                writes = (
+                    None if written is None else tuple(n for n in names if n in written.get(op, ()))
+                )
+                yield OpRow(op.name, kind=op.kind, writes=writes)
 
     def _is_left_to_it(self, op: Op) -> bool:
         is_declared = op.name in self.declared or op.schema.full_name in self.declared

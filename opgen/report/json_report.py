@@ -17,6 +17,8 @@ def render(report: Report) -> str:
         "ops": [_op(row) for row in report.ops],
         "unread": [_place(span) for span in report.unread],
         "skipped": [{"path": p.as_posix(), "reason": why} for p, why in report.skipped.items()],
+        "limits": [{**_place(each.span), "reason": each.reason} for each in report.limits],
+        "unreached": [{**_place(span), "kernel": span.text} for span in report.unreached],
         "notes": list(filter(None, (*report.notes, report.stopped))),
     }
     counts = {"waived": report.waived, "baselined": report.baselined, "fixed": report.fixed}
@@ -65,6 +67,7 @@ def _op(row: OpRow) -> dict[str, Any]:
         "cuda": row.cuda and row.cuda.text,
         "cuda_was_run": row.cuda and row.cuda.was_run,
         "example": row.example,
+        "kind": row.kind,
         "writes": row.writes,
     }
 

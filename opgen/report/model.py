@@ -9,7 +9,9 @@ from typing import NamedTuple
 from opgen.checks.rule import Finding, Severity
 from opgen.effects import CudaStatus, OpResult
 from opgen.errors import OpgenError
+from opgen.sources.op import OpKind
 from opgen.sources.text import Span
+from opgen.sources.trace import Limit
 
 _LISTED_TESTS = 3
 
@@ -21,7 +23,10 @@ class Status(StrEnum):
 
 
 class OpRow(NamedTuple):
-    """How far one op was checked. `op` is its qualified name, and the rest is as in `OpResult`."""
+    """How far one op was checked. `op` is its qualified name, and most else is as in `OpResult`.
+
+    An op with no schema has `writes`: the arguments that it was seen, or traced, to write.
+    """
 
     op: str
     status: Status = Status.STATIC
@@ -34,6 +39,7 @@ class OpRow(NamedTuple):
     is_skipped: bool = False
     is_cached: bool = False
     writes: tuple[str, ...] | None = None
+    kind: OpKind = OpKind.SCHEMA
 
     @classmethod
     def observed(cls, op: str, seen: OpResult) -> "OpRow":
@@ -73,7 +79,8 @@ class Report:
     for each file that was not read whole, and `unaccepted` counts those of both that fail
     `--strict`. `unresolved` counts the bare names that have no schema. `excused` is what the
     baseline accepts of the ops that were not checked. `stopped` says why the run ended early, if it
-    did.
+    did. `limits` are the places where tracing stopped, which `unaccepted` counts too, and
+    `unreached` the kernels that no op leads to.
     """
 
     findings: Sequence[Finding] = ()
@@ -88,6 +95,8 @@ class Report:
     skipped: Mapping[Path, str] = field(default_factory=dict)
     unaccepted: int = 0
     stopped: str | None = None
+    limits: Sequence[Limit] = ()
+    unreached: Sequence[Span] = ()
 
     def count(self, severity: Severity) -> int:
         return sum(finding.severity is severity for finding in self.findings)
@@ -105,7 +114,7 @@ class Report:
         if not strict:
             return self.count(Severity.ERROR) > 0 or self.checks_nothing
         has_gaps = self.unaccepted or self.stopped or Gaps.of(self.ops).exceeds(self.excused)
-        return bool(self.findings or has_gaps)
+        return bool(self.findings or has_gaps or not self.ops)
 
     @property
     def own_faults(self) -> list[OpRow]:
@@ -140,3 +149,8 @@ def details(finding: Finding) -> list[str]:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(items: Sequence[str], listed: int = 5) -> str:
+    more = f" and {len(items) - listed:,} more" if len(items) > listed else ""
+    return ", ".join(items[:listed]) + more

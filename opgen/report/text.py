@@ -6,12 +6,12 @@ from textwrap import indent
 from unicodedata import combining, east_asian_width
 
 from opgen.checks.rule import Finding, Severity
-from opgen.report.model import OpRow, Report, Status, counted, details
+from opgen.report.inventory import inventory_notes, kinds
+from opgen.report.model import OpRow, Report, Status, counted, details, some
 from opgen.report.terminal import inert, paint
 from opgen.sources.text import Span
 
 _EXCERPT = 72  # With its margin and "...", a line of source fits in 80 columns.
-_LISTED = 5
 
 Paint = Callable[[str, str], str]
 
@@ -40,11 +40,15 @@ def summary(report: Report, painted: Paint = lambda text, style: text) -> str:
     has_run = report.stopped or report.with_status(Status.NOT_CHECKED)
     is_idle = has_run and not report.with_status(Status.CHECKED)
     verdict = painted("Nothing was checked", "warning") if is_idle else painted("No errors", "good")
+    coverage = _coverage(report)
+    if not (report.ops or has_run):
+        verdict = painted("No ops found", "warning")
+        coverage = ["No ops found", *coverage] if problems else coverage
     sentence = ", ".join(problems) or verdict
     hidden = {"fixed": report.fixed, "waived": report.waived, "in the baseline": report.baselined}
     if asides := [f"{number:,} {what}" for what, number in hidden.items() if number]:
         sentence += f" ({', '.join(asides)})"
-    return f"{sentence}. {inert(_coverage(report))}."
+    return f"{sentence}. {inert(', '.join(coverage))}." if coverage else f"{sentence}."
 
 
 def remarks(report: Report) -> list[str]:
@@ -53,14 +57,15 @@ def remarks(report: Report) -> list[str]:
     if report.unread:
         lines.append(
             f"note: could not read {counted(len(report.unread), 'declaration')} whose schema is"
-            f" only known when the code is built or run: {_some(list(map(str, report.unread)))}"
+            f" only known when the code is built or run: {some(list(map(str, report.unread)))}"
         )
+    lines += (f"note: {note}" for note in inventory_notes(report))
     kernels = defaultdict(list)
     for row in report.ops:
         if row.cuda:
             kernels[row.cuda.text].append(_bare(row))
     for status, names in kernels.items():
-        lines.append(f"CUDA, {counted(len(names), 'op')} ({_some(names)}): {status}")
+        lines.append(f"CUDA, {counted(len(names), 'op')} ({some(names)}): {status}")
     return lines
 
 
@@ -127,7 +132,7 @@ def _columns(text: str) -> int:
     return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
 
 
-def _coverage(report: Report) -> str:
+def _coverage(report: Report) -> list[str]:
     checked, unchecked, static = map(report.with_status, Status)
     static = [row for row in static if not row.reason]  # The others are the unresolved names.
     cached = sum(row.is_cached for row in checked)
@@ -138,17 +143,19 @@ def _coverage(report: Report) -> str:
         reason = f" ({_bare(first)}: {_one_line(first)})" if len(unchecked) == 1 else ""
         parts.append(f"{len(unchecked):,} not checked{reason}")
     if static and parts:
-        parts.append(f"{len(static):,} only read")
+        parts.append(f"{len(static):,} only read{kinds(static)}")
     elif static:
-        parts.append(f"{counted(len(static), 'op')} read, none run")
+        parts.append(f"{counted(len(static), 'op')} read{kinds(static)}, none run")
     gaps = [
         (sum(row.cuda_not_run for row in report.ops), "CUDA kernel", "not run"),
         (len(report.skipped), "file", "not read"),
         (len(report.unread), "declaration", "not readable"),
         (report.unresolved, "bare name", "not resolved"),
+        (len(report.unreached), "kernel", "not reached"),
+        (len(report.limits), "trace", "cut short"),
     ]
     parts += (f"{counted(number, noun)} {what}" for number, noun, what in gaps if number)
-    return ", ".join(parts) or "No ops found"
+    return parts
 
 
 def _unchecked(report: Report) -> list[str]:
@@ -168,8 +175,3 @@ def _one_line(row: OpRow) -> str:
 
 def _bare(row: OpRow) -> str:
     return row.op.rpartition("::")[2]
-
-
-def _some(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else ""
-    return ", ".join(items[:_LISTED]) + more

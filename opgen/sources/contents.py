@@ -11,7 +11,9 @@ from opgen.sources.op import Op, Site, qualified
 from opgen.sources.text import Literal, SourceFile, Span
 
 if TYPE_CHECKING:
+    from opgen.sources.python.autograd_functions import AutogradFunction
     from opgen.sources.python.declarations import PythonKernel
+    from opgen.sources.python.modules import Module
     from opgen.sources.yaml.entry import Entry
 
 _LEADING_NAME = re.compile(r"\s*(?:(\w+)::)?(\w+(?:\.\w+)?)\s*(?:\(|$)", re.ASCII)
@@ -81,6 +83,8 @@ class Contents:
     extents: list[Extent] = field(default_factory=list)
     comments: list[Span] = field(default_factory=list)
     python_kernels: list[PythonKernel] = field(default_factory=list)
+    autograd_functions: list[AutogradFunction] = field(default_factory=list)
+    module: Module | None = None
     skipped: str | None = None
     with_autograd: frozenset[str] = frozenset()
     namespace: str = ""

@@ -47,12 +47,14 @@ class Decorator(NamedTuple):
 
     `inferred` says that the schema follows from type hints. If the call gives no `mutates_args`,
     that span is empty, and `insertion` is the text to put there, with `{}` for the list.
+    `unstated_defaults` are the arguments that have a default which the schema cannot spell.
     """
 
     mutates_args: Span
     inferred: bool
     has_autograd: bool
     insertion: str = ""
+    unstated_defaults: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)

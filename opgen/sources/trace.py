@@ -1,5 +1,6 @@
 """A write that was found by reading a kernel, in any language."""
 
+from enum import Enum, auto
 from typing import NamedTuple
 
 from opgen.sources.op import Op
@@ -13,8 +14,17 @@ class Step(NamedTuple):
     message: str
 
 
+class Subject(Enum):
+    """What is written. All but the first are written by the backward pass of a Function."""
+
+    ARGUMENT = auto()
+    GRADIENT = auto()
+    SAVED_INPUT = auto()
+    SAVED_TENSOR = auto()
+
+
 class TracedWrite(NamedTuple):
-    """The path by which an op writes one of its schema's arguments, declared or not.
+    """The path by which an op writes one of its arguments, declared or not.
 
     The first step is the kernel's parameter, and the last is the write.
     """
@@ -22,6 +32,8 @@ class TracedWrite(NamedTuple):
     op: Op
     argument: str
     steps: tuple[Step, ...]
+    subject: Subject = Subject.ARGUMENT
+    is_marked_dirty: bool = False
 
 
 class Limit(NamedTuple):

@@ -139,7 +139,7 @@ def test_the_last_file_may_not_go_either(lint, write):
 def test_an_op_that_became_unreadable_is_not_called_gone(lint, write):
     commit(write({"a.cpp": 'TORCH_LIBRARY(ns, m) { m.def("f() -> int"); }'}))
     report = lint({"a.cpp": "TORCH_LIBRARY(ns, m) { m.def(SCHEMA); }"}, against="HEAD").json
-    assert report["findings"] == [] and report["notes"][0].endswith("unreadable: ns::f")
+    assert report["findings"] == [] and report["notes"][-1].endswith("unreadable: ns::f")
 
 
 def test_a_project_is_compared_under_its_old_settings(lint, write):

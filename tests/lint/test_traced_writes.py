@@ -12,7 +12,7 @@ KERNEL = """
 
     void clear(at::Tensor out, at::Tensor more) {
       float* data = out.data_ptr<float>();
-      fill<<<1, 32>>>(data);
+      fill<<<1, 32, 0, current>>>(data);
       more.zero_();
     }
 """

@@ -114,6 +114,7 @@ def test_json():
         "cuda": None,
         "cuda_was_run": None,
         "example": None,
+        "kind": "schema",
         "writes": None,
     }
 

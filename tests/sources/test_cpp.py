@@ -55,7 +55,11 @@ def test_what_declares_no_op_is_left_alone(lint):
     """)
     text += library('m.def("bound", &bound, "bound(x) -> y");', "PYBIND11_MODULE(ext, m)")
     report = lint({"ops.cu": text})
-    assert (report.findings, report.ops, report.json["unread"]) == ([], ["ns::alive"], [])
+    assert (report.findings, report.ops, report.json["unread"]) == (
+        [],
+        ["ns::alive", "ext::bound"],
+        [],
+    )
 
 
 def test_schemas_that_need_a_compiler_are_counted(lint):

@@ -13,6 +13,7 @@ from opgen.sources.decoding import MAX_FILE_BYTES
 FAULT = ("non-tensor-write", "ns::f", "n")
 PYTHON = 'import torch\ntorch.library.define("ns::f", "(int! n) -> int")\n'
 YAML = "- func: ns::f(int! n) -> int\n"
+GOOD = "- func: g() -> int"
 TOO_LONG = f"(int! n, int {'a' * MAX_SCHEMA_LENGTH}) -> int"
 
 
@@ -82,7 +83,7 @@ def test_a_table_of_numbers_moves_nothing(lint):
 def test_what_is_not_read_fails_strict_until_accepted(
     lint, write, tmp_path, name, content, counted
 ):
-    assert lint({f"a/{name}": content}).status == 0
+    assert lint({f"a/{name}": content, "good.yaml": GOOD}).status == 0
     result = lint(strict=True, format="text")
     assert result.status == 1 and result.out.endswith(f"{counted}.\n")
     baseline = tmp_path / "a/baseline.json"
@@ -94,7 +95,7 @@ def test_what_is_not_read_fails_strict_until_accepted(
 
 
 def test_an_older_baseline_still_accepts_unread_declarations(lint, tmp_path):
-    files = {"a.cpp": 'TORCH_LIBRARY(ns, m) { m.def("f", &f); }'}
+    files = {"a.cpp": 'TORCH_LIBRARY(ns, m) { m.def("f", &f); }', "good.yaml": GOOD}
     files["old.json"] = json.dumps({"version": 1, "findings": [], "ops": []})
     assert lint(files, strict=True, baseline=tmp_path / "old.json").status == 0
 

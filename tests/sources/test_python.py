@@ -66,7 +66,7 @@ def test_schemas_that_need_running_are_counted(lint):
 
 
 def test_a_file_that_does_not_parse_is_named(lint):
-    (note,) = lint({"ops.py": LIBRARY + "lib.define(\n"}).json["notes"]
+    note, _ = lint({"ops.py": LIBRARY + "lib.define(\n"}).json["notes"]
     assert note.startswith("ops.py was not read: line 3")
 
 

@@ -209,7 +209,7 @@ def test_a_waiver_may_stand_on_the_call_or_on_the_function(lint):
 )
 def test_recursion_ends(lint, wrapper):
     result = lint({"ops.py": f"lib = Library('ns', 'DEF')\n{wrapper}\nagain('g', again)"})
-    assert result.json["notes"] == []
+    assert result.json["skipped"] == []
 
 
 def test_a_name_that_is_defined_twice_stands_for_its_latest_function(write):

@@ -1,10 +1,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.schema.compatibility import breaks
+from opgen.schema.model import Default, Schema
+from opgen.sources.op import Op
 
 if TYPE_CHECKING:
     from opgen.sources.comparison import Counterpart
@@ -55,5 +58,18 @@ def breaking_change(pair: Counterpart) -> Iterator[Finding]:
             notes += ("it came after the op that is shown",)
         yield Finding(None, None, message, span=pair.place, about=pair.name, notes=notes)
         return
-    for argument, message in breaks(pair.old.schema, pair.new.schema):
+    for argument, message in breaks(pair.old.schema, _with_defaults(pair.new, pair.old.schema)):
         yield Finding(pair.new, argument, message, notes=notes)
+
+
+def _with_defaults(op: Op, old: Schema) -> Schema:
+    """The op's schema, in which each default that is computed is taken to be as it was."""
+    unstated = op.decorator.unstated_defaults if op.decorator else ()
+    earlier = {argument.name: argument.default for argument in old.arguments}
+    arguments = (
+        replace(a, default=earlier.get(a.name) or Default("None", None))
+        if a.name in unstated
+        else a
+        for a in op.schema.arguments
+    )
+    return replace(op.schema, arguments=tuple(arguments))

@@ -8,7 +8,12 @@ from typing import NamedTuple
 from opgen.sources.contents import Contents, Extent, Problem
 from opgen.sources.op import Decorator, Op, Site, qualified
 from opgen.sources.python.evaluator import function_of
-from opgen.sources.python.hints import UnknownHintError, inferred_schema, why_not_written
+from opgen.sources.python.hints import (
+    UnknownHintError,
+    inferred_schema,
+    unstated_defaults,
+    why_not_written,
+)
 from opgen.sources.python.modules import Scope
 from opgen.sources.python.registrations import Kernel, Registration
 from opgen.sources.python.syntax import Function, name_of, placed
@@ -125,7 +130,9 @@ class Declarations:
         function = function_of(found.function)
         has_autograd = function is not None and function[1].name in self.contents.with_autograd
         span, insertion = _place_of_mutates_args(statement, found.mutates_args, keyword)
-        return Decorator(span, isinstance(found.schema, Inferred), has_autograd, insertion)
+        is_inferred = isinstance(found.schema, Inferred)
+        unstated = unstated_defaults(function[1], function[0]) if function and is_inferred else ()
+        return Decorator(span, is_inferred, has_autograd, insertion, frozenset(unstated))
 
 
 def _place_of_mutates_args(statement: Statement, value: Value, keyword: str) -> tuple[Span, str]:

@@ -21,7 +21,7 @@ _MAX_DEPTH = 8
 
 
 class UnknownHintError(Exception):
-    """A hint or a default means something only once the module has been imported."""
+    """A hint means something only once the module has been imported."""
 
 
 def inferred_schema(
@@ -42,7 +42,9 @@ def inferred_schema(
     # The whole schema ends where it began, so that a finding about it marks the name alone.
     end = name.span(len(name.value) - 1)
     parts, written_types = [name, placed("(", end)], []
+    unstated = unstated_defaults(function, scope)
     for index, (parameter, default) in enumerate(parameters(function)):
+        text = "" if not default or parameter.arg in unstated else _default(default, scope)
         type_ = _type(parameter.annotation, scope)
         if written is None or parameter.arg in written:
             type_ = type_.replace("Tensor", f"Tensor(a{index}!)")
@@ -51,11 +53,23 @@ def inferred_schema(
         span = scope.span(parameter) if scope.module.file is name.file else name.span()
         parts += (
             placed(lead, end),
-            placed(f"{type_} {parameter.arg}{_default(default, scope)}", span),
+            placed(f"{type_} {parameter.arg}{text}", span),
         )
     if "inplace" in tags or "out" in tags:
         return joined([*parts, placed(f") -> ({', '.join(written_types)})", end)])
     return joined([*parts, placed(f") -> {_results(function.returns, scope)}", end)])
+
+
+def unstated_defaults(function: Function, scope: Scope) -> frozenset[str]:
+    """The parameters whose defaults the schema leaves out: those that are computed.
+
+    No default may stand before a positional argument that has none, so the earlier ones go too.
+    """
+    defaults = [(each.arg, default) for each, default in parameters(function) if default]
+    computed = {name for name, default in defaults if _default(default, scope) is None}
+    positional = [each.arg for each in function.args.args]
+    last = max((at for at, name in enumerate(positional) if name in computed), default=0)
+    return frozenset(computed | dict(defaults).keys() & positional[:last])
 
 
 def why_not_written(name: str, function: Function, scope: Scope) -> str | None:
@@ -134,20 +148,19 @@ def _unquoted(hint: ast.AST | None) -> ast.AST | None:
         raise UnknownHintError from error
 
 
-def _default(node: ast.expr | None, scope: Scope) -> str:
-    if node is None:
-        return ""
+def _default(node: ast.expr, scope: Scope) -> str | None:
+    """The default as a schema spells it, or None if it is computed."""
     meaning = scope.resolve(node)
     if isinstance(meaning, str) and meaning.removeprefix("torch.") in DTYPE_SYMBOLS:
         return f"={meaning.removeprefix('torch.')}"
     if not (isinstance(meaning, Definition) and isinstance(meaning.node, ast.expr)):
-        raise UnknownHintError
+        return None
     try:
         value = ast.literal_eval(meaning.node)
-    except (ValueError, TypeError) as error:
-        raise UnknownHintError from error
+    except (ValueError, TypeError):
+        return None
     if not isinstance(value, bool | int | float | str | None):
-        raise UnknownHintError
+        return None
     if isinstance(value, str):
         import json
 

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -98,7 +99,7 @@ class Scope:
                 return
             if isinstance(value, Import):
                 yield from scope._imported([*value.name.split("."), *names[1:]], value.level, steps)
-            elif alias := dotted(value):
+            elif (alias := dotted(value)) and not (alias.endswith(".apply") and len(names) == 1):
                 yield from scope._look_up([*alias.split("."), *names[1:]], steps)
             elif len(names) == 1:
                 yield Definition(scope, value)
@@ -139,9 +140,28 @@ class Module:
             _PARSED[self.file] = parse(self.file)
         return _PARSED[self.file]
 
+    @property
+    def is_parsed(self) -> bool:
+        return self.file in _PARSED
+
     @cached_property
     def scope(self) -> Scope:
         return Scope(self, self.parsed[0])
+
+    @property
+    def name(self) -> str:
+        """The dotted name, from the outermost package round the file, whichever files are read."""
+        path, count = Path(self.path), 0
+        # A folder with no `__init__.py` counts if it lies in a package.
+        for index, folder in enumerate(path.parents):
+            if not folder.name.isidentifier():
+                break
+            if os.path.exists(folder / "__init__.py"):
+                count = index + 1
+            elif count:
+                break
+        names = [*path.parent.parts[len(path.parent.parts) - count :], path.stem]
+        return ".".join(names).removesuffix(".__init__")
 
     def imported(self, names: list[str], level: int) -> Module | None:
         """The module that this one gets by that name. Of several, it is the nearest."""

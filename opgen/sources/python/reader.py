@@ -4,8 +4,9 @@ import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from opgen.sources.contents import Contents
+from opgen.sources.contents import Contents, Extent
 from opgen.sources.python.autograd import names_with_autograd
+from opgen.sources.python.autograd_functions import AutogradFunction, read_functions
 from opgen.sources.python.declarations import Declarations, Statement
 from opgen.sources.python.interpreter import Interpreter, Wrappers, is_callable, may_register
 from opgen.sources.python.modules import Module, Modules, Scope
@@ -19,7 +20,7 @@ from opgen.sources.python.values import (
     Library,
     Value,
 )
-from opgen.sources.text import SourceFile
+from opgen.sources.text import SourceFile, Span
 from opgen.sources.wrappers import Wrapper
 
 # A file is parsed only if it has a wrapper's name, or one of these words and its pattern.
@@ -56,7 +57,27 @@ def read_python(
         if not (new := found - wrappers.names):
             break
         wrappers.names = wrappers.names | new
-    return [readers[m].finish() if m in readers else _contents(m.file) for m in modules]
+    read = {m: readers[m].finish() if m in readers else _contents(m.file) for m in modules}
+    for function in read_functions(modules):
+        _add(function, read[function.definition.scope.module])
+    for module, contents in read.items():
+        contents.module = module
+        if module in readers or contents.schemaless:
+            contents.comments += comments(module.file) if "opgen:" in module.file.text else ()
+        if contents.schemaless or ("autograd" in module.file.text and module.is_parsed):
+            contents.skipped = contents.skipped or module.parsed[1]
+    return list(read.values())
+
+
+def _add(function: AutogradFunction, contents: Contents) -> None:
+    """Add a Function. A waiver may stand anywhere in its class."""
+    scope, node = function.definition
+    contents.autograd_functions.append(function)
+    contents.schemaless.append(function.op)
+    start = scope.span(next(iter(node.decorator_list), node)).start
+    contents.extents.append(
+        Extent(function.op.name, Span(contents.file, start, scope.span(node).end))
+    )
 
 
 def _contents(file: SourceFile) -> Contents:
@@ -105,8 +126,6 @@ class _Reader:
                 contents.count_unread(statement.span, statement.extent)
         if re.search("torch|[Ll]ib|custom_op", file.text):
             contents.skipped = contents.skipped or self.module.parsed[1]
-        if "opgen:" in file.text:
-            contents.comments += comments(file)
         return contents
 
     def _note_aliases(self) -> None:

@@ -118,11 +118,11 @@ def _offset(file: SourceFile, line: int, byte: int) -> int:
     return start + len(before.decode(errors="ignore"))
 
 
-def name_of(file: SourceFile, function: Function) -> Literal:
-    """A function's name, at its place after `def`."""
-    start = span_of(file, function).start
-    start = max(file.text.find(function.name, file.text.index("def", start) + 3), start)
-    return Literal(file, function.name, range(start, start + len(function.name) + 1))
+def name_of(file: SourceFile, node: Function | ast.ClassDef) -> Literal:
+    """The name of a function or a class, at its place after `def` or `class`."""
+    start, keyword = span_of(file, node).start, "def" if isinstance(node, Function) else "class"
+    start = max(file.text.find(node.name, file.text.index(keyword, start) + len(keyword)), start)
+    return Literal(file, node.name, range(start, start + len(node.name) + 1))
 
 
 def string_pieces(file: SourceFile, node: ast.expr) -> Iterator[tuple[Literal, bool]]:
@@ -176,6 +176,15 @@ def dotted(node: ast.AST | None) -> str:
         names.append(node.attr)
         node = node.value
     return ".".join([node.id, *reversed(names)]) if isinstance(node, ast.Name) else ""
+
+
+def as_dotted(name: str) -> ast.expr:
+    """The expression of a dotted name, which stands in no file."""
+    first, *others = name.split(".")
+    node: ast.expr = ast.Name(first)
+    for attribute in others:
+        node = ast.Attribute(node, attribute)
+    return node
 
 
 def positional_count(function: Function) -> int:

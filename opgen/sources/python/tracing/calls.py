@@ -1,322 +1,242 @@
 """Follow a kernel's inputs into the functions, Triton kernels and ops that it calls."""
 
-from __future__ import annotations
-
 import ast
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import reduce
-from typing import NamedTuple
 
 from opgen.sources.op import Op
-from opgen.sources.python.declarations import PythonKernel
-from opgen.sources.python.modules import Definition, Meaning, Scope
-from opgen.sources.python.syntax import Function, dotted, last_name, parameters, positional_count
-from opgen.sources.python.tracing import effects
-from opgen.sources.python.tracing.facts import (
-    INTEGER,
-    UNKNOWN,
-    Alias,
-    Fact,
-    Kind,
-    State,
-    distinct,
-    merged,
-)
-from opgen.sources.python.tracing.flow import Flow, Write
+from opgen.sources.python.classes import ClassDefinition, FunctionDefinition
+from opgen.sources.python.syntax import Function, callee_name, dotted, last_name
+from opgen.sources.python.tracing import callees, decorators, effects, library
+from opgen.sources.python.tracing.arguments import Call, Given
+from opgen.sources.python.tracing.callees import Callee, Reached
+from opgen.sources.python.tracing.expressions import concatenated
+from opgen.sources.python.tracing.facts import INTEGER, UNKNOWN, Alias, Fact, Holder, merged
+from opgen.sources.python.tracing.flow import Flow
+from opgen.sources.python.tracing.guards import UNKNOWN_GUARD
+from opgen.sources.python.tracing.native import native_writes
+from opgen.sources.python.tracing.program import Program
+from opgen.sources.python.tracing.usage import EVERYTHING, Usage
+from opgen.sources.python.tracing.writes import Tests, Write
 from opgen.sources.trace import Step
 
-_MAX_DEPTH = 16
-_MAX_CONTEXTS = 64
-_MAX_HOPS = 3
-_KERNEL_WRAPPERS = ("wrap_triton", "capture_triton", "autotune", "heuristics")
-_FIRST_PARAMETERS = ("pointer", "base", "input", "tensor")
 _INTEGER_FUNCTIONS = ("len", "int", "size", "numel", "dim", "item")
 _INTEGER_METHODS = ("size", "numel", "dim", "item", "stride")
-_TRITON_LIBRARIES = ("tl", "triton")
-_ARRAY_LIBRARIES = ("torch", "numpy", "cupy")
 
 
-class Summary(NamedTuple):
-    """What a function does with its inputs, each of which is known by its number."""
-
-    writes: dict[int, Write]
-    result: Fact = UNKNOWN
-
-
-class Given(NamedTuple):
-    """An argument of a call."""
-
-    node: ast.expr
-    fact: Fact
-
-
-@dataclass
-class Call:
-    """The arguments of a call.
-
-    `is_complete` is false if some arguments are unpacked, so that no default can be assumed.
-    """
-
-    node: ast.Call
-    positional: list[Given] = field(default_factory=list)
-    keywords: dict[str, Given] = field(default_factory=dict)
-    is_complete: bool = True
-
-    def get(self, position: int | None, name: str) -> Given | None:
-        if position is not None and 0 <= position < len(self.positional):
-            return self.positional[position]
-        return self.keywords.get(name)
-
-
-class Program:
-    """The ops of the files, and a summary of each function for each way in which it is called."""
-
-    def __init__(self, ops: Sequence[Op], kernels: Sequence[tuple[Op, PythonKernel]]) -> None:
-        self.ops: defaultdict[tuple[str, str], list[Op]] = defaultdict(list)
-        for op in ops:
-            self.ops[op.namespace, op.schema.name].append(op)
-        self.kernels = dict(reversed(kernels))
-        self.decorated = {k.function: op for op, k in kernels if k.function.decorator_list}
-        self._summaries: dict[tuple[Function, tuple[Fact, ...]], Summary] = {}
-        self._contexts: Counter[Function] = Counter()
-        self._depth = 0
-
-    def summary(self, scope: Scope, function: Function, facts: tuple[Fact, ...]) -> Summary:
-        """Trace a function, given one fact for each named parameter."""
-        key = function, facts
-        if key not in self._summaries:
-            if self._depth >= _MAX_DEPTH or self._contexts[function] >= _MAX_CONTEXTS:
-                return Summary({})
-            self._summaries[key] = Summary({})  # What a recursive call sees.
-            self._contexts[function] += self._depth > 0
-            names = (parameter.arg for parameter, _ in parameters(function))
-            state = State(dict(zip(names, facts, strict=True)))
-            flow = _Calls(scope.inner(function), state, program=self)
-            self._depth += 1
-            try:
-                flow.execute(function.body)
-            except RecursionError:  # An expression nests too deeply. The writes so far are real.
-                flow.result = None
-            self._depth -= 1
-            self._summaries[key] = Summary(flow.writes, flow.result or UNKNOWN)
-        return self._summaries[key]
-
-    def overloads(self, name: str) -> list[Op]:
-        """The ops that `torch.ops.NAMESPACE.NAME` may be. A macro may hide a C++ namespace."""
-        namespace, _, rest = name.removeprefix("torch.ops.").partition(".")
-        base, *attributes = rest.split(".")
-        found = self.ops.get((namespace, base)) or self.ops.get(("", base), [])
-        if not attributes:
-            return found
-        return [op for op in found if (op.schema.overload or "default") == attributes[0]]
-
-
-@dataclass(kw_only=True)
-class _Calls(Flow):
+class CallingFlow(Flow):
     """The flow through one function, together with what its calls do."""
 
-    program: Program
+    def __init__(self, program: Program, usage: Usage, variables: dict[str, Fact]) -> None:
+        super().__init__(usage, variables)
+        self.program = program
 
     def call(self, node: ast.Call) -> Fact:
-        call = self._arguments(node)
-        if isinstance(node.func, ast.Attribute):
-            receiver = self.evaluate(node.func.value)
-            if receiver.has_alias:
-                return self._method(node.func, receiver, call)
-        name = last_name(node.func)
+        call, func = Call.of(node, self.evaluate), node.func
+        # For a method, this is its receiver.
+        head = self.evaluate(func.value if isinstance(func, ast.Attribute) else func)
+        if isinstance(func, ast.Attribute) and (known := self._method(func, head, call)):
+            return known
+        if known := self._without_tracing(call):
+            return known
+        if head.references and head.fields:
+            call = call.through(head)
+        # A nested function may reach an input through the variables round it.
+        is_nested = any(isinstance(each.node, Function) for each in head.references)
+        if not (call.matters or is_nested):
+            return UNKNOWN
+        results = [self._apply(callee, call) for callee in self._callees(head, call)]
+        return reduce(lambda one, other: merged(one, other, self.depth), results or [UNKNOWN])
+
+    def _without_tracing(self, call: Call) -> Fact | None:
+        """What the call gives, if its name says so."""
+        name = last_name(call.node.func)
         if name in _INTEGER_FUNCTIONS and name not in self.scope.bindings:
             return INTEGER
         if name == "range":
             return Fact(items=(INTEGER,))
-        if not any(given.fact.has_alias for given in (*call.positional, *call.keywords.values())):
-            return UNKNOWN
-        callees = list(_callees(self.scope, node.func))
-        results = [self._apply(callee, call) for callee in callees]
-        return reduce(lambda one, other: merged(one, other, self.depth), results or [UNKNOWN])
+        if call.positional and call.positional[0].fact.references:
+            if name == "partial":
+                return call.as_partial()
+            if effects.is_wrapper(callee_name(call.node)):
+                return call.positional[0].fact
+        return None
 
-    def _arguments(self, node: ast.Call) -> Call:
-        call = Call(node)
-        for argument in node.args:
-            if not isinstance(argument, ast.Starred):
-                call.positional.append(Given(argument, self.evaluate(argument)))
-            elif (items := self.evaluate(argument.value).items) is not None:
-                call.positional += (Given(argument, item) for item in items)
-            else:
-                call.is_complete = False
-                break
-        for keyword in node.keywords:
-            if keyword.arg:
-                call.keywords[keyword.arg] = Given(keyword.value, self.evaluate(keyword.value))
-            else:
-                call.is_complete = False
-        return call
-
-    def _method(self, method: ast.Attribute, receiver: Fact, call: Call) -> Fact:
+    def _method(self, method: ast.Attribute, receiver: Fact, call: Call) -> Fact | None:
+        """Apply a method of `ctx`, of a container or of an input. None is for any other."""
         name = method.attr
-        if receiver.items or receiver.holds(Kind.LIST):
-            if isinstance(method.value, ast.Name) and name not in ("append", "extend"):
-                self.state.variables[method.value.id] = UNKNOWN
+        if receiver.is_context:
+            given = Fact.of_items(each.fact for each in call.positional)
+            if not call.is_complete:
+                given = UNKNOWN if call.positional or not call.rest else call.rest.fact
+            self.store_on_context(name, call.node, given)
             return UNKNOWN
+        is_container = receiver.items is not None or receiver.fields is not None
+        if is_container or receiver.holds(Holder.LIST):
+            if isinstance(method.value, ast.Name):
+                self.state.set(method.value.id, _changed(receiver, name, call))
+            return UNKNOWN
+        if not receiver.aliases:
+            return None
         if name in _INTEGER_METHODS:
             return INTEGER
-        self.write_at((a for a in receiver.aliases if effects.writes(name, a)), call.node)
-        return _result(name, receiver, call)
-
-    def _apply(self, callee: Meaning, call: Call) -> Fact:
-        if isinstance(callee, str):
-            if callee.startswith("torch.ops.") and (ops := self.program.overloads(callee)):
-                return self._ops(ops, call)
-            return self._library(callee.removesuffix(".default"), call)
-        if not isinstance(callee.node, ast.FunctionDef):
-            return UNKNOWN
-        if op := self.program.decorated.get(callee.node):
-            return self._ops([op], call)
-        # `Function.apply(x)` calls `forward(ctx, x)`, and a class method gets its class.
-        first = next((parameter.arg for parameter, _ in parameters(callee.node)), "")
-        is_method = isinstance(callee.scope.node, ast.ClassDef)
-        is_bound = first == "cls" or (first == "ctx" and last_name(call.node.func) == "apply")
-        return self._function(callee.scope, callee.node, call, int(is_method and is_bound))
-
-    def _library(self, function: str, call: Call) -> Fact:
-        """Apply a function whose source is not in the files."""
-        library, name = function.partition(".")[0], function.rpartition(".")[2]
-        first = next(filter(None, (call.get(0, keyword) for keyword in _FIRST_PARAMETERS)), None)
-        facts = [given.fact for given in call.positional]
-        if function in ("list", "tuple", "reversed") and facts:
-            return Fact(facts[0].aliases, items=None if function == "reversed" else facts[0].items)
-        if function == "enumerate" and facts:
-            return Fact(items=(Fact(items=(INTEGER, facts[0].element())),))
-        if function == "zip" and facts:
-            return Fact(items=(Fact(items=tuple(fact.element() for fact in facts)),))
-        if function.endswith(("TensorDescriptor", "TensorDescriptor.from_tensor")) and first:
-            return first.fact.mapped(lambda alias: replace(alias, kind=Kind.POINTER))
-        if library in _TRITON_LIBRARIES and name == "where":
-            arms = (alias for fact in facts[1:] for alias in fact.aliases)
-            return Fact(distinct(replace(alias, depth=self.depth) for alias in arms))
-        is_aten = not function.startswith("torch.ops.") or function.startswith("torch.ops.aten.")
-        if library not in (*_ARRAY_LIBRARIES, *_TRITON_LIBRARIES) or not is_aten:
-            return UNKNOWN
-        if function.startswith("torch.ops.aten."):
-            name = function.split(".")[3]
-        if out := call.keywords.get("out"):
-            self.write_at(_tensors(out.fact), call.node)
-            return out.fact
-        inplace = call.keywords.get("inplace")
-        always = effects.is_writer(function) or bool(inplace and inplace.fact.truth)
-        aliases = _tensors(first.fact) if first else ()
-        # A function of NumPy is not its method: `numpy.sort(a)` leaves `a` as it was.
-        written = (a for a in aliases if always or (not a.is_numpy and effects.writes(name, a)))
+        result, written = library.call_method(name, receiver, call)
         self.write_at(written, call.node)
-        if not first:
-            return UNKNOWN
-        if library == "numpy":
-            return _result(name, first.fact.mapped(lambda a: replace(a, is_numpy=True)), call)
-        return _result(name, first.fact, call)
+        may_be_object = all(alias.is_untyped for alias in receiver.aliases)
+        return None if may_be_object and not (written or result.aliases) else result
 
-    def _ops(self, ops: list[Op], call: Call) -> Fact:
-        """Apply the declared writes of an op. Of several overloads, all must declare one."""
-        written = [{} if _may_skip_a_write(op, call) else dict(_written(op, call)) for op in ops]
-        for given, name in written[0].items():
-            if all(given in others for others in written):
-                message = f"it is passed to `{ops[0].name}`, which declares that it writes `{name}`"
-                self.write(
-                    _tensors(given.fact), Write((Step(self.scope.span(given.node), message),))
-                )
-        if len(ops) == 1 and (kernel := self.program.kernels.get(ops[0])):
-            self._function(kernel.scope, kernel.function, call)
+    def _callees(self, head: Fact, call: Call) -> list[Reached | list[Op]]:
+        func = call.node.func
+        found: list[Reached | list[Op]] = list(self._known_callees(head, func))
+        if found or not isinstance(func, ast.Attribute):
+            return found
+        if head.aliases or effects.is_in_place(func.attr) or effects.is_of_tensor(func.attr):
+            return found
+        methods, extensions = self.program.methods, self.program.extensions
+        bound = extensions.member(self.scope, func, methods)
+        return [bound] if bound else list(methods.callees(call))
+
+    def _known_callees(self, head: Fact, func: ast.expr) -> Iterator[Reached]:
+        match func:
+            case ast.Attribute(ast.Call(ast.Name("super")), name):
+                yield from self._inherited(name)
+            case ast.Attribute(_, name) if head.instance_of:
+                yield from callees.method_of(head.instance_of, name, on_instance=True)
+            case ast.Attribute(_, name) if head.references:
+                for reference in head.references:
+                    yield from callees.members_of(reference, name)
+            case _ if head.instance_of:
+                yield from callees.instance_call(head.instance_of)
+            case _ if head.references:
+                for reference in head.references:
+                    yield from callees.callees_of(*reference)
+            case _:
+                yield from callees.callees_of(self.scope, func)
+
+    def _inherited(self, name: str) -> Iterator[Callee]:
+        """The method that `super().name` is."""
+        owner = (
+            self.scope.parent and FunctionDefinition(self.scope.parent, self.usage.function).owner
+        )
+        if owner:
+            instance = (self.state.get("self") or UNKNOWN).instance_of
+            actual = instance or owner
+            yield from callees.method_of(actual, name, on_instance=bool(instance), after=owner)
+
+    def _apply(self, callee: Reached | list[Op], call: Call) -> Fact:
+        match callee:
+            case str():
+                return self._outside(callee, call)
+            case list():
+                return self._ops(callee, call)
+            case ClassDefinition():
+                return _record(callee, call)
+        function, leading = callee
+        if op := self.program.decorated.get(function.node):
+            return self._ops([op], call)
+        if decorators.is_stub(function) and (
+            ops := self.program.extensions.named(function.node.name)
+        ):
+            return self._ops(ops, call)
+        return self._function(function, call.after(leading))
+
+    def _outside(self, function: str, call: Call) -> Fact:
+        """Apply a function whose source is not in the Python files."""
+        if function.startswith("torch.ops."):
+            ops = self.program.overloads(function)
+        elif effects.is_library(function.partition(".")[0]):
+            ops = []
+        else:
+            ops = self.program.extensions.imported(function)
+        if ops:
+            return self._ops(ops, call)
+        if function == "cuda.tile.launch" and len(call.positional) == 4:
+            return self._launch(call)
+        result, written = library.call_function(function.removesuffix(".default"), call, self.depth)
+        self.write_at(written, call.node)
+        return result
+
+    def _launch(self, call: Call) -> Fact:
+        """Apply a kernel of cuTile, whose arguments come as one tuple."""
+        _, _, kernel, arguments = call.positional
+        given = [Given(arguments.node, item) for item in arguments.fact.items or ()]
+        for callee in self._known_callees(kernel.fact, kernel.node):
+            self._apply(callee, Call(call.node, given, is_complete=False))
         return UNKNOWN
 
-    def _function(self, scope: Scope, function: Function, call: Call, skipped: int = 0) -> Fact:
-        """Apply the summary of a project's function, without its first `skipped` parameters."""
-        is_triton = any(_is_triton(scope, decorator) for decorator in function.decorator_list)
+    def _ops(self, ops: Sequence[Op], call: Call) -> Fact:
+        for given, steps in native_writes(self.program.registry, ops, self.scope, call):
+            self.write(given.fact.tensors, Write(steps))
+        if len(ops) == 1 and (kernel := self.program.kernels.get(ops[0])):
+            self._function(kernel, call)
+        return UNKNOWN
+
+    def _function(self, function: FunctionDefinition, call: Call) -> Fact:
+        """Apply the summary of one of the project's functions."""
+        if decorators.copies_arguments(function):
+            return UNKNOWN
+        usage, is_kernel = self.program.usage(function), decorators.is_triton(function)
+        givens = dict(call.bound_to(function.node))
+        for name in usage.captured:
+            if fact := self.state.get(name):
+                givens[name] = Given(ast.copy_location(ast.Name(name), call.node), fact)
         passed: list[Alias] = []
 
         def numbered(alias: Alias) -> Alias:
-            message = f"it is passed to `{function.name}` as `{parameter.arg}`"
+            message = f"it is passed to `{function.node.name}` as `{name}`"
             passed.append(alias.then(Step(self.scope.span(given.node), message)))
-            kind = Kind.POINTER if is_triton and alias.kind is Kind.TENSOR else alias.kind
-            return replace(alias, origin=len(passed) - 1, kind=kind, depth=None, steps=())
-
-        facts, count = [], positional_count(function)
-        for index, (parameter, default) in enumerate(parameters(function)):
-            if found := call.get(index - skipped if index < count else None, parameter.arg):
-                given = found
-                facts.append(given.fact.mapped(numbered))
-            else:
-                is_known = call.is_complete and isinstance(default, ast.Constant)
-                facts.append(self.evaluate(default) if is_known else UNKNOWN)
-        summary = self.program.summary(scope, function, tuple(facts))
-        for number, write in summary.writes.items():
-            self.write([passed[number]], write)
+            holder = Holder.POINTER if is_kernel and alias.holder is Holder.TENSOR else alias.holder
+            is_untyped = alias.is_untyped and (is_kernel or name not in usage.tensors)
+            alias = replace(alias, origin=len(passed) - 1, holder=holder, is_untyped=is_untyped)
+            return replace(alias, depth=None, guards=frozenset(), steps=())
 
         def returned(alias: Alias) -> Alias:
             outer = passed[alias.origin]
-            depth = outer.depth if alias.depth is None else self.depth
-            return replace(alias, origin=outer.origin, depth=depth, steps=outer.steps)
+            back = replace(alias, origin=outer.origin, depth=outer.depth, guards=outer.guards)
+            back = replace(back, steps=outer.steps)
+            return back if alias.depth is None else back.only_if([UNKNOWN_GUARD], self.depth)
 
+        facts = {}
+        for name, given in givens.items():
+            facts[name] = given.fact.mapped(numbered)
+        summary = self.program.summary(function, facts)
+        for number, (steps, tests) in summary.writes.items():
+            # A kernel's flags may be set by its decorators, from any of its arguments.
+            outer = frozenset({None}) if tests and is_kernel else _outer_tests(tests, usage, givens)
+            self.write([passed[number]], Write(steps, outer))
+        for stored in summary.stored:
+            self.stored[stored._replace(fact=stored.fact.mapped(returned))] = None
         return summary.result.mapped(returned)
 
 
-def _callees(scope: Scope, node: ast.expr, hops: int = _MAX_HOPS) -> Iterator[Meaning]:
-    """The functions that a call may reach.
-
-    `kernel[grid]` and `autotune(...)(kernel)` both stand for the kernel.
-    """
-    inner: list[ast.expr] = []
-    match node:
-        case ast.Subscript(kernel):
-            inner = [kernel]
-        case ast.IfExp(_, body, orelse):
-            inner = [body, orelse]
-        case ast.Call(wrapper, [kernel, *_]):
-            wrapper = wrapper.func if isinstance(wrapper, ast.Call) else wrapper
-            inner = [kernel] if last_name(wrapper) in _KERNEL_WRAPPERS else []
-        case _ if dotted(node).startswith("tl."):  # Projects import it through their own modules.
-            yield dotted(node)
-        case ast.Attribute(owner, "apply"):
-            yield from scope.meanings(ast.Attribute(owner, "forward"))
-        case _ if dotted(node):
-            for meaning in scope.meanings(node):
-                if not (isinstance(meaning, Definition) and isinstance(meaning.node, ast.expr)):
-                    yield meaning
-                elif hops:
-                    yield from _callees(meaning.scope, meaning.node, hops - 1)
-    for each in inner:
-        yield from _callees(scope, each, hops)
+def _outer_tests(tests: Tests, usage: Usage, givens: dict[str, Given]) -> Tests:
+    """The arguments of a call on which these tests of the callee depend."""
+    names = {name for test in tests for name in usage.sources(test)}
+    if EVERYTHING in names:
+        return frozenset({None})
+    return frozenset(givens[name].node for name in names if name in givens)
 
 
-def _result(name: str, receiver: Fact, call: Call) -> Fact:
-    """What a method or function of a library gives."""
-    aliases = Fact(receiver.aliases).mapped(lambda alias: effects.result(name, alias))
-    # NumPy copies to change the order, as in `a.ravel("F")`.
-    constants = (given.fact.constant for given in call.positional)
-    if ("F",) in constants or call.keywords.keys() & {"order", "copy"}:
-        return aliases.mapped(lambda alias: None if alias.is_numpy else alias)
-    return aliases
+def _changed(container: Fact, method: str, call: Call) -> Fact:
+    """What a list or a dictionary holds after a call of its method."""
+    facts = [given.fact for given in call.positional]
+    if method in ("append", "extend") and len(facts) == 1:
+        if container.items is None:
+            return container
+        return concatenated(container.items, tuple(facts) if method == "append" else facts[0].items)
+    is_changed = method in ("clear", "insert", "pop", "remove", "reverse", "sort", "update")
+    return UNKNOWN if is_changed else container
 
 
-def _tensors(fact: Fact) -> tuple[Alias, ...]:
-    """The aliases of a tensor, or of all the tensors in a list."""
-    return fact.element().aliases if fact.items else fact.aliases
-
-
-def _written(op: Op, call: Call) -> Iterator[tuple[Given, str]]:
-    for index, argument in enumerate(op.schema.arguments):
-        given = call.get(None if argument.keyword_only else index, argument.name)
-        if given and argument.is_written and argument.is_tensor:
-            yield given, argument.name
-
-
-def _may_skip_a_write(op: Op, call: Call) -> bool:
-    """Whether a constant flag, such as `is_static=True`, may turn one of several writes off."""
-    flags = (given.fact.constant for given in (*call.positional, *call.keywords.values()))
-    return len(op.schema.written) > 1 and any(flag and type(flag[0]) is bool for flag in flags)
-
-
-def _is_triton(scope: Scope, decorator: ast.expr) -> bool:
-    callee = decorator.func if isinstance(decorator, ast.Call) else decorator
-    if last_name(callee) != "jit":
-        return False
-    return dotted(callee) in ("triton.jit", "gluon.jit") or "triton" in str(scope.resolve(callee))
+def _record(definition: ClassDefinition, call: Call) -> Fact:
+    """The fields of a new dataclass or named tuple. Any other object's are not known."""
+    if definition.method("__init__") or definition.method("__post_init__"):
+        return UNKNOWN
+    declared = (
+        dotted(each.target) for each in definition.node.body if isinstance(each, ast.AnnAssign)
+    )
+    # A base in the files may put its own fields first.
+    is_whole = all(isinstance(each, str) for each in definition.lineage()[1:])
+    givens = dict(zip(declared, call.positional if is_whole else (), strict=False)) | call.keywords
+    return Fact.of_fields({name: given.fact for name, given in givens.items()})

@@ -74,3 +74,8 @@ def _reads(test: ast.expr, name: str) -> bool:
         case ast.Compare(side, _, [ast.Constant()]) | ast.Compare(ast.Constant(), _, [side]):
             return dotted(side) == name
     return dotted(test) == name
+
+
+def has_loop(node: ast.expr) -> bool:
+    """Whether there is a comprehension inside, which item by item would multiply the work."""
+    return any(isinstance(inner, ast.comprehension) for inner in ast.walk(node))

@@ -2,72 +2,61 @@
 
 import ast
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from opgen.sources.python.modules import Scope
+from opgen.sources.python.modules import Definition
 from opgen.sources.python.syntax import Placed, dotted
-from opgen.sources.python.tracing import control, effects
-from opgen.sources.python.tracing.facts import (
-    UNKNOWN,
-    Alias,
-    Fact,
-    Kind,
-    State,
-    distinct,
-    joined,
-    merged,
-)
+from opgen.sources.python.tracing import control, effects, expressions
+from opgen.sources.python.tracing.facts import UNKNOWN, Alias, Fact, Holder, Side, merged
+from opgen.sources.python.tracing.guards import guards_of
 from opgen.sources.python.tracing.narrowing import narrow
-from opgen.sources.python.tracing.operators import logic, subscript
+from opgen.sources.python.tracing.state import Meeting, State
+from opgen.sources.python.tracing.usage import Usage
+from opgen.sources.python.tracing.writes import Write, Writes
 from opgen.sources.trace import Step
 
 _QUOTED_LENGTH = 60
 _MAX_DOUBLED_LOOPS = 2
 
 
-class Write(NamedTuple):
-    """The path to a write. `is_guarded` says that it happens only under some condition."""
+class Stored(NamedTuple):
+    """A value that is put on `ctx`, as the attribute or by the method `name`, and where."""
 
-    steps: tuple[Step, ...]
-    is_guarded: bool = False
+    name: str
+    place: Definition
+    fact: Fact
 
 
-@dataclass
 class Flow:
     """One pass over a function's body. A subclass says what a call does.
 
     A loop runs once, or twice if it tests its counter. Both sides of a condition are taken, unless
-    constants decide it. `jumps` has, for each open loop, the states at its `break` and `continue`.
-    `closures` has the variables that each nested function binds anew.
+    constants decide it. `loops` has the end of each open loop. `closures` has the variables that
+    each nested function binds anew.
     """
 
-    scope: Scope
-    state: State
-    writes: dict[int, Write] = field(default_factory=dict)
-    result: Fact | None = None
-    depth: int = 0
-    jumps: list[list[State]] = field(default_factory=list)
-    closures: dict[str, set[str]] = field(default_factory=dict)
+    def __init__(self, usage: Usage, variables: dict[str, Fact]) -> None:
+        self.usage, self.scope = usage, usage.scope
+        self.state, self.writes = State(variables), Writes(usage)
+        self.result: Fact | None = None
+        self.loops: list[Meeting] = []
+        self.closures: dict[str, set[str]] = {}
+        self.stored: dict[Stored, None] = {}
+        self.statements = 0
+        self._absent = frozenset[int]()  # The inputs that are None at each `return` so far.
+
+    @property
+    def depth(self) -> int:
+        return len(self.writes.branches)
 
     def call(self, node: ast.Call) -> Fact:
         raise NotImplementedError
 
     def write(self, aliases: Iterable[Alias], write: Write) -> None:
-        """Record a write, unless the condition on an alias may exclude the condition on the write.
-
-        Launchers often pass any tensor at hand for a pointer that a flag then leaves unused.
-        """
         for alias in aliases:
-            if alias.is_copy:
-                continue
-            if alias.depth is not None and (write.is_guarded or self.depth > alias.depth):
-                continue
-            is_guarded = write.is_guarded or self.depth > 0 or alias.depth is not None
-            known = self.writes.get(alias.origin)
-            if not known or (known.is_guarded and not is_guarded):
-                self.writes[alias.origin] = Write(alias.then(*write.steps).steps, is_guarded)
+            self.writes.add(alias, write)
 
     def write_at(self, aliases: Iterable[Alias], node: Placed) -> None:
         if aliases := tuple(aliases):
@@ -76,36 +65,39 @@ class Flow:
             text = text if len(text) <= _QUOTED_LENGTH else f"{text[: _QUOTED_LENGTH - 3]}..."
             self.write(aliases, Write((Step(span, f"it is written by `{text}`"),)))
 
+    def store_on_context(self, name: str, node: ast.AST, fact: Fact) -> None:
+        self.stored[Stored(name, Definition(self.scope, node), fact)] = None
+
     def execute(self, block: Sequence[ast.stmt]) -> bool:
         """Run the statements, and say whether control comes out at their end."""
+        self.statements += len(block)
         return all(map(self._statement, block))
 
     def _statement(self, node: ast.stmt) -> bool:
         match node:
-            case ast.Return(value):
+            case ast.Assign(targets, value):
                 fact = self.evaluate(value)
-                self.result = merged(self.result or fact, fact, 0)
+                for target in targets:
+                    self._assign(target, fact, node)
+            case ast.Expr(value):
+                self.evaluate(value)
+                return not (self.depth and control.never_returns(self.scope, value))
+            case ast.If(test, body, orelse):
+                return self._branch(test, lambda: self.execute(body), lambda: self.execute(orelse))
+            case ast.Return(value):
+                self._return(self.evaluate(value))
                 return False
             case ast.Raise():
                 return False
             case ast.Assert(test):
                 return not control.is_false(test)
-            case ast.Break() | ast.Continue() if self.jumps:
-                self.jumps[-1].append(self.state.copy())
+            case ast.Break() | ast.Continue() if self.loops:
+                self.loops[-1].arrive()
                 return False
-            case ast.Expr(value):
-                self.evaluate(value)
-                return not (self.depth and control.never_returns(self.scope, value))
-            case ast.Assign(targets, value):
-                fact = self.evaluate(value)
-                for target in targets:
-                    self._assign(target, fact, node)
             case ast.AnnAssign(target, _, ast.expr() as value):
                 self._assign(target, self.evaluate(value), node)
             case ast.AugAssign():
                 self._augment(node)
-            case ast.If(test, body, orelse):
-                return self._branch(test, lambda: self.execute(body), lambda: self.execute(orelse))
             case ast.For():
                 self._loop(node)
             case ast.While(_, body):
@@ -122,24 +114,36 @@ class Flow:
                 return self.execute(finalbody)
             case ast.Match(_, cases):
                 return self._match(cases)
-            case ast.FunctionDef(name) if "nonlocal" in self.scope.module.file.text:
-                self._define(name, node)
+            case ast.FunctionDef():
+                self._define(node)
         return True
+
+    def _return(self, fact: Fact) -> None:
+        absent = self.state.absent
+        if self.result:
+            fact = merged(self.result, fact, 0, (Side(absent=self._absent), Side(absent=absent)))
+            absent &= self._absent
+        self.result, self._absent = fact, absent
 
     def _branch(self, test: ast.expr | None, *sides: Callable[[], bool]) -> bool:
         holds = self.evaluate(test).truth
         if holds is not None:
             return sides[0]() if holds else sides[1]()
-        before, ends = self.state, []
+        start, end = self.state.mark(), Meeting(self.state, self.depth)
+        writes, arrivals = [], []
         for index, side in enumerate(sides):
-            self.state = before.copy()
+            self.state.restore(start)
             narrow(self.state, test, index == 0)
-            self.depth += 1
+            guards = list(guards_of(self.scope, test, index == 0))
+            self.writes.open(guards)
             if side():
-                ends.append(self.state)
-            self.depth -= 1
-        self.state = joined(ends, self.depth) if ends else before
-        return bool(ends)
+                end.arrive(guards)
+                arrivals.append(guards)
+            writes.append(self.writes.close())
+        self.writes.join(writes, test)
+        if len(arrivals) == 1:
+            self.writes.assume(arrivals[0])
+        return end.leave()
 
     def _match(self, cases: list[ast.match_case]) -> bool:
         def enter(case: ast.match_case) -> bool:
@@ -151,11 +155,11 @@ class Flow:
 
     def _loop(self, node: ast.For) -> None:
         element = self.evaluate(node.iter).element()
-        if len(self.jumps) < _MAX_DOUBLED_LOOPS and (counter := control.tested_counter(node)):
+        if len(self.loops) < _MAX_DOUBLED_LOOPS and (counter := control.tested_counter(node)):
             name, start = counter
             if (first := self.evaluate(start)).constant:
                 self._assign(node.target, element, node)
-                self.state.variables[name] = first
+                self.state.set(name, first)
                 self._first_turn(node.body)
         self._assign(node.target, element, node)
         self._turn(node.body)
@@ -165,22 +169,24 @@ class Flow:
 
         An alias that it makes is not kept, since the second turn may be the one that copies.
         """
-        before = dict(self.state.variables)
+        start = self.state.mark()
         self._turn(body)
-        for name, fact in self.state.variables.items():
-            self.state.variables[name] = fact.within(before.get(name, UNKNOWN))
+        for name, before in self.state.changed_since(start).items():
+            if fact := self.state.get(name):
+                self.state.set(name, fact.within(before or UNKNOWN))
 
     def _turn(self, body: list[ast.stmt]) -> None:
-        self.jumps.append([])
-        comes_out = self.execute(body)
-        ends = [*self.jumps.pop(), *([self.state] if comes_out else [])]
-        self.state = joined(ends, self.depth) if ends else self.state
+        self.loops.append(end := Meeting(self.state, self.depth))
+        if self.execute(body):
+            end.arrive()
+        self.loops.pop().leave()
 
-    def _define(self, name: str, function: ast.FunctionDef) -> None:
+    def _define(self, function: ast.FunctionDef) -> None:
+        self.state.set(function.name, Fact(references=(Definition(self.scope, function),)))
         used = (node.id for node in ast.walk(function) if isinstance(node, ast.Name))
         indirect = (self.closures.get(each, ()) for each in used) if self.closures else ()
         if rebound := control.nonlocals(function).union(*indirect):
-            self.closures[name] = rebound
+            self.closures[function.name] = rebound
 
     def _invoke(self, node: ast.Call) -> Fact:
         fact = self.call(node)
@@ -191,68 +197,79 @@ class Flow:
         return fact
 
     def _forget(self, names: Iterable[str]) -> None:
-        self.state.variables.update(dict.fromkeys(names, UNKNOWN))
+        self.state.update(dict.fromkeys(names, UNKNOWN))
 
     def _assign(self, target: ast.expr | None, fact: Fact, statement: Placed) -> None:
         match target:
             case ast.Name(name):
-                old = {alias.origin for alias in self.state.variables.get(name, UNKNOWN).aliases}
                 if fact.has_alias:
+                    old = (self.state.get(name) or UNKNOWN).origins()
                     step = Step(self.scope.span(target), f"`{name}` refers to its memory")
                     fact = fact.mapped(lambda a: a if a.origin in old else a.then(step))
-                self.state.variables[name] = fact
+                self.state.set(name, fact)
             case ast.Tuple(targets) | ast.List(targets):
-                is_paired = fact.items and len(fact.items) == len(targets)
-                items = fact.items if is_paired else None
-                # A list that mixes several inputs does not say which comes where.
-                rest = UNKNOWN if fact.items or len(fact.aliases) > 1 else fact.element()
-                for each, item in zip(targets, items or [rest] * len(targets), strict=True):
+                for each, item in zip(targets, expressions.unpacked(fact, targets), strict=True):
                     self._assign(each, item, statement)
             case ast.Starred(inner):
-                self._assign(inner, UNKNOWN, statement)
-            case ast.Subscript(owner):
-                self._store(owner, statement)
+                self._assign(inner, fact, statement)
+            case ast.Subscript(owner, index):
+                self._store(owner, index, fact, statement)
+            case ast.Attribute(ast.Name(name), attribute) if owner_fact := self.state.get(name):
+                if owner_fact.is_context:
+                    self.store_on_context(attribute, target, fact)
+                elif owner_fact.fields is not None:
+                    self.state.set(name, owner_fact.with_field(attribute, fact))
 
-    def _store(self, owner: ast.expr, statement: Placed) -> None:
+    def _store(self, owner: ast.expr, index: ast.expr, value: Fact, statement: Placed) -> None:
         fact = self.evaluate(owner)
-        self.write_at((alias for alias in fact.aliases if alias.kind is Kind.TENSOR), statement)
-        if isinstance(owner, ast.Name) and (fact.items or fact.holds(Kind.LIST)):
-            self.state.variables[owner.id] = UNKNOWN  # Some item of the list is now another.
+        # A list or a dictionary takes no index such as `[:, 0]` or `[...]`.
+        is_array = isinstance(index, ast.Tuple) or getattr(index, "value", None) is ...
+        tensors = (alias for alias in fact.aliases if alias.holder is Holder.TENSOR)
+        self.write_at((alias for alias in tensors if is_array or not alias.is_untyped), statement)
+        if not isinstance(owner, ast.Name):
+            return
+        if fact.fields is not None and isinstance(index, ast.Constant):
+            self.state.set(owner.id, fact.with_field(str(index.value), value))
+        elif fact.items or fact.fields is not None or fact.holds(Holder.LIST):
+            self.state.set(owner.id, UNKNOWN)  # Some item is now another.
 
     def _augment(self, node: ast.AugAssign) -> None:
-        self.evaluate(node.value)
-        fact = self.evaluate(node.target)
+        value, fact = self.evaluate(node.value), self.evaluate(node.target)
         if isinstance(node.op, ast.MatMult):  # Tensors have no in-place form of it.
             self._assign(node.target, UNKNOWN, node)
             return
-        changed = [alias for alias in fact.aliases if not alias.may_be_scalar]
-        self.write_at((alias for alias in changed if alias.kind is Kind.TENSOR), node)
-        if isinstance(node.target, ast.Name):
-            self.state.variables[node.target.id] = Fact(fact.aliases, is_integer=fact.is_integer)
+        changed = [a for a in fact.aliases if not (a.may_be_scalar or a.is_untyped)]
+        self.write_at((alias for alias in changed if alias.holder is Holder.TENSOR), node)
+        if isinstance(node.target, ast.Name) and fact.items is not None:
+            self.state.set(node.target.id, expressions.concatenated(fact.items, value.items))
+        elif isinstance(node.target, ast.Name):
+            self.state.set(node.target.id, Fact(fact.aliases, is_integer=fact.is_integer))
         elif isinstance(node.target, ast.Subscript) and not changed:
-            self._store(node.target.value, node)
+            self._store(node.target.value, node.target.slice, UNKNOWN, node)
 
     def evaluate(self, node: ast.expr | None) -> Fact:
         match node:
             case ast.Name(name):
-                return self.state.variables.get(name) or self._global(name)
+                return self.state.get(name) or self._global(node)
             case ast.Constant(value):
                 return Fact.of(value)
             case ast.Attribute(owner, name):
-                return Fact(self.evaluate(owner).mapped(lambda a: effects.result(name, a)).aliases)
+                fact = self.evaluate(owner)
+                if fact.references and not self.state.get(dotted(node).partition(".")[0]):
+                    return Fact(references=(Definition(self.scope, node),))
+                return expressions.attribute(fact, name)
             case ast.Call():
                 return self._invoke(node)
+            case ast.BinOp():
+                return expressions.arithmetic(node, self.evaluate)
             case ast.Subscript():
-                return subscript(node, self.evaluate)
-            case ast.BinOp(left, op, right):
-                one, other = self.evaluate(left), self.evaluate(right)
-                moved = (*one.aliases, *other.aliases) if isinstance(op, ast.Add | ast.Sub) else ()
-                pointers = distinct(alias for alias in moved if alias.kind is Kind.POINTER)
-                return Fact(pointers, is_integer=one.is_integer and other.is_integer)
+                return expressions.subscript(node, self.evaluate)
             case ast.Tuple(items) | ast.List(items):
-                facts = tuple(map(self.evaluate, items))
-                is_flat = not any(isinstance(item, ast.Starred) for item in items)
-                return Fact(items=tuple(map(_shallow, facts))) if is_flat else UNKNOWN
+                return expressions.sequence(items, self.evaluate)
+            case ast.UnaryOp() | ast.BoolOp() | ast.Compare():
+                return expressions.logic(node, self.evaluate)
+            case ast.Dict():
+                return expressions.dictionary(node, self.evaluate)
             case ast.IfExp():
                 return self._either(node)
             case ast.NamedExpr(target, value):
@@ -260,45 +277,38 @@ class Flow:
                 return fact
             case ast.ListComp(item, [loop]) | ast.GeneratorExp(item, [loop]):
                 return self._comprehension(item, loop)
-            case ast.UnaryOp() | ast.BoolOp() | ast.Compare():
-                return logic(node, self.evaluate)
         return UNKNOWN
 
     def _comprehension(self, item: ast.expr, loop: ast.comprehension) -> Fact:
         def made(given: Fact) -> Fact:
-            variables = dict(self.state.variables)
+            start = self.state.mark()
             self._assign(loop.target, given, item)
             fact = self.evaluate(item)
-            self.state.variables = variables
+            self.state.restore(start)
             return fact
 
         iterable = self.evaluate(loop.iter)
         # Each item keeps its place, as `q, k = [f(x) for x in (q, k)]` needs.
-        if iterable.items and len(iterable.items) > 1 and not (loop.ifs or _has_loop(item)):
-            return Fact(items=tuple(_shallow(made(each)) for each in iterable.items))
-        tensors = [a for a in made(iterable.element()).aliases if a.kind is Kind.TENSOR]
-        return Fact(tuple(replace(alias, kind=Kind.LIST) for alias in tensors))
+        if iterable.items and len(iterable.items) > 1 and not (loop.ifs or control.has_loop(item)):
+            return Fact.of_items(map(made, iterable.items))
+        tensors = [a for a in made(iterable.element()).aliases if a.holder is Holder.TENSOR]
+        return Fact(tuple(replace(alias, holder=Holder.LIST) for alias in tensors))
 
-    def _global(self, name: str) -> Fact:
-        match self.scope.module.scope.bindings.get(name):
-            case [ast.Constant(value)] if name not in self.scope.bindings:
+    def _global(self, node: ast.Name) -> Fact:
+        """A name that is no variable here. What it refers to is looked up only if it is called."""
+        if effects.is_library(node.id):
+            return UNKNOWN
+        match self.scope.module.scope.bindings.get(node.id):
+            case [ast.Constant(value)] if node.id not in self.scope.bindings:
                 return Fact.of(value)
-        return UNKNOWN
+        return Fact(references=(Definition(self.scope, node),))
 
     def _either(self, node: ast.IfExp) -> Fact:
         def side(value: ast.expr) -> bool:
-            self.state.variables[""] = self.evaluate(value)
+            self.state.set("", self.evaluate(value))
             return True
 
         self._branch(node.test, lambda: side(node.body), lambda: side(node.orelse))
-        return self.state.variables.pop("", UNKNOWN)
-
-
-def _has_loop(node: ast.expr) -> bool:
-    """Whether there is a comprehension inside, which item by item would multiply the work."""
-    return any(isinstance(inner, ast.comprehension) for inner in ast.walk(node))
-
-
-def _shallow(fact: Fact) -> Fact:
-    """Forget a tuple that nests too deeply, so that `x = (x, x)` cannot double at each line."""
-    return UNKNOWN if any(item.items for item in fact.items or ()) else fact
+        fact = self.state.get("")
+        self.state.set("", None)
+        return fact or UNKNOWN

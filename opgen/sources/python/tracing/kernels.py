@@ -6,31 +6,62 @@ from collections.abc import Iterator
 
 from opgen.schema.model import Argument, innermost
 from opgen.sources.op import Op
-from opgen.sources.python.declarations import PythonKernel
+from opgen.sources.python.autograd_functions import AutogradFunction
+from opgen.sources.python.classes import FunctionDefinition
+from opgen.sources.python.modules import Module
 from opgen.sources.python.syntax import Function, parameters, positional_count
-from opgen.sources.python.tracing.calls import Program
-from opgen.sources.python.tracing.facts import UNKNOWN, Alias, Fact, Kind
+from opgen.sources.python.tracing.calls import CallingFlow
+from opgen.sources.python.tracing.facts import UNKNOWN, Alias, Fact, Holder
+from opgen.sources.python.tracing.passes import function_writes
+from opgen.sources.python.tracing.program import Program
+from opgen.sources.python.tracing.unreached import unreached_kernels
 from opgen.sources.registry import Registry
-from opgen.sources.trace import Step, TracedWrite
+from opgen.sources.text import Span
+from opgen.sources.trace import Limit, Step, TracedWrite
+
+Root = tuple[Op, FunctionDefinition] | AutogradFunction
 
 
-def python_writes(registry: Registry) -> Iterator[TracedWrite]:
-    """The writes of each op's Python and Triton kernels, whether declared or not."""
+def trace_python(
+    registry: Registry, modules: list[Module]
+) -> tuple[list[TracedWrite], list[Limit], list[Span]]:
+    """Every write of an op's Python kernels, where tracing stopped, and the kernels of no op."""
     kernels = list(dict.fromkeys(_linked(registry)))
-    program = Program(registry.ops, kernels)
-    for op, (_, scope, function) in kernels:
-        arguments = op.schema.arguments
-        pairs = list(_paired(op, function))
-        facts = tuple(UNKNOWN if at is None else _fact(arguments[at], at) for _, at in pairs)
-        writes = program.summary(scope, function, facts).writes
-        for parameter, at in pairs:
-            if at in writes:
-                message = f"`{parameter.arg}` is a parameter of `{function.name}`"
-                steps = Step(scope.span(parameter), message), *writes[at].steps
-                yield TracedWrite(op, arguments[at].name, steps)
+    program = Program(registry, modules, kernels, CallingFlow)
+    by_file: defaultdict[Module, list[Root]] = defaultdict(list)
+    for op, kernel in kernels:
+        by_file[kernel.scope.module].append((op, kernel))
+    for contents in registry.files:
+        for function in contents.autograd_functions:
+            by_file[function.definition.scope.module].append(function)
+    writes: list[TracedWrite] = []
+    for roots in by_file.values():
+        program.begin_file(len(roots))
+        for root in roots:
+            if isinstance(root, AutogradFunction):
+                writes += function_writes(program, root)
+            else:
+                writes += _kernel_writes(program, *root)
+    return writes, list(program.limits.values()), unreached_kernels(modules, program.usages)
 
 
-def _linked(registry: Registry) -> Iterator[tuple[Op, PythonKernel]]:
+def _kernel_writes(program: Program, op: Op, kernel: FunctionDefinition) -> Iterator[TracedWrite]:
+    arguments = op.schema.arguments
+    pairs = list(_paired(op, kernel.node))
+    facts = {p.arg: UNKNOWN if at is None else _fact(arguments[at], at) for p, at in pairs}
+    if vararg := kernel.node.args.vararg:
+        rest = range(positional_count(kernel.node), sum(not a.keyword_only for a in arguments))
+        facts[vararg.arg] = Fact.of_items(_fact(arguments[at], at) for at in rest)
+        pairs += ((vararg, at) for at in rest)
+    writes = program.summary(kernel, facts).writes
+    for parameter, at in pairs:
+        if at in writes:
+            message = f"`{parameter.arg}` is a parameter of `{kernel.node.name}`"
+            steps = Step(kernel.scope.span(parameter), message), *writes[at].steps
+            yield TracedWrite(op, arguments[at].name, steps)
+
+
+def _linked(registry: Registry) -> Iterator[tuple[Op, FunctionDefinition]]:
     """Each op with each Python kernel that is registered for it."""
     kernels = [kernel for contents in registry.files for kernel in contents.python_kernels]
     ops: defaultdict[object, list[Op]] = defaultdict(list)
@@ -45,7 +76,7 @@ def _linked(registry: Registry) -> Iterator[tuple[Op, PythonKernel]]:
             # A bare name is known to be the same op only within one file.
             is_beside = op.literal and op.literal.file is kernel.scope.module.file
             if op.namespace or is_beside or op is kernel.op:
-                yield op, kernel._replace(op=op)
+                yield op, FunctionDefinition(kernel.scope, kernel.function)
 
 
 def _paired(op: Op, function: Function) -> Iterator[tuple[ast.arg, int | None]]:
@@ -58,7 +89,7 @@ def _paired(op: Op, function: Function) -> Iterator[tuple[ast.arg, int | None]]:
 
 def _fact(argument: Argument, origin: int) -> Fact:
     if argument.is_tensor:
-        alias = Alias(origin, Kind.LIST if argument.is_list else Kind.TENSOR)
+        alias = Alias(origin, Holder.LIST if argument.is_list else Holder.TENSOR)
         return Fact((alias,), may_be_none=argument.is_optional)
     is_integer = innermost(argument.type).name in ("int", "SymInt") and not argument.is_list
     return Fact(may_be_none=argument.is_optional, is_integer=is_integer)

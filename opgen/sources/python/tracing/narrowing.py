@@ -4,35 +4,35 @@ import ast
 from dataclasses import replace
 
 from opgen.sources.python.tracing import effects
-from opgen.sources.python.tracing.facts import UNKNOWN, Alias, Fact, State
+from opgen.sources.python.tracing.facts import UNKNOWN, Alias, Fact
+from opgen.sources.python.tracing.state import State
 
 
 def narrow(state: State, test: ast.expr | None, outcome: bool) -> None:
-    variables = state.variables
     match test:
         case ast.UnaryOp(ast.Not(), operand):
             narrow(state, operand, not outcome)
         case ast.BoolOp(op, operands) if isinstance(op, ast.And) == outcome:
             for operand in operands:
                 narrow(state, operand, outcome)
-        case ast.Name(name) if variables.get(name) == UNKNOWN:
-            variables[name] = Fact(truth=outcome)
+        case ast.Name(name) if (fact := state.get(name)) and not fact.constant:
+            state.set(name, replace(fact, truth=outcome))
         case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]):
-            fact = variables.get(name, UNKNOWN)
+            fact = state.get(name)
             if isinstance(op, ast.Is) == outcome:
-                state.absent |= {a.origin for a in fact.aliases if a.depth is None}
-                variables[name] = Fact.of(None)
-            elif name in variables:
-                variables[name] = replace(fact, may_be_none=False)
+                state.absent |= {a.origin for a in (fact or UNKNOWN).aliases if a.depth is None}
+                state.set(name, Fact.of(None))
+            elif fact:
+                state.set(name, replace(fact, may_be_none=False))
         case ast.Compare(ast.Name(one), [ast.Is() | ast.IsNot() as op], [ast.Name(other)]):
             if isinstance(op, ast.IsNot) == outcome:
-                _part(variables, one, other, by_identity=True)
+                _part(state, one, other, by_identity=True)
         case ast.Compare(left, [ast.Eq() | ast.NotEq() as op], [right]):
             if isinstance(op, ast.NotEq) == outcome:
-                _part(variables, _addressed(left), _addressed(right), by_identity=False)
+                _part(state, _addressed(left), _addressed(right), by_identity=False)
         case ast.Call(ast.Attribute(ast.Name(name), "is_contiguous"), [], []):
-            if name in variables and not outcome:
-                variables[name] = variables[name].mapped(lambda a: replace(a, is_strided=True))
+            if not outcome and (fact := state.get(name)):
+                state.set(name, fact.mapped(lambda alias: replace(alias, is_strided=True)))
 
 
 def _addressed(node: ast.expr) -> str | None:
@@ -43,15 +43,11 @@ def _addressed(node: ast.expr) -> str | None:
     return None
 
 
-def _part(
-    variables: dict[str, Fact], one: str | None, other: str | None, *, by_identity: bool
-) -> None:
+def _part(state: State, one: str | None, other: str | None, *, by_identity: bool) -> None:
     """Two variables differ, so the one that may be a copy of the other is a copy."""
-    if one not in variables or other not in variables:
-        return
-    first, second = variables[one], variables[other]
-    variables[one] = first.mapped(lambda alias: _beside(alias, second, by_identity))
-    variables[other] = second.mapped(lambda alias: _beside(alias, first, by_identity))
+    if one and other and (first := state.get(one)) and (second := state.get(other)):
+        state.set(one, first.mapped(lambda alias: _beside(alias, second, by_identity)))
+        state.set(other, second.mapped(lambda alias: _beside(alias, first, by_identity)))
 
 
 def _beside(alias: Alias, rival: Fact, by_identity: bool) -> Alias:

@@ -119,6 +119,9 @@ class CudaStatus(NamedTuple):
     text: str
 
 
+ON_EMULATED_DEVICE = CudaStatus(True, "run on the emulated device")
+
+
 class Counters(NamedTuple):
     """What one stage of the fuzzer has cost and earned."""
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from opgen.checks.apply import reading_findings, running_findings
 from opgen.checks.precedence import TRACED, strongest
 from opgen.checks.rule import Finding
-from opgen.effects import CUDA_NOT_ASKED_FOR, CudaStatus, OpResult
+from opgen.effects import CUDA_NOT_ASKED_FOR, ON_EMULATED_DEVICE, CudaStatus, OpResult
+from opgen.emulator.gpus import EMULATED
 from opgen.lint.options import Clock, Progress
 from opgen.lint.request import Request
 from opgen.report.model import OpRow, Status
@@ -86,6 +87,9 @@ class Inspection:
         is_on_cpu = request.device in (None, "cpu")
         if is_of_torch and is_on_cpu and not row.cuda and self._registers_cuda_kernel(op):
             return row._replace(cuda=CudaStatus(False, CUDA_NOT_ASKED_FOR))
+        takes_tensors = is_of_torch or op.kind is not OpKind.SCHEMA
+        if takes_tensors and request.device == EMULATED and row.status is Status.CHECKED:
+            return row._replace(cuda=ON_EMULATED_DEVICE)
         return row
 
     def _registers_cuda_kernel(self, op: Op) -> bool:

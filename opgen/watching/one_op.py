@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from opgen.checks.rule import Severity
-from opgen.effects import OpResult
+from opgen.effects import ON_EMULATED_DEVICE, OpResult
+from opgen.emulator import torch_device
 from opgen.errors import OpgenError
 from opgen.executor.execution import Settings
 from opgen.executor.host import Host
@@ -51,8 +52,12 @@ def check(op: Any, /, *args: Any, **kwargs: Any) -> Report:
     __tracebackhide__ = True  # pytest then shows the caller's line.
     resolve = _generated if isinstance(op, Dispatcher) else _of_torch
     declared, values, target = resolve(op, args, kwargs)
-    if any(_is_on_a_device(value) for _, value in leaves(list(values.values()))):
-        raise OpgenError("opgen.check takes CPU tensors; for a GPU, use `opgen lint --device cuda`")
+    is_emulated = _device_of(values) != "cpu"
+    if is_emulated and not (torch_device.is_enabled() and resolve is _of_torch):
+        raise OpgenError(
+            "opgen.check takes tensors of the CPU or of the emulated device;"
+            " for a GPU, use `opgen lint --device cuda`"
+        )
     judge = Judge(find_project(Path()))
     if not can_fork():
         raise OpgenError("opgen.check needs `fork` to reach this process's ops; use `opgen lint`")
@@ -61,6 +66,8 @@ def check(op: Any, /, *args: Any, **kwargs: Any) -> Report:
         sweep = Sweep(Settings(0, timeout, judge.kinds), host.folder, always_forks=True)
         (seen,) = host.call(_examine, declared, values, target, sweep)
 
+    if is_emulated and not seen.reason:
+        seen = replace(seen, cuda=ON_EMULATED_DEVICE)
     found, kept = judge.findings(declared, seen)
     kept.sort(key=lambda finding: finding.severity is not Severity.ERROR)
     rows = [model.OpRow.observed(declared.name, seen)]
@@ -73,8 +80,9 @@ def check(op: Any, /, *args: Any, **kwargs: Any) -> Report:
     return report
 
 
-def _is_on_a_device(value: Any) -> bool:
-    return hasattr(value, "__dlpack_device__") and str(getattr(value, "device", "cpu")) != "cpu"
+def _device_of(values: dict[str, Any]) -> str:
+    tensors = (v for _, v in leaves(list(values.values())) if hasattr(v, "__dlpack_device__"))
+    return "cuda" if any(str(getattr(t, "device", "cpu")) != "cpu" for t in tensors) else "cpu"
 
 
 def _of_torch(
@@ -100,8 +108,9 @@ def _of_torch(
     imports = torch_origin.imports(declared)
     if not imports and declared.namespace != "aten":
         imports = (f"# Register {declared.name} here.",)
-    target = TorchLibrary((declared.namespace,), statements=imports).target(declared)
-    return declared, by_name(declared.schema, args, kwargs), target
+    values = by_name(declared.schema, args, kwargs)
+    library = TorchLibrary((declared.namespace,), device=_device_of(values), statements=imports)
+    return declared, values, library.target(declared)
 
 
 def _generated(

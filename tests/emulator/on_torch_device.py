@@ -9,6 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import opgen
 from opgen.emulator.faults import FaultKind, NotCoveredError
 from opgen.emulator.journal import Journal
 from opgen.emulator.torch_device import library
@@ -324,6 +325,46 @@ def test_the_accelerator_is_this_device():
     with torch.Stream(), torch.accelerator.device_index(0):
         assert torch.accelerator.current_stream().stream_id == library.current_stream(0) != 0
     assert torch.accelerator.memory_allocated() == torch.cuda.memory_allocated()
+
+
+def test_dtypes_that_only_a_gpu_takes():
+    counts = torch.histc(torch.tensor([0, 2, 2, 3], dtype=torch.int32).cuda(), 4, 0, 3)
+    assert (counts.tolist(), counts.dtype, counts.is_cuda) == ([1, 0, 2, 1], torch.int32, True)
+    x = ones(1, 2, 2, 2, dtype=torch.half, requires_grad=True)
+    F.avg_pool3d(x, 2).sum().backward()
+    assert x.grad.eq(1 / 8).all()
+    spectrum = torch.fft.rfft(ones(4, dtype=torch.half))
+    assert (spectrum.dtype, torch.fft.irfft(spectrum).tolist()) == (torch.complex32, [1, 1, 1, 1])
+
+
+def test_the_legacy_tensor_types():
+    x = torch.cuda.LongTensor([1, 2])
+    assert (x.tolist(), x.type()) == ([1, 2], "torch.cuda.LongTensor")
+    assert torch.cuda.FloatTensor(2, 3).shape == (2, 3)
+    assert isinstance(torch.ones(2).type(torch.cuda.HalfTensor), torch.cuda.HalfTensor)
+    assert not isinstance(x.cpu(), torch.cuda.LongTensor)
+
+
+def test_profiles_and_memory_summaries(capfd):
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        ones(2).sin()
+    assert "aten::sin" in [event.key for event in profile.key_averages()]
+    assert "Failed" not in capfd.readouterr().err
+    assert "Allocated memory" in torch.cuda.memory_summary()
+
+
+def test_opgen_check_takes_its_tensors():
+    own = torch.library.Library("emulated_check", "DEF")
+    for name, kernel in {"sound": torch.neg, "writes": lambda x: x.neg_().clone()}.items():
+        own.define(f"{name}(Tensor x) -> Tensor")
+        own.impl(name, kernel, "CUDA")
+        own.impl(name, torch.empty_like, "Meta")
+    x = ones(3)
+    assert "run on the emulated device" in str(opgen.check(torch.ops.emulated_check.sound, x))
+    with pytest.raises(opgen.CheckError) as caught:
+        opgen.check(torch.ops.emulated_check.writes, x)
+    assert [(f.rule, f.argument) for f in caught.value.findings] == [("undeclared-mutation", "x")]
+    assert x.tolist() == [1, 1, 1]
 
 
 def test_compile_and_fake_tensors():

@@ -11,7 +11,7 @@ import torch
 from opgen.emulator import journal
 from opgen.emulator.gpus import Gpu
 from opgen.emulator.limits import MAX_THREADS
-from opgen.emulator.torch_device import library, waits
+from opgen.emulator.torch_device import allocator, library, waits
 from opgen.emulator.torch_device.streams import CUDA, EventBase, StreamBase
 from opgen.runtime.cuda.program import DEFAULT_SHARED_BYTES
 
@@ -19,7 +19,7 @@ _CUDA_VERSION = 12, 9
 
 
 def install(gpu: Gpu) -> None:
-    functions = _devices_and_streams(gpu) | _memory(gpu)
+    functions = _devices_and_streams(gpu) | allocator.bindings(gpu)
     for name, function in functions.items():
         setattr(torch._C, name, function)
     torch._C._has_cuda = True
@@ -45,7 +45,10 @@ def install(gpu: Gpu) -> None:
     )
     cuda._cached_device_count = library.DEVICE_COUNT
     cuda._initialized = True
-    _allow_cuda_storages()
+    cuda._CudaDeviceProperties = SimpleNamespace
+    allocator.allow_cuda_storages()
+    _allow_legacy_constructors()
+    _profile_the_host_alone()
 
 
 def _devices_and_streams(gpu: Gpu) -> dict[str, Callable[..., Any]]:
@@ -80,55 +83,18 @@ def _devices_and_streams(gpu: Gpu) -> dict[str, Callable[..., Any]]:
         "_cuda_set_sync_debug_mode": waits.set_sync_debug_mode,
         "_cuda_sleep": _nothing,
         "_cuda_clearCublasWorkspaces": _nothing,
+        "_cuda_tunableop_is_enabled": lambda: False,
+        **dict.fromkeys(("_scatter", "_broadcast_coalesced", "_gather"), _refusal("DataParallel")),
         "_cuda_getCurrentBlasHandle": _refusal("cuBLAS"),
         "_cuda_jiterator_compile_and_launch_kernel": _refusal("the jiterator"),
     }
-
-
-def _memory(gpu: Gpu) -> dict[str, Callable[..., Any]]:
-    def statistics(index: int) -> dict[str, Any]:
-        usage = library.usage(index)
-        counters = {"current": usage.current, "peak": usage.peak, "allocated": usage.allocated}
-        counters["freed"] = usage.allocated - usage.current
-        kinds = ("allocated_bytes", "reserved_bytes", "active_bytes", "requested_bytes")
-        return {kind: {"all": counters} for kind in kinds} | {"num_alloc_retries": 0, "num_ooms": 0}
-
-    def reset_peak(index: int) -> None:
-        library.usage(index).peak = library.usage(index).current
-
-    def reset_accumulated(index: int) -> None:
-        library.usage(index).allocated = library.usage(index).current
-
-    return {
-        "_cuda_memoryStats": statistics,
-        "_cuda_resetPeakMemoryStats": reset_peak,
-        "_cuda_resetAccumulatedMemoryStats": reset_accumulated,
-        "_cuda_getAllocatorBackend": lambda: "native",
-        "_cuda_emptyCache": _nothing,
-        "_cuda_ipc_collect": _nothing,
-        "_cuda_setMemoryFraction": _nothing,
-        "_cuda_CUDAAllocator_AllocatorState": object,
-        "_set_cached_tensors_enabled": _nothing,
-        "_host_emptyCache": _nothing,
-        "_accelerator_isAllocatorInitialized": lambda: True,
-        "_accelerator_getDeviceStats": statistics,
-        "_accelerator_resetPeakStats": reset_peak,
-        "_accelerator_resetAccumulatedStats": reset_accumulated,
-        "_accelerator_getMemoryInfo": lambda index: _free_and_total(gpu, index),
-        "_accelerator_emptyCache": _nothing,
-        "_accelerator_emptyHostCache": _nothing,
-    }
-
-
-def _free_and_total(gpu: Gpu, index: int) -> tuple[int, int]:
-    return gpu.memory - library.usage(index).current, gpu.memory
 
 
 def _runtime(gpu: Gpu) -> SimpleNamespace:
     """What `torch.cuda.cudart()` returns."""
     return SimpleNamespace(
         cudaError=SimpleNamespace(success=0),
-        cudaMemGetInfo=lambda index: _free_and_total(gpu, index),
+        cudaMemGetInfo=lambda index: allocator.free_and_total(gpu, index),
         cudaProfilerStart=lambda: 0,
         cudaProfilerStop=lambda: 0,
     )
@@ -161,28 +127,35 @@ def _properties(gpu: Gpu, index: int) -> SimpleNamespace:
     )
 
 
-def _allow_cuda_storages() -> None:
-    """`deepcopy` and `torch.load` make a storage by itself, which a CPU build refuses for CUDA."""
-    storage_class = torch.UntypedStorage
-    create, resize = storage_class.__new__, storage_class.resize_
+class _LegacyType(type):
+    """The type of `torch.cuda.FloatTensor` and its like, which a CPU build refuses to call."""
 
-    def new(cls: type, *args: Any, **kwargs: Any) -> Any:
-        device = kwargs.get("device")
-        if device is None or torch.device(device).type != "cuda":
-            return create(cls, *args, **kwargs)
-        content = args[0] if args else 0
-        make = torch.empty if isinstance(content, int) else torch.tensor
-        with torch._C._DisableTorchDispatch():
-            return make(content, dtype=torch.uint8, device=device).untyped_storage()
+    dtype: Any
 
-    def resize_(self: Any, size: int) -> Any:
-        if self.device.type != "cuda" or not self.resizable():
-            return resize(self, size)
-        if not library.loaded().opgen_resize_storage(self._cdata, size):
-            raise torch.cuda.OutOfMemoryError(f"CUDA out of memory. Tried to allocate {size} bytes")
-        return self
+    def __call__(cls, *args: Any, device: Any = None) -> Any:
+        return torch.empty(0, dtype=cls.dtype, device=device or "cuda").new(*args)
 
-    storage_class.__new__, storage_class.resize_ = staticmethod(new), resize_
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, torch.Tensor) and value.is_cuda and value.dtype == cls.dtype
+
+
+def _allow_legacy_constructors() -> None:
+    for name, old in list(vars(torch.cuda).items()):
+        if type(old) is type(torch.FloatTensor):
+            # `Tensor.type()` knows such a class by its full name.
+            fields = {"dtype": old.dtype, "layout": old.layout, "is_cuda": True, "is_sparse": False}
+            setattr(torch.cuda, name, _LegacyType(f"torch.cuda.{name}", (), fields))
+
+
+def _profile_the_host_alone() -> None:
+    """Asked to time the device, a CPU build prints a stack trace for each op."""
+    profile = torch.autograd.profiler.profile
+    start = profile.__init__
+
+    def on_host(self: Any, *args: Any, **options: Any) -> None:
+        start(self, *args, **options | {"use_cuda": False, "use_device": None, "use_cpu": True})
+
+    profile.__init__ = on_host
 
 
 class _Ignored:

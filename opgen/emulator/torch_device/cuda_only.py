@@ -5,12 +5,18 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 from opgen.emulator.torch_device import attention
 from opgen.emulator.torch_device.waits import not_covered
 
 # It takes its kernels back if it is collected.
 _ATEN = torch.library.Library("aten", "IMPL")
+_HALF_ONLY_ON_A_GPU = (
+    *("_fft_c2c", "_fft_c2r", "_fft_r2c", "avg_pool3d", "avg_pool3d_backward"),
+    *("_upsample_bicubic2d_aa", "_upsample_bicubic2d_aa_backward"),
+    *("_upsample_bilinear2d_aa", "_upsample_bilinear2d_aa_backward"),
+)
 
 
 def register() -> None:
@@ -22,6 +28,10 @@ def register() -> None:
         "_thnn_fused_lstm_cell_backward_impl": _lstm_cell_backward,
         "_thnn_fused_gru_cell": _gru_cell,
         "_thnn_fused_gru_cell_backward": _gru_cell_backward,
+        "_use_cudnn_ctc_loss": lambda *args: False,
+        "_use_cudnn_ctc_loss.Tensor": lambda *args: False,
+        "histc": _histogram,
+        **{name: partial(_in_single_precision, name) for name in _HALF_ONLY_ON_A_GPU},
         **attention.KERNELS,
     }
     for name in ("mm", "bmm", "addmm", "baddbmm"):
@@ -41,6 +51,28 @@ def _is_declared(name: str) -> bool:
 
 def _into(out: Any, result: Any) -> Any:
     return result if out is None else out.resize_(result.shape).copy_(result)
+
+
+def _on_host(op: Callable[..., Any], dtype: Any, tensor: Any, *rest: Any) -> Any:
+    """The CPU kernel's result for copies that have `dtype`. No copy waits for the device."""
+    args = tree_map_only(
+        torch.Tensor, lambda each: each.to("cpu", dtype, non_blocking=True), (tensor, *rest)
+    )
+    return op(*args).to(tensor.device, non_blocking=True)
+
+
+def _histogram(tensor: Any, *rest: Any) -> Any:
+    """Only a GPU counts integers, as a mixture of experts has it do."""
+    dtype = tensor.dtype if tensor.is_floating_point() else torch.float64
+    return _on_host(torch.histc, dtype, tensor, *rest).to(tensor.dtype)
+
+
+def _in_single_precision(name: str, tensor: Any, *rest: Any) -> Any:
+    dtype = tensor.dtype
+    result = _on_host(
+        getattr(torch.ops.aten, name), torch.promote_types(dtype, torch.float32), tensor, *rest
+    )
+    return result.to(dtype.to_complex() if result.is_complex() else dtype.to_real())
 
 
 def _widened(name: str, *args: Any, out: Any = None, **factors: Any) -> Any:

@@ -22,28 +22,29 @@ class Sizes:
     block: tuple[int, ...]
     dynamic_shared: int
     has_opted_in: bool
+    attribute: str
 
     def check_shared(self, kernel: str, static: int) -> None:
         """Raise unless a block has room for `static` bytes of shared variables as well."""
         limit = MAX_SHARED_BYTES if self.has_opted_in else DEFAULT_SHARED_BYTES
         if static + self.dynamic_shared > limit:
             needs = f"{kernel} needs {static + self.dynamic_shared} bytes of shared memory"
-            remedy = "" if self.has_opted_in else " unless `max_dynamic_shared_size_bytes` is set"
+            remedy = "" if self.has_opted_in else f" unless `{self.attribute}` is set"
             raise LaunchError(f"{needs}, and a block has at most {limit}{remedy}")
 
 
 @dataclass(frozen=True)
 class Limits:
-    """What a kernel has set by `__launch_bounds__` and by `max_dynamic_shared_size_bytes`."""
+    """What a kernel has set by `__launch_bounds__` and by the `attribute` for shared memory."""
 
     threads: int | None
     dynamic_shared: int | None
+    attribute: str = "max_dynamic_shared_size_bytes"
 
     def checked(self, kernel: str, grid: Sequence[int], block: Sequence[int], shared: int) -> Sizes:
         """The sizes of a launch. It raises `LaunchError` if a device would refuse them."""
-        sizes = Sizes(
-            _padded(grid), _padded(block), operator.index(shared), self.dynamic_shared is not None
-        )
+        has_opted_in, shared = self.dynamic_shared is not None, operator.index(shared)
+        sizes = Sizes(_padded(grid), _padded(block), shared, has_opted_in, self.attribute)
         launched, threads = f"{kernel} is launched with", math.prod(sizes.block)
         if threads > min(self.threads or MAX_THREADS, MAX_THREADS):
             limit = f"its `__launch_bounds__` allow {self.threads}"
@@ -55,7 +56,7 @@ class Limits:
         if shared < 0:
             raise LaunchError(f"{launched} {shared} bytes of shared memory")
         if self.dynamic_shared is not None and shared > self.dynamic_shared:
-            limit = f"its `max_dynamic_shared_size_bytes` is {self.dynamic_shared}"
+            limit = f"its `{self.attribute}` is {self.dynamic_shared}"
             raise LaunchError(f"{launched} {shared} bytes of shared memory, and {limit}")
         sizes.check_shared(kernel, 0)
         return sizes

@@ -15,6 +15,8 @@ from opgen.emulator.sanitizer import symbols
 from opgen.emulator.sanitizer.build import build
 from opgen.emulator.sanitizer.library import Grid, SanitizedLibrary
 
+_ANCHOR = "opgen_anchor"
+
 
 class _Entry(ctypes.Structure):
     _fields_ = (
@@ -34,6 +36,9 @@ class HostLibrary:
             self._library = SanitizedLibrary(path, partial(symbols.line_of_call, path, source))
         except OSError as error:
             raise UnavailableError(f"its host build does not load: {error}") from error
+        variables = symbols.variables(path)
+        self._anchor = next(v.offset for v in variables if v.name == _ANCHOR)
+        self._variables = [v for v in variables if not v.is_opgens]
 
     def launch(self, kernel: str, sizes: Sizes, values: Sequence[Any]) -> None:
         entry = _Entry.in_dll(self._library.handle, f"opgen_entry_{self._kernels.index(kernel)}")
@@ -42,9 +47,15 @@ class HostLibrary:
         packed = (c_char_p * len(given))(*(argument.packed for argument in given))
         memory = [*passed, *ADDRESSED, *self.variables()]
         journal.launched(journal.Launch(kernel, sizes.grid))
-        self._library.run(
-            Grid(kernel, sizes, entry.thread, ctypes.addressof(packed), memory, passed)
-        )
+        grid = Grid(kernel, sizes, entry.thread, ctypes.addressof(packed), memory, passed)
+        self._library.conclude(self._library.attempt(grid))
 
     def variables(self) -> Iterator[Allocation]:
-        return self._library.variables()
+        """The `__shared__`, `__device__` and `__constant__` variables."""
+        library = self._library.start
+        thread_local = self._library.address("opgen_anchor_address") - self._anchor
+        for variable in self._variables:
+            start = variable.offset + (thread_local if variable.is_thread_local else library)
+            if variable.is_guard and variable.is_thread_local:
+                ctypes.memset(start, 1, 1)  # A device runs no constructor on shared memory.
+            yield variable.allocation(start, variable.is_thread_local and not variable.is_guard)

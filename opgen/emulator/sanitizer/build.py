@@ -26,22 +26,23 @@ HEADERS = Path(__file__).parents[1] / "include"
 # What the debug information calls the folder in which the compiler ran.
 WORKING_FOLDER = "/<working folder>"
 
-_COMMON = (
+COMMON_FLAGS = (
     *("-std=c++17", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing"),
     *("-w", "-Wno-narrowing"),
 )
 # _FORTIFY_SOURCE would take a jump between stacks for an attack.
-_SANITIZER = (*_COMMON, "-O2", "-U_FORTIFY_SOURCE")
+_SANITIZER = (*COMMON_FLAGS, "-O2", "-U_FORTIFY_SOURCE")
+HOOKS = "-fsanitize=thread,alignment,float-cast-overflow,shift-exponent"
 # -Og inlines and drops dead loads, as a device's compiler does, and copies or merges no barrier.
 # addr2line misreads the first file of DWARF 5.
 _KERNEL = (
-    *(*_COMMON, "-Og", "-g1", "-gdwarf-4", "-fwrapv", "-fno-builtin", "-fno-math-errno"),
+    *(*COMMON_FLAGS, "-Og", "-g1", "-gdwarf-4", "-fwrapv", "-fno-builtin", "-fno-math-errno"),
     *("-fno-exceptions", "-fno-threadsafe-statics", "-Ulinux", "-Uunix", f"-I{HEADERS}"),
-    "-fsanitize=thread,alignment,float-cast-overflow,shift-exponent",
+    HOOKS,
     *("-D__CUDA_ARCH__=900", "-D__CUDACC__", "-D__CUDACC_RTC__"),
     *("-D__CUDACC_VER_MAJOR__=12", "-D__CUDACC_VER_MINOR__=9"),
 )
-_GCC = ("--param=tsan-distinguish-volatile=1", "--param=tsan-instrument-func-entry-exit=0")
+GCC_HOOKS = ("--param=tsan-distinguish-volatile=1", "--param=tsan-instrument-func-entry-exit=0")
 _CLANG = (
     "-fno-sanitize-thread-func-entry-exit",
     *("-mllvm", "-tsan-distinguish-volatile", "-mllvm", "-tsan-instrument-read-before-write"),
@@ -65,18 +66,22 @@ def build(source: str, kernels: Sequence[str], options: Sequence[str]) -> Path:
     lines = [*(f"#include <{name}>" for name in first), *starmap(_directive, given)]
     text = "\n".join([*lines, _DYNAMIC_SHARED.sub(_as_pointer, source), *entries])
     flags = [*_KERNEL, *(f"-I{value}" for flag, value in given if flag == "-I")]
-    compiler = _compiler()
+    compiler = find_compiler()
 
     def compile_and_link() -> bytes:
         dialect = (
-            _CLANG if "__clang__" in _run([*compiler, "-dM", "-E", "-x", "c++", "-"]) else _GCC
+            _CLANG
+            if "__clang__" in output_of([*compiler, "-dM", "-E", "-x", "c++", "-"])
+            else GCC_HOOKS
         )
         folder = f"-fdebug-prefix-map={os.getcwd()}={WORKING_FOLDER}"
-        assembly = _run([*compiler, *flags, *dialect, folder, "-S", "-o-", "-x", "c++", "-"], text)
+        assembly = output_of(
+            [*compiler, *flags, *dialect, folder, "-S", "-o-", "-x", "c++", "-"], text
+        )
         if platform.machine() == "x86_64":
             assembly = x86.like_a_gpu(assembly)
-        sanitizer = str(_sanitizer(compiler))
-        return _output([*compiler, "-shared", sanitizer, "-x", "assembler", "-"], assembly)
+        sanitizer = str(sanitizer_object(compiler))
+        return built_by([*compiler, "-shared", sanitizer, "-x", "assembler", "-"], assembly)
 
     key = [text, *compiler, *flags, *headers, _own_source()]
     return cached(key, ".so", compile_and_link)
@@ -86,7 +91,7 @@ def binutils(tool: str, *arguments: object) -> str:
     """The output of one of the tools that come with the compiler's linker."""
     if not shutil.which(tool):
         raise UnavailableError(f"`{tool}` was not found; install binutils")
-    return _run([tool, *map(str, arguments)])
+    return output_of([tool, *map(str, arguments)])
 
 
 def _directive(flag: str, value: str) -> str:
@@ -106,19 +111,19 @@ def _as_pointer(declaration: re.Match[str]) -> str:
     return pointer + "\n" * (declaration[0].count("\n") - pointer.count("\n"))
 
 
-def _sanitizer(compiler: Sequence[str]) -> Path:
+def sanitizer_object(compiler: Sequence[str]) -> Path:
     command = [*compiler, *_SANITIZER, "-c", str(HEADERS / "sanitizer" / "sanitizer.cpp")]
-    return cached([*command, _own_source()], ".o", lambda: _output(command))
+    return cached([*command, _own_source()], ".o", lambda: built_by(command))
 
 
-def _output(command: Sequence[str], text: str = "") -> bytes:
+def built_by(command: Sequence[str], text: str = "") -> bytes:
     with scratch_folder() as scratch:
         target = Path(scratch, "output")
-        _run([*command, "-o", str(target)], text, TMPDIR=scratch)
+        output_of([*command, "-o", str(target)], text, TMPDIR=scratch)
         return target.read_bytes()
 
 
-def _run(command: Sequence[str], text: str = "", **variables: str) -> str:
+def output_of(command: Sequence[str], text: str = "", **variables: str) -> str:
     environment = os.environ | variables | {"LC_ALL": "C", "PWD": os.getcwd()}
     done = subprocess.run(
         command,
@@ -140,7 +145,7 @@ def _own_source() -> str:
     return "".join(path.read_text("utf-8") for path in paths)
 
 
-def _compiler() -> list[str]:
+def find_compiler() -> list[str]:
     for candidate in (os.environ["CXX"],) if os.environ.get("CXX") else ("g++", "c++", "clang++"):
         command = shlex.split(candidate)
         if command and shutil.which(command[0]):

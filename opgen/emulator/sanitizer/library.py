@@ -7,16 +7,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opgen.emulator import journal
-from opgen.emulator.faults import SourceLine
+from opgen.emulator.faults import KernelFault, SourceLine, UnavailableError
 from opgen.emulator.limits import Sizes
 from opgen.emulator.memory import Allocation, address_of
-from opgen.emulator.sanitizer import symbols
-from opgen.emulator.sanitizer.records import Checks, FaultRecord, LaunchRecord, RegionRecord
+from opgen.emulator.sanitizer.records import (
+    MAX_TOUCHES,
+    Checks,
+    FaultRecord,
+    LaunchRecord,
+    RegionRecord,
+    TouchRecord,
+)
 from opgen.emulator.sanitizer.report import Report
 
 # The sanitizer's state is global to its library.
 _LOCK = threading.Lock()
-_ANCHOR = "opgen_anchor"
 
 
 @dataclass(frozen=True)
@@ -34,18 +39,28 @@ class Grid:
     passed: Mapping[Allocation, int] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Attempt:
+    """What a run of a grid came to. `memory` includes the dynamic shared memory."""
+
+    grid: Grid
+    memory: Sequence[Allocation]
+    launch: LaunchRecord
+    fault: FaultRecord
+
+
 class SanitizedLibrary:
     """`locate` gives the line of source that an offset into the library returns to."""
 
     def __init__(self, path: Path, locate: Callable[[int], SourceLine | None]) -> None:
         self.handle, self.locate = ctypes.CDLL(str(path)), locate
-        variables = symbols.variables(path)
-        self._anchor = next(v.offset for v in variables if v.name == _ANCHOR)
-        self._variables = [v for v in variables if not v.name.startswith("opgen_")]
+        self.start = self.address("opgen_library_address")
 
-    def run(self, grid: Grid, checks: Checks = Checks.ALL) -> None:
-        """Run every block and journal the stores. A fault is journalled and raised."""
-        start, size = self._address("opgen_dynamic_shared"), grid.sizes.dynamic_shared
+    def attempt(
+        self, grid: Grid, checks: Checks = Checks.ALL, only_block: Sequence[int] = ()
+    ) -> Attempt:
+        """Run the grid until it ends or has a fault. Nothing is journalled yet."""
+        start, size = self.address("opgen_dynamic_shared"), grid.sizes.dynamic_shared
         dynamic = Allocation(start, size, "dynamic shared memory", is_shared=True)
         memory = list(dict.fromkeys([*grid.memory, dynamic]))
         merged = list(_disjoint(memory))
@@ -54,33 +69,34 @@ class SanitizedLibrary:
         launch = LaunchRecord(
             grid.thread, sizes.grid, sizes.block, grid.arguments, regions, len(regions), checks
         )
+        if checks is Checks.ONE_BLOCK:
+            launch.only_block, launch.touches = tuple(only_block), (TouchRecord * MAX_TOUCHES)()
         with _LOCK:
             self.handle.opgen_launch(ctypes.byref(launch), ctypes.byref(fault))
-        for region in regions:
-            if region.store_site and journal.is_open():
+        return Attempt(grid, memory, launch, fault)
+
+    def undo(self) -> None:
+        """Put back what the last attempt wrote."""
+        self.handle.opgen_undo()
+
+    def error_of(self, attempt: Attempt) -> KernelFault | UnavailableError:
+        grid = attempt.grid
+        place = grid.kernel, grid.sizes, attempt.memory, grid.passed
+        return Report(attempt.fault, *place, self.locate).error()
+
+    def conclude(self, attempt: Attempt) -> None:
+        """Journal the stores. A fault is journalled and raised."""
+        kernel, launch = attempt.grid.kernel, attempt.launch
+        for region in launch.regions[: launch.region_count] if journal.is_open() else ():
+            if region.store_site:
                 line = self.locate(region.store_site)
-                store = journal.Store(region.first_store, region.last_store, grid.kernel, line)
-                journal.stored(store)
+                journal.stored(journal.Store(region.first_store, region.last_store, kernel, line))
         # Other kernels' variables are in the library too, so only those that were used count.
-        sizes.check_shared(grid.kernel, launch.shared_bytes_used)
-        if fault.kind:
-            report = Report(fault, grid.kernel, sizes, memory, grid.passed, self.locate)
-            raise journal.record(report.error())
+        attempt.grid.sizes.check_shared(kernel, launch.shared_bytes_used)
+        if attempt.fault.kind:
+            raise journal.record(self.error_of(attempt))
 
-    def variables(self) -> Iterator[Allocation]:
-        """The `__shared__`, `__device__` and `__constant__` variables."""
-        library = self._address("opgen_library_address")
-        thread_local = self._address("opgen_anchor_address") - self._anchor
-        for variable in self._variables:
-            start = variable.offset + (thread_local if variable.is_thread_local else library)
-            if variable.is_guard and variable.is_thread_local:
-                ctypes.memset(start, 1, 1)  # A device runs no constructor on shared memory.
-            is_shared = variable.is_thread_local and not variable.is_guard
-            name = variable.name.rpartition("::")[2]
-            label = f"shared `{name}`" if is_shared else f"`{name}`"
-            yield Allocation(start, variable.size, label, is_shared=is_shared, owner=variable.name)
-
-    def _address(self, function: str) -> int:
+    def address(self, function: str) -> int:
         call = getattr(self.handle, function)
         call.restype = ctypes.c_void_p
         return int(call())

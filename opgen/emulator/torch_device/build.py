@@ -24,18 +24,28 @@ _FLAGS = ("-O1", "-w", "-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-soname,l
 @cache
 def library_path() -> Path:
     """The library, which is built if the cache lacks it. It does not import torch."""
-    root = _torch_folder()
-    settings = (root / "share/cmake/Torch/TorchConfig.cmake").read_text("utf-8")
-    flags = [*_FLAGS, "-std=c++20" if "CXX_STANDARD 20" in settings else "-std=c++17"]
+    flags = [*_FLAGS, *abi_flags()]
+    sources = [path.read_text("utf-8") for path in sorted(NATIVE.iterdir())]
+    key = [*flags, *sources, *torch_identity()]
+    return cached(key, ".so", lambda: _compile(torch_folder(), flags))
+
+
+def abi_flags() -> list[str]:
+    """What code that includes torch's headers must be compiled with."""
+    settings = (torch_folder() / "share/cmake/Torch/TorchConfig.cmake").read_text("utf-8")
+    flags = ["-std=c++20" if "CXX_STANDARD 20" in settings else "-std=c++17"]
     if "_GLIBCXX_USE_CXX11_ABI=0" in settings:
         flags.append("-D_GLIBCXX_USE_CXX11_ABI=0")
-    sources = [path.read_text("utf-8") for path in sorted(NATIVE.iterdir())]
-    # Two builds of one release may differ, as pip's and conda's do.
-    build = (root / "version.py").read_text("utf-8"), str((root / "lib/libc10.so").stat().st_size)
-    return cached([*flags, *sources, *build], ".so", lambda: _compile(root, flags))
+    return flags
 
 
-def _torch_folder() -> Path:
+def torch_identity() -> list[str]:
+    """Two builds of one release may differ, as pip's and conda's do."""
+    root = torch_folder()
+    return [(root / "version.py").read_text("utf-8"), str((root / "lib/libc10.so").stat().st_size)]
+
+
+def torch_folder() -> Path:
     if sys.platform != "linux":
         raise OpgenError("the emulated device needs Linux; use a container or WSL")
     spec = find_spec("torch")

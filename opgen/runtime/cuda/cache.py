@@ -1,9 +1,10 @@
 """The cache on disk of what the compilers make."""
 
 import hashlib
+import json
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -19,22 +20,62 @@ _temporary_folder = cache(scratch_folder)
 
 def cached(key: Sequence[str], suffix: str, build: Callable[[], bytes]) -> Path:
     """The file for `key`, which is built if it is absent, cut short or damaged."""
-    name = hashlib.sha256("\0".join([_FORMAT, *key]).encode()).hexdigest()[:32] + suffix
-    path = _folder() / name
+    path = _folder() / (_name(key) + suffix)
     if _is_whole(path):
         return path
     with _turn_to_build(path):
         if _is_whole(path):
             return path
-        content = build()
-        try:
-            return _store(path, content)
-        except OSError:  # The cache is read-only or full.
-            return _store(Path(_temporary_folder().name, name), content)
+        return _store_somewhere(path, build())
+
+
+def cached_with_inputs(
+    key: Sequence[str], suffix: str, build: Callable[[], tuple[bytes, Iterable[str]]]
+) -> Path:
+    """As `cached`, for a build that also gives the files it read. A change to one outdates it."""
+    index = _folder() / f"{_name(key)}.inputs"
+    if _is_whole(index):
+        inputs = json.loads(content_of(index))
+        path = _folder() / (_name([*key, *map(_version, inputs)]) + suffix)
+        if _is_whole(path):
+            return path
+    content, read = build()
+    inputs = sorted(read)
+    _store_somewhere(index, json.dumps(inputs).encode())
+    return _store_somewhere(_folder() / (_name([*key, *map(_version, inputs)]) + suffix), content)
+
+
+def folder_for(key: Sequence[str], suffix: str) -> Path:
+    """Where `cached_folder` puts it."""
+    return _folder() / (_name(key) + suffix)
+
+
+def cached_folder(key: Sequence[str], suffix: str, fill: Callable[[Path], None]) -> Path:
+    """The folder for `key`, for files that a compiler finds by name or that are too big to hash."""
+    folder = folder_for(key, suffix)
+    with _turn_to_build(folder):
+        if not folder.is_dir():
+            with tempfile.TemporaryDirectory(dir=folder.parent, suffix=".tmp") as parent:
+                draft = Path(parent, "draft")
+                draft.mkdir()
+                fill(draft)
+                draft.rename(folder)
+    return folder
 
 
 def content_of(path: Path) -> bytes:
     return path.read_bytes()[:-_DIGEST_BYTES]
+
+
+def _name(key: Sequence[str]) -> str:
+    return hashlib.sha256(os.fsencode("\0".join([_FORMAT, *key]))).hexdigest()[:32]
+
+
+def _version(path: str) -> str:
+    try:
+        return f"{path} {hashlib.sha256(Path(path).read_bytes()).hexdigest()}"
+    except OSError:
+        return f"{path} is absent"
 
 
 @contextmanager
@@ -56,6 +97,13 @@ def _is_whole(path: Path) -> bool:
     except OSError:
         return False
     return hashlib.sha256(stored[:-_DIGEST_BYTES]).digest() == stored[-_DIGEST_BYTES:]
+
+
+def _store_somewhere(path: Path, content: bytes) -> Path:
+    try:
+        return _store(path, content)
+    except OSError:  # The cache is read-only or full.
+        return _store(Path(_temporary_folder().name, path.name), content)
 
 
 def _store(path: Path, content: bytes) -> Path:

@@ -3,8 +3,8 @@
 #include "shadow.h"
 #include "threads.h"
 
-// The linker's names for the two ends of this library.
-extern "C" __attribute__((visibility("hidden"))) const char __ehdr_start[], _end[];
+// The linker's names for the two ends of this library's code and constants.
+extern "C" __attribute__((visibility("hidden"))) const char __ehdr_start[], _edata[];
 #define CALLER unsigned(static_cast<const char*>(__builtin_return_address(0)) - __ehdr_start)
 
 namespace opgen_host {
@@ -77,7 +77,7 @@ inline Shadow* checked_shadow(uintptr_t& address, Size& size, Action action, uns
   Shadow* shadow = shadow_of(address);
   if (!shadow || size > shadow->region->start + shadow->region->size - address) {
     const char* at = reinterpret_cast<const char*>(address);
-    if (!shadow && action == kReads && at >= __ehdr_start && at < _end) return nullptr;
+    if (!shadow && action == kReads && at >= __ehdr_start && at < _edata) return nullptr;
     const Fault outside{kOutOfBounds, address, size, event_here(action, site)};
     shadow = action == kWrites ? nullptr : clip_word(address, size);
     if (!shadow) stop(outside);
@@ -231,8 +231,6 @@ inline void begin_shadows() {
     region.was_used = false, region.store_site = 0;
     shadows.push_back({&region});
   }
-  std::sort(shadows.begin(), shadows.end(),
-            [](const Shadow& a, const Shadow& b) { return a.region->start < b.region->start; });
 }
 
 // Of all that the launch showed, the fault that is the likeliest cause of the others.

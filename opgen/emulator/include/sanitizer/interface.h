@@ -3,15 +3,19 @@
 
 struct uint3 { unsigned x, y, z; };
 
+// Dynamic shared memory lies in this, between margins that keep an overrun from landing in an array.
+extern "C" char opgen_shared_arena[];
+
 namespace opgen_host {
 
 using Size = __SIZE_TYPE__;
 using Word = unsigned long long;
 
 constexpr unsigned kWarpSize = 32;
+constexpr Size kMaxSharedBytes = 227 << 10, kSharedMargin = 1 << 20;
 
 void copy_argument(int position, void* to, Size size);
-void* dynamic_shared();
+inline void* dynamic_shared() { return opgen_shared_arena + kSharedMargin; }
 
 // Each of these is an access of the calling thread, which is checked.
 void copy_bytes(void* to, const void* from, Size size);

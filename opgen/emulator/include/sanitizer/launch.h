@@ -31,7 +31,7 @@ struct Launch {
   void (*thread)();
   uint3 grid, block;
   const char* const* arguments;
-  Region* regions;  // Disjoint.
+  Region* regions;  // Disjoint, and in order of address.
   Size region_count;
   Checks checks;
   uint3 only_block;

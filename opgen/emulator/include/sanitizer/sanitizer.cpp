@@ -11,7 +11,7 @@
 
 using namespace opgen_host;
 
-constexpr Size kMaxSharedBytes = 227 << 10, kSharedMargin = 1 << 20;
+alignas(1024) char opgen_shared_arena[kMaxSharedBytes + 2 * kSharedMargin];
 
 // A CuPy kernel's shared variables are thread-local, and their places are known relative to this one.
 thread_local __attribute__((used)) char opgen_anchor;
@@ -75,12 +75,6 @@ OPGEN_EXPORT void opgen_undo() { undo_log.undo(); }
 namespace opgen_host {
 
 void copy_argument(int position, void* to, Size size) { memcpy(to, launch->arguments[position], size); }
-
-// The margins keep an overrun from landing in an array.
-void* dynamic_shared() {
-  static char* const memory = static_cast<char*>(aligned_alloc(1024, kMaxSharedBytes + 2 * kSharedMargin));
-  return memory + kSharedMargin;
-}
 
 void copy_bytes(void* to, const void* from, Size size) {
   on_read(uintptr_t(from), size, CALLER);

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
+from itertools import chain
 
 from opgen.emulator.faults import SourceLine
 from opgen.emulator.triton.ir import KernelModule, Operation, Value
@@ -60,12 +61,11 @@ class Dataflow:
         self._module = module
         self._definitions: dict[Value, Operation] = {}
         self._sources: dict[Value, list[Value]] = defaultdict(list)
-        for function in module.functions.values():
-            for operation in function.walk():
-                self._definitions.update(dict.fromkeys(operation.results, operation))
-                for targets, sources in self._flows(operation, function):
-                    for target, source in zip(targets, sources, strict=False):
-                        self._sources[target].append(source)
+        for operation in module.walk():
+            self._definitions.update(dict.fromkeys(operation.results, operation))
+            for targets, sources in chain(self._flows(operation), _jumps(operation)):
+                for target, source in zip(targets, sources, strict=False):
+                    self._sources[target].append(source)
         accessing = (operation for operation in module.walk() if operation.name in ACTIONS)
         self.accesses = [self._access(*each) for each in enumerate(accessing)]
 
@@ -124,7 +124,7 @@ class Dataflow:
             number, operation, action, dtype, None if is_loose else roots, is_cast, acquires
         )
 
-    def _flows(self, operation: Operation, function: Operation) -> Iterator[_Flow]:
+    def _flows(self, operation: Operation) -> Iterator[_Flow]:
         """Pairs of lists, in which each value of the first may be made from that of the second."""
         operands, results = operation.operands, operation.results
         blocks = [region[0] for region in operation.regions if region]
@@ -142,15 +142,22 @@ class Dataflow:
                 yield blocks[0].parameters, yielded[1]
                 yield blocks[1].parameters, yielded[0][1:]
                 yield results, yielded[0][1:]
-            case "cf.br" | "cf.cond_br":
-                targets = {block.label: block.parameters for block in function.regions[0]}
-                yield from ((targets[label], passed) for label, passed in branches(operation))
             case "tt.call":
                 callee = self._module.functions[operation.text("callee")]
                 yield callee.regions[0][0].parameters, operands
                 yield from ((results, x.operands) for x in callee.walk() if x.name == "tt.return")
             case name if name not in ACTIONS:
                 yield from ((results, [operand] * len(results)) for operand in operands)
+
+
+def _jumps(operation: Operation) -> Iterator[_Flow]:
+    """What the blocks of this operation's regions pass to each other."""
+    for region in operation.regions:
+        parameters = {block.label: block.parameters for block in region}
+        for block in region:
+            if block.operations and block.operations[-1].successors:
+                for label, passed in branches(block.operations[-1]):
+                    yield parameters[label], passed
 
 
 def branches(operation: Operation) -> list[tuple[str, list[Value]]]:

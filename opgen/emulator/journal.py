@@ -11,12 +11,14 @@ that is open gets every entry, whichever thread makes it.
 from __future__ import annotations
 
 import copy
-import ctypes
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from opgen.emulator.faults import FaultKind, KernelFault, SourceLine, UnavailableError
+
+if TYPE_CHECKING:
+    from opgen.emulator.triton.taint import Taint
 
 DEFAULT_STREAM = 0
 
@@ -87,15 +89,6 @@ class Tuning:
     line: SourceLine | None = None
 
 
-@dataclass(frozen=True)
-class Taint:
-    """A stored value that came from unwritten memory. It is a fault if it is in a result."""
-
-    fault: KernelFault
-    address: int
-    contents: bytes
-
-
 @dataclass(eq=False)
 class Journal:
     """It holds plain data, which can be pickled: no tensor, and no traceback."""
@@ -134,10 +127,8 @@ class Journal:
     def returned(self, results: Iterable[NamedTensor]) -> None:
         """Make a fault of each taint that is in a result or an argument, which must be alive."""
         outputs = (*results, *self.tensors)
-        for taint in self.taints:
-            is_output = any(tensor.holds(taint.address) for tensor in outputs)
-            if is_output and ctypes.string_at(taint.address, len(taint.contents)) == taint.contents:
-                self.add_error(taint.fault)
+        for fault in dict.fromkeys(taint.fault for taint in self.taints if taint.reaches(outputs)):
+            self.add_error(fault)
 
     def tensor_at(self, address: int) -> NamedTensor | None:
         """The tensor that starts at `address`, or else one that has an element there."""
@@ -207,6 +198,11 @@ def launched(
 def stored(store: Store) -> None:
     for journal in _OPEN:
         journal.stores.append(store)
+
+
+def taints() -> list[Taint]:
+    """Those that the launches of the innermost call have made so far."""
+    return _OPEN[-1].taints if _OPEN else []
 
 
 def tainted(taint: Taint) -> None:

@@ -12,9 +12,11 @@ from opgen.emulator.faults import FaultKind, KernelFault, NotCoveredError
 from opgen.emulator.journal import Journal, NamedTensor
 from opgen.emulator.tuning import autotuning
 
+pytestmark = pytest.mark.no_opgen
+
 
 def arange(*shape):
-    return torch.arange(torch.Size(shape).numel(), dtype=torch.float32).view(shape).cuda()
+    return torch.arange(torch.Size(shape).numel(), dtype=torch.float32, device="cuda").view(shape)
 
 
 def journal_of(call, **tensors):
@@ -25,7 +27,7 @@ def journal_of(call, **tensors):
 
 
 def only_fault(call, kind, **tensors):
-    """`call` takes whether to be sound, and then the tensors. Only the other version has a fault."""
+    """`call` takes whether to be sound, and then the tensors. If not, it has one fault."""
     assert journal_of(lambda **given: call(True, **given), **tensors).faults == []
     (fault,) = journal_of(lambda **given: call(False, **given), **tensors).faults
     assert fault.kind is kind
@@ -305,7 +307,9 @@ def test_inline_assembly_is_not_covered_if_a_program_gets_there():
     @triton.jit
     def move(x, use):
         if use:
-            same = tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [tl.load(x)], tl.float32, True, 1)
+            same = tl.inline_asm_elementwise(
+                "mov.b32 $0, $1;", "=r,r", [tl.load(x)], tl.float32, True, 1
+            )
             tl.store(x, same)
 
     move[(1,)](arange(1), False)

@@ -13,6 +13,8 @@ from triton.language.extra import libdevice
 
 from opgen.emulator.journal import Journal
 
+pytestmark = pytest.mark.no_opgen
+
 SIGNED = ["int8", "int16", "int32", "int64"]
 INTEGERS = [*SIGNED, *(f"u{name}" for name in SIGNED)]
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
@@ -121,8 +123,21 @@ def test_integer_arithmetic_wraps_and_divides_as_in_c(name):
     @triton.jit
     def function(x, y, shift):
         return (
-            x + y, x - y, x * y, x // y, x % y, x & y, x | y, x ^ y, ~x, -x,
-            x << shift, x >> shift, tl.minimum(x, y), tl.maximum(x, y), tl.abs(x),
+            x + y,
+            x - y,
+            x * y,
+            x // y,
+            x % y,
+            x & y,
+            x | y,
+            x ^ y,
+            ~x,
+            -x,
+            x << shift,
+            x >> shift,
+            tl.minimum(x, y),
+            tl.maximum(x, y),
+            tl.abs(x),
         )
 
     x, y = values(name), values(name, 7)
@@ -161,8 +176,17 @@ def test_float_arithmetic_rounds_to_its_dtype(name):
     @triton.jit
     def function(x, y):
         return (
-            x + y, x - y, x * y, x / y, x % y, -x, tl.abs(x), x + 0.3,
-            tl.minimum(x, y), tl.maximum(x, y), tl.clamp(x, -1.0, 2.0),
+            x + y,
+            x - y,
+            x * y,
+            x / y,
+            x % y,
+            -x,
+            tl.abs(x),
+            x + 0.3,
+            tl.minimum(x, y),
+            tl.maximum(x, y),
+            tl.clamp(x, -1.0, 2.0),
             tl.minimum(x, y, tl.PropagateNan.ALL),
             tl.maximum(x, y, tl.PropagateNan.ALL),
             tl.clamp(x, -1.0, 2.0, tl.PropagateNan.ALL),
@@ -195,9 +219,21 @@ def test_math(name):
     @triton.jit
     def function(x, y):
         return (
-            tl.exp(x), tl.exp2(x), tl.log(x), tl.log2(x), tl.sin(x), tl.cos(x), tl.erf(x),
-            tl.sqrt(x), tl.rsqrt(x), tl.floor(x), tl.ceil(x), tl.sigmoid(x), tl.fma(x, y, y),
-            tl.sqrt_rn(x.to(tl.float32)), tl.div_rn(x.to(tl.float32), y.to(tl.float32)),
+            tl.exp(x),
+            tl.exp2(x),
+            tl.log(x),
+            tl.log2(x),
+            tl.sin(x),
+            tl.cos(x),
+            tl.erf(x),
+            tl.sqrt(x),
+            tl.rsqrt(x),
+            tl.floor(x),
+            tl.ceil(x),
+            tl.sigmoid(x),
+            tl.fma(x, y, y),
+            tl.sqrt_rn(x.to(tl.float32)),
+            tl.div_rn(x.to(tl.float32), y.to(tl.float32)),
         )
 
     x, y = (torch.from_numpy(values(name, seed)) for seed in (0, 9))
@@ -268,8 +304,13 @@ def test_rearrangements(name):
         even, odd = tl.split(tl.reshape(x, (4, 4, 2)))
         indices = tl.broadcast_to((7 - tl.arange(0, 8))[None, :], (4, 8))
         return (
-            tl.trans(x), tl.permute(tl.reshape(x, (2, 4, 4)), (2, 0, 1)), tl.join(x, y),
-            even, odd, tl.interleave(x, y), tl.gather(x, indices, 1),
+            tl.trans(x),
+            tl.permute(tl.reshape(x, (2, 4, 4)), (2, 0, 1)),
+            tl.join(x, y),
+            even,
+            odd,
+            tl.interleave(x, y),
+            tl.gather(x, indices, 1),
             tl.broadcast_to(x[:, None, :], (4, 2, 8)),
             tl.cat(tl.ravel(x), tl.ravel(y), can_reorder=True),
         )
@@ -291,9 +332,16 @@ def test_reductions_and_scans(name):
     @triton.jit
     def function(x, signs):
         return (
-            tl.sum(x, 0), tl.sum(x, 1), tl.max(x, 1), tl.min(x, 0),
-            tl.argmax(x, 1), tl.argmin(x, 1), tl.reduce((signs, x), 1, _compose)[1],
-            tl.cumsum(x, 1), tl.cumsum(x, 0, reverse=True), tl.cumprod(x, 0),
+            tl.sum(x, 0),
+            tl.sum(x, 1),
+            tl.max(x, 1),
+            tl.min(x, 0),
+            tl.argmax(x, 1),
+            tl.argmin(x, 1),
+            tl.reduce((signs, x), 1, _compose)[1],
+            tl.cumsum(x, 1),
+            tl.cumsum(x, 0, reverse=True),
+            tl.cumprod(x, 0),
             tl.associative_scan((signs, x), 1, _compose)[1],
         )
 
@@ -606,7 +654,9 @@ UNARY = {
     "rcp_rn": lambda x: 1 / x,
 }
 BINARY = {
-    **{name: from_math(name) for name in ("atan2", "copysign", "fmod", "hypot", "pow", "remainder")},
+    **{
+        name: from_math(name) for name in ("atan2", "copysign", "fmod", "hypot", "pow", "remainder")
+    },
     "fdim": lambda x, y: np.maximum(x - y, 0),
     "mul_rz": np.multiply,
     "div_ru": np.divide,
@@ -640,11 +690,21 @@ def test_the_rounding_and_the_bit_functions_of_libdevice():
     @triton.jit
     def function(x, n):
         return (
-            libdevice.round(x), libdevice.rint(x), libdevice.llrint(x),
-            libdevice.float2int_rd(x), libdevice.float2int_ru(x), libdevice.float_as_int(x),
-            libdevice.add_rd(x, 1e-30), libdevice.add_ru(x, 1e-9), libdevice.fast_expf(x * 0),
-            libdevice.popc(n), libdevice.clz(n), libdevice.ffs(n), libdevice.brev(n),
-            libdevice.mulhi(n, n), libdevice.byte_perm(n, n, 0x0123),
+            libdevice.round(x),
+            libdevice.rint(x),
+            libdevice.llrint(x),
+            libdevice.float2int_rd(x),
+            libdevice.float2int_ru(x),
+            libdevice.float_as_int(x),
+            libdevice.add_rd(x, 1e-30),
+            libdevice.add_ru(x, 1e-9),
+            libdevice.fast_expf(x * 0),
+            libdevice.popc(n),
+            libdevice.clz(n),
+            libdevice.ffs(n),
+            libdevice.brev(n),
+            libdevice.mulhi(n, n),
+            libdevice.byte_perm(n, n, 0x0123),
         )
 
     x, n = (np.arange(COUNT, dtype="f4") - 47.5) / 1, values("int32")

@@ -85,7 +85,7 @@ class Launcher:
 
         is_telling = journal.is_open() and library.fill_byte() == _TELLING_FILL
         fill = _TELLING_FILL if is_telling else None
-        memory = CheckedMemory(self._name, grid, reach, self._flow.accesses, fill)
+        memory = CheckedMemory(self._name, grid, reach, self._flow.accesses, fill, journal.taints())
         is_lost = False
         try:
             self._interpreter.run(arguments, grid, memory)

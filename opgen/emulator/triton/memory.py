@@ -15,6 +15,7 @@ from opgen.emulator.triton.buffers import Buffer, Reach, Storage
 from opgen.emulator.triton.dataflow import Access, Action
 from opgen.emulator.triton.numbers import bits
 from opgen.emulator.triton.races import Conflict, Ordering, Shadow, stamps_of
+from opgen.emulator.triton.taint import Taint
 from opgen.runtime.arrays import Array
 
 # A kernel that strays this often has lost its way, and may never end.
@@ -32,13 +33,14 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class UnwrittenRead:
-    """Elements that still held the fill of new memory when a program read them."""
+    """Elements that held the fill of new memory when a program read them, or else a taint."""
 
     access: Access
     buffer: Buffer
     indices: Array
     thread: Thread
     address: int
+    taint: Taint | None
 
 
 class LostError(Exception):
@@ -48,7 +50,8 @@ class LostError(Exception):
 class CheckedMemory:
     """An access outside its tensor is made if it stays in the allocation, as on a GPU.
 
-    `fill` is the byte that marks memory as unwritten, if reads of it are to be noted.
+    `fill` is the byte that marks memory as unwritten, if reads of it are to be noted. So are reads
+    of the `taints` that earlier launches left.
     """
 
     shortens_loops = False
@@ -60,12 +63,14 @@ class CheckedMemory:
         reach: Reach,
         accesses: Sequence[Access],
         fill: int | None = None,
+        taints: Sequence[Taint] = (),
     ) -> None:
         self.faults: dict[tuple[FaultKind, Buffer | None], KernelFault] = {}
         self.stores: dict[Buffer, Store] = {}
         self.unwritten: list[UnwrittenRead] = []
         self._kernel, self._grid, self._reach, self._accesses = kernel, grid, reach, accesses
         self._fill, self._strays = fill, 0
+        self._taints = [x for x in taints if x.start in reach.storages and x.is_intact()]
         self._shadows: dict[Storage, tuple[Shadow, int]] = {}
         self._ordering = Ordering() if any(access.acquires for access in accesses) else None
         writing = [access for access in accesses if access.action is not Action.READ]
@@ -166,15 +171,25 @@ class CheckedMemory:
                 yield Part(buffer, chosen, buffer.storage.indices(addresses[chosen], dtype))
 
     def _read(self, access: Access, lanes: Lanes, part: Part) -> Array:
-        dtype = access.dtype
-        values = part.buffer.storage.view(dtype).take(part.indices)
+        dtype, storage = access.dtype, part.buffer.storage
+        values = storage.view(dtype).take(part.indices)
+
+        def note(chosen: Array, taint: Taint | None = None) -> None:
+            if chosen.any():
+                place = self._lane(access, lanes, part, int(chosen.argmax()))
+                read = UnwrittenRead(access, part.buffer, part.indices[chosen], *place, taint)
+                self.unwritten.append(read)
+
         # A real value of a narrow type equals the fill too often.
         if self._fill is not None and dtype.itemsize > (2 if dtype.kind == "i" else 1):
-            is_fill = bits(values) == int.from_bytes([self._fill] * dtype.itemsize)
-            if is_fill.any():
-                thread, address = self._lane(access, lanes, part, int(is_fill.argmax()))
-                read = UnwrittenRead(access, part.buffer, part.indices[is_fill], thread, address)
-                self.unwritten.append(read)
+            note(bits(values) == int.from_bytes([self._fill] * dtype.itemsize))
+        for taint in self._taints:
+            if taint.start == storage.start:
+                starts = part.indices * dtype.itemsize
+                note(
+                    taint.offsets.take(taint.offsets.searchsorted(starts), mode="clip") == starts,
+                    taint,
+                )
         return values
 
     def _writable(self, access: Access, lanes: Lanes, part: Part) -> Array:

@@ -19,6 +19,9 @@ from opgen.emulator.triton.interpreter import Interpreter
 from opgen.emulator.triton.ir import KernelModule, Operation
 from opgen.runtime.arrays import Array
 
+# No memory has a larger one. Such a value is a hash, which wraps on purpose.
+_LARGEST_OFFSET = 1 << 40
+
 
 @dataclass(frozen=True)
 class _Touch:
@@ -90,9 +93,10 @@ class OverflowProbe:
         def compute(*operands: Array) -> Array:
             exact = function(*(operand.astype(np.int64) for operand in operands))
             narrow = exact.astype(np.int32)
-            if np.array_equal(exact, narrow):
+            if np.abs(exact).max() > _LARGEST_OFFSET:
                 return narrow
-            self._wraps.setdefault(operation, int(exact[exact != narrow][0]))
+            if len(wrapped := exact[exact != narrow]):
+                self._wraps.setdefault(operation, int(wrapped[0]))
             return exact
 
         return compute

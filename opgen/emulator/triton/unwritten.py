@@ -4,6 +4,7 @@ Kernels often load such memory and mask it later. So the launch is made again wi
 there, and only a difference counts.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from opgen.emulator.faults import FaultKind, KernelFault
 from opgen.emulator.triton.buffers import Reach, Storage
 from opgen.emulator.triton.memory import UnwrittenRead
 from opgen.emulator.triton.numbers import bits, unsigned_dtype
+from opgen.emulator.triton.taint import Taint
 from opgen.runtime.arrays import Array
 
 # Zero, and NaN or -1. The fill is a large number, which a sum absorbs as NaN does.
@@ -21,22 +23,31 @@ _OTHER_FILLS = (0x00, 0xFF)
 
 def taints(
     kernel: str, reads: Sequence[UnwrittenRead], reach: Reach, rerun: Callable[[], None]
-) -> Iterator[journal.Taint]:
+) -> Iterator[Taint]:
     """What an op's caller left unwritten is not the op's fault, so its arguments are left out."""
-    reads = [read for read in reads if not journal.tensor_at(read.address)]
+    reads = [read for read in reads if read.taint or not journal.tensor_at(read.address)]
     if not reads:
         return
+    causes = defaultdict(list)
+    for read in reads:
+        causes[read.taint.fault if read.taint else read.access].append(read)
     trial = _Trial(reach, rerun)
-    if not trial.differences(reads):
+    if len(causes) > 1 and not trial.differences(reads):
         return
-    for access in dict.fromkeys(read.access for read in reads):
-        first, *others = (read for read in reads if read.access is access)
-        summary = f"{first.thread} of {kernel} reads {first.buffer.inside(first.address)}, "
-        summary += "which nothing has written"
-        fault = KernelFault(FaultKind.UNINITIALIZED_READ, summary, [first.thread])
-        for storage, offset in trial.differences([first, *others]):
-            contents = storage.bytes[offset : offset + 1].tobytes()
-            yield journal.Taint(fault, storage.start + offset, contents)
+    for group in causes.values():
+        fault = _fault(kernel, group[0])
+        for storage, offsets in trial.differences(group).items():
+            # Zeros that came from unwritten memory cannot be told from those that replace them.
+            if (contents := storage.bytes[offsets]).any():
+                yield Taint(fault, storage.start, offsets, contents)
+
+
+def _fault(kernel: str, read: UnwrittenRead) -> KernelFault:
+    if read.taint:
+        return read.taint.fault
+    summary = f"{read.thread} of {kernel} reads {read.buffer.inside(read.address)}, "
+    summary += "which nothing has written"
+    return KernelFault(FaultKind.UNINITIALIZED_READ, summary, [read.thread])
 
 
 class _Trial:
@@ -47,16 +58,14 @@ class _Trial:
         written = (each for each in reach.storages.values() if each.original is not None)
         self._ends = {storage: storage.bytes.copy() for storage in written}
 
-    def differences(self, reads: Sequence[UnwrittenRead]) -> list[tuple[Storage, int]]:
-        """For each allocation, the first and the last byte that follow what `reads` find."""
+    def differences(self, reads: Sequence[UnwrittenRead]) -> dict[Storage, Array]:
+        """For each allocation, the bytes of the elements that follow what `reads` find."""
         for fill in _OTHER_FILLS:
             if found := self._differences_with(fill, reads):
                 return found
-        return []
+        return {}
 
-    def _differences_with(
-        self, fill: int, reads: Sequence[UnwrittenRead]
-    ) -> list[tuple[Storage, int]]:
+    def _differences_with(self, fill: int, reads: Sequence[UnwrittenRead]) -> dict[Storage, Array]:
         for storage in self._ends:
             storage.bytes[...] = storage.original
         cells = [(x.buffer.storage.view(unsigned_dtype(x.access.dtype)), x.indices) for x in reads]
@@ -65,11 +74,11 @@ class _Trial:
             memory[indices] = int.from_bytes([fill] * memory.itemsize)
         try:
             self._rerun()
-            return [
-                (storage, int(offset))
+            return {
+                storage: self._whole_elements(storage, differs)
                 for storage, end in self._ends.items()
-                for offset in _followers(storage, end, fill, reads)
-            ]
+                if (differs := _followers(storage, end, fill, reads)).any()
+            }
         finally:
             for (memory, indices), values in zip(cells, held, strict=True):
                 memory[indices] = values
@@ -77,11 +86,17 @@ class _Trial:
                 if storage.original is not None:
                     storage.bytes[...] = self._ends.get(storage, storage.original)
 
+    def _whole_elements(self, storage: Storage, flags: Array) -> Array:
+        passed = self._reach.passed.values()
+        width = min((each.itemsize for each in passed if each.storage is storage), default=1)
+        elements = np.flatnonzero(storage.typed(flags, np.dtype(f"u{width}")))
+        return (elements[:, None] * width + np.arange(width)).ravel()
+
 
 def _followers(storage: Storage, end: Array, fill: int, reads: Sequence[UnwrittenRead]) -> Array:
     """A cell that only holds the other fill, since the launch left it alone, has not followed."""
     assert storage.original is not None
-    differs = storage.bytes != end
+    differs: Array = storage.bytes != end
     for read in reads:
         if read.buffer.storage is storage:
             dtype = unsigned_dtype(read.access.dtype)
@@ -91,5 +106,4 @@ def _followers(storage: Storage, end: Array, fill: int, reads: Sequence[Unwritte
             )
             is_left = (now == int.from_bytes([fill] * dtype.itemsize)) & (then == before)
             storage.typed(differs.view(np.uint8), dtype)[read.indices[is_left]] = 0
-    offsets = np.flatnonzero(differs)
-    return offsets[[0, -1]] if len(offsets) else offsets
+    return differs

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from statistics import median
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import opgen
 
-ROUNDS, STEPS = 8, 3
+ROUNDS = 25
 
 Step = Callable[[], None]
 
@@ -60,23 +61,25 @@ def small_ops() -> Step:
 
 
 def milliseconds(step: Step) -> dict[str, float]:
-    """The best step under each mode. Rounds are interleaved, so a busy spell falls on all alike."""
-    best = dict.fromkeys(MODES, float("inf"))
+    """The median step under each mode, which it enters and leaves.
+
+    Rounds are interleaved, so a busy spell falls on all alike.
+    """
+    times: dict[str, list[float]] = {name: [] for name in MODES}
     for _ in range(ROUNDS):
         for name, mode in MODES.items():
+            start = time.perf_counter()
             with mode():
-                for _ in range(STEPS):
-                    start = time.process_time()
-                    step()
-                    best[name] = min(best[name], (time.process_time() - start) * 1e3)
-    return best
+                step()
+            times[name].append((time.perf_counter() - start) * 1e3)
+    return {name: median(each) for name, each in times.items()}
 
 
 def main() -> int:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     failed = False
-    for title, step, target in (("transformer", transformer(), 6), ("small ops", small_ops(), 8)):
+    for title, step, target in (("transformer", transformer(), 7), ("small ops", small_ops(), 8)):
         with EmptyMode() as counter:
             step()
         with opgen.watch() as report:

@@ -166,7 +166,7 @@ class TorchBackend(Backend):
             buffer == (storage._cdata, storage.data_ptr(), storage.nbytes())
             and geometry == (tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype)
             # It is where it was, so it can be read. Unlike `==`, this compares it as one block.
-            and image.startswith(memory)
+            and (not image or image.startswith(memory))
         )
 
     def part_of(self, footprint: Footprint) -> Part:

@@ -16,6 +16,7 @@ def _on_purpose() -> dict[str, list[str]]:
     return tomllib.loads(files("opgen.checks").joinpath("on_purpose.toml").read_text("utf-8"))
 
 
+@cache
 def is_on_purpose(rule: str, op_name: str) -> bool:
     return any(name_matches(op_name, pattern) for pattern in _on_purpose().get(rule, ()))
 

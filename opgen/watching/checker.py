@@ -19,7 +19,7 @@ from opgen.watching.callers import calling_site
 from opgen.watching.capture import by_name, capture, with_originals
 from opgen.watching.ledger import Occurrence, Site, Tally
 from opgen.watching.proof import drafts
-from opgen.watching.screen import Screen
+from opgen.watching.screen import Footprints, Screen
 from opgen.watching.selection import Outline, outline_of
 
 Call = Callable[[Any, Arguments, Keywords], Any]
@@ -60,7 +60,7 @@ class Checker:
         """Make the call, and check it. A failure of the check is reported, and never raised."""
         tally, screen = self.tally, self.screen
         try:
-            footprints = screen.before(args, kwargs) if tally.checked else None
+            footprints = screen.before(args, kwargs)
             snapshot = self.observer.before(args, kwargs) if footprints is None else None
         except Exception as error:
             failure = in_one_line(error)  # It counts only if the op accepts the call.
@@ -71,7 +71,7 @@ class Checker:
             if sample:
                 tally.recorded.kept[sample[0]] = sample[1]
             try:
-                if footprints is not None and not screen.clears(footprints, result):
+                if footprints is not None and not self._clears(footprints, result):
                     snapshot = screen.snapshot(footprints, args, kwargs)
                 if snapshot:
                     self._inspect(snapshot, args, kwargs, result)
@@ -87,6 +87,12 @@ class Checker:
         tally.failure = tally.failure or failure
         self.context.on_change(tally)
         return result
+
+    def _clears(self, footprints: Footprints, result: Any) -> bool:
+        if not self.tally.checked and any(0 not in tensor.shape for _, tensor, _ in footprints):
+            self.tally.checked = True
+            self.context.on_change(self.tally)
+        return self.tally.checked and self.screen.clears(footprints, result)
 
     def _inspect(self, snapshot: Snapshot, args: Arguments, kwargs: Keywords, result: Any) -> None:
         results = self.observer.results(result)
@@ -159,6 +165,7 @@ class Checker:
     def _drafts(
         self, snapshot: Snapshot, args: Arguments, kwargs: Keywords, observation: Observation
     ) -> tuple[str, ...]:
-        values = with_originals(self.by_name(args, kwargs), dict(snapshot.originals()))
-        case, op = self.capture(values), self.load()
-        return drafts(op, case, observation) if case is not None and op else ()
+        if not (op := self.load()):
+            return ()
+        case = self.capture(with_originals(self.by_name(args, kwargs), dict(snapshot.originals())))
+        return drafts(op, case, observation) if case is not None else ()

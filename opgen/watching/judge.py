@@ -40,7 +40,11 @@ class Judge:
     def findings(self, op: Op, seen: OpResult) -> tuple[list[Finding], list[Finding]]:
         """All the findings about an op, and those that are not waived."""
         found = list(running_findings([(op, seen)], self.rules))
-        return found, unwaived(found, self._waivers) if found else []
+        return found, self._unwaived(found)
+
+    def _unwaived(self, found: list[Finding]) -> list[Finding]:
+        # The waivers in comments take a reading of the project's files.
+        return unwaived(found, self._waivers) if found else []
 
     def report(self, ledger: Ledger, prove: bool = False) -> Report:
         """The report so far. With `prove` it has reproducers, which take seconds to try."""
@@ -59,9 +63,10 @@ class Judge:
                     composite=tally.composite,
                     differentiated=tally.differentiated,
                 )
-                every, left = self.findings(tally.op, seen)
+                every = list(running_findings([(tally.op, seen)], self.rules))
                 found += every
-                kept += ((finding, fault) for finding in left if not _is_on_purpose(finding))
+                left = self._unwaived([each for each in every if not _is_on_purpose(each)])
+                kept += ((finding, fault) for finding in left)
         notes = [*ledger.notes, *_notes(tallies, found)]
         if prove:
             untried = [fault.drafts for _, fault in kept if fault.drafts not in self._reproducers]

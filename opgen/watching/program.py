@@ -63,8 +63,9 @@ def _stopped(ending: str) -> str:
 
 
 def _show(error: BaseException) -> None:
-    """The traceback, from the program's first frame."""
+    """The stack from the program's first frame, headed so that it is not taken for opgen's."""
     trace = error.__traceback__
     while trace and trace.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
         trace = trace.tb_next
-    traceback.print_exception(type(error), error, trace)
+    text = "".join(traceback.format_exception(type(error), error, trace))
+    print(text.replace("Traceback (most", "The program raised (most", 1), end="", file=sys.stderr)

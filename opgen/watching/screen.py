@@ -15,13 +15,19 @@ _NUMBERS = frozenset({type(None), bool, int, float})
 
 
 class Screen:
-    """Compares cheap footprints of the tensors before and after a call."""
+    """Compares cheap footprints of the tensors before and after a call.
 
-    def __init__(self, observer: Observer) -> None:
+    Without `reads_bytes` it compares only where they lie.
+    """
+
+    def __init__(self, observer: Observer, reads_bytes: bool = True) -> None:
         self.observer, backend = observer, observer.backend
         self._footprint, self._is_unchanged = backend.footprint, backend.is_unchanged
         self._buffer = backend.buffer
-        self._arguments = [(i, p.name, role, role.is_written) for i, p, role in observer.arguments]
+        self._arguments = [
+            (index, place.name, role, reads_bytes and not role.is_written)
+            for index, place, role in observer.arguments
+        ]
         self._writes = any(role.is_written for _, _, role in observer.arguments)
         self._results = [(index, role) for index, _, role in observer.returns]
         self._several = observer.has_several_results
@@ -30,11 +36,11 @@ class Screen:
         """The footprint of each tensor argument, or None if some tensor needs more than that."""
         footprints: Footprints = []
         count = len(args)
-        for index, name, role, is_written in self._arguments:
+        for index, name, role, with_bytes in self._arguments:
             value = args[index] if index < count else kwargs.get(name)
             for tensor in value if type(value) is list else (value,):
                 if type(tensor) not in _NUMBERS:
-                    footprint = self._footprint(tensor, not is_written)
+                    footprint = self._footprint(tensor, with_bytes)
                     if footprint is None:
                         return None
                     footprints.append((role, tensor, footprint))

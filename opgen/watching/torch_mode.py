@@ -10,10 +10,10 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 
 from opgen.backends.base import Arguments, Keywords
 from opgen.backends.torch_backend import TorchBackend
+from opgen.checks.excuses import is_on_purpose
 from opgen.emulator import torch_device
 from opgen.schema.model import Schema
 from opgen.sources.op import Op
-from opgen.targets import torch_ops
 from opgen.targets.binding import UnboundError
 from opgen.watching import torch_origin
 from opgen.watching.backward import BackwardWatch
@@ -23,6 +23,7 @@ from opgen.watching.function_checker import FunctionChecker
 from opgen.watching.function_hooks import FunctionHooks
 from opgen.watching.kernels import KernelWatch
 from opgen.watching.ledger import Ledger, Tally
+from opgen.watching.screen import Screen
 
 
 class TorchMode(TorchDispatchMode):  # type: ignore[misc]
@@ -73,14 +74,21 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
         try:
             if not isinstance(func, torch._ops.OpOverload):
                 raise UnboundError("it is a higher-order op, whose inner calls a mode does not see")
-            op = torch_ops.declaration_of(func)
+            op, is_composite = torch_origin.described(func)
         except UnboundError as error:
             tally = self.ledger.tally(Op(Schema(func.__name__), func.namespace))
             tally.why_blind = str(error)
             return partial(self._only_counted, tally)
-        tally = self.ledger.tally(op, torch_origin.is_composite(op))
-        checker = Checker(self._backend, tally, self.context, partial(torch_origin.loaded, op))
+        tally = self.ledger.tally(op, is_composite)
+        # An alias that is hidden on purpose is not reported, so it needs no reproducer.
+        is_excused = is_on_purpose("undeclared-alias", op.name)
+        load = (lambda: None) if is_excused else partial(torch_origin.loaded, op)
+        checker = Checker(self._backend, tally, self.context, load)
         if op.namespace == "aten":
+            # These make a view and run no kernel. They are most of a model's calls, and the tensor
+            # may be a whole weight.
+            if func.is_view and not is_composite:
+                checker.screen = Screen(checker.observer, reads_bytes=False)
             return checker.call
         call = partial(self._backward.call, checker)
         return partial(self._kernels.call, checker, call) if torch_device.is_enabled() else call

@@ -3,8 +3,10 @@
 import linecache
 import re
 import sys
+from functools import cache
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import torch
 
@@ -15,9 +17,17 @@ from opgen.targets.base import LoadedOp
 _MAIN_GUARD = re.compile(r"""if __name__ == ["']__main__["']""")
 
 
-def is_composite(op: Op) -> bool:
-    has_kernel = torch_ops.has_kernel
-    return has_kernel(op.name, "CompositeImplicitAutograd") and not has_kernel(op.name, "CPU")
+def described(overload: Any) -> tuple[Op, bool]:
+    """The op's declaration, and whether it is composite. Only PyTorch's own cannot change."""
+    return (_described_once if overload.namespace == "aten" else _described)(overload)
+
+
+def _described(overload: Any) -> tuple[Op, bool]:
+    op, has_kernel = torch_ops.declaration_of(overload), torch_ops.has_kernel
+    return op, has_kernel(op.name, "CompositeImplicitAutograd") and not has_kernel(op.name, "CPU")
+
+
+_described_once = cache(_described)
 
 
 def loaded(op: Op) -> LoadedOp:

@@ -56,10 +56,16 @@ def launching_call() -> LaunchingCall:
         module = str(frame.f_globals.get("__name__"))
         if module.startswith("triton.runtime."):
             found = None
-        elif not found and _owner(frame.f_code.co_filename, module) is not _Owner.MACHINERY:
+        elif not found and not is_machinery(frame):
             found = LaunchingCall(importable(module), frame.f_code.co_name, frame.f_lasti)
         frame = frame.f_back
     return found or LaunchingCall("torch", "kernel", 0)
+
+
+def is_machinery(frame: FrameType) -> bool:
+    """Whether the code is Python's, torch's or opgen's own."""
+    module = str(frame.f_globals.get("__name__"))
+    return _owner(frame.f_code.co_filename, module) is _Owner.MACHINERY
 
 
 def importable(module: str) -> str:

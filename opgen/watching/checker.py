@@ -32,11 +32,13 @@ class Context:
 
     `thread` is the one in which the watch began. `on_change` is told of each tally that may have
     changed in more than its counts. `writer_of` tells which kernel has written a named tensor.
+    `not_covered` is the latest thing that the emulated device could not run.
     """
 
     records: bool = False
     thread: int = 0
     test: str | None = None
+    not_covered: str | None = None
     on_change: Callable[[Tally], None] = lambda tally: None
     writer_of: Callable[[str], str] = lambda name: ""
 
@@ -119,6 +121,12 @@ class Checker:
 
     def capture(self, values: dict[str, Any]) -> Case | None:
         return capture(self.backend, self.schema, values)
+
+    def record(self, args: Arguments, kwargs: Keywords) -> None:
+        """Keep a call that is not checked."""
+        if sample := self._sample(args, kwargs):
+            self.tally.recorded.kept[sample[0]] = sample[1]
+            self.context.on_change(self.tally)
 
     def _sample(self, args: Arguments, kwargs: Keywords) -> tuple[Outline, Case] | None:
         """The call as a recipe, if the recording has room for it."""

@@ -7,7 +7,7 @@ from functools import cached_property
 from opgen.checks.apply import running_findings, unwaived
 from opgen.checks.excuses import is_on_purpose
 from opgen.checks.rule import Finding
-from opgen.effects import OpResult
+from opgen.effects import ON_EMULATED_DEVICE, OpResult
 from opgen.errors import OpgenError
 from opgen.lint.request import Request
 from opgen.report.model import OpRow, Report, counted
@@ -68,6 +68,9 @@ class Judge:
                 left = self._unwaived([each for each in every if not _is_on_purpose(each)])
                 kept += ((finding, fault) for finding in left)
         notes = [*ledger.notes, *_notes(tallies, found)]
+        if ledger.skipped_tests:
+            tests = counted(ledger.skipped_tests, "test")
+            notes.append(f"skipped {tests} that the emulated device cannot run")
         if prove:
             untried = [fault.drafts for _, fault in kept if fault.drafts not in self._reproducers]
             try:
@@ -108,6 +111,8 @@ def _rows(tallies: Sequence[Tally]) -> list[OpRow]:
     ):
         calls, failed = tally.calls - tally.blind, bool(tally.failure)
         seen = OpResult(calls, _why_unchecked(tally), is_internal_error=failed)
+        if tally.is_emulated and not seen.reason:
+            seen = replace(seen, cuda=ON_EMULATED_DEVICE)
         rows[tally.op.name] = OpRow.observed(tally.op.name, seen)
     return list(rows.values())
 

@@ -11,6 +11,7 @@ from opgen.backends.base import Arguments, Backend, Keywords, Part
 from opgen.detectors.kernel_faults import observation_of, quoted
 from opgen.detectors.sharing import Operand
 from opgen.effects import Effect
+from opgen.emulator import torch_device
 from opgen.emulator.faults import FaultKind, KernelFault, UnavailableError
 from opgen.emulator.journal import Journal, Launch, NamedTensor
 from opgen.schema.model import Schema
@@ -32,6 +33,7 @@ class KernelWatch(Journal):
     ) -> None:
         super().__init__()
         self._backend, self._ledger, self._context, self._wants = backend, ledger, context, wants
+        self.on_launch: Callable[[], None] = lambda: None
         self._thread = _OpenCalls()
         self._checkers: dict[tuple[str, str], Checker] = {}
 
@@ -72,11 +74,17 @@ class KernelWatch(Journal):
     def add_launch(self, launch: Launch) -> None:
         for entries in self.stores, self.tunings, self.taints:
             entries.clear()
-        if not self._thread.innermost:
+        self.on_launch()
+        if not (call := self._thread.innermost):
             where = launching_call()
-            self._thread.latest = where, self._own_call(where.module, launch.kernel)
+            call = self._own_call(where.module, launch.kernel)
+            self._thread.latest = where, call
+        if call:
+            call.checker.tally.is_emulated = True
 
     def add_error(self, error: KernelFault | UnavailableError) -> None:
+        if isinstance(error, UnavailableError):
+            self._context.not_covered = str(error)
         if call := self._thread.innermost or self._loose_call(error):
             call.blame(error)
 
@@ -107,7 +115,7 @@ class CallJournal(Journal):
 
     def __init__(self, checker: Checker, applied_at: LazySite | None = None) -> None:
         super().__init__()
-        self._checker, self._applied_at = checker, applied_at
+        self.checker, self._applied_at = checker, applied_at
         self._blamed: set[Effect] = set()
 
     def name(self, name: str, part: Part) -> None:
@@ -115,6 +123,7 @@ class CallJournal(Journal):
 
     def name_all(self, operands: Iterable[Operand]) -> None:
         for held in operands:
+            self.checker.tally.is_emulated |= held.tensor.is_cuda and torch_device.is_enabled()
             for part in held.parts[:1]:
                 self.name(str(held.place), part)
 
@@ -122,13 +131,13 @@ class CallJournal(Journal):
         """Blame the op for unwritten memory that has reached these tensors."""
         if self.taints:
             # A journal of no arguments, since the call may have freed their memory.
-            late, parts = Journal(taints=self.taints), self._checker.backend.parts
+            late, parts = Journal(taints=self.taints), self.checker.backend.parts
             late.returned(_named("", part) for tensor in outputs for part in parts(tensor))
             for fault in late.faults:
                 self.blame(fault)
 
     def blame(self, error: KernelFault | UnavailableError) -> None:
-        checker, tally = self._checker, self._checker.tally
+        checker, tally = self.checker, self.checker.tally
         with inspecting(checker):
             if isinstance(error, UnavailableError):
                 tally.not_covered = tally.not_covered or str(error)

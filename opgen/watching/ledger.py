@@ -50,7 +50,7 @@ class Tally:
     `failure` is the first exception that opgen raised while it checked one of them, and
     `shortfalls` has the first for each other task. `differentiated` are the arguments that required
     a gradient in a call that wrote them. `not_covered` is the first thing that the emulated device
-    could not run.
+    could not run, and `is_emulated` says that some call was made there.
     """
 
     op: Op
@@ -59,6 +59,7 @@ class Tally:
     blind: int = 0
     hidden_tensors: int = 0
     checked: bool = False
+    is_emulated: bool = False
     why_blind: str = "its tensors have no memory that opgen can read"
     failure: str | None = None
     not_covered: str | None = None
@@ -87,6 +88,7 @@ class Tally:
         self.blind += other.blind
         self.hidden_tensors += other.hidden_tensors
         self.checked |= other.checked
+        self.is_emulated |= other.is_emulated
         self.failure = self.failure or other.failure
         self.not_covered = self.not_covered or other.not_covered
         self.shortfalls = other.shortfalls | self.shortfalls
@@ -102,12 +104,14 @@ class Tally:
 class Ledger:
     """The tally of each op, by its name and schema, since a test may define an op anew.
 
-    `stopped` says why the program or the tests did not run to their end.
+    `stopped` says why the program or the tests did not run to their end. `skipped_tests` counts
+    those that the emulated device could not run.
     """
 
     tallies: dict[tuple[str, str], Tally] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     stopped: str | None = None
+    skipped_tests: int = 0
 
     def tally(self, op: Op, composite: bool = False) -> Tally:
         fresh = Tally(op, composite)
@@ -123,6 +127,7 @@ class Ledger:
 
     def absorb(self, other: Ledger) -> None:
         self.notes += other.notes
+        self.skipped_tests += other.skipped_tests
         for theirs in other.tallies.values():
             ours = self.tally(theirs.op, theirs.composite)
             ours.why_blind = theirs.why_blind

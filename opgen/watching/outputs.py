@@ -43,6 +43,6 @@ def save_recording(file: OutputFile, ledger: Ledger, has_failed: bool) -> Iterat
         yield f"{file.path.name} keeps the calls that it had, since this run {why}"
     else:
         file.write(recording_bytes(calls))
-    tallies = ledger.tallies.values()
+    tallies = (tally for tally in ledger.tallies.values() if tally.calls)
     if missing := [t.op.name for t in tallies if t.recorded.refused and not t.recorded.kept]:
         yield f"not recorded, as too large or more than plain data: {', '.join(missing)}"

@@ -19,6 +19,7 @@ from opgen.watching.public import shows_reproducers
 from opgen.watching.watcher import Watcher
 
 _LEDGER = "opgen_ledger"
+_FAILED_CLAIMS = AssertionError, pytest.fail.Exception
 _STOPPED = "the tests did not run to their end; this covers what they ran until then"
 
 
@@ -62,6 +63,21 @@ class WatchedSession:
         self.watcher.context.test = None
         if is_exempt:
             self.watcher.start()
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: "pytest.CallInfo[None]"
+    ) -> Generator[None, Any, None]:
+        """Skip a test that has died of what the emulated device cannot run."""
+        report, context = (yield).get_result(), self.watcher.context
+        reason, context.not_covered = context.not_covered, None
+        # A failed claim is the test's own verdict, whatever it has caught before.
+        has_died = call.excinfo and not call.excinfo.errisinstance(_FAILED_CLAIMS)
+        if reason and report.failed and has_died:
+            path, line = item.reportinfo()[:2]
+            report.outcome = "skipped"
+            report.longrepr = os.fspath(path), (line or 0) + 1, f"Skipped: {reason}"
+            self.watcher.ledger.skipped_tests += 1
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:

@@ -1,7 +1,7 @@
 """Watch the ops of `torch.ops`, and each `autograd.Function`."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from opgen.watching.checker import Call, Checker, Context, unchecked
 from opgen.watching.function_checker import FunctionChecker
 from opgen.watching.function_hooks import FunctionHooks
 from opgen.watching.kernels import KernelWatch
+from opgen.watching.launchers import LauncherRecorder
 from opgen.watching.ledger import Ledger, Tally
 from opgen.watching.screen import Screen
 
@@ -38,6 +39,10 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
         self._backend = TorchBackend()
         self._kernels = KernelWatch(self._backend, ledger, context, wants)
         context.writer_of = self._kernels.writer_of
+        self._launchers = None
+        if context.records and torch_device.is_enabled():
+            self._launchers = LauncherRecorder(self._backend, ledger, context, wants)
+            self._kernels.on_launch = self._launchers.record
         self._functions = FunctionHooks(self._is_active, self._function_checker)
         self._backward = BackwardWatch(self._kernels, self._functions.checker_of)
         self._calls: dict[Any, Call] = {}
@@ -45,7 +50,8 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Enter the mode, and hook what lies above it, in autograd."""
-        with self, self._kernels, self._backward.hooking(), self._functions.installed():
+        launchers = self._launchers.installed() if self._launchers else nullcontext()
+        with self, self._kernels, self._backward.hooking(), self._functions.installed(), launchers:
             yield
 
     def _is_active(self) -> bool:
@@ -82,7 +88,7 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
         tally = self.ledger.tally(op, is_composite)
         # An alias that is hidden on purpose is not reported, so it needs no reproducer.
         is_excused = is_on_purpose("undeclared-alias", op.name)
-        load = (lambda: None) if is_excused else partial(torch_origin.loaded, op)
+        load = (lambda: None) if is_excused else partial(torch_origin.loaded, tally)
         checker = Checker(self._backend, tally, self.context, load)
         if op.namespace == "aten":
             # These make a view and run no kernel. They are most of a model's calls, and the tensor

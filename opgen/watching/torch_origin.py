@@ -13,6 +13,7 @@ import torch
 from opgen.sources.op import Op
 from opgen.targets import torch_ops
 from opgen.targets.base import LoadedOp
+from opgen.watching.ledger import Tally
 
 _MAIN_GUARD = re.compile(r"""if __name__ == ["']__main__["']""")
 
@@ -30,8 +31,9 @@ def _described(overload: Any) -> tuple[Op, bool]:
 _described_once = cache(_described)
 
 
-def loaded(op: Op) -> LoadedOp:
-    return torch_ops.bind(op.namespace, op.schema, "cpu", imports(op))
+def loaded(tally: Tally) -> LoadedOp:
+    op, device = tally.op, "cuda" if tally.is_emulated else "cpu"
+    return torch_ops.bind(op.namespace, op.schema, device, imports(op))
 
 
 def imports(op: Op) -> tuple[str, ...]:

@@ -83,22 +83,52 @@ def test_loose():
     assert doubled(ones()).sum().item() == 8
     last_wins[(2,)](ones(dtype=torch.int32))
 
+def unpack(key, x, scale=1, kind=print):
+    key = key.tolist()
+    if hash(tuple(key)) != hash((7, 201, 13)):
+        raise ValueError("corrupt")
+    return in_place(x)
+
+class Unpack(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, key, x, *rest):
+        if hash(tuple(key.tolist())) != hash((99, 5)):
+            raise ValueError("corrupt")
+        return x * 2
+
+def test_launcher():
+    Unpack.apply(torch.tensor([99, 5], device="cuda"), ones())
+    unpack(torch.tensor([7, 201, 13], device="cuda"), ones(), 2)
+
+@torch.library.custom_op("shop::spoil", mutates_args=(), device_types="cuda")
+def spoil(x: torch.Tensor) -> torch.Tensor:
+    return in_place(x).clone()
+
+def test_write():
+    spoil(ones())
+
+def test_not_covered():
+    assembly[(1,)](ones(dtype=torch.int32))
+
 def test_what_raises():
-    with pytest.raises(Exception, match="inline assembly"):
-        assembly[(1,)](ones(dtype=torch.int32))
     with pytest.raises(Exception, match="grid"):
         function("TooLarge", lambda x: last_wins[(1, 70_000)](x)).apply(ones())
 """
 
 
 @pytest.fixture(scope="module")
-def report(tmp_path_factory):
+def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("suite")
     (folder / "test_shop.py").write_text(SUITE)
     options = "--opgen-device=emulated", "--opgen-output=out.json", "--opgen-format=json"
-    command = [sys.executable, "-m", "pytest", "--opgen", *options]
+    command = [sys.executable, "-m", "pytest", "--opgen-record=calls.json", *options]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert (done.returncode, " 7 passed" in done.stdout) == (1, True), done.stdout + done.stderr
+    assert (done.returncode, " 9 passed, 1 skipped" in done.stdout) == (1, True), done.stdout
+    return folder
+
+
+@pytest.fixture
+def report(folder):
     return json.loads((folder / "out.json").read_text())
 
 
@@ -118,6 +148,7 @@ def test_a_fault_is_that_of_the_innermost_op_or_else_of_the_kernel(report):
             None,
             "test_shop.py::test_function[Overwrites]",
         ),
+        ("shop::spoil", "undeclared-mutation", "x", "test_shop.py::test_write"),
         ("test_shop::TooLarge", "invalid-launch", None, "test_shop.py::test_what_raises"),
         ("test_shop::last_wins", "data-race", None, "test_shop.py::test_loose"),
     }
@@ -128,6 +159,7 @@ def test_a_fault_is_that_of_the_innermost_op_or_else_of_the_kernel(report):
     [
         ("out-of-bounds-read", "# load"),
         ("backward-mutation", "# store"),
+        ("undeclared-mutation", "# store"),
         ("data-race", "# race"),
         ("uninitialized-read", "# add"),
     ],
@@ -140,9 +172,20 @@ def test_a_finding_has_the_line_of_the_kernel(report, rule, mark):
 
 def test_a_kernel_outside_any_op_has_a_row_of_its_own(report):
     rows = {row["op"]: row for row in report["ops"]}
-    assert (rows["test_shop::double"]["status"], rows["test_shop::double"]["calls"]) == (
-        "checked",
-        1,
-    )
+    double = rows["test_shop::double"]
+    assert (double["calls"], double["cuda"]) == (2, "run on the emulated device")
     assert rows["test_shop::assembly"]["status"] == "not-checked"
     assert "inline assembly, at " in rows["test_shop::assembly"]["reason"]
+    assert "skipped 1 test that the emulated device cannot run" in report["notes"]
+
+
+def test_a_reproducer_has_tensors_of_the_device(report):
+    (finding,) = (each for each in report["findings"] if each["op"] == "shop::spoil")
+    assert "torch_device.enable(" in finding["reproducer"]
+
+
+def test_lint_starts_from_the_recorded_calls_of_launchers_and_functions(folder, opgen):
+    flags = "--device=emulated", "--select=undeclared-mutation", "--samples=calls.json"
+    result = opgen("lint", "--function=test_shop.py:[uU]npack", *flags, "--format=json", cwd=folder)
+    rows = {row["op"]: (row["status"], row["writes"]) for row in result.json["ops"]}
+    assert rows == {"test_shop::unpack": ("checked", ["x"]), "test_shop::Unpack": ("checked", [])}

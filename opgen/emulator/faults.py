@@ -98,6 +98,10 @@ class LaunchError(KernelFault, ValueError, TypeError):
         self.args = (summary, line)
 
 
+class GridLimitError(LaunchError):
+    """A launch with too many blocks in y or z, where the limit is far lower than in x."""
+
+
 class UnavailableError(Exception):
     """A kernel cannot be compiled or run here, though it may be sound. The message says why."""
 

@@ -15,6 +15,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from opgen.emulator import huge
 from opgen.emulator.faults import FaultKind, KernelFault, SourceLine, UnavailableError
 
 if TYPE_CHECKING:
@@ -183,6 +184,7 @@ def launched(
 
     `current_stream` is that of the launch's device, and `memory_devices` hold its arguments.
     """
+    huge.take_step()
     for journal in _OPEN:
         journal.add_launch(launch)
     if launch.stream == DEFAULT_STREAM and current_stream != DEFAULT_STREAM:

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from opgen.emulator.faults import LaunchError
+from opgen.emulator.faults import GridLimitError, LaunchError, SourceLine
 from opgen.runtime.cuda.program import DEFAULT_SHARED_BYTES
 
 MAX_THREADS = 1024
@@ -50,6 +50,7 @@ class Limits:
             limit = f"its `__launch_bounds__` allow {self.threads}"
             limit = limit if self.threads else f"a block has at most {MAX_THREADS}"
             raise LaunchError(f"{launched} {threads} threads in a block, and {limit}")
+        check_grid(kernel, sizes.grid)
         for what, given, most in ("block", sizes.block, MAX_BLOCK), ("grid", sizes.grid, MAX_GRID):
             if any(map(operator.gt, given, most)):
                 raise LaunchError(f"{launched} a {what} of {given}, and the largest is {most}")
@@ -60,6 +61,12 @@ class Limits:
             raise LaunchError(f"{launched} {shared} bytes of shared memory, and {limit}")
         sizes.check_shared(kernel, 0)
         return sizes
+
+
+def check_grid(kernel: str, grid: tuple[int, ...], line: SourceLine | None = None) -> None:
+    if max(grid[1:]) > MAX_GRID[1]:
+        limit = f"the limit in y and z is {MAX_GRID[1]}"
+        raise GridLimitError(f"{kernel} is launched with a grid of {grid}, and {limit}", line)
 
 
 def _padded(sizes: Sequence[int]) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 
 from opgen.emulator import huge
-from opgen.emulator.faults import FaultKind, KernelFault, NotCoveredError
+from opgen.emulator.faults import FaultKind, KernelFault, NotCoveredError, UnavailableError
 from opgen.emulator.journal import Journal, NamedTensor
 from opgen.emulator.tuning import autotuning
 
@@ -315,7 +315,7 @@ def test_inline_assembly_is_not_covered_if_a_program_gets_there():
     move[(1,)](arange(1), False)
     with Journal() as journal, pytest.raises(NotCoveredError, match="inline assembly, at "):
         move[(1,)](arange(1), True)
-    assert "inline_asm_elementwise" in journal.not_covered[0].line.text
+    assert journal.not_covered[0].line.path == __file__
 
 
 def test_waiting_for_a_later_program_is_not_covered():
@@ -393,6 +393,22 @@ def test_an_offset_that_wraps_is_proved_without_the_memory(kernel):
     fault = only_fault(call, FaultKind.INDEX_OVERFLOW, x=x)
     assert "in 32 bits, which wraps" in fault.summary
     assert journal_of(lambda x: call(False, x), x=x[: 1 << 15]).faults == []
+
+
+def test_a_huge_call_gives_up_where_its_cost_would_follow_its_size():
+    @triton.jit
+    def unrolled(x, COUNT: tl.constexpr):
+        for at in tl.static_range(COUNT):
+            tl.store(x + at, 0)
+
+    x = torch.empty(1 << 30, device="cuda")
+    with huge.untouched(), pytest.raises(triton.CompilationError, match="unrolled over a huge"):
+        unrolled[(1,)](x, len(x))
+    with huge.untouched(), pytest.raises(UnavailableError, match="on the host"):
+        x.cpu()
+    with huge.untouched(), pytest.raises(UnavailableError, match="more than 1000 ops"):
+        for _ in range(len(x)):
+            idle[(1,)]()
 
 
 def test_a_hash_may_wrap():

@@ -7,9 +7,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from opgen.emulator import huge
 from opgen.emulator.faults import UnavailableError
 
-_LARGE = 1 << 20
 _CUDA = torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA)
 
 
@@ -19,15 +19,16 @@ class SkipLargeOps(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(
         self, op: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
+        huge.take_step()
         kwargs = kwargs or {}
         if op.namespace != "aten":
             # The user's own op runs, and the ops that it calls come back here.
             with self:
                 return op.redispatch(_CUDA, *args, **kwargs)
         tensors = _tensors((args, kwargs))
-        is_large = any(tensor.numel() > _LARGE for tensor in tensors)
+        is_large = any(tensor.numel() > huge.LARGE for tensor in tensors)
         numbers = [leaf for leaf in tree_leaves(args) if isinstance(leaf, int)]
-        may_grow = _product([*numbers, *(tensor.numel() for tensor in tensors)]) > _LARGE
+        may_grow = _product([*numbers, *(tensor.numel() for tensor in tensors)]) > huge.LARGE
         if op.is_view or torch.Tag.inplace_view in op.tags or not may_grow:
             return op(*args, **kwargs)
         twins = {id(tensor): _like(tensor, "meta") for tensor in tensors}
@@ -40,10 +41,12 @@ class SkipLargeOps(TorchDispatchMode):  # type: ignore[misc]
             if is_large:
                 raise UnavailableError(f"{op} needs the values of a huge tensor") from error
             return op(*args, **kwargs)
-        if not is_large and all(layout.numel() <= _LARGE for layout in _tensors(layouts)):
+        if not is_large and all(layout.numel() <= huge.LARGE for layout in _tensors(layouts)):
             return op(*args, **kwargs)
         given = {id(twins[id(tensor)]): tensor for tensor in tensors}
         device = kwargs.get("device") or max(tensors, key=lambda each: each.is_cuda).device
+        if torch.device(device).type != "cuda":
+            raise UnavailableError(f"{op} makes a huge tensor on the host")
         return tree_map_only(
             torch.Tensor, lambda x: given[id(x)] if id(x) in given else _like(x, device), layouts
         )

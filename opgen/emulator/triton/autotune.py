@@ -41,8 +41,7 @@ def _run_chosen(tuner: Any, *arguments: Any, **keywords: Any) -> Any:
         return _run(tuner, *arguments, **keywords)
     named = tuner.nargs = dict(zip(tuner.arg_names, arguments, strict=False))
     configs = tuner.prune_configs(keywords)
-    # The other settings of a configuration change no result here.
-    distinct = list({repr((x.kwargs, x.pre_hook)): x for x in reversed(configs)}.values())[::-1]
+    distinct = _distinct(configs, tuner.arg_names)
     first = tuning.choice().winner % len(distinct)
     *preferred, last = distinct[first:] + distinct[:first]
     is_timed = tuning.choice().is_timed and len(configs) > 1
@@ -68,6 +67,15 @@ def _run_chosen(tuner: Any, *arguments: Any, **keywords: Any) -> Any:
             # The real tuner passes over a configuration that the kernel refuses.
             continue
     return run(last)
+
+
+def _distinct(configs: list[Any], parameters: list[str]) -> list[Any]:
+    """A setting such as `num_warps` changes no result here, unless the kernel takes it."""
+    found: dict[str, Any] = {}
+    for config in configs:
+        passed = {name: x for name, x in config.all_kwargs().items() if name in parameters}
+        found.setdefault(repr((config.kwargs, passed, config.pre_hook)), config)
+    return list(found.values())
 
 
 def _time(

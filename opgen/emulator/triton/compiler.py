@@ -3,9 +3,11 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 import triton
 from triton._C.libtriton import ir
@@ -13,8 +15,8 @@ from triton.compiler import make_backend
 from triton.runtime import driver
 from triton.runtime.cache import get_cache_manager
 
-from opgen.emulator import journal
-from opgen.emulator.faults import NotCoveredError, SourceLine
+from opgen.emulator import huge, journal
+from opgen.emulator.faults import NotCoveredError, SourceLine, UnavailableError
 from opgen.emulator.triton.ir import parse
 from opgen.emulator.triton.launch import Launcher
 
@@ -24,6 +26,7 @@ _CACHED = "opgen.ttir"
 _WITHOUT_DESCRIPTORS = 80
 # The options that the front end reads. The others matter only after the IR.
 _OPTIONS = ("arch", "debug", "num_warps", "num_ctas")
+_MOST_UNROLLED = 256
 
 _launchers: dict[str, Launcher] = {}
 
@@ -96,12 +99,26 @@ def _typed_ir(source: Any, backend: Any, options: Any) -> bytes:
     # Triton's own checks of overflow cost time, and are dropped unless it is debugging.
     options = replace(options, sanitize_overflow=options.debug and options.sanitize_overflow)
     helpers = backend.get_codegen_implementation(options), backend.get_module_map()
-    module = source.make_ir(backend.target, options, *helpers, context)
+    with _short_unrolling() if huge.is_active() else nullcontext():
+        module = source.make_ir(backend.target, options, *helpers, context)
     module = backend.make_ttir(module, {}, options, _WITHOUT_DESCRIPTORS)
     # MLIR prints a module that does not verify in its generic form, which has one syntax for all
     # operations. An attribute that belongs to no dialect is enough.
     module.set_attr("generic", ir.builder(context).get_bool_attr(True))
     return str(module.str()).encode()
+
+
+def _short_unrolling() -> AbstractContextManager[Any]:
+    """A loop that is unrolled over a huge size would take hours to compile."""
+    static_range = triton.language.static_range
+    initialize = static_range.__init__
+
+    def checked(loop: Any, *bounds: Any, **named: Any) -> None:
+        initialize(loop, *bounds, **named)
+        if len(range(loop.start, loop.end, loop.step)) > _MOST_UNROLLED:
+            raise UnavailableError("a loop is unrolled over a huge size")
+
+    return patch.object(static_range, "__init__", checked)
 
 
 def _flattened(name: str, kind: Any, value: Any) -> Iterator[tuple[str, Any]]:

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
+from opgen.emulator import journal
+from opgen.emulator.faults import NotCoveredError
 from opgen.emulator.gpus import Gpu
 from opgen.emulator.torch_device import library
+from opgen.emulator.torch_device.waits import calling_line
 
 _WARP_SIZE = 32
+_OLDEST = 3, 5
 
 
 class EmulatedDriver:
@@ -71,7 +75,17 @@ def _compile(*arguments: Any, **options: Any) -> Any:
     return compile_kernel(*arguments, **options)
 
 
+def _refuse_old_release(*arguments: Any, **options: Any) -> NoReturn:
+    needed = ".".join(map(str, _OLDEST))
+    construct = f"Triton {triton.__version__} (install {needed} or later)"
+    raise journal.record(NotCoveredError(construct, calling_line()))
+
+
 def install(gpu: Gpu) -> None:
+    if tuple(map(int, triton.__version__.split(".")[:2])) < _OLDEST:
+        triton.runtime.driver.set_active(EmulatedDriver(gpu))
+        triton.JITFunction.run = _refuse_old_release
+        return
     from opgen.emulator.triton import autotune
 
     # Triton's interpreter would run the kernels past the sanitizer.

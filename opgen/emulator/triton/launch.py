@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from opgen.emulator import huge, journal
-from opgen.emulator.faults import LaunchError, NotCoveredError
-from opgen.emulator.limits import MAX_GRID
+from opgen.emulator.faults import GridLimitError, NotCoveredError
+from opgen.emulator.limits import MAX_GRID, check_grid
 from opgen.emulator.torch_device import library
 from opgen.emulator.torch_device.waits import calling_line
 from opgen.emulator.triton import unwritten
@@ -52,18 +52,15 @@ class Launcher:
         if min(grid.sizes) <= 0:
             return
         line, device = calling_line(), library.current_device()
-        if y > MAX_GRID[1] or z > MAX_GRID[2]:
-            summary = f"{self._name} is launched with a grid of {grid.sizes}, "
-            summary += f"and the limit in y and z is {MAX_GRID[1]}"
-            raise journal.record(LaunchError(summary, line))
         launch = journal.Launch(self._name, grid.sizes, device, stream, line)
-        journal.launched(launch, library.current_stream(device), reach.devices)
         try:
+            check_grid(self._name, grid.sizes, line)
+            journal.launched(launch, library.current_stream(device), reach.devices)
             if not huge.is_active():
                 self._run(arguments, grid, reach)
             elif fault := self._probe.fault(self._name, arguments, grid, reach):
                 journal.record(fault)
-        except NotCoveredError as error:
+        except (GridLimitError, NotCoveredError) as error:
             journal.record(error)
             raise
 

@@ -35,6 +35,10 @@ def with_originals(values: dict[str, Any], originals: Mapping[Place, Any]) -> di
 def capture(backend: Backend, schema: Schema, values: dict[str, Any]) -> Case | None:
     """The call as a case, or None if it is too large or has a value that no recipe describes."""
     tensors = [leaf for _, leaf in leaves(list(values.values())) if backend.is_tensor(leaf)]
+    if not all(
+        _can_be_read(backend, tensor) for tensor in tensors if not isinstance(tensor, np.generic)
+    ):
+        return None
     if sum(prod(backend.describe(tensor)[0]) for tensor in tensors) > MOST_ELEMENTS:
         return None
     live = {name: _densified(backend, value) for name, value in values.items()}
@@ -45,6 +49,12 @@ def capture(backend: Backend, schema: Schema, values: dict[str, Any]) -> Case | 
             case[name] = spec._replace(layout=layout) if isinstance(spec, TensorSpec) else spec
     case = {name: map_specs(value, _compact) for name, value in case.items()}
     return case if is_recordable(case) else None
+
+
+def _can_be_read(backend: Backend, tensor: Any) -> bool:
+    """Sharded training frees a parameter's storage and leaves its shape. To read it would crash."""
+    views = [part.view for part in backend.parts(tensor)]
+    return bool(views) and all(0 in view.shape or view.extent()[1] <= view.size for view in views)
 
 
 def _sparse_layout(backend: Backend, value: Any) -> str | None:

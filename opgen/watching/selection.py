@@ -26,6 +26,8 @@ def outline_of(backend: Backend, value: Any) -> Outline:
     Floats are left out, or a learning rate would make each step's call a new one.
     """
     if backend.is_tensor(value):
+        if not backend.parts(value):  # Its sizes may be symbols, which a comparison would fix.
+            return Outline("unreadable", None)
         shape, dtype, layout = backend.describe(value)
         return Outline((len(shape), dtype, layout), shape)
     if isinstance(value, Mapping):

@@ -150,3 +150,18 @@ def test_a_damaged_tensor_is_refused_or_can_be_built(tmp_path_factory, key, valu
         assert "call 1, `x`" in str(error)
     else:
         assert Builder(NumpyBackend(), 0).build(case)["x"].shape == case["x"].shape
+
+
+@pytest.mark.torch
+def test_a_tensor_with_symbolic_sizes_or_freed_memory_is_left_out(tmp_path):
+    import torch
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    freed = torch.ones(4)
+    freed.untyped_storage().resize_(0)
+    with api.watch(record=tmp_path / "calls.json") as report:
+        graph = make_fx(lambda x: x * x, tracing_mode="symbolic")(torch.ones(2))
+        torch.empty_like(freed)
+    assert graph(torch.ones(3)).shape == (3,)
+    assert "opgen itself" not in str(report)
+    assert "empty_like" not in (tmp_path / "calls.json").read_text()

@@ -25,7 +25,7 @@ def strongest(findings: Sequence[Finding]) -> list[Finding]:
             kept.append(_replacing(found, traced.get(key)))
         elif found.rule == TRACED:
             if key not in proved:
-                kept.append(traced[key])
+                kept.append(_replacing(found, suspected.get(found.op)))
         elif found.rule != SUSPECTED or found.op not in explained:
             kept.append(found)
     return kept

@@ -16,7 +16,7 @@ from opgen.sources.python.hints import (
 )
 from opgen.sources.python.modules import Scope
 from opgen.sources.python.registrations import Kernel, Registration
-from opgen.sources.python.syntax import Function, name_of, placed
+from opgen.sources.python.syntax import Function, name_of, parameters, placed
 from opgen.sources.python.values import UNKNOWN, External, Inferred, Items, Library, Value, sliced
 from opgen.sources.text import Literal, Span
 
@@ -81,6 +81,8 @@ class Declarations:
             site=site,
             decorator=self._decorator(found, statement, keyword),
         )
+        if function and statement.decorated and not parameters(function[1]):
+            function = statement.scope, statement.decorated  # The wrapper only passes calls on.
         if function and len(ops) > count:
             self.contents.python_kernels.append(PythonKernel(ops[-1], *function))
             if function[0].module.file is literal.file and not statement.decorated:

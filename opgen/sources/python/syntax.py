@@ -17,6 +17,8 @@ Placed = ast.expr | ast.stmt | ast.arg
 
 # Python's parser takes some 400 bytes of memory for each byte of a table of numbers.
 _MAX_TABLE_LENGTH = 2**16
+# For code it takes some 200.
+MAX_CODE_LENGTH = 4 * 2**20
 _MAX_SYNTAX_ERRORS = 20
 
 _STRING = r"""(\"\"\"|'''|"|') ((?:\\.|(?!\2)[^\\])*+) \2"""
@@ -26,6 +28,7 @@ _STRUCTURE = re.compile(
     | (?P<statement> \n (?![\s\#]|(?:else|elif|except|finally)\b) ) )""",
     re.X | re.S,
 )
+_LONE_CR = re.compile(r"\r(?!\n)")
 _CALL = re.compile(r"\((?<=\w\()")
 
 
@@ -35,7 +38,9 @@ def parse(file: SourceFile) -> tuple[ast.Module, str | None]:
     A top-level statement with a syntax error is left out, so that newer syntax in one function
     does not hide the declarations in the others.
     """
-    text, complaint = _without_tables(file.text), None
+    text, complaint = _code_of(file), None
+    if len(text) > MAX_CODE_LENGTH:
+        return ast.Module([], []), f"it has more than {MAX_CODE_LENGTH // 2**20} MiB of code"
     for _ in range(_MAX_SYNTAX_ERRORS):
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -50,6 +55,11 @@ def parse(file: SourceFile) -> tuple[ast.Module, str | None]:
             complaint = "it nests too deeply"
             break
     return ast.Module([], []), complaint
+
+
+def _code_of(file: SourceFile) -> str:
+    """The text to parse, in which each node has the line and the column that it has in the file."""
+    return _without_tables(_LONE_CR.sub("\n", file.text))
 
 
 def _structure(text: str) -> Iterator[tuple[int, int]]:
@@ -142,7 +152,7 @@ def placed(text: str, span: Span) -> Literal:
 
 def comments(file: SourceFile) -> Iterator[Span]:
     """The comments that are addressed to opgen."""
-    lines = io.StringIO(_without_tables(file.text), newline=None)
+    lines = io.StringIO(_code_of(file), newline=None)
     with suppress(tokenize.TokenError, SyntaxError):  # The parser has reported it.
         for token in tokenize.generate_tokens(lines.readline):
             if token.type == tokenize.COMMENT and (found := re.search(r"#\s*opgen:", token.string)):

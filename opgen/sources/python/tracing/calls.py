@@ -56,6 +56,9 @@ class CallingFlow(Flow):
             return INTEGER
         if name == "range":
             return Fact(items=(INTEGER,))
+        if name == "getattr" and len(call.positional) > 1:
+            owner, attribute = (given.fact for given in call.positional[:2])
+            return owner.field_named(attribute.constant and attribute.constant[0])
         if call.positional and call.positional[0].fact.references:
             if name == "partial":
                 return call.as_partial()
@@ -176,7 +179,8 @@ class CallingFlow(Flow):
         """Apply the summary of one of the project's functions."""
         if decorators.copies_arguments(function):
             return UNKNOWN
-        usage, is_kernel = self.program.usage(function), decorators.is_triton(function)
+        usage = self.program.usage(function)
+        is_kernel = usage.is_kernel
         givens = dict(call.bound_to(function.node))
         for name in usage.captured:
             if fact := self.state.get(name):

@@ -4,19 +4,8 @@ import ast
 
 from opgen.sources.python.classes import FunctionDefinition
 from opgen.sources.python.modules import Definition
-from opgen.sources.python.syntax import callee_name, dotted
+from opgen.sources.python.syntax import dotted
 from opgen.sources.python.tracing import effects
-
-
-def is_triton(function: FunctionDefinition) -> bool:
-    for decorator in function.node.decorator_list:
-        if callee_name(decorator) == "jit":
-            name = _name(decorator)
-            if dotted(name) in ("triton.jit", "gluon.jit"):
-                return True
-            if "triton" in str(function.scope.resolve(name)):
-                return True
-    return False
 
 
 def copies_arguments(function: FunctionDefinition) -> bool:

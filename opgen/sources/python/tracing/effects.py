@@ -23,9 +23,9 @@ def is_in_place(name: str) -> bool:
     return name.endswith("_") and not name.endswith("__")
 
 
-def is_writer(function: str) -> bool:
-    """Whether the function with this dotted name is known to write its first argument."""
-    return function in _names()["writers"]
+def is_only_in_kernels(function: str) -> bool:
+    module, _, name = function.rpartition(".")
+    return module in ("tl", "triton.language") and name in _names()["only_in_kernels"]
 
 
 def is_library(name: str) -> bool:
@@ -47,8 +47,9 @@ def is_wrapper(name: str) -> bool:
 
 def destinations(function: str) -> list[tuple[int | None, str]]:
     """The position and the name of each argument that another library's function writes."""
-    library, name = function.partition(".")[0], function.rpartition(".")[2]
-    written = _outside().get(library, {}).get(name, {})
+    module, _, name = function.rpartition(".")
+    table = _outside().get(module) or _outside().get(f"{module.partition('.')[0]}.*", {})
+    written = table.get(name, {})
     return [(position, keyword) for keyword, position in written.items()]
 
 

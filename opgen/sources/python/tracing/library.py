@@ -28,7 +28,7 @@ def call_function(function: str, call: Call, depth: int) -> Outcome:
     if destinations := effects.destinations(function):
         givens = filter(None, (call.get(*destination) for destination in destinations))
         return Outcome(written=tuple(alias for given in givens for alias in given.fact.tensors))
-    if name.islower() and (out := call.keywords.get("out")):
+    if _is_out_a_destination(name) and (out := call.keywords.get("out")):
         return Outcome(out.fact, out.fact.tensors)
     first = next(filter(None, (call.get(0, keyword) for keyword in _FIRST_PARAMETERS)), None)
     if not first:
@@ -43,7 +43,7 @@ def call_function(function: str, call: Call, depth: int) -> Outcome:
     elif library not in (*_ARRAY_LIBRARIES, *_TRITON_LIBRARIES) or ".ops." in function:
         return Outcome()
     inplace = call.keywords.get("inplace")
-    always = effects.is_writer(function) or bool(inplace and inplace.fact.truth)
+    always = bool(inplace and inplace.fact.truth)
     # A function of NumPy is not its method: `numpy.sort(a)` leaves `a` as it was.
     written = [
         a for a in first.fact.tensors if always or (not a.is_numpy and effects.writes(name, a))
@@ -58,6 +58,11 @@ def call_method(name: str, receiver: Fact, call: Call) -> Outcome:
     """Apply a method of a tensor, an array or a pointer."""
     written = tuple(alias for alias in receiver.aliases if effects.writes(name, alias))
     return Outcome(_result(name, receiver, call), written)
+
+
+def _is_out_a_destination(function: str) -> bool:
+    """A class only keeps its `out`, and a backward pass reads the result of the forward pass."""
+    return function.islower() and {"backward", "bwd"}.isdisjoint(function.split("_"))
 
 
 def _builtin(name: str, call: Call) -> Fact:

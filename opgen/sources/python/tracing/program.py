@@ -56,14 +56,14 @@ class Program:
         for op in registry.ops:
             self._ops[op.namespace, op.schema.name].append(op)
         self._summaries: dict[_Context, Summary] = {}
-        self._cut_short: set[_Context] = set()
+        self._cut_short: dict[_Context, int] = {}  # Each has the depth at which it was called.
         self._depth = self._stops = self._budget = self._spent = 0
 
     def begin_file(self, ops: int) -> None:
         """Give the ops of the next file their own budget, and nothing that another's cut short."""
         self._budget, self._spent = STATEMENTS_FOR_A_FILE + ops * STATEMENTS_FOR_AN_OP, 0
         while self._cut_short:
-            del self._summaries[self._cut_short.pop()]
+            del self._summaries[self._cut_short.popitem()[0]]
 
     def usage(self, function: FunctionDefinition) -> Usage:
         if function not in self.usages:
@@ -73,6 +73,8 @@ class Program:
     def summary(self, function: FunctionDefinition, facts: Mapping[str, Fact]) -> Summary:
         """Trace a function, given a fact for each parameter and each variable that it captures."""
         key = function.node, tuple(facts.items())
+        if self._depth < self._cut_short.get(key, 0):  # From here it may get further.
+            del self._cut_short[key], self._summaries[key]
         if key in self._summaries:
             self._stops += key in self._cut_short
             return self._summaries[key]
@@ -85,7 +87,7 @@ class Program:
         self._summaries[key], stops = Summary({}), self._stops  # What a recursive call sees.
         self._summaries[key] = self._trace(function, facts)
         if self._stops > stops:
-            self._cut_short.add(key)
+            self._cut_short[key] = self._depth
         return self._summaries[key]
 
     def overloads(self, name: str) -> list[Op]:

@@ -12,10 +12,10 @@ from opgen.sources.text import Span
 # Triton's, Gluon's, cuTile's, CuTe's and Numba's.
 _KERNEL = re.compile(
     r"@(?:triton\.jit|gluon\.jit|ct\.kernel|cute\.kernel|cuda\.jit|jit)\b"
-    r"(?s:.){0,2000}?^[ \t]*def (\w+)",
-    re.M,
+    r"(?s:.){0,2000}?[\r\n][ \t]*def (\w+)"
 )
-_DEFINED = re.compile(r"def (\w+)|\n(\w+) = ")
+_JITTED_LATER = re.compile(r"triton\.jit\((\w+)[,)]")
+_DEFINED = re.compile(r"def (\w+)|[\r\n](\w+) = ")
 _NAME = re.compile(r"[^\W\d][\w.]*")
 
 
@@ -49,4 +49,7 @@ def _kernels(module: Module) -> list[Span]:
         is_decorator = not file.text[file.line_start(found.start()) : found.start()].strip()
         if is_decorator and (not found[0].startswith("@jit") or "triton" in file.text):
             spans.append(Span(file, *found.span(1)))
+    if later := set(_JITTED_LATER.findall(file.text)):
+        defined = _DEFINED.finditer(file.text)
+        spans += (Span(file, *found.span(1)) for found in defined if found[1] in later)
     return spans

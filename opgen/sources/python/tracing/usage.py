@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from opgen.sources.python.modules import Scope
-from opgen.sources.python.syntax import Function, dotted, parameters
+from opgen.sources.python.syntax import Function, dotted, last_name, parameters
 from opgen.sources.python.tracing import effects
 
 # Past this many, a test is taken to depend on everything.
@@ -33,6 +33,26 @@ class Usage:
                 case ast.Call(ast.Attribute(_, "save_for_backward"), arguments):
                     names.update(map(dotted, arguments))
         return names
+
+    @cached_property
+    def is_kernel(self) -> bool:
+        """Whether it is a Triton kernel. A project may apply `jit` later, or under another name."""
+        if any(map(self._is_jit, self.function.decorator_list)):
+            return True
+        text = self.scope.span(self.function).text
+        if "tl." not in text and "triton.language." not in text:
+            return False
+        own = (node for node in self.function.body if not isinstance(node, Function))
+        calls = (node for each in own for node in ast.walk(each) if isinstance(node, ast.Call))
+        return any(effects.is_only_in_kernels(dotted(call.func)) for call in calls)
+
+    def _is_jit(self, decorator: ast.expr) -> bool:
+        name = decorator.func if isinstance(decorator, ast.Call) else decorator
+        if last_name(name) != "jit":
+            return False
+        meaning = self.scope.parent and self.scope.parent.resolve(name)
+        is_imported = isinstance(meaning, str) and meaning.startswith("triton.")
+        return is_imported or dotted(name) in ("triton.jit", "gluon.jit")
 
     @cached_property
     def captured(self) -> tuple[str, ...]:

@@ -154,6 +154,11 @@ def spelled(value: Value) -> str:
     return repr(value)
 
 
+def with_type(value: Value) -> object:
+    """A key that tells apart 1, 1.0 and True, which Python takes to be equal."""
+    return tuple(map(type, value)) if type(value) is tuple else type(value), value
+
+
 def fingerprint(case: Case) -> object:
-    """Equal for equal cases. Types count, because `1 == 1.0 == True`."""
-    return tuple([(type(value), value) for value in case.values()])
+    """Equal for equal cases."""
+    return tuple(map(with_type, case.values()))

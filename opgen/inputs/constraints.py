@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from opgen.dtypes import is_integer
+from opgen.dtypes import DTYPES, is_integer
 from opgen.inputs import fills
 from opgen.inputs.case import (
     SOURCE,
@@ -108,7 +108,7 @@ class Solver:
             moves = self._mending(target, case, seen)
             if not target.subject:  # Those of a subject come in the order of their likelihood.
                 rng.shuffle(moves)
-            move = min(moves, key=cost, default=None)
+            move = min(moves, key=lambda each: (cost(each), self._strangeness(each)), default=None)
             # A guess is not worth a detour.
             if not move or (target.strength is Strength.LIKELY and cost(move) >= cost(case)):
                 hopeless.add(target)
@@ -116,6 +116,13 @@ class Solver:
             seen.append(case := move)
             best = min(best, case, key=cost)
         return best
+
+    def _strangeness(self, case: Case) -> tuple[int, ...]:
+        """Callers use few dtypes, and common ones. Equal sizes hide a kernel's mixing them up."""
+        specs = self.domain.specs(case)
+        dtypes = {spec.dtype for spec in specs}
+        repeats = sum(len(spec.shape) - len(set(spec.shape)) for spec in specs[:1])
+        return len(dtypes), sum(map(list(DTYPES).index, dtypes)), repeats
 
     def _mending(self, constraint: Constraint, case: Case, seen: list[Case]) -> list[Case]:
         """The new cases that meet it; or else those that leave it open; or else any one."""

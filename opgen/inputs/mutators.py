@@ -18,6 +18,7 @@ from opgen.inputs.case import (
     is_list,
     map_specs,
     specs_in,
+    with_type,
 )
 from opgen.inputs.domain import BOOLEANS, INTEGERS, REALS, TOKENS, default_of
 from opgen.inputs.edits import Edit, Facet, Resizing
@@ -65,8 +66,8 @@ class Mutator:
         if not argument.is_tensor:
             elements = self._elements(argument, case)
             values += self._lists(argument, case, elements) if argument.is_list else elements
-        distinct = {(type(value), value): value for value in values}
-        distinct.pop((type(current), current), None)
+        distinct = {with_type(value): value for value in values}
+        distinct.pop(with_type(current), None)
         return list(distinct.values())
 
     def _elements(self, argument: Argument, case: Case) -> list[Value]:
@@ -78,7 +79,8 @@ class Mutator:
         if kind in REALS:
             numbers = self.dictionary.numbers(name)
             near = [float(number * scale) for number in numbers for scale in (1, 2, 0.5, -1)]
-            whole: list[Value] = [0, 1, 2, inf] if kind == "Scalar" else [0.0, 1.0, 2.0]
+            # A kernel may take a short cut for one, or promote its result, by the type of a Scalar.
+            whole: list[Value] = [0, 1, 1.0, True, 2, inf] if kind == "Scalar" else [0.0, 1.0, 2.0]
             return [*whole, 0.5, -1.5, *near, *[1000.0] * self.wide, *_numbers_of(case, float)]
         if kind == "str":
             return [*self.generator.strings(name)[:_MOST_STRINGS], UNKNOWN_STRING]

@@ -1,6 +1,5 @@
 """An op of `torch.ops`, as a target. torch is imported only when one is loaded."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -92,6 +91,9 @@ class TorchTarget:
         schema = functional_twin(self.schema, family)
         name = schema and f"{namespace}::{schema.full_name}"
         if schema and name and not any(name_matches(name, glob) for glob in self.library.skipped):
-            with suppress(UnboundError):  # The twin is then listed as not checked itself.
+            try:
                 twin = bind(schema)
+            except UnboundError:  # The twin is listed as not checked itself.
+                if "generated" in op.tags:  # It only calls the twin.
+                    raise
         return replace(op, tags=op.tags | self.tags, twin=twin)

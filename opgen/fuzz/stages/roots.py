@@ -68,6 +68,10 @@ def _simplifications(entry: Entry, context: Context) -> Iterator[Edit]:
     yield from (Edit(Facet.VALUE, (a.name,), default_of(a)) for a in domain.free if a.default)
     for names in (*domain.alike(case)[:1], inputs[:1]):
         yield Edit(Facet.DTYPE, names, "float32")
+    for name in (name for name in inputs[1:] if hint("tensor", name).get("may_be_real")):
+        first, spec = domain.specs(entry.case)[0], specs_in(entry.case[name])[0]
+        if spec.shape == first.shape:
+            yield Edit(Facet.DTYPE, (name,), first.dtype)
     yield from (Edit(Facet.STRIDES, inputs, "padded"), Edit(Facet.LAYOUT, inputs, "dense"))
     for name in domain.inputs(entry.case):
         if is_inexact(specs_in(entry.case[name])[0].dtype) and not hint("tensor", name).get(

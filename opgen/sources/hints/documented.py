@@ -55,6 +55,11 @@ def documented_shapes(
     for item, size in sizes:
         if item.isidentifier() or _ANY_SIZES.fullmatch(item):
             words.setdefault(item, size)
+    # A product of words that stand nowhere alone, as `B*T` may, is a word itself.
+    for item, size in sizes:
+        parts = re.findall(r"\w+", item)
+        if all(part.isidentifier() and part not in words for part in parts):
+            words.setdefault(item, size)
     found += (each for item, size in sizes if (each := _relation(item, size, words)))
     return [replace(each, when=when) for each in found]
 

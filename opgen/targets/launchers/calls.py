@@ -18,12 +18,13 @@ from opgen.sources.hints.model import Aspect, Quantity, Term
 from opgen.sources.hints.notes import all_of, any_of, operation
 from opgen.targets import parameters
 from opgen.targets.launchers import kernels, operators, tensors
-from opgen.targets.launchers.definitions import definition_of, jitted
+from opgen.targets.launchers.definitions import definition_of, heuristics_of, jitted
 from opgen.targets.launchers.symbols import (
     CONTEXT,
     NONE,
     Array,
     Closure,
+    LaunchArguments,
     Live,
     Symbol,
     as_term,
@@ -112,9 +113,17 @@ def _method(body: Body, owner: Symbol, name: str, values: Values, keywords: Keyw
             return symbol_of(tuple(getattr(owner.value, name)()))
         return _call(body, attribute(body, owner, name), values, keywords)
     if body.grid is not None:
+        if name == "to" and values and _is_triton_float(values[0]):
+            kernels.take_as_real(body, owner)
         return owner if name == "to" else None
     array = _receiver(body, owner, name)
     return tensors.method(body, array, name, values, keywords) if array else None
+
+
+def _is_triton_float(dtype: Symbol) -> bool:
+    if isinstance(dtype, Live) and type(dtype.value).__module__.startswith("triton."):
+        return type(dtype.value).__name__ == "dtype" and bool(dtype.value.is_floating())
+    return False
 
 
 def apply(body: Body, function: Any, values: Values, keywords: Keywords) -> Symbol:
@@ -211,13 +220,18 @@ def _is_instance(body: Body, value: Symbol, classes: Values) -> Term:
 
 
 def _launch(body: Body, kernel: Symbol, grid: Symbol, values: Values, keywords: Keywords) -> None:
+    if not isinstance(kernel, Live) or not (function := jitted(kernel.value)):
+        return
+    given = LaunchArguments(dict(zip(function.__code__.co_varnames, values, strict=False)))
+    given.values.update(keywords)
+    for name, heuristic in heuristics_of(kernel.value):
+        given.values[name] = enter(body, heuristic, (given,), {})
     if isinstance(grid, Closure):
-        grid = _call(body, grid, (None,), {})
+        grid = _call(body, grid, (given,), {})
     body.usage.note_all(grid, "int")
     counts = (*grid, 1, 1)[:3] if isinstance(grid, tuple) else ()
-    if isinstance(kernel, Live) and (function := jitted(kernel.value)):
-        # The tuner and the heuristics give arguments too.
-        enter(body, function, values, {**keywords, "": None}, counts)
+    # The tuner gives arguments too, which are not known.
+    enter(body, function, (), given.values | {"": None}, counts)
 
 
 def enter(

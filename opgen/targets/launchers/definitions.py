@@ -5,7 +5,7 @@ import inspect
 import linecache
 import re
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from types import FunctionType
@@ -47,6 +47,14 @@ def jitted(kernel: Any) -> FunctionType | None:
     if not any(cls.__name__ == "KernelInterface" for cls in type(kernel).__mro__):
         return None
     return kernel.fn if isinstance(kernel.fn, FunctionType) else jitted(kernel.fn)
+
+
+def heuristics_of(kernel: Any) -> Iterator[tuple[str, Any]]:
+    """The parameters that `triton.heuristics` works out, each with the function that does."""
+    while jitted(kernel):
+        if type(kernel).__name__ == "Heuristics":
+            yield from kernel.values.items()
+        kernel = kernel.fn
 
 
 @cache

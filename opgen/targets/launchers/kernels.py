@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from opgen.targets.launchers.walk import Body
 
 _KEEPING = {"multiple_of", "max_contiguous", "max_constancy", "cast", "constexpr", "expand_dims"}
+_OF_REALS = {"exp", "exp2", "log", "log2", "sqrt", "rsqrt", "sigmoid", "tanh", "erf", "abs"}
 _MOST_ACCESSES = 6
 
 # The addends of a sum that a mask keeps below a bound, and the largest value of that sum.
@@ -59,7 +60,9 @@ def language(
         return counter(body, values)
     if name == "where" and len(values) == 3:
         return merged(as_term(first), *values[1:])
-    if name == "static_assert":
+    if name in _OF_REALS:
+        take_as_real(body, first)
+    elif name == "static_assert":
         body.demand(as_term(first))
     elif name in ("load", "store") or name.startswith("atomic_"):
         position = 1 if name == "load" else 2
@@ -68,6 +71,16 @@ def language(
     elif name in ("make_block_ptr", "make_tensor_descriptor"):
         _access(body, varying("+", first, None), None)
     return first if name in _KEEPING else None
+
+
+def take_as_real(body: Body, symbol: Symbol) -> None:
+    """Note that the tensors from which it is worked out hold real numbers."""
+    match symbol:
+        case Varying("load", (str(name),)) if name:
+            body.found.reals[name] = None
+        case Varying("+" | "-" | "*" | "", operands):
+            for operand in operands:
+                take_as_real(body, operand)
 
 
 def counter(body: Body, values: tuple[Symbol, ...]) -> Symbol:

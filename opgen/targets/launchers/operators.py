@@ -11,6 +11,7 @@ from opgen.sources.hints.notes import any_of, operation
 from opgen.targets.launchers.symbols import (
     NONE,
     Array,
+    LaunchArguments,
     Live,
     Symbol,
     Varying,
@@ -151,6 +152,8 @@ def subscript(body: Body, owner: Symbol, index: Symbol) -> Symbol:
     at = index if isinstance(index, int) else None
     if isinstance(owner, tuple):
         return owner[at] if at is not None and -len(owner) <= at < len(owner) else None
+    if isinstance(owner, LaunchArguments):
+        return owner.values.get(index) if isinstance(index, str) else None
     if is_shape(owner):
         return size(body, as_term(owner), index)
     if isinstance(owner, Live) and type(owner.value) is dict:

@@ -5,10 +5,10 @@ from typing import Any
 
 from opgen.inputs.domain import OPAQUE
 from opgen.schema.model import Schema
-from opgen.sources.hints.model import KernelHints, Quantity
+from opgen.sources.hints.model import Aspect, Constraint, KernelHints, Quantity, Strength
 from opgen.targets import parameters
 from opgen.targets.launchers import calls, kernels
-from opgen.targets.launchers.symbols import NONE, Array, Symbol
+from opgen.targets.launchers.symbols import NONE, Array, Symbol, is_floating
 from opgen.targets.launchers.usage import Certainty, Usage
 from opgen.targets.launchers.walk import Body, Gathered
 
@@ -24,6 +24,9 @@ def usage_of(callee: Any, known: Mapping[str, str | None]) -> Usage:
 def hints_of(callee: Any, schema: Schema) -> KernelHints:
     found = _read(callee, _types(schema))
     found.notes.add(*kernels.extents(found.reaches))
+    # A `target` need not hold labels.
+    for name in (name for name in found.reals if name not in found.notes.dtypes):
+        found.notes.add(Constraint(is_floating(Quantity(name, Aspect.DTYPE)), Strength.LIKELY))
     for each in parameters.parameters_of(callee):
         for choice in each.choices:
             found.notes.compare(Quantity(each.name), choice)

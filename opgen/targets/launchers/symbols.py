@@ -8,10 +8,12 @@ from typing import Any
 
 import torch
 
+from opgen.dtypes import DTYPES
 from opgen.sources.hints.model import Aspect, Constant, Operation, Quantity, Term
-from opgen.sources.hints.notes import operation
+from opgen.sources.hints.notes import any_of, operation
 
 _MOST_ITEMS, _DEEPEST_INDEX = 32, 14
+_FLOATING = [name for name, dtype in DTYPES.items() if dtype.kind == "float"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,13 @@ class Closure:
     variables: dict[str, Symbol]
 
 
+@dataclass(frozen=True, eq=False)
+class LaunchArguments:
+    """A kernel's arguments by name, as Triton gives them to a heuristic or to a grid."""
+
+    values: dict[str, Symbol]
+
+
 @dataclass(frozen=True)
 class Varying:
     """In a kernel, a value that differs between programs, lanes or rounds of a loop.
@@ -60,7 +69,7 @@ class Varying:
 
 
 # None is a value that is not known, and `NONE` is Python's.
-Symbol = Term | Array | Live | Closure | Varying | tuple["Symbol", ...]
+Symbol = Term | Array | Live | Closure | LaunchArguments | Varying | tuple["Symbol", ...]
 NONE = Live(None)
 CONTEXT = Live(torch.autograd.function.FunctionCtx)
 
@@ -140,13 +149,21 @@ def numel_of(shape: Term) -> Term:
     return shape and operation("prod", shape)
 
 
+def is_floating(dtype: Term) -> Term:
+    return dtype and any_of([operation("==", dtype, each) for each in _FLOATING])
+
+
 def merged(condition: Term, chosen: Symbol, otherwise: Symbol) -> Symbol:
     """The value that is `chosen` if the condition holds."""
     if chosen is otherwise or (type(chosen) is type(otherwise) and chosen == otherwise):
         return chosen
     arms = chosen, otherwise
-    if isinstance(chosen, tuple) and isinstance(otherwise, tuple) and len(chosen) == len(otherwise):
-        return tuple(merged(condition, *pair) for pair in zip(chosen, otherwise, strict=True))
+    if isinstance(chosen, tuple) and isinstance(otherwise, tuple):
+        if len(chosen) == len(otherwise):
+            return tuple(merged(condition, *pair) for pair in zip(chosen, otherwise, strict=True))
+        shorter, longer = sorted((chosen, otherwise), key=len)
+        if condition is None and longer[: len(shorter)] == shorter:  # Arguments were appended.
+            return longer
     if any(isinstance(arm, Varying) for arm in arms):
         return varying("?", condition, *arms)
     if arrays := [arm for arm in arms if isinstance(arm, Array)]:

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from opgen.dtypes import DTYPES
 from opgen.sources.hints.model import END, Aspect, Operation, Quantity, Term
-from opgen.sources.hints.notes import any_of, operation
+from opgen.sources.hints.notes import operation
 from opgen.targets.launchers import operators
 from opgen.targets.launchers.symbols import (
     Array,
     Symbol,
     as_term,
+    is_floating,
     is_shape,
     numel_of,
     rank_of,
@@ -24,7 +24,6 @@ from opgen.targets.launchers.symbols import (
 if TYPE_CHECKING:
     from opgen.targets.launchers.walk import Body
 
-_FLOATING = [name for name, dtype in DTYPES.items() if dtype.kind == "float"]
 _KEEPING = {"contiguous", "clone", "detach", "cuda", "cpu", "requires_grad_", "data"}
 _CONVERTING = {"to", "type", "type_as", "float", "double", "half", "bfloat16", "long", "int"}
 _FACTORIES = {"empty", "zeros", "ones", "full", "rand", "randn"}
@@ -88,7 +87,7 @@ def method(
         case ("numel" | "nelement",):
             return numel_of(shape)
         case ("is_floating_point",):
-            return array.dtype and any_of([operation("==", array.dtype, d) for d in _FLOATING])
+            return is_floating(array.dtype)
         case "view" | "reshape", *sizes if not isinstance(sizes[0] if sizes else "", str):
             return _reshaped(body, array, _shape(body, values))
         case "view_as" | "reshape_as", Array(_, other):

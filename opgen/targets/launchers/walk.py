@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from opgen.sources.hints.model import Aspect, Indexing, Quantity, Term, quantities
+from opgen.sources.hints.model import Aspect, Indexing, Operation, Quantity, Term, quantities
 from opgen.sources.hints.notes import Notes, all_of, operation
 from opgen.targets.launchers import calls, kernels, operators
 from opgen.targets.launchers.symbols import (
@@ -32,11 +32,15 @@ _MOST_STEPS, _DEEPEST = 60_000, 100
 
 @dataclass
 class Gathered:
-    """What the walks from one function add to. `path` has the conditions of the open branches."""
+    """What the walks from one function add to. `path` has the conditions of the open branches.
+
+    `reals` are the tensors with which a kernel computes in floating point.
+    """
 
     notes: Notes = field(default_factory=Notes)
     usage: Usage = field(default_factory=Usage)
     reaches: dict[str, dict[kernels.Access, None]] = field(default_factory=dict)
+    reals: dict[str, None] = field(default_factory=dict)
     path: list[Term] = field(default_factory=list)
     applied: list[Any] = field(default_factory=list)
     entered: list[ast.AST] = field(default_factory=list)
@@ -96,6 +100,8 @@ class Body:
                 items.append(self.value(node))
             elif isinstance(spread := self.value(node.value), tuple):
                 items += spread
+            elif isinstance(spread, Operation) and spread.operator == "{}":
+                items += spread.operands
             else:
                 return tuple(items), False
         return tuple(items), True

@@ -135,6 +135,18 @@ WRITES = {
         "template <class F> void g(float* v, F fn) { k(v, fn); }",
         "g(p, [](float* to) { *to = 0; });",
     ),
+    "functor handed on": (
+        "struct Set { void operator()(float* v, int n, int m) { *v = 0; } };"
+        "template <class F, class... A> void k(float* v, F fn, A... a) { fn(v, a...); }"
+        "template <class F> void g(float* v, F fn) { k<<<1, 1>>>(v, fn, 1, 2); }",
+        "g(p, Set());",
+    ),
+    "stand-in": (
+        "struct S { float* to; }; void g(S s) { if (s.to) *s.to = 0; }"
+        "void set(S& s, float* a, bool on) { s.to = on ? buffer : a; if (!on) s.to = nullptr; }"
+        "void put(S& s, float* a, bool on) { s.to = on ? buffer : a; if (on) s.to = nullptr; }",
+        "S s, t; set(s, q, n > 1); put(t, p, n > 1); g(s); g(t);",
+    ),
     "std::function": ("", "std::function<void(float*)> g = [](float* v) { *v = 0; }; g(p);"),
     "template lambda": (KERNEL, "run(1, [&]<class A, class B>() { k<<<1, 1>>>(q, p); }, 2);"),
     "chosen by lambda": (KERNEL, "auto g = [&] { return k<float>; }(); g<<<1, 1>>>(q, p);"),

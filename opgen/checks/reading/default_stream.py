@@ -45,4 +45,5 @@ def default_stream(registry: Registry) -> Iterator[Finding]:
         from opgen.sources.cpp.launches import on_default_stream
 
         for launch in on_default_stream(registry):
-            yield launch_finding(launch, "on the default stream, whichever is current", ADVICE)
+            fault = "on the default stream, whichever is current"
+            yield launch_finding(launch, launch.steps[-1], fault, ADVICE)

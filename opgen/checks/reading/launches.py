@@ -8,18 +8,18 @@ from opgen.checks.rule import Finding
 
 if TYPE_CHECKING:
     from opgen.sources.cpp.launches import Launch
+    from opgen.sources.trace import Step
 
 
-def launch_finding(launch: Launch, fault: str, advice: str) -> Finding:
-    """It stands at the launch, since that is what has to change."""
-    *calls, last = launch.steps
+def launch_finding(launch: Launch, step: Step, fault: str, advice: str) -> Finding:
+    """It stands at the step that has to change."""
     notes = [f"likewise at {', '.join(map(str, launch.others))}"] if launch.others else []
     return Finding(
         launch.op,
         None,
         f"{launch.what} {fault}",
         advice=advice,
-        span=last.span,
+        span=step.span,
         notes=tuple(notes),
-        trace=launch.steps if calls else (),
+        trace=launch.steps if len(launch.steps) > 1 else (),
     )

@@ -56,7 +56,7 @@ def missing_device_guard(registry: Registry) -> Iterator[Finding]:
         from opgen.sources.cpp.launches import unguarded
 
         for launch in unguarded(registry):
-            yield launch_finding(launch, "with no device guard", advice(launch.op))
+            yield launch_finding(launch, launch.steps[0], "with no device guard", advice(launch.op))
 
 
 def advice(op: Op) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -10,9 +11,11 @@ from opgen.sources.cpp import outside
 from opgen.sources.cpp.lookup import Lookup
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
+from opgen.sources.cpp.syntax.preprocessor import Source
 from opgen.sources.cpp.syntax.tokens import Fragment, is_name
 
 _AUTOGRAD = ("forward", "backward")
+_AFTER_A_TYPE = frozenset({"::", "*", "&", "&&"})  # Where no object of it is made.
 
 
 class Edge(NamedTuple):
@@ -55,28 +58,47 @@ class CallGraph:
 
     def _of_use(self, routine: Routine, at: int) -> Iterator[Edge]:
         tokens, caller, lookup = routine.body.tokens, routine.function, self.lookup
-        name, arguments = tokens.texts[at], _arguments(routine.body, at)
+        name, after = tokens.texts[at], _after(routine.body, at)
+        if tokens.texts[after] in _AFTER_A_TYPE:
+            return
+        arguments = tokens.inside(after).split() if tokens.texts[after] == "(" else None
         is_open = arguments is None or any(each.last == "..." for each in arguments)
         arity = None if is_open else len(arguments or ())
         if tokens.texts[at - 1] in (".", "->"):
             targets = self._methods(routine, at, arity) if arguments is not None else []
         elif (scope := self._scope(routine, at)) or not routine.local(name):
             targets = lookup.functions(name, scope, caller, arity)
+            if arguments is None and tokens.texts[after] != "<<<":
+                targets = [each for each in targets if self._is_declared(each, caller.source)]
             if not targets and name == "apply" and scope:  # An autograd function.
                 methods = (lookup.methods(scope[-1], way, caller, None) for way in _AUTOGRAD)
                 yield from (Edge(at, method, None) for found in methods for method in found)
             if not (scope and scope[0] in outside.NAMESPACES):
-                yield from (Edge(at, each, None) for each in self._indirect(routine, name))
+                yield from (Edge(at, each, None) for each in self._indirect(routine, at, after))
         else:
             targets = []
         yield from (Edge(at, target, arguments) for target in targets)
 
-    def _indirect(self, routine: Routine, name: str) -> Iterator[Routine]:
-        """What a dispatch stub stands for, and what runs where a class is used as a functor."""
-        yield from map(self.lookup.routine, self.program.stubs.get(name, ()))
-        if name in self.program.classes and self.lookup.class_named(name, routine.function):
-            for method in (name, "operator()"):
-                yield from self.lookup.methods(name, method, routine.function, None)
+    def _is_declared(self, target: Routine, user: Source) -> bool:
+        """Whether a name that is not called can mean a function, and not a namesake."""
+        visible = self.program.visible(user)
+        prototype = re.compile(rf"{re.escape(target.name)}(?<=[\s*&]{re.escape(target.name)})\s*\(")
+        is_seen = target.function.source.home in visible
+        return is_seen or any(prototype.search(source.code) for source in visible)
+
+    def _indirect(self, routine: Routine, at: int, after: int) -> Iterator[Routine]:
+        """What a dispatch stub stands for, and what runs where a class is made or is a functor."""
+        tokens, caller, lookup = routine.body.tokens, routine.function, self.lookup
+        texts, name = tokens.texts, tokens.texts[at]
+        yield from map(lookup.routine, self.program.stubs.get(name, ()))
+        if name not in self.program.classes or not lookup.class_named(name, caller):
+            return
+        if texts[after] not in (">", ",") or texts[tokens.name_start(at) - 2] in outside.MAKERS:
+            yield from lookup.methods(name, name, caller, None)
+        # A class with just one method is a functor, whatever that is called.
+        methods = self.program.methods_of(name) - {name}
+        only = methods.pop() if len(methods) == 1 and texts[after] in (">", ",") else "operator()"
+        yield from lookup.methods(name, only, caller, None)
 
     def _methods(self, routine: Routine, at: int, arity: int | None) -> list[Routine]:
         """The methods of the object's class, or else those of the one class that has the name."""
@@ -103,9 +125,7 @@ class CallGraph:
         return (*parts[:-1], self.lookup.unaliased(parts[-1], routine)) if parts else ()
 
 
-def _arguments(body: Fragment, name: int) -> list[Fragment] | None:
-    """The arguments, if the name is called, perhaps with template arguments."""
-    tokens, at = body.tokens, name + 1
-    if tokens.texts[at] == "<" and (end := tokens.template_end(at, body.stop)):
-        at = end + 1
-    return tokens.inside(at).split() if tokens.texts[at] == "(" else None
+def _after(body: Fragment, name: int) -> int:
+    """The index after a name and its template arguments."""
+    end = body.tokens.texts[name + 1] == "<" and body.tokens.template_end(name + 1, body.stop)
+    return (end or name) + 1

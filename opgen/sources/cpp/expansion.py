@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -22,7 +23,7 @@ FILE_EXPANSION, EXPANSION_PER_CHARACTER = 500_000, 10
 MAX_BUILDS = 4  # How many definitions of one macro, each under an `#if`, are read.
 _MAX_MACRO_DEPTH = 3  # How far to look for braces, which show that it may define a function.
 _MIN_MACRO_NAME = 5  # A shorter name would match that of another file by chance.
-_DOES_SOMETHING = frozenset({"(", ";", "="})
+_ATTRIBUTES = frozenset({"__attribute__", "__declspec", "__launch_bounds__", "_Pragma", "__pragma"})
 
 
 class Expansion:
@@ -62,19 +63,21 @@ class Expansion:
             self.program.stop(run.places[0], f"a macro has more than {MAX_BUILDS} definitions")
         return tokens
 
-    def as_source(self, source: Source, start: int, end: int) -> Source:
-        """What a macro that is used outside any function expands to, as a source of its own."""
-        texts = self.tokens(source, start, end).texts
-        code = " ".join(blanked(text) if text.startswith(('"', "'")) else text for text in texts)
-        return Source(
-            source.file,
-            source.base + start,
-            " ".join(texts),
-            code,
-            source.arms,
-            made_from=source.home,
-            is_expansion=True,
-        )
+    def as_sources(self, source: Source, start: int, end: int) -> Iterator[Source]:
+        """What a macro that is used outside any function expands to, in each build."""
+        first = self.tokens(source, start, end)
+        others = (self.tokens(source, start, end, build) for build in range(1, first.builds))
+        for texts in (tokens.texts for tokens in (first, *others)):
+            code = (blanked(text) if text.startswith(('"', "'")) else text for text in texts)
+            yield Source(
+                source.file,
+                source.base + start,
+                " ".join(texts),
+                " ".join(code),
+                source.arms,
+                made_from=source.home,
+                is_expansion=True,
+            )
 
     def _may_define(self, name: str, depth: int = _MAX_MACRO_DEPTH) -> bool:
         """Whether a macro has braces, itself or through a few others."""
@@ -111,10 +114,16 @@ class Expansion:
 
     @staticmethod
     def _find_choices(*macros: Macro) -> tuple[Macro, ...]:
-        """The definitions that differ in what they do. A number or a type is as good as another."""
+        """The definitions that differ in what they do."""
         bodies = {tuple(macro.tokens[0]): macro for macro in reversed(macros)}
-        acting = [macro for body, macro in bodies.items() if not _DOES_SOMETHING.isdisjoint(body)]
+        acting = [macro for body, macro in bodies.items() if _does_something(body)]
         return tuple(reversed(acting)) or macros[:1]
+
+
+def _does_something(body: tuple[str, ...]) -> bool:
+    """Whether a macro is more than a number, a type or an attribute, of which any one will do."""
+    is_call = "(" in body and body[body.index("(") - 1] not in _ATTRIBUTES
+    return is_call or ";" in body or "=" in body
 
 
 def unexpanded(source: Source, start: int, end: int) -> Tokens:

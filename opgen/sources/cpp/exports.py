@@ -98,7 +98,7 @@ class _Walk:
                 class_ = given[0]._replace(prefix=f"{names[0]}.")
                 modules[callee] = modules[_assigned_to(tokens, at)] = class_
             elif any(given) and at not in chains:
-                name = Fragment(tokens, _start(tokens, at), at + 1)
+                name = Fragment(tokens, tokens.name_start(at), at + 1)
                 self._follow_call(routine, name, given, depth)
 
     def _follow_call(
@@ -128,16 +128,9 @@ def _is_class(tokens: Tokens, at: int) -> bool:
     return "class_" in (tokens.texts[at], tokens.texts[tokens.name_before(at)])
 
 
-def _start(tokens: Tokens, name: int) -> int:
-    """Where a qualified name begins."""
-    while name >= 2 and tokens.texts[name - 1] == "::":
-        name -= 2
-    return name
-
-
 def _assigned_to(tokens: Tokens, value: int) -> str:
     """The variable that the expression at an index is given to, or else a text that is no name."""
-    start = _start(tokens, value)
+    start = tokens.name_start(value)
     return tokens.texts[start - 2] if tokens.texts[start - 1] == "=" else "="
 
 

@@ -12,7 +12,7 @@ from opgen.sources.cpp.callgraph import CallGraph, Edge
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.streams import DEFAULT, Queued, guarded, queued, stream_of
 from opgen.sources.cpp.writes import quoted
-from opgen.sources.op import Op
+from opgen.sources.op import Op, OpKind
 from opgen.sources.registry import Registry
 from opgen.sources.text import Span
 from opgen.sources.trace import Step
@@ -61,7 +61,7 @@ def on_default_stream(registry: Registry) -> Iterator[Launch]:
     """For each op that has any, the work that goes to the default stream."""
     for op, summaries in _summaries(registry):
         paths = [path for each in summaries for path in each.streams.get(DEFAULT, {}).values()]
-        if paths:
+        if paths and _uses_torch(registry, op):
             yield _launch(registry, op, paths)
 
 
@@ -84,6 +84,13 @@ def unreached_kernels(registry: Registry) -> list[Span]:
     left = {(f.name, f.source.home): f for f in reversed(analysis.program.kernels)}
     places = (analysis.lookup.routine(left[key]).place for key in left.keys() - reached)
     return list(map(analysis.program.span, sorted(places)))
+
+
+def _uses_torch(registry: Registry, op: Op) -> bool:
+    """Whether it has a schema, or takes or returns a tensor. Others have no current stream."""
+    if op.kind is OpKind.SCHEMA or any(argument.is_tensor for argument in op.schema.arguments):
+        return True
+    return any("Tensor" in kernel.head.texts for kernel in Analysis.of(registry).kernels(op))
 
 
 def _ops(registry: Registry) -> list[Op]:

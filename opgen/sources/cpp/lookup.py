@@ -45,7 +45,17 @@ class Lookup:
     def _functions(
         self, name: str, scope: tuple[str, ...], caller: Function, arity: int | None
     ) -> list[Routine]:
-        """The definitions that `scope::name(...)` may call. With no arity, any overload counts."""
+        """The definitions that `scope::name(...)` may call. With no arity, any overload counts.
+
+        A function that is registered under the name of another stands in for it on some device.
+        """
+        found = self._defined(name, scope, caller, arity)
+        stubs = self.program.stubs.get(name, ()) if found else ()
+        return found + [self.routine(each) for each in stubs if self._takes(each, arity)]
+
+    def _defined(
+        self, name: str, scope: tuple[str, ...], caller: Function, arity: int | None
+    ) -> list[Routine]:
         program, visible = self.program, self.program.visible(caller.source)
         named = [f for f in program.functions_named(name) if self._is_in(f, scope, caller)]
         seen = [function for function in named if function.source.home in visible]
@@ -175,8 +185,9 @@ class Lookup:
                 further = caller.reaching(node) or ([local.value] if local.value else [])
             case nodes.Name(name, _, Fragment() as functor) if name in outside.FUNCTOR_KERNELS:
                 return self.call_operators(functor, caller)
-            case nodes.Name(name, scope):
-                return self.functions(name, scope, caller.function, None)
+            case nodes.Name(name, scope, template):
+                found = self.functions(name, scope, caller.function, None)
+                return self._unwrapped(found, template.split() if template else [], caller, hops)
             case nodes.Unary("&" | "*" | "+", operand) | nodes.Cast(_, operand):
                 further = [operand]
             case nodes.Index(table):
@@ -191,8 +202,18 @@ class Lookup:
                 return self._returned(self._lambda(caller, chooser, "a lambda"), hops - 1)
             case nodes.Call(nodes.Name(name, scope), arguments):
                 choosers = self.functions(name, scope, caller.function, len(arguments))
-                return _first(self._returned(chooser, hops - 1) for chooser in choosers)
+                found = _first(self._returned(chooser, hops - 1) for chooser in choosers)
+                addresses = [each for each in arguments if each.first == "&"]
+                return self._unwrapped(found, addresses, caller, hops)
         return _first(self.referents(each, caller, hops - 1) for each in further[:_MAX_REFERENTS])
+
+    def _unwrapped(
+        self, found: list[Routine], given: list[Fragment], caller: Routine, hops: int
+    ) -> list[Routine]:
+        """The `f` of `adapt<f>` or `adapt(&f)`, if the adapter is variadic or unknown."""
+        if len(given) != 1 or not all(each.is_variadic for each in found):
+            return found
+        return self.referents(given[0], caller, hops - 1) or found
 
     def call_operators(self, type_: Fragment, caller: Routine) -> list[Routine]:
         """`operator()` of each class that a type names, as both arms of a `conditional_t` do."""
@@ -217,7 +238,7 @@ class Lookup:
         inside = range(chooser.body.start, chooser.body.stop)
         returns = [at for at in tokens.occurrences.get("return", ()) if at in inside]
         del returns[_MAX_OVERLOADS:]
-        values = (Fragment(tokens, at + 1, chooser.statement_end(at)) for at in returns)
+        values = (Fragment(tokens, at + 1, tokens.statement_end(at)) for at in returns)
         return _first(self.referents(value, chooser, hops) for value in values)
 
 

@@ -23,6 +23,7 @@ COPY_TESTS = frozenset(
 PLAIN_WRAPPERS = frozenset(_TABLES["plain_wrappers"].split())
 FUNCTION_WRAPPERS = PLAIN_WRAPPERS.union(_TABLES["converting_wrappers"].split())
 FUNCTOR_KERNELS = frozenset(_TABLES["functor_kernels"].split())
+MAKERS = frozenset(_TABLES["makers"].split())
 DESTINATION_FIELDS = frozenset(_TABLES["destination_fields"].split())
 TMA_STORES = frozenset(_TABLES["tma_stores"].split())
 INTEGERS = frozenset(_TABLES["integers"].split())
@@ -77,7 +78,7 @@ def queuing(name: str) -> tuple[bool, list[int]] | None:
 
 
 def may_queue(text: str) -> bool:
-    return any(mark in text for mark in ("<<<", "Launch", "Async"))
+    return any(mark in text for mark in ("<<<", "Launch", "Async", "thrust"))
 
 
 @cache

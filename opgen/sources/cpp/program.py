@@ -28,8 +28,8 @@ _TYPE_ALIAS = re.compile(
     r"using\s++(\w++)\s*+=([^;]{1,500});|typedef\s([^;{]{1,500}?)\b(\w++)\s*+;"
 )
 _STRING_CONSTANT = r'{name}(?<!\w{name})\s*+(?:\[\s*+\]\s*+)?=(\s*+R?"[^;]*+);'
-# Aten's way to give a function one kernel for each device or instruction set.
-_STUB = re.compile(r"\w*REGISTER_\w*DISPATCH\w*\s*+\(\s*+(\w++)\s*+,\s*+&?(?:\w*+::)*+(\w+)")
+# The way of aten and others to give a name one kernel for each device or instruction set.
+_STUB = re.compile(r"\w*+\s*+\(\s*+(\w++)\s*+,(?:[\s\w:]*+,)?\s*+&?(?:\w*+::)*+(\w++)\s*+[<)]")
 
 
 class Program:
@@ -45,7 +45,7 @@ class Program:
         self.classes: dict[str, list[Class]] = defaultdict(list)
         self.classes_in: dict[Source, list[Class]] = defaultdict(list)
         self.stops: dict[int, str] = {}
-        self.stubs: dict[str, list[Function]] = defaultdict(list)
+        self._registered: list[tuple[str, str, Source]] = []
         self._by_name: dict[str, list[Source]] = defaultdict(list)
         # Cached for each program, so that nothing outlives it.
         self.visible = cache(self._visible)
@@ -97,12 +97,11 @@ class Program:
         self.classes_in[source.home] += found.classes
         for start, end, scope in () if source.is_expansion else found.macro_uses:
             name = source.code[start : source.code.index("(", start)].strip()
-            if stub := "DISPATCH" in name and _STUB.match(source.code, start, end):
-                named = self.functions.get(stub[2], ())
-                self.stubs[stub[1]] += (each for each in named if each.source.home is source.home)
-            elif self.expansion.may_define(name):
-                expanded = self.expansion.as_source(source, start, end)
-                self._add(expanded, outline(expanded, scope))
+            if stub := "REGISTER" in name and _STUB.match(source.code, start, end):
+                self._registered.append((stub[1], stub[2], source.home))
+            if self.expansion.may_define(name):
+                for expanded in self.expansion.as_sources(source, start, end):
+                    self._add(expanded, outline(expanded, scope))
 
     def stop(self, place: int, reason: str) -> None:
         """Note that a trace goes no further than a place."""
@@ -130,6 +129,31 @@ class Program:
     @cached_property
     def kernels(self) -> list[Function]:
         return [each for named in self.functions.values() for each in named if each.is_kernel]
+
+    @cached_property
+    def stubs(self) -> dict[str, list[Function]]:
+        """The functions that a macro such as `REGISTER_DISPATCH` puts under each name."""
+        found: dict[str, list[Function]] = {}
+        for stub, name, source in dict.fromkeys(self._registered):
+            named = self.functions.get(name, ())
+            own = [each for each in named if each.source.home is source]
+            linked = [each for each in named if not each.is_internal]
+            if functions := own or self.nearest(linked, lambda each: each.source, source):
+                found.setdefault(stub, []).extend(functions)
+        return found
+
+    def methods_of(self, owner: str) -> set[str]:
+        """The names of the methods that any class of this name defines."""
+        return self._members.get(owner, set())
+
+    @cached_property
+    def _members(self) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for name, functions in self.functions.items():
+            for function in functions:
+                if function.scope:
+                    found[function.scope[-1]].add(name)
+        return found
 
     @cached_property
     def namespace_aliases(self) -> set[tuple[str, str]]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from opgen.schema.parser import MAX_SCHEMA_LENGTH
 from opgen.sources.contents import Contents, is_surely_schema
@@ -75,11 +76,17 @@ class _Block:
     end: int
 
 
+class _Variable(NamedTuple):
+    """A `torch::Library` that is in scope up to a token."""
+
+    namespace: str
+    end: int
+
+
 class _Reader:
     def __init__(self, source: Source, contents: Contents) -> None:
         self.source, self.file, self.contents = source, source.file, contents
         self.has_legacy_api = "RegisterOperators" in source.text
-        self.libraries: dict[str, str] = {}
         self.declared: set[tuple[int, str]] = set()
         self.spellings: Counter[int] = Counter()
         self.block: _Block | None = None
@@ -97,13 +104,14 @@ class _Reader:
 
     def scan(self) -> None:
         self.block, self.receivers = None, receivers(self.tokens)
+        self.libraries: dict[str, _Variable] = {}
         skip_to = 0
         for at, body in self.names():
             name = self.tokens.texts[at]
             if self.block and at > self.block.end:
                 self.block = None
             if name == "Library":
-                self.note_library(at)
+                self.note_library(at, body)
             elif at < skip_to or not (arguments := arguments_of(self.tokens, at)):
                 continue
             elif LIBRARY_MACRO.fullmatch(name):
@@ -138,13 +146,20 @@ class _Reader:
             end = tokens.ends.get(body, len(tokens.texts))
             self.block = _Block(namespace, library, arguments[1].last, body, end)
 
-    def note_library(self, at: int) -> None:
+    def note_library(self, at: int, body: int) -> None:
         """Record `torch::Library& m` as a parameter, or `Library m(DEF, "ns")` as a variable."""
         texts = self.tokens.texts
         name = at + 2 if texts[at + 1] in ("&", "*") else at + 1
         arguments = arguments_of(self.tokens, name)
         literal = self.strings.of(arguments[1]) if len(arguments) > 1 else None
-        self.libraries[texts[name]] = literal.value if literal else ""
+        end = self.tokens.statement_end(name)
+        if texts[end] == ")":
+            while texts[end] not in ("{", ";", ""):
+                end += 1
+            end = self.tokens.ends.get(end, end)
+        else:
+            end = self.tokens.ends.get(body, len(texts))
+        self.libraries[texts[name]] = _Variable(literal.value if literal else "", end)
 
     def declaration(self, at: int, body: int, arguments: list[Fragment]) -> bool:
         """Read the call whose name is at `at`, and say whether it declares an op."""
@@ -152,11 +167,13 @@ class _Reader:
         is_legacy = self.has_legacy_api and name in ("op", "schema")
         if at in self.receivers and (name == "def" or is_legacy):
             receiver = self.receivers[at]
-            is_library = receiver in self.libraries or bool(block and receiver == block.variable)
+            known = self.libraries.get(receiver)
+            variable = known if known and at < known.end else None
+            is_library = bool(variable or (block and receiver == block.variable))
             literal = self.strings.of(arguments[0])
             # pybind11's `def` takes a bare name. So may a library's, if C++ types imply the rest.
             if literal and ("(" in literal.value if is_library else _is_schema(literal.value)):
-                self.declare(literal, at, body, self.libraries.get(receiver, ""))
+                self.declare(literal, at, body, variable.namespace if variable else "")
             elif is_library or (literal and name == "op"):
                 self.count_unread(at)
             else:

@@ -248,7 +248,7 @@ class Routine:
         for at in tokens.occurrences.get(name, [])[:_MAX_DEFINITIONS]:
             if is_name(before := tokens.texts[at - 1]) or before in (">", "*", "&", "&&"):
                 start = _type_start(tokens.texts, at)
-                declared = parse_declaration(Fragment(tokens, start, self.statement_end(at)))
+                declared = parse_declaration(Fragment(tokens, start, tokens.statement_end(at)))
                 first = declared.variables[0] if declared and declared.variables else None
                 if first and first.name == name and tokens.texts[start] not in ("extern", "using"):
                     return first
@@ -262,7 +262,9 @@ class Routine:
             for at in tokens.occurrences.get(name, ())
             if tokens.texts[at + 1] == "=" and tokens.texts[at - 1] not in (".", "->")
         ]
-        return [Fragment(tokens, at + 2, self.statement_end(at)) for at in uses[:_MAX_DEFINITIONS]]
+        return [
+            Fragment(tokens, at + 2, tokens.statement_end(at)) for at in uses[:_MAX_DEFINITIONS]
+        ]
 
     def reaching(self, use: nodes.Name) -> list[Fragment]:
         """What a local was last given before this use, back to its declaration."""
@@ -272,7 +274,7 @@ class Routine:
         for at in reversed(earlier[max(0, stop - _MAX_USES) : stop]):
             before = tokens.texts[at - 1]
             if tokens.texts[at + 1] == "=" and before not in (".", "->"):
-                values.append(Fragment(tokens, at + 2, self.statement_end(at)))
+                values.append(Fragment(tokens, at + 2, tokens.statement_end(at)))
                 if before in ("&", "*", ">") or (is_name(before) and before != "else"):
                     break
         return values
@@ -286,12 +288,6 @@ class Routine:
         if isinstance(node, nodes.Call) and isinstance(node.callee, nodes.Name):
             name = node.callee.name
         return name
-
-    def statement_end(self, at: int) -> int:
-        tokens = self.body.tokens
-        while tokens.texts[at] not in (";", ")", "]", "}", ""):
-            at = tokens.ends.get(at, at) + 1
-        return at
 
 
 def _type_start(texts: list[str], name: int) -> int:

@@ -70,14 +70,16 @@ def registrations(registry: Registry) -> Iterator[Registration]:
         for binding in analysis.registered(op) if op.literal and not op.is_inferred else ():
             ops[binding].append(op)
     for binding, named in ops.items():
-        routines = analysis.bindings.kernels(binding) if _names_a_function(binding) else []
+        routines = analysis.bindings.kernels(binding)
+        if not _is_named(binding, routines):
+            continue
         signatures = [signature for signature in map(_signature, routines) if signature]
         if signatures and len(signatures) == len(routines):
             yield Registration(named, signatures, analysis, binding)
 
 
-def _names_a_function(binding: Binding) -> bool:
-    """Whether it is a function's name or a lambda, and not what a call makes of one."""
+def _is_named(binding: Binding, routines: list[Routine]) -> bool:
+    """Whether it is a function's name or a lambda, and not what an adapter makes of one."""
     node = expression(binding.function)
     while True:
         match node:
@@ -86,7 +88,7 @@ def _names_a_function(binding: Binding) -> bool:
             case nodes.Call(nodes.Name(name), [*_, last]) if name in outside.PLAIN_WRAPPERS:
                 node = expression(last)
             case nodes.Name(name):
-                return not binding.registrar.local(name)
+                return any(routine.name == name for routine in routines)
             case _:
                 return isinstance(node, nodes.Lambda)
 

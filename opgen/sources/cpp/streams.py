@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -43,7 +44,7 @@ class Guards(NamedTuple):
 
 def queued(routine: Routine) -> Iterator[Queued]:
     body, tokens = routine.body, routine.body.tokens
-    marks = {text for text in set(body.texts) if text == "<<<" or outside.queuing(text)}
+    marks = {"<<<", "thrust", *filter(outside.queuing, set(body.texts))}
     for at in [at for at, text in enumerate(body.texts, body.start) if text in marks]:
         text = tokens.texts[at]
         if text == "<<<" and (configuration := _configuration(body, at)):
@@ -56,6 +57,10 @@ def queued(routine: Routine) -> Iterator[Queued]:
             arguments = tokens.inside(at + 1).split()
             stream = _stream_at(arguments, positions[0], routine) if positions else None
             yield Queued(at, tokens.places[at], f"calls `{text}`", stream, is_launch)
+        elif tokens.texts[at - 1 : at + 4] == ["(", "thrust", "::", "device", ","]:
+            name = tokens.name_before(at - 1)
+            what = f"calls Thrust's `{tokens.texts[name]}`"
+            yield Queued(at, tokens.places[name], what, DEFAULT, is_launch=True)
 
 
 def _configuration(body: Fragment, opening: int) -> list[Fragment]:
@@ -118,7 +123,7 @@ def guarded(routine: Routine, setting: Sequence[int]) -> Guards:
     body = routine.body
     words = {word for word in set(body.texts) if outside.sets_device(word)}
     ranges, blocks = [(at, body.stop) for at in setting], [body.stop]
-    outlasts = bool(setting)
+    outlasts = bool(setting) or _hands_on_a_guard(routine, words)
     for at, text in enumerate(body.texts if words else (), body.start):
         if text == "{":
             blocks.append(body.tokens.ends[at])
@@ -136,10 +141,17 @@ def guarded(routine: Routine, setting: Sequence[int]) -> Guards:
     return Guards(starts, ends, outlasts)
 
 
+def _hands_on_a_guard(routine: Routine, words: set[str]) -> bool:
+    """Whether it returns a guard, or constructs an object that has one as a member."""
+    if classes := routine.program.classes.get(routine.name):
+        members = re.findall(r"\w+", "".join(text for each in classes for text in each.skeleton))
+        return any(outside.is_a("devices", "guard", word) for word in members)
+    returned = routine.return_type.texts if routine.return_type else []
+    return any(map(outside.sets_device, returned)) or bool(words and "auto" in returned)
+
+
 def _is_temporary(body: Fragment, at: int) -> bool:
     """Whether a guard has no name, as in `c10::cuda::CUDAGuard(x.device());`, and so ends there."""
-    texts, start = body.tokens.texts, at
-    while texts[start - 1] == "::":
-        start -= 2
+    texts, start = body.tokens.texts, body.tokens.name_start(at)
     is_macro = texts[at].isupper()
     return texts[at + 1] in ("(", "{") and texts[start - 1] in (";", "{", "}") and not is_macro

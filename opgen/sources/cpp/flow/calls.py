@@ -72,7 +72,10 @@ def _named(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
     if scope and not is_outside:
         scope = (*scope[:-1], frame.class_named(scope[-1]) or scope[-1])
     if not scope and name in frame.callbacks:
-        return apply(frame, [each for each in frame.callbacks[name] if each.takes(count)], site)
+        fitting = [
+            each for each in frame.callbacks[name] if site.arity is None or each.takes(count)
+        ]
+        return apply(frame, fitting, site)
     if not scope and frame.routine.local(name):
         return _indirect(frame, callee, site)
     if found := lookup.functions(name, scope, function, site.arity):
@@ -81,7 +84,7 @@ def _named(frame: Frame, callee: nodes.Name, site: Site) -> Value | None:
     if stubs := lookup.program.stubs.get(name):  # The first argument is the device.
         site = Site(site.arguments[1:], site.values[1:], site.place)
         return apply(frame, [lookup.routine(stub) for stub in stubs], site)
-    if name in ("make_unique", "make_shared") and callee.arguments:
+    if name in outside.MAKERS and callee.arguments:
         owner = frame.class_named(parse_type(callee.arguments).name)
         return constructed(frame, owner, site) if owner else None
     if name == "apply" and scope and count:  # An autograd function: `forward` takes a context too.

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import product, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from opgen.sources.cpp.flow.constants import Constant, constant
 from opgen.sources.cpp.flow.passing import Site
+from opgen.sources.cpp.flow.values import Value
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.declarations import ARITHMETIC, parse_type
@@ -15,6 +18,9 @@ if TYPE_CHECKING:
     from opgen.sources.cpp.flow.frame import Frame
 
 Constants = tuple[tuple[str, Constant], ...]
+
+MAX_FLAGS = 3  # Of one function, whose values are told apart.
+_MAX_ARMS = 24  # Tokens.
 
 
 class Context(NamedTuple):
@@ -36,7 +42,7 @@ def context_of(routine: Routine, site: Site, caller: Frame) -> Context:
     callbacks = [
         (parameter.name, tuple(caller.callables(argument)))
         for parameter, argument in given
-        if routine.calls(parameter.name) or _is_handed_on(parameter, argument, caller)
+        if routine.calls(parameter.name) or _is_handed_on(routine, parameter, argument, caller)
     ]
     classes = [(p.name, caller.class_named(parse_type(a).name)) for p, a in types]
     has_constants = caller.context.constants is not None
@@ -45,6 +51,34 @@ def context_of(routine: Routine, site: Site, caller: Frame) -> Context:
         tuple((name, routines) for name, routines in callbacks if routines),
         tuple((name, class_) for name, class_ in classes if class_),
     )
+
+
+def cases_of(routine: Routine, inputs: Sequence[Value | None], context: Context) -> list[Context]:
+    """The context with each value of the flags that choose between the argument and another.
+
+    `flag ? x : y` often passes any tensor for a pointer that the same flag then leaves unused.
+    """
+    if context.constants is None or "?" not in routine.body.words:
+        return [context]
+    tokens, known = routine.body.tokens, dict(context.constants)
+    traced = {each.name for each, value in zip(routine.parameters, inputs, strict=False) if value}
+    flags: list[str] = []
+    for at in tokens.occurrences["?"]:
+        name, rest = tokens.texts[at - 1], tokens.texts[at : at + _MAX_ARMS]
+        arms = takewhile(lambda text: text not in (",", ";"), rest)
+        is_new = name not in known and name not in flags and len(flags) < MAX_FLAGS
+        if is_new and not traced.isdisjoint(arms) and _is_fixed_flag(routine, name):
+            flags.append(name)
+    choices = product(*([(name, True), (name, False)] for name in flags))
+    return [context._replace(constants=context.constants + choice) for choice in choices]
+
+
+def _is_fixed_flag(routine: Routine, name: str) -> bool:
+    if not (variable := routine.local(name)) or variable.type.name != "bool":
+        return False
+    if variable in routine.parameters:
+        return may_decide(routine, variable)
+    return variable.type.is_const and len(routine.assigned(name)) == 1
 
 
 def _constants(
@@ -72,10 +106,17 @@ def _constants(
     return tuple((name, value) for name, value in constants if value is not None)
 
 
-def _is_handed_on(parameter: nodes.Variable, argument: Fragment, caller: Frame) -> bool:
-    """Whether the argument may be a function, which a further callee then calls."""
+def _is_handed_on(
+    routine: Routine, parameter: nodes.Variable, argument: Fragment, caller: Frame
+) -> bool:
+    """Whether the argument may be a function or a functor, which a further callee then calls."""
     is_function = argument.first == "[" or argument.first in caller.callbacks
-    return is_function or parameter.type.name in ("auto", "function")
+    if is_function or parameter.type.name in ("auto", "function"):
+        return True
+    is_object = argument.first in routine.program.classes and argument.last in (")", "}")
+    return is_object and any(
+        parameter.type.name == each.name for each in routine.template_parameters
+    )
 
 
 def may_decide(routine: Routine, parameter: nodes.Variable) -> bool:

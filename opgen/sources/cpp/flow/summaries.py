@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from opgen.sources.cpp.bindings import Bindings
-from opgen.sources.cpp.flow.contexts import Context, context_of
+from opgen.sources.cpp.flow.contexts import Context, cases_of, context_of
 from opgen.sources.cpp.flow.exits import may_return_early
 from opgen.sources.cpp.flow.frame import Frame
 from opgen.sources.cpp.flow.library import set_field
@@ -56,37 +57,46 @@ class Summaries:
         `inputs` has the value of each parameter, and last that of `this`.
         """
         key = routine, tuple(inputs), context
-        if (summary := self._known.get(key)) is None:
-            summary = self._known[key] = Summary()  # What a recursive call gets.
-            self._counts[routine] += 1
-            if self._counts[routine] <= MAX_CONTEXTS + 2 * len(inputs):
-                self.depth += _CALL_DEPTH
-                summary = self._known[key] = self._of_builds(routine, inputs, context)
-                self.depth -= _CALL_DEPTH
-            else:
-                reason = f"{routine.shown} is called in more than {MAX_CONTEXTS} ways"
-                routine.program.stop(routine.body.place, reason)
+        if (summary := self._known.get(key)) is not None:
+            return summary
+        if not self.depth:  # Each trace has the whole allowance.
+            self._counts.clear()
+        self._counts[routine] += 1
+        if self._counts[routine] > MAX_CONTEXTS + 2 * len(inputs):
+            reason = f"{routine.shown} is called in more than {MAX_CONTEXTS} ways"
+            routine.program.stop(routine.body.place, reason)
+            return Summary()
+        self._known[key] = Summary()  # What a recursive call gets.
+        self.depth += _CALL_DEPTH
+        summary = self._known[key] = self._of_builds(routine, inputs, context)
+        self.depth -= _CALL_DEPTH
         return summary
 
     def _of_builds(self, routine: Routine, inputs: Inputs, context: Context) -> Summary:
-        """What the function may do, with any of the definitions that its macros have."""
+        """What the function may do, with any definitions of its macros and values of its flags."""
+        frames = (
+            Frame(self, build, case)
+            for build in (routine, *routine.other_builds)
+            for case in cases_of(build, inputs, context)
+        )
         try:
-            summary = _summarize(Frame(self, routine, context), inputs)
-            for build in routine.other_builds:
-                other = _summarize(Frame(self, build, context), inputs)
-                result, outputs = join([summary.result, other.result]), summary.outputs
-                summary = Summary(
-                    None, result, outputs or other.outputs, summary.rebound & other.rebound
-                )
+            return reduce(_either, (_summarize(frame, inputs) for frame in frames))
         except Written as written:
             return Summary(written.trail)
-        return summary
 
     def of_call(self, routine: Routine, inputs: Inputs, site: Site, caller: Frame) -> Summary:
         key = routine, tuple(site.arguments), site.template, caller.context
         if key not in self._contexts:
             self._contexts[key] = context_of(routine, site, caller)
         return self.of(routine, inputs, self._contexts[key])
+
+
+def _either(one: Summary, other: Summary) -> Summary:
+    outputs = dict(one.outputs)
+    for position, value in other.outputs:
+        outputs[position] = join([outputs.get(position), value]) or value
+    result = join([one.result, other.result])
+    return Summary(None, result, list(outputs.items()), one.rebound & other.rebound)
 
 
 def _summarize(frame: Frame, inputs: Inputs) -> Summary:

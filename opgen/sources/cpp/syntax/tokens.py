@@ -88,6 +88,18 @@ class Tokens:
             at -= 1
         return at
 
+    def statement_end(self, at: int) -> int:
+        """The index of the next `;`, or of the bracket that closes round `at`."""
+        while self.texts[at] not in (";", ")", "]", "}", ""):
+            at = self.ends.get(at, at) + 1
+        return at
+
+    def name_start(self, name: int) -> int:
+        """Where a name begins, with its qualifiers."""
+        while name >= 2 and self.texts[name - 1] == "::":
+            name -= 2
+        return name
+
     @cached_property
     def called(self) -> set[str]:
         """The names that are called or launched."""

@@ -20,7 +20,7 @@ _MODULES = {
 FORMATS = tuple(_MODULES)
 # The summary that ends a report in text, and the notice that ends one for GitHub.
 _LAST_LINE = re.compile(
-    r"([\d,]+ (error|warning)|No errors|No ops found|Nothing was checked).*\."
+    r"(([\d,]+ (error|warning)|No errors).*\bops?\b|No ops found|Nothing was checked).*\."
     r"|::notice title=opgen::.*"
 )
 
@@ -46,7 +46,7 @@ def is_report(data: bytes) -> bool:
         fields = json.loads(data)
     except (ValueError, RecursionError):
         last = data.decode(errors="replace").strip().rpartition("\n")[2]
-        return bool(_LAST_LINE.fullmatch(last) and re.search(r"\bops?\b", last))
+        return bool(_LAST_LINE.fullmatch(last))
     match fields:
         case {"runs": [{"tool": {"driver": {"name": "opgen"}}}]}:
             return True

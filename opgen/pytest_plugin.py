@@ -41,11 +41,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=list(GPUS),
         help=f"What the emulated device claims to be. Default: {DEFAULT_GPU}.",
     )
+    add(
+        "--opgen-extension",
+        action="append",
+        default=[],
+        metavar="NAME=PATH",
+        help="Build this C++ or CUDA file, or folder, for the emulated device, as NAME.",
+    )
 
 
 def _is_asked_for(option: Any) -> bool:
     names = ("opgen", "opgen_namespace", "opgen_record", "opgen_output", "opgen_device")
-    return any(getattr(option, name) for name in names)
+    return any(getattr(option, name) for name in (*names, "opgen_extension"))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -60,7 +67,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     capture = early_config.pluginmanager.getplugin("capturemanager")
     with capture.global_and_fixture_disabled() if capture else nullcontext():
         try:
-            set_up_device(option.opgen_device, option.opgen_gpu, early_config.rootpath)
+            asked = option.opgen_device, option.opgen_gpu, tuple(option.opgen_extension)
+            set_up_device(*asked, early_config.rootpath)
         except OpgenError as error:
             print(f"opgen: error: {error}", file=sys.stderr)
             sys.exit(2)

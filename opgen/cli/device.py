@@ -15,3 +15,10 @@ gpu_option = click.option(
     metavar="NAME",
     help=f"What the emulated device claims to be: {', '.join(GPUS)}. Default: {DEFAULT_GPU}.",
 )
+extension_option = click.option(
+    "--extension",
+    "extensions",
+    multiple=True,
+    metavar="NAME=PATH",
+    help="Build this C++ or CUDA file, or folder, for the emulated device, as NAME. Repeatable.",
+)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from opgen.cli.device import device_option, gpu_option
+from opgen.cli.device import device_option, extension_option, gpu_option
 from opgen.report.formats import FORMATS, render, with_reproducer_hint
 from opgen.report.terminal import ProgressLine, inert, wants_colour
 
@@ -131,6 +131,7 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
 )
 @device_option
 @gpu_option
+@extension_option
 def lint(
     fix: bool, diff: bool, format_: str, reproducers: bool, print_samples: bool, **flags: Any
 ) -> None:

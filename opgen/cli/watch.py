@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from opgen.cli.device import device_option, gpu_option
+from opgen.cli.device import device_option, extension_option, gpu_option
 from opgen.errors import OpgenError
 from opgen.report.formats import FORMATS, render, with_reproducer_hint
 from opgen.report.terminal import wants_colour
@@ -40,6 +40,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @device_option
 @gpu_option
+@extension_option
 def watch(
     script: str,
     arguments: tuple[str, ...],
@@ -52,6 +53,7 @@ def watch(
     strict: bool,
     device: str | None,
     gpu: str | None,
+    extensions: tuple[str, ...],
 ) -> None:
     """Run a Python program, and check each op that it calls.
 
@@ -66,7 +68,7 @@ def watch(
     from opgen.watching.watcher import Watcher
 
     file = report_file(output, record) if output else None
-    set_up_device(device, gpu, Path())
+    set_up_device(device, gpu, extensions, Path())
     watcher = Watcher(namespaces, record)
     run_program(watcher, script, arguments, is_module)
     has_failed = bool(watcher.ledger.stopped)

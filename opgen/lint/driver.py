@@ -12,6 +12,7 @@ from opgen.checks.apply import unwaived
 from opgen.checks.rule import Finding, Scope
 from opgen.errors import OpgenError
 from opgen.fix.plan import plan_repairs
+from opgen.lint.extensions import extended
 from opgen.lint.inspection import Inspection
 from opgen.lint.no_match import why_no_match
 from opgen.lint.options import Clock, Progress
@@ -56,9 +57,13 @@ class Lint:
         read_waivers(self.settings)  # A fault in them should not wait for the kernels to run.
         self.earlier = self._read_earlier(request.against) if request.against is not None else None
         self._lent: list[Waiver] = []
+        self._extended = extended(self.request, self.settings)
+        self.request = self._extended.request
+        # Whoever names files, as pre-commit does, asks for no others of the settings'.
+        self._built_from = self._extended.paths if request.extensions or not request.paths else []
         if request.namespaces and not request.paths and not request.static:
             self.inspections = self._of_namespaces(progress)
-        elif request.functions and not request.paths:
+        elif request.functions and not request.paths and not self._built_from:
             if request.static:
                 raise OpgenError("--static imports nothing, so it needs files to read")
             self.inspections = []
@@ -71,7 +76,7 @@ class Lint:
 
     def _of_files(self, progress: Progress | None) -> list[Inspection]:
         request = self.request
-        paths = request.paths or default_paths(self.settings)
+        paths = [*(request.paths or default_paths(self.settings)), *self._built_from]
         if not paths and request.namespaces:
             if request.static:
                 raise OpgenError("--static imports nothing, so it needs files to read")
@@ -88,14 +93,15 @@ class Lint:
         sources = unread[0] if unread else units[0].registry if units else Registry()
         inspections = self._inspections(units, progress, sources)
         # Whoever names single files does not expect the rest of the library to be run.
-        inspections[-1].only_counts = bool(request.paths) and not any(map(Path.is_dir, paths))
+        is_narrow = bool(request.paths) and not request.extensions
+        inspections[-1].only_counts = is_narrow and not any(map(Path.is_dir, paths))
         return inspections
 
     def _of_namespaces(self, progress: Progress | None) -> list[Inspection]:
         """Every op of the namespaces: with its file if the settings have one, and else live."""
         settings, namespaces = self.settings, self.request.namespaces
         self.request = replace(self.request, within=namespaces)
-        paths = paths_for(settings, namespaces)
+        paths = [*paths_for(settings, namespaces), *self._built_from]
         units = self._read(paths) if paths else []
         if settings and settings.namespace in namespaces:
             # The registry's ops are checked as they are registered, but its waivers still hold.
@@ -126,7 +132,7 @@ class Lint:
         return [*(Inspection(unit, *common) for unit in units), *live]
 
     def _read(self, paths: Sequence[Path]) -> list[Unit]:
-        return read_units(paths, self.settings, self._namespace)
+        return read_units(paths, self.settings, self._namespace, self._extended.built_into)
 
     def _read_earlier(self, against: str) -> Earlier:
         from opgen.sources.history import read_earlier
@@ -258,6 +264,7 @@ class Lint:
         running = [rule.name for rule in request.rules if rule.scope is Scope.RUN]
         if request.static and request.select and running:
             yield f"--static runs no kernel, so it cannot check for {', '.join(running)}"
+        yield from self._extended.notes
         for inspection in self.inspections:
             yield from inspection.notes
             for contents in inspection.unit.registry.files:

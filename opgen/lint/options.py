@@ -8,6 +8,7 @@ from math import inf
 from pathlib import Path
 
 from opgen.effects import Kind
+from opgen.emulator.extension.spec import Extension
 from opgen.emulator.gpus import DEFAULT_GPU, EMULATED
 from opgen.sources.op import Op, name_matches
 from opgen.targets.imports import FunctionGlob, Import
@@ -52,6 +53,7 @@ class RunOptions:
     timeout: float = 10.0
     device: str = "cpu"
     gpu: str = DEFAULT_GPU
+    extensions: tuple[Extension, ...] = ()
     kinds: frozenset[Kind] = frozenset(Kind)
     skipped: tuple[str, ...] = ()
     uses_cache: bool = False

@@ -9,7 +9,9 @@ from pathlib import Path
 
 from opgen.checks.rule import Rule, Scope, all_rules, find_rule, static_rules
 from opgen.effects import Kind
-from opgen.emulator.gpus import DEFAULT_GPU
+from opgen.emulator.extension.spec import Extension, with_flags
+from opgen.emulator.gpus import DEFAULT_GPU, EMULATED
+from opgen.errors import OpgenError
 from opgen.lint.options import Clock, RunOptions
 from opgen.sources.op import name_matches
 from opgen.sources.project import Project, absolute, as_shown
@@ -23,8 +25,8 @@ class Request:
     """The options of a lint run.
 
     Each field is the flag of that name. None and an empty tuple leave it to the settings. The last
-    two are not flags: `configured_imports` come from the settings, and `within` are the namespaces
-    to which a run is narrowed, if any.
+    three are not flags: the configured ones come from the settings, and `within` are the
+    namespaces to which a run is narrowed, if any.
     """
 
     paths: tuple[Path, ...] = ()
@@ -45,17 +47,22 @@ class Request:
     timeout: float | None = None
     device: str | None = None
     gpu: str | None = None
+    extensions: tuple[str, ...] = ()
     unsafe_fixes: bool = False
     extend_select: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
     time_limit: float | None = None
     no_cache: bool = False
     configured_imports: tuple[Import, ...] = ()
+    configured_extensions: tuple[Extension, ...] = ()
     within: tuple[str, ...] = ()
 
     def with_settings(self, project: Project | None) -> Request:
+        if self.extensions and self.device not in (None, EMULATED):
+            raise OpgenError(f"--extension builds for the emulated device, not for {self.device}")
+        device = EMULATED if self.extensions else self.device
         if not project:
-            return self
+            return replace(self, device=device)
         # A rule that is named on the command line outranks the settings.
         ignored = tuple(n for n in project.ignore if n not in self.select + self.extend_select)
         extended = () if self.select else project.extend_select
@@ -68,7 +75,8 @@ class Request:
             ignore=self.ignore + ignored,
             extend_select=self.extend_select + extended,
             skipped=self.skipped + project.skipped,
-            device=self.device or project.device,
+            device=device or project.device,
+            configured_extensions=project.extensions,
             gpu=self.gpu or project.gpu,
             strict=self.strict or project.strict,
             baseline=self.baseline or (project.baseline and as_shown(project.baseline)),
@@ -102,6 +110,12 @@ class Request:
             return tuple(FunctionGlob.parse(each, Path.cwd()) for each in self.functions)
         return tuple(FunctionGlob.parse(each, project.root) for each in project.functions)
 
+    def all_extensions(self) -> tuple[Extension, ...]:
+        """On another device, a project's own build supplies its ops."""
+        if self.device != EMULATED:
+            return ()
+        return with_flags(self.configured_extensions, self.extensions)
+
     def selects(self, name: str) -> bool:
         if self.within and name.rpartition("::")[0] not in ("", *self.within):
             return False
@@ -119,6 +133,7 @@ class Request:
             timeout=self.timeout or (project and project.timeout) or RunOptions.timeout,
             device=self.device or "cpu",
             gpu=self.gpu or DEFAULT_GPU,
+            extensions=self.all_extensions(),
             kinds=self.kinds,
             skipped=self.skipped,
             uses_cache=not self.no_cache,

@@ -21,6 +21,7 @@ from opgen.fuzz.examine import Examination, Guidance
 from opgen.fuzz.siblings import Siblings
 from opgen.fuzz.sweep import Loaded, Sweep, Task
 from opgen.lint import hosted
+from opgen.lint.bound import as_in_source
 from opgen.lint.cache import Cache
 from opgen.lint.options import Progress, RunOptions, Stop
 from opgen.schema.model import Schema
@@ -104,6 +105,7 @@ class _Session:
             options.torch_device,
             options.skipped,
             emulated_gpu=options.emulated_gpu,
+            extensions=options.extensions,
         )
         self.root = _project_root(registry)
         # What a GPU does is more than its files can tell.
@@ -123,7 +125,7 @@ class _Session:
 
     def run(self, selects: Callable[[Op], bool]) -> None:
         if not self.registry.files and (self.options.namespaces or self.options.functions):
-            self.ops = self._live_ops()
+            self.ops = [as_in_source(op, self.sources) for op in self._live_ops()]
         targets = {op: self._target(op) for op in self.ops if selects(op)}
         for op, target in targets.items():
             if self.options.skips(op) or not target:
@@ -198,7 +200,7 @@ class _Session:
         return None
 
     def _guidance(self, ops: list[Op]) -> dict[Op, Guidance]:
-        if not self.options.namespaces:
+        if not self.options.namespaces and not self.options.functions:
             return {op: Guidance(budget=DERIVED) for op in ops if op.derived_from}
         if not self.sources.files:
             return {}

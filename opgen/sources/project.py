@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from opgen.emulator.gpus import DEFAULT_GPU, DEVICES, GPUS
+from opgen.emulator.extension.spec import Extension, is_dotted_name
+from opgen.emulator.gpus import DEFAULT_GPU, DEVICES, EMULATED, GPUS
 from opgen.errors import OpgenError
 from opgen.sources.decoding import read_file
 from opgen.sources.files import YAML_SUFFIXES, suffix_of
@@ -22,8 +24,9 @@ SETTINGS_VERSION = 1
 _KEYS = frozenset(
     {"version", "namespace", "registry", "kernels", "generated", "paths", "exclude", "import"}
     | {"torch", "samples", "timeout", "select", "ignore", "strict", "baseline", "waivers"}
-    | {"wrappers", "extend-select", "skip-op", "function", "device", "gpu"}
+    | {"wrappers", "extend-select", "skip-op", "function", "device", "gpu", "extensions"}
 )
+_EXTENSION_KEYS = frozenset({"name", "sources", "include-dirs", "defines"})
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Project:
     skipped: tuple[str, ...] = ()
     device: str = "cpu"
     gpu: str = DEFAULT_GPU
+    extensions: tuple[Extension, ...] = ()
     functions: tuple[str, ...] = ()
 
     def holds(self, path: Path) -> bool:
@@ -138,6 +142,7 @@ class _Settings(NamedTuple):
     root: Path
     file: SourceFile | None
     table: Mapping[str, Any]
+    heading: str = "[tool.opgen]"
 
     def project(self) -> Project:
         if self.value("version", int, "a number", SETTINGS_VERSION) != SETTINGS_VERSION:
@@ -170,8 +175,9 @@ class _Settings(NamedTuple):
             select=self.strings("select"),
             extend_select=self.strings("extend-select"),
             skipped=self.strings("skip-op"),
-            device=self.choice("device", DEVICES, "cpu"),
+            device=self.choice("device", DEVICES, EMULATED if self.extensions() else "cpu"),
             gpu=self.choice("gpu", GPUS, DEFAULT_GPU),
+            extensions=self.extensions(),
             ignore=self.strings("ignore"),
             strict=self.value("strict", bool, "true or false", False),
             baseline=self.root / baseline if baseline else None,
@@ -210,6 +216,29 @@ class _Settings(NamedTuple):
             raise self.error("function", "must have the form MODULE:GLOB")
         return self.strings("function")
 
+    def extensions(self) -> tuple[Extension, ...]:
+        tables = self.value("extensions", list, "a list of tables", [])
+        if not all(isinstance(table, dict) for table in tables):
+            raise self.error("extensions", "must be a list of tables")
+        heading = "[[tool.opgen.extensions]]"
+        found = tuple(self._replace(table=table, heading=heading).extension() for table in tables)
+        if len({extension.name for extension in found}) < len(found):
+            raise self.error("extensions", "has a name twice")
+        return found
+
+    def extension(self) -> Extension:
+        if unknown := sorted(self.table.keys() - _EXTENSION_KEYS):
+            hint = did_you_mean(unknown[0], _EXTENSION_KEYS)
+            raise self.error(unknown[0], f"is not a setting{hint}")
+        name, defines = self.value("name", str, "a module's name", ""), self.strings("defines")
+        if not is_dotted_name(name):
+            raise self.error("name", "must be a module's name")
+        if not self.paths("sources"):
+            raise self.error("sources", "must name a file or a folder")
+        if not all(re.fullmatch(r"[A-Za-z_]\w*(=.*)?", define) for define in defines):
+            raise self.error("defines", "must each be NAME or NAME=VALUE")
+        return Extension(name, self.paths("sources"), self.paths("include-dirs"), defines)
+
     def wrappers(self) -> tuple[Wrapper, ...]:
         try:
             return tuple(map(parse_wrapper, self.value("wrappers", list, "a list", [])))
@@ -224,5 +253,5 @@ class _Settings(NamedTuple):
 
     def error(self, key: str, complaint: str) -> OpgenError:
         return OpgenError(
-            f"{as_shown(self.root / 'pyproject.toml')}: `{key}` in [tool.opgen] {complaint}"
+            f"{as_shown(self.root / 'pyproject.toml')}: `{key}` in {self.heading} {complaint}"
         )

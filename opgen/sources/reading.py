@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,13 +19,14 @@ class Input(NamedTuple):
     """A file to read.
 
     `asked` says that it is meant to declare ops, and was not just found in a folder. `namespace` is
-    for the ops whose file gives them none.
+    for the ops whose file gives them none. `extension` is as in `SourceFile`.
     """
 
     path: Path
     asked: bool
     in_project: bool = False
     namespace: str = ""
+    extension: str = ""
 
     @property
     def is_python(self) -> bool:
@@ -33,7 +35,8 @@ class Input(NamedTuple):
     def load(self) -> SourceFile | Contents:
         """The file's text, or else contents that say why it has none."""
         try:
-            return read_python_file(self.path) if self.is_python else read_file(self.path)
+            file = read_python_file(self.path) if self.is_python else read_file(self.path)
+            return replace(file, extension=self.extension)
         except UnreadableError as error:
             return self._unreadable(error)
         except CannotOpenError as error:  # One locked file should not end the reading of the rest.

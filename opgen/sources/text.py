@@ -14,12 +14,16 @@ LINE_END = re.compile(r"\r\n?|\n")
 
 @dataclass(frozen=True, eq=False)
 class SourceFile:
-    """A decoded file. `path` is as the user gave it, and `text` keeps its line ends."""
+    """A decoded file. `path` is as the user gave it, and `text` keeps its line ends.
+
+    `extension` is the name of the extension into which it is built, if that is known.
+    """
 
     path: Path
     text: str
     encoding: str = "utf-8"
     byte_order_mark: bytes = b""
+    extension: str = ""
 
     @cached_property
     def line_starts(self) -> list[int]:

@@ -82,10 +82,16 @@ def paths_for(project: Project | None, namespaces: Sequence[str]) -> list[Path]:
     return []
 
 
-def read_units(paths: Sequence[Path], settings: Project | None, namespace: str = "") -> list[Unit]:
+def read_units(
+    paths: Sequence[Path],
+    settings: Project | None,
+    namespace: str = "",
+    built_into: Mapping[Path, str] | None = None,
+) -> list[Unit]:
     """Read the paths into registries.
 
-    `namespace` is for ops whose file and project give them none.
+    `namespace` is for ops whose file and project give them none. `built_into` has the extension
+    of each absolute path that is in one.
     """
     if not paths:
         raise OpgenError(
@@ -105,7 +111,8 @@ def read_units(paths: Sequence[Path], settings: Project | None, namespace: str =
         else:
             is_listed = settings and any(map(absolute(found.path).is_relative_to, settings.paths))
             own = settings.namespace if settings and is_listed else ""
-            loose.append(found._replace(namespace=namespace or own))
+            extension = built_into.get(absolute(found.path), "") if built_into else ""
+            loose.append(found._replace(namespace=namespace or own, extension=extension))
     units = [_project_unit(project, files, namespace) for project, files in asked.values()]
     if loose:
         wrappers = settings.wrappers if settings else ()

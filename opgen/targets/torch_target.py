@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from opgen.emulator import torch_device
+from opgen.emulator.extension.spec import Extension
 from opgen.errors import OpgenError
 from opgen.schema.model import Schema
 from opgen.sources.op import Op, name_matches
 from opgen.targets.base import LoadedOp
 from opgen.targets.binding import UnboundError
-from opgen.targets.imports import Import, load
+from opgen.targets.imports import Import, importing, load
 from opgen.targets.twins import functional_twin
 
 BUILTIN_NAMESPACES = frozenset({"aten", "prim", "prims", "quantized", "_quantized", "sparse"})
@@ -29,6 +30,7 @@ class TorchLibrary:
     skipped: tuple[str, ...] = ()
     statements: tuple[str, ...] = ()
     emulated_gpu: str | None = None
+    extensions: tuple[Extension, ...] = ()
 
     @property
     def is_builtin(self) -> bool:
@@ -52,13 +54,25 @@ def loaded(library: TorchLibrary) -> tuple[tuple[str, ...], dict[str, list[str]]
         torch_device.enable(library.emulated_gpu)
     from opgen.targets import torch_ops
 
-    statements = tuple(statement for named in library.imports for statement in load(named))
+    statements = _load_extensions(library.extensions)
+    statements += tuple(statement for named in library.imports for statement in load(named))
     names = {namespace: torch_ops.registered_names(namespace) for namespace in library.namespaces}
     if empty := [namespace for namespace in names if not names[namespace]]:
         raise OpgenError(f"torch.ops.{empty[0]} has no ops; load them with --import")
     torch_ops.require_device(library.device)
     torch_ops.warm_up()
     return (*library.statements, *statements), names
+
+
+def _load_extensions(extensions: tuple[Extension, ...]) -> tuple[str, ...]:
+    if not extensions:
+        return ()
+    from opgen.emulator.extension import loading
+
+    for extension in extensions:
+        with importing(extension.name):
+            loading.load_extension(extension)
+    return loading.loading_statements()
 
 
 @dataclass(frozen=True)
@@ -82,7 +96,15 @@ class TorchTarget:
         namespace = self.namespace or next(holders, self.library.namespaces[0])
 
         def bind(schema: Schema) -> LoadedOp:
-            return torch_ops.bind(namespace, schema, self.library.device, statements)
+            try:
+                return torch_ops.bind(namespace, schema, self.library.device, statements)
+            except UnboundError:
+                if self.library.extensions:
+                    from opgen.emulator.extension.loading import why_missing
+
+                    if cause := why_missing(schema.name):
+                        raise UnboundError(str(cause)) from None
+                raise
 
         op, twin = bind(self.schema), None
         if self.source:  # Its own kernel takes anything, and passes it on.

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from opgen.emulator.extension.loading import loading_statements
 from opgen.sources.op import Op
 from opgen.targets import torch_ops
 from opgen.targets.base import LoadedOp
@@ -49,6 +50,7 @@ def imports(op: Op) -> tuple[str, ...]:
     # Of an extension in C++ torch knows only the source file, but most take their package's name.
     names = (names & modules.keys()) or {op.namespace, op.namespace.removesuffix("_C")}
     statements = [f"torch.ops.load_library({path!r})" for path in torch.ops.loaded_libraries]
+    statements += loading_statements()
     for name in sorted(names & modules.keys()):
         statements += _import_of(op, name, vars(modules[name]).get("__file__"))
     return tuple(dict.fromkeys(statements))

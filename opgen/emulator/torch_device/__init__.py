@@ -33,8 +33,12 @@ def is_enabled() -> bool:
     return _claimed is not None
 
 
+def claimed_name() -> str:
+    return _claimed or DEFAULT_GPU
+
+
 def claimed_gpu() -> Gpu:
-    return GPUS[_claimed or DEFAULT_GPU]
+    return GPUS[claimed_name()]
 
 
 def enabling_source() -> str:

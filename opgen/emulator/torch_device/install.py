@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from opgen.emulator import journal
+from opgen.emulator.extension import jit
 from opgen.emulator.faults import NotCoveredError
 from opgen.emulator.gpus import Gpu
 from opgen.emulator.torch_device import bindings, cuda_only, library, waits
@@ -29,6 +30,7 @@ def install(gpu: Gpu) -> None:
     library.loaded().opgen_install(gpu.memory, *_CALLBACKS)
     bindings.install(gpu)
     _compile_without_inductor()
+    jit.install()
     if find_spec("triton"):
         from opgen.emulator.triton import driver
 

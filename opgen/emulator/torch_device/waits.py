@@ -4,7 +4,7 @@ import inspect
 import linecache
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import IntEnum
@@ -16,6 +16,8 @@ from opgen.emulator.faults import FaultKind, KernelFault, NotCoveredError, Sourc
 _MESSAGE = "called a synchronizing CUDA operation"
 _NOT_THE_USERS = frozenset({"torch", "triton", "opgen", *sys.stdlib_module_names})
 _IS_OPGENS_OWN = ContextVar("opgen_own_wait", default=False)
+# Each gives the innermost line on the stack that is in one extension's source.
+NATIVE_CALLERS: list[Callable[[], SourceLine | None]] = []
 
 
 class SyncDebugMode(IntEnum):
@@ -69,6 +71,8 @@ def not_covered(construct: str) -> NoReturn:
 
 def calling_line() -> SourceLine | None:
     """The innermost line of a user's function. An op that is written in C++ may have none."""
+    if line := next(filter(None, (find() for find in NATIVE_CALLERS)), None):
+        return line
     frame = inspect.currentframe()
     while frame and frame.f_code.co_name != "<module>":
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_USERS:

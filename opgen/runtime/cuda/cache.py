@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -33,16 +34,28 @@ def cached_with_inputs(
     key: Sequence[str], suffix: str, build: Callable[[], tuple[bytes, Iterable[str]]]
 ) -> Path:
     """As `cached`, for a build that also gives the files it read. A change to one outdates it."""
-    index = _folder() / f"{_name(key)}.inputs"
-    if _is_whole(index):
-        inputs = json.loads(content_of(index))
-        path = _folder() / (_name([*key, *map(_version, inputs)]) + suffix)
-        if _is_whole(path):
+    with _turn_to_build(_index(key)):
+        if path := up_to_date(key, suffix):
             return path
-    content, read = build()
-    inputs = sorted(read)
-    _store_somewhere(index, json.dumps(inputs).encode())
-    return _store_somewhere(_folder() / (_name([*key, *map(_version, inputs)]) + suffix), content)
+        started = time.time()
+        content, read = build()
+        inputs = sorted(read)
+        _store_somewhere(_index(key), json.dumps(inputs).encode())
+        versions = list(map(_version, inputs))
+        if any(os.path.exists(each) and os.path.getctime(each) > started for each in inputs):
+            versions.append("edited during the build")
+        return _store_somewhere(_folder() / (_name([*key, *versions]) + suffix), content)
+
+
+def up_to_date(key: Sequence[str], suffix: str) -> Path | None:
+    """The file that `cached_with_inputs` would give without a build."""
+    path = _folder() / (_name([*key, *map(_version, inputs_of(key))]) + suffix)
+    return path if _is_whole(path) else None
+
+
+def inputs_of(key: Sequence[str]) -> list[str]:
+    """The files that the last build for `key` read."""
+    return json.loads(content_of(_index(key))) if _is_whole(_index(key)) else []
 
 
 def folder_for(key: Sequence[str], suffix: str) -> Path:
@@ -69,6 +82,10 @@ def content_of(path: Path) -> bytes:
 
 def _name(key: Sequence[str]) -> str:
     return hashlib.sha256(os.fsencode("\0".join([_FORMAT, *key]))).hexdigest()[:32]
+
+
+def _index(key: Sequence[str]) -> Path:
+    return _folder() / f"{_name(key)}.inputs"
 
 
 def _version(path: str) -> str:

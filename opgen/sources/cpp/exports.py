@@ -57,11 +57,11 @@ def exports(lookup: Lookup) -> list[Export]:
 
 
 def _module_of(routine: Routine, name: Fragment | None) -> Module:
-    spelled, path = "".join(name.texts if name else ()), routine.function.source.file.path
+    spelled, file = "".join(name.texts if name else ()), routine.function.source.file
     is_macro = spelled.isupper() and len(spelled.strip("_")) > 1
-    if spelled.isidentifier() and not is_macro:
+    if spelled.isidentifier() and not is_macro and not file.extension:
         return Module(spelled)
-    return Module(path.stem, str(path))
+    return Module(file.extension) if file.extension else Module(file.path.stem, str(file.path))
 
 
 class _Walk:

@@ -5,6 +5,7 @@ import re
 from opgen.sources.cpp.syntax.tokens import Fragment, Tokens, is_name
 from opgen.sources.text import SourceFile
 
+EXTENSION_NAME = "TORCH_EXTENSION_NAME"
 LIBRARY_MACRO = re.compile(r"\w*TORCH_LIBRARY(?!_IMPL)\w*")
 DECLARES_NOTHING = re.compile("(?i:impl)|DISPATCH|CHECK|ASSERT|WARN|ERROR|THROW|LOG(?![A-Z])")
 PLACEHOLDER = re.compile(r"\{[{%]|\$\{|@\w+@")
@@ -19,6 +20,9 @@ def library_of(macro: str, spelling: str, expanded: str, file: SourceFile) -> tu
     library = f"{file.path}:{spelling}"
     if _LITERAL_MACROS.fullmatch(macro):
         return spelling, library
+    if file.extension and EXTENSION_NAME in spelling:  # Any macro round it pastes names together.
+        pasted = re.sub(r"\w+\(|[,)]", "", spelling)
+        expanded = pasted.replace(EXTENSION_NAME, file.extension.rpartition(".")[2])
     is_macro = expanded.isupper() and len(expanded.strip("_")) > 1
     return expanded if expanded.isidentifier() and not is_macro else "", library
 

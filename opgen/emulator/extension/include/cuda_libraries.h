@@ -1,0 +1,30 @@
+// The commonest names of cuBLAS, so that a file which calls it still builds. A call gets no verdict.
+#pragma once
+#include <cuda_bf16.h>
+
+#include "cuda_runtime.h"
+
+using cublasHandle_t = struct cublasContext*;
+using cublasLtHandle_t = struct cublasLtContext*;
+using cusparseHandle_t = struct cusparseContext*;
+
+enum cublasStatus_t {
+  CUBLAS_STATUS_SUCCESS, CUBLAS_STATUS_NOT_INITIALIZED, CUBLAS_STATUS_ALLOC_FAILED, CUBLAS_STATUS_INVALID_VALUE,
+  CUBLAS_STATUS_ARCH_MISMATCH, CUBLAS_STATUS_MAPPING_ERROR, CUBLAS_STATUS_EXECUTION_FAILED,
+  CUBLAS_STATUS_INTERNAL_ERROR, CUBLAS_STATUS_NOT_SUPPORTED, CUBLAS_STATUS_LICENSE_ERROR,
+};
+enum cublasOperation_t { CUBLAS_OP_N, CUBLAS_OP_T, CUBLAS_OP_C };
+enum cublasGemmAlgo_t { CUBLAS_GEMM_DEFAULT, CUBLAS_GEMM_DFALT, CUBLAS_GEMM_DEFAULT_TENSOR_OP, CUBLAS_GEMM_DFALT_TENSOR_OP };
+enum cublasMath_t { CUBLAS_DEFAULT_MATH, CUBLAS_TENSOR_OP_MATH, CUBLAS_TF32_TENSOR_OP_MATH };
+enum cublasComputeType_t {
+  CUBLAS_COMPUTE_16F, CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_16F, CUBLAS_COMPUTE_32F_FAST_TF32,
+  CUBLAS_COMPUTE_64F, CUBLAS_COMPUTE_32I,
+};
+
+#define OPGEN_CUBLAS(name) OPGEN_LACKS(cublasStatus_t, cublas##name, "cuBLAS")
+#define OPGEN_CUBLAS_TYPED(name) OPGEN_CUBLAS(H##name) OPGEN_CUBLAS(S##name) OPGEN_CUBLAS(D##name)
+OPGEN_CUBLAS(Create) OPGEN_CUBLAS(Destroy) OPGEN_CUBLAS(GetStream) OPGEN_CUBLAS(SetStream)
+OPGEN_CUBLAS(GetMathMode) OPGEN_CUBLAS(SetMathMode) OPGEN_CUBLAS(SgemmEx) OPGEN_CUBLAS(GemmEx)
+OPGEN_CUBLAS(GemmBatchedEx) OPGEN_CUBLAS(GemmStridedBatchedEx)
+OPGEN_CUBLAS_TYPED(gemm) OPGEN_CUBLAS_TYPED(gemmBatched) OPGEN_CUBLAS_TYPED(gemmStridedBatched)
+OPGEN_CUBLAS_TYPED(gemv) OPGEN_CUBLAS_TYPED(geam) OPGEN_CUBLAS_TYPED(axpy) OPGEN_CUBLAS_TYPED(dot)

@@ -35,6 +35,19 @@ def one_file(name: str, item: str, before: str = "", after: str = "") -> Callabl
     return lambda count: {name: before + repeated(item, count) + after}
 
 
+def cpp_function(item: str, before: str = "", after: str = "") -> Callable[[int], dict]:
+    """One op, whose function repeats some statements before it writes its argument."""
+    head = """
+        __global__ void k(const float* p) {}
+        void launch(float* p, cudaStream_t s) { k<<<1, 1, 0, s>>>(p); }
+        void g(Tensor t, bool on) { t.sum(); }
+        TORCH_LIBRARY(ns, m) { m.def("f(Tensor x, int n, bool on) -> ()", f); }
+        void f(Tensor x, int64_t n, bool on) {
+        auto y = x; float* p = x.data_ptr<float>(); cudaStream_t s = current();
+    """
+    return one_file("ops.cu", f"{item}\n", head + before, f"{after} x.zero_(); }}")
+
+
 SILENT = "- func: f#N(Tensor x) -> ()\n"
 WAIVER = "[[tool.opgen.waivers]]\nop = 'f#N'\nrule = 'no-effect'\nreason = 'it prints'\n"
 CASES = {
@@ -78,6 +91,12 @@ CASES = {
         },
         ("--against", "project/.old.yaml"),
     ),
+    "C++ statements": Case(500, cpp_function("auto v#N = y.view({#N}); v#N.sum(); y = y.t();")),
+    "C++ branches": Case(500, cpp_function("if (n == #N) y = x; else if (on) g(y, on ? x : y);")),
+    "C++ launches": Case(500, cpp_function("k<<<#N, 1, 0, s>>>(p + #N); launch(p, s);")),
+    "C++ arms": Case(500, cpp_function("\n#if A#N\nif (n) return;\n#else\ng(x, on);\n#endif\n")),
+    "C++ lambdas": Case(500, cpp_function("auto h#N = [&] { y = x.t(); }; h#N();")),
+    "C++ cases": Case(500, cpp_function("case #N: y = x; break;", "switch (n) {", "}")),
     "Python table": Case(
         30_000,
         one_file("ops.py", "(#N, #M.5),\n", f"{HEADER}T = [", "]\nlib.define('f() -> int')\n"),

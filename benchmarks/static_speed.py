@@ -6,7 +6,7 @@ With --tree it is that folder instead. --before adds another checkout of opgen a
 Each figure is of a whole process, and the median of interleaved runs. Reading keeps no cache.
 Python's bytecode is compiled beforehand for every program, as an installer leaves it.
 
-    python benchmarks/static_speed.py [--runs N] [--tree FOLDER [--no-scaling]] [--before CHECKOUT]
+    python benchmarks/static_speed.py [--runs N] [--tree FOLDER] [--no-scaling] [--before CHECKOUT]
 """
 
 import argparse
@@ -69,11 +69,21 @@ def measure(command: Command, scratch: Path) -> Cost:
     return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / unit)
 
 
-def on_pytorch(scratch: Path, before: Path | None) -> dict[str, Command]:
+def on_pytorch(scratch: Path, before: Path | None, scaling: bool) -> dict[str, Command]:
     spec = find_spec("torchgen")
     if not (spec and spec.origin):
         sys.exit("this benchmark needs PyTorch")
     native = Path(spec.origin).parent / "packaged/ATen/native/native_functions.yaml"
+    commands = {
+        "torchgen": Command(["-c", TORCHGEN, str(native), str(native.with_name("tags.yaml"))]),
+        "opgen": lint(native),
+    }
+    if before:
+        commands["before"] = lint(native, before)
+    return commands | (large_inputs(native, scratch, before) if scaling else {})
+
+
+def large_inputs(native: Path, scratch: Path, before: Path | None) -> dict[str, Command]:
     large, text = scratch / native.name, native.read_text()
     # Each copy has a namespace of its own, so that it repeats no op.
     copies = (text.replace("\n- func: ", f"\n- func: copy{n}::") for n in range(SCALE))
@@ -83,15 +93,8 @@ def on_pytorch(scratch: Path, before: Path | None) -> dict[str, Command]:
         stream.write('TORCH_LIBRARY(ns, m) { m.def("f() -> int", f); }\nfloat table[] = {\n')
         stream.writelines(row for _ in range(TABLE_BYTES // len(row)))
         stream.write("};\n")
-    commands = {
-        "torchgen": Command(["-c", TORCHGEN, str(native), str(native.with_name("tags.yaml"))]),
-        "opgen": lint(native),
-        f"opgen, {SCALE}x": lint(large),
-        "table": lint(table),
-    }
-    if before:
-        commands |= {"before": lint(native, before), "table, before": lint(table, before)}
-    return commands
+    commands = {f"opgen, {SCALE}x": lint(large), "table": lint(table)}
+    return commands | ({"table, before": lint(table, before)} if before else {})
 
 
 def on_tree(tree: Path, scratch: Path, before: Path | None, scaling: bool) -> dict[str, Command]:
@@ -114,7 +117,7 @@ def main() -> None:
         if options.tree:
             commands = on_tree(options.tree, scratch, options.before, options.scaling)
         else:
-            commands = on_pytorch(scratch, options.before)
+            commands = on_pytorch(scratch, options.before, options.scaling)
         for name in commands.keys() & {"opgen", "before", "torchgen"}:
             measure(commands[name], scratch)  # This compiles the bytecode.
         rounds = [[measure(c, scratch) for c in commands.values()] for _ in range(options.runs)]

@@ -154,6 +154,15 @@ class Argument:
         fields["is_written"] = any(alias.writes for alias in aliases) if aliases else False
         fields["start"], fields["type_end"], fields["end"] = start, type_end, end
 
+    def placed(self, offset: int, keyword_only: bool) -> Argument:
+        """The item as it stands further on in a text, perhaps after a `*`."""
+        item = object.__new__(Argument)
+        fields = item.__dict__
+        fields.update(self.__dict__)
+        fields["keyword_only"], fields["start"] = keyword_only, self.start + offset
+        fields["type_end"], fields["end"] = self.type_end + offset, self.end + offset
+        return item
+
     @property
     def alias_sets(self) -> frozenset[str]:
         return frozenset([name for alias in self.aliases for name in alias.sets + alias.after])
@@ -213,11 +222,11 @@ class Schema:
     @property
     def base_name(self) -> str:
         """The name that all forms share: `add` for `add_`, `__or__` for `__ior__`."""
-        if self.name.startswith("__i") and self.name[3:-2] in AUGMENTED_OPERATORS:
-            return f"__{self.name[3:]}"
-        if self.name.endswith("__"):
-            return self.name
-        return self.name.removesuffix("_").removesuffix("_functional")
+        name = self.name
+        if name[-2:] != "__":
+            return name.removesuffix("_").removesuffix("_functional")
+        is_augmented = name.startswith("__i") and name[3:-2] in AUGMENTED_OPERATORS
+        return f"__{name[3:]}" if is_augmented else name
 
     @property
     def is_inplace(self) -> bool:

@@ -1,6 +1,9 @@
 """A parser for the schema grammar of PyTorch's runtime."""
 
 import re
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import pairwise
 
 from opgen.schema import lexer
 from opgen.schema.cursor import Cursor, SchemaError
@@ -43,6 +46,12 @@ _TYPES_BY_LOWER_CASE = {name.lower(): name for name in TYPES}
 _PLAIN_TYPES = {name: Named(name) for name in TYPES}
 _TYPE_SUFFIXES = frozenset("(![?")
 _LIST_DEFAULT_ELEMENTS = {"int", "SymInt", "float", "complex", "bool"}
+_NO_NAMES, _NO_OVERLOADS = lexer.KEYWORDS | RESERVED_NAMES, lexer.KEYWORDS | {"default"}
+_REGULAR = re.compile(
+    r"(?!.*\#)(?P<name>(?!\d)\w++)(?:\.(?P<overload>(?!\d|__)\w++))?"
+    r"\((?P<arguments>(?:[^)]++|\)(?! -> ))*+)\) -> (?:\((?P<results>.*)\)|(?P<result>[^(,][^,]*))",
+    re.ASCII | re.DOTALL,
+)
 
 
 def parse_schema(text: str, *, builtin: bool = False) -> Schema:
@@ -50,7 +59,51 @@ def parse_schema(text: str, *, builtin: bool = False) -> Schema:
     if len(text) > MAX_SCHEMA_LENGTH:
         message = f"the schema is longer than the limit of {MAX_SCHEMA_LENGTH:,} characters"
         raise SchemaError(message, MAX_SCHEMA_LENGTH, MAX_SCHEMA_LENGTH + 1)
-    return _Parser(text, builtin).schema()
+    return _of_regular(text) or _Parser(text, builtin).schema()
+
+
+def _of_regular(text: str) -> Schema | None:
+    """The schema, if it is sound and is spaced as torch prints it.
+
+    A library repeats a few hundred items thousands of times, so each is parsed only once.
+    """
+    found = _REGULAR.fullmatch(text)
+    if not found or found["name"] in _NO_NAMES or found["overload"] in _NO_OVERLOADS:
+        return None
+    try:
+        arguments = _items(found, "arguments", _lone_argument)
+        returns = _items(found, "result" if found["result"] else "results", _lone_result)
+    except SchemaError:
+        return None
+    for before, argument in pairwise(arguments):
+        if before.default and not (argument.default or argument.keyword_only):
+            return None
+    return Schema(found["name"], found["overload"] or "", arguments, returns)
+
+
+def _items(
+    found: re.Match[str], group: str, parse: Callable[[str], Argument]
+) -> tuple[Argument, ...]:
+    items, start, keyword_only = [], found.start(group), False
+    for text in found[group].split(", ") if found[group] else ():
+        if text == "*" and group == "arguments":
+            keyword_only = True
+        else:
+            items.append(parse(text).placed(start, keyword_only))
+        start += len(text) + 2
+    return tuple(items)
+
+
+@lru_cache(maxsize=4096)
+def _lone_argument(text: str) -> Argument:
+    parser = _Parser(text, builtin=False)
+    return parser.ended(parser.argument(keyword_only=False))
+
+
+@lru_cache(maxsize=1024)
+def _lone_result(text: str) -> Argument:
+    parser = _Parser(text, builtin=False)
+    return parser.ended(parser.result())
 
 
 class _Parser(Cursor):
@@ -119,11 +172,19 @@ class _Parser(Cursor):
             if self.skip("..."):
                 varreturns = True
                 continue
-            start = self.offsets[self.at]
-            type_, type_end = self.sized_type()
-            name = self.name("a name") if lexer.is_name(self.tokens[self.at]) else ""
-            results.append(Argument(name, type_, None, False, start, type_end, self.last_end()))
+            results.append(self.result())
         return tuple(results), varreturns
+
+    def result(self) -> Argument:
+        start = self.offsets[self.at]
+        type_, type_end = self.sized_type()
+        name = self.name("a name") if lexer.is_name(self.tokens[self.at]) else ""
+        return Argument(name, type_, None, False, start, type_end, self.last_end())
+
+    def ended(self, item: Argument) -> Argument:
+        """The item, if it was the whole text."""
+        self.expect(lexer.END)
+        return item
 
     def sized_type(self) -> tuple[Type, int]:
         """A type as an argument has it, and its end. Only here may a list have a size."""

@@ -44,7 +44,7 @@ def derive(name: str, source: Schema, forms: Sequence[Schema] = ()) -> Schema:
     if any(r.aliases and not aliased_argument(r, source, written=True) for r in source.returns):
         raise VariantError(f"`{source.full_name}` returns a view, so it has no variants")
     arguments, returns = _BUILDERS[_form(named, source)](source)
-    return replace(named, arguments=arguments, returns=returns)
+    return Schema(named.name, named.overload, arguments, returns, named.namespace)
 
 
 def destinations(schema: Schema) -> tuple[Argument, ...]:
@@ -248,6 +248,6 @@ def _is_plain(argument: Argument) -> bool:
 
 def free_letters(arguments: Sequence[Argument]) -> Iterator[str]:
     """The names of alias sets that none of the arguments uses."""
-    used = {name for argument in arguments for name in argument.alias_sets}
+    used = {name for argument in arguments if argument.aliases for name in argument.alias_sets}
     names = chain("abcdefghijklmnopqrstuvwxyz", (f"a{number}" for number in count()))
     return (name for name in names if name not in used)

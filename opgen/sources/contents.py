@@ -70,7 +70,7 @@ class Contents:
     `with_autograd` names the ops, of any file, for which this one registers a gradient.
     `schemaless` are its autograd.Functions and the functions that it binds with pybind11.
     `namespace` is for the ops that it gives none. If other files complete what it declares,
-    `as_written` is what it gives alone.
+    `as_written` is what it gives alone. `may_register` says that it may give an op a C++ kernel.
     """
 
     file: SourceFile
@@ -88,6 +88,7 @@ class Contents:
     skipped: str | None = None
     with_autograd: frozenset[str] = frozenset()
     namespace: str = ""
+    may_register: bool = False
     as_written: Contents | None = None
 
     def declare(self, literal: Literal, namespace: str, extent: Span, **details: Any) -> str | None:

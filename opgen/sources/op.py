@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from fnmatch import fnmatchcase
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from opgen.schema.model import Argument, Schema
@@ -87,7 +86,7 @@ class Op:
     is_inferred: bool = False
     obstacle: str = ""
 
-    @cached_property
+    @property
     def name(self) -> str:
         """`namespace::name.overload`, as reports show it."""
         return qualified(self.namespace, self.schema.full_name)

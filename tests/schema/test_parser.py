@@ -1,4 +1,5 @@
 import re
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
@@ -137,6 +138,44 @@ def test_printing_and_parsing_round_trip(text):
     schema = parse_schema(text)
     assert parse_schema(str(schema)) == schema
     assert str(parse_schema(str(schema))) == str(schema)
+
+
+def outcome(text):
+    try:
+        schema = parse_schema(text)
+    except SchemaError as error:
+        return error.message
+    return schema, [(a.start, a.type_end, a.end) for a in schema.arguments + schema.returns]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "f.out(Tensor(a -> *) x, int[2] k=[1,2], str s='a', *, Tensor(b!) out) -> (Tensor y, int)",
+        "f_(Tensor! x, int n=1, int[] sizes, *, bool b=True) -> Tensor(a)[]",
+    ],
+)
+def test_a_schema_in_torchs_spacing_is_read_as_any_other(text):
+    """A comment keeps the parser from taking the items that it has seen before."""
+    pieces = re.findall(r"\w+|, |\) -> |.", text)
+    others = [
+        "",
+        ", ",
+        ", *",
+        "...",
+        "(",
+        ")",
+        ") -> ",
+        "'",
+        "=1",
+        "None",
+        "default",
+        "__dir__",
+        "1",
+    ]
+    for at, other, removed in product(range(len(pieces) + 1), others, (0, 1)):
+        damaged = "".join([*pieces[:at], other, *pieces[at + removed :]])
+        assert outcome(damaged) == outcome(f"{damaged}\n# note"), damaged
 
 
 @seeded

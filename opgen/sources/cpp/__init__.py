@@ -10,8 +10,6 @@ if TYPE_CHECKING:
     from opgen.sources.registry import Registry
     from opgen.sources.text import SourceFile
 
-_MARKS = ("LIBRARY", "Library", "RegisterOperators", "PYBIND11_", "NB_MODULE", "::module")
-
 
 def cpp_files(registry: Registry) -> list[SourceFile]:
     files = (contents.file for contents in registry.files)
@@ -20,4 +18,4 @@ def cpp_files(registry: Registry) -> list[SourceFile]:
 
 def has_cpp_kernels(registry: Registry) -> bool:
     """Whether any file may register a kernel. If none does, the analysis need not be loaded."""
-    return any(mark in file.text for file in cpp_files(registry) for mark in _MARKS)
+    return any(contents.may_register for contents in registry.files)

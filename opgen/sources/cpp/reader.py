@@ -25,6 +25,7 @@ from opgen.sources.cpp.syntax.tokens import Fragment, Tokens, is_name
 from opgen.sources.op import Site
 from opgen.sources.text import Literal, SourceFile, Span
 
+_MARKS = ("LIBRARY", "Library", "RegisterOperators", "PYBIND11_", "NB_MODULE", "::module")
 _REGISTRARS = ("TORCH_LIBRARY", "RegisterOperators", "torch::Library")
 _DEF_WITH_ARROW = re.compile(r"def\s*\((?:[^;]{0,2000}?->|[^;]{2000})")
 _RELEVANT = re.compile(r"def\s*\(|Library|LIBRARY|RegisterOperators|op\s*\(\s*\"")
@@ -34,6 +35,7 @@ _WAIVER = re.compile(r"(?:(?://|/\*)[/*!]{0,2}|(?<=[\r\n])[ \t]*+\*?)[ \t]*+opge
 
 def read_cpp(file: SourceFile, namespace: str = "") -> Contents:
     contents, text = Contents(file, namespace=namespace), file.text
+    contents.may_register = any(mark in text for mark in _MARKS)
     may_declare = any(word in text for word in _REGISTRARS) or _DEF_WITH_ARROW.search(text)
     has_waivers = "opgen:" in text and (may_declare or "def" in text)
     if not (may_declare or has_waivers):

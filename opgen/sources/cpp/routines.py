@@ -35,6 +35,7 @@ class Routine:
         self.outer: Routine | None = None
         self.local = cache(self._local)
         self.assigned = cache(self._assigned)
+        self.tests = cache(self._tests)
 
     @property
     def shown(self) -> str:
@@ -187,7 +188,13 @@ class Routine:
             return {}
         return {name: at for at, name in enumerate(names, len(self.parameters) - len(names))}
 
-    def tests(self, name: str) -> bool:
+    @cached_property
+    def lent(self) -> set[str]:
+        """The variables whose address is given to a call."""
+        texts, uses = self.body.tokens.texts, self.body.tokens.occurrences.get("&", ())
+        return {texts[at + 1] for at in uses if texts[at - 1] in ("(", ",")}
+
+    def _tests(self, name: str) -> bool:
         """Whether the body asks if the pointer of this name is null."""
         texts = self.body.tokens.texts
         return any(

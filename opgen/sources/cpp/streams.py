@@ -106,10 +106,8 @@ def stream_of(node: nodes.Expression, routine: Routine, hops: int = _MAX_HOPS) -
 
 def _held(variable: nodes.Variable, routine: Routine, hops: int) -> int | None:
     """The stream in a parameter that is never changed, or in a local that is set only once."""
-    texts, name = routine.body.tokens.texts, variable.name
-    uses = routine.body.tokens.occurrences.get(name, ())
-    values = routine.assigned(name)
-    if any(texts[at - 1] == "&" and texts[at - 2] in ("(", ",") for at in uses):
+    values = routine.assigned(variable.name)
+    if variable.name in routine.lent:
         return None
     if variable in routine.parameters:
         return None if values else routine.parameters.index(variable)

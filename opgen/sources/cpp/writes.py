@@ -1,7 +1,7 @@
 """Traces the tensor arguments of an op through its C++ kernels, each to a write."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from opgen.schema.model import Argument
 from opgen.sources.cpp.analysis import Analysis
@@ -26,17 +26,28 @@ def cpp_writes(registry: Registry) -> Iterator[TracedWrite]:
     """The writes of each op's C++ kernels that no `!` declares."""
     analysis = Analysis.of(registry)
     for op in registry.ops:
-        unmarked = [argument for argument in op.schema.arguments if not argument.is_written]
         if op.literal:
-            yield from _writes(analysis, op, unmarked, {})
+            yield from _undeclared(analysis, op)
 
 
-def op_writes(registry: Registry, op: Op, constants: Given | None = None) -> list[TracedWrite]:
-    """The path to one write of each argument that an op's C++ kernels write, declared or not.
+def op_writes(registry: Registry, op: Op) -> list[TracedWrite]:
+    """The path to one write of each argument that an op's C++ kernels write, declared or not."""
+    return list(_writes(Analysis.of(registry), op, op.schema.arguments, {}))
 
-    `constants` are the arguments that a call gives as literals, by name.
-    """
-    return list(_writes(Analysis.of(registry), op, op.schema.arguments, constants or {}))
+
+def call_writes(
+    registry: Registry, op: Op, names: Container[str], constants: Given
+) -> list[TracedWrite]:
+    """The same for some arguments of one call, which gives `constants` as literals."""
+    analysis = Analysis.of(registry)
+    possible = {write.argument for write in _undeclared(analysis, op)}
+    named = (argument for argument in op.schema.arguments if argument.name in names)
+    arguments = [each for each in named if each.is_written or each.name in possible]
+    return list(_writes(analysis, op, arguments, constants)) if arguments else []
+
+
+def _undeclared(analysis: Analysis, op: Op) -> Iterator[TracedWrite]:
+    return _writes(analysis, op, [each for each in op.schema.arguments if not each.is_written], {})
 
 
 def limits(registry: Registry) -> list[Limit]:

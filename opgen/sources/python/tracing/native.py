@@ -37,15 +37,15 @@ def _written(registry: Registry, op: Op, scope: Scope, call: Call) -> Iterator[t
             yield given, (Step(scope.span(given.node), message),)
     if not (inputs and has_cpp_kernels(registry)):
         return
-    from opgen.sources.cpp.writes import op_writes
+    from opgen.sources.cpp.writes import call_writes
 
     values = {name: given.fact.constant[0] for name, given in givens.items() if given.fact.constant}
     constants = {name: v for name, v in values.items() if isinstance(v, int | None)}
     shown = op.name if op.kind is OpKind.SCHEMA else op.schema.name
-    for write in op_writes(registry, op, constants):
-        if given := inputs.get(write.argument):
-            step = Step(scope.span(given.node), f"it is passed to `{shown}` as `{write.argument}`")
-            yield given, (step, *write.steps)
+    for write in call_writes(registry, op, inputs, constants):
+        given = inputs[write.argument]
+        step = Step(scope.span(given.node), f"it is passed to `{shown}` as `{write.argument}`")
+        yield given, (step, *write.steps)
 
 
 def _may_skip_a_write(op: Op, call: Call) -> bool:

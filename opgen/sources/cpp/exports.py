@@ -75,7 +75,10 @@ class _Walk:
 
     def follow(self, routine: Routine, modules: dict[str, Module], depth: int = 0) -> None:
         key = routine, tuple(modules.items())
-        if key not in self._followed and depth <= _MAX_HELPER_DEPTH:
+        if depth > _MAX_HELPER_DEPTH:
+            reason = f"a module passes through more than {_MAX_HELPER_DEPTH} helpers"
+            routine.program.stop(routine.place, reason)
+        elif key not in self._followed:
             self._followed.add(key)
             self.reached.add(routine)
             for build in (routine, *routine.other_builds):

@@ -91,6 +91,14 @@ def evaluate(on_host, expression):
         "x.get()",
         "cupy.copyto(x, np.ones(3))",
         "range(x.argmax())",
+        "x + np.array(1.0)",
+        "x * [1, 2, 3]",
+        "cupy.sum([x, x])",
+        "cupy.exp(x, out=np.ones(3, 'f'))",
+        "cupy.clip(x, np.zeros(3), 1)",
+        "cupy.searchsorted(x, np.ones(2))",
+        "cupy.zeros(x.argmax())",
+        "x + cupy.sum(np.ones((2, 3)), 0)",
     ],
 )
 def test_numpy_and_device_arrays_do_not_mix(on_host, expression):
@@ -98,7 +106,39 @@ def test_numpy_and_device_arrays_do_not_mix(on_host, expression):
         evaluate(on_host, expression)
 
 
-@pytest.mark.parametrize("expression", ["cupy.nditer(x)", "cupy.linalg.no_such(x)", "x.resize(2)"])
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "x.sum(where=x > 0)",
+        "np.max(x, initial=0)",
+        "cupy.clip(x, min=0)",
+        "cupy.take(x, x.argmax(), mode='clip')",
+        "cupy.add(x, x, where=x > 0, out=x)",
+        "cupy.maximum.accumulate(x)",
+        "cupy.multiply.at(x, [0], 2)",
+        "cupy.add.at(x.astype('i1'), [0], 2)",
+        "cupy.sort(x, kind='quicksort')",
+        "x.astype('d', casting='safe')",
+        "cupy.random.choice(3)",
+        "x.astype(np.longdouble)",
+    ],
+)
+def test_a_call_that_only_numpy_takes_is_refused(on_host, expression):
+    pytest.importorskip("cupy")
+    with pytest.raises((TypeError, ValueError, NotImplementedError), match="CuPy"):
+        evaluate(on_host, expression)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "cupy.nditer(x)",
+        "cupy.linalg.no_such(x)",
+        "x.resize(2)",
+        "x.flags.writeable",
+        "cupy.random.default_rng(0).normal(0, 1, 3)",
+    ],
+)
 def test_what_cupy_lacks_is_lacking(on_host, expression):
     pytest.importorskip("cupy")
     with pytest.raises(AttributeError, match="has no attribute"):
@@ -116,6 +156,12 @@ def test_what_cupy_lacks_is_lacking(on_host, expression):
         ("cupy.array(cupy.exp(cupy.ones((2, 3)).T).strides)", [16, 8]),
         ("cupy.array(cupy.ones((2, 3)).T.astype('f').strides)", [4, 12]),
         ("cupy.random.default_rng(0).random(2, dtype='f') < 1", [True, True]),
+        ("cupy.array(cupy.random.normal(0, 1, 3, 'f').itemsize)", 4),
+        ("(x * 100 - 150).astype('u1')", [150, 0, 50]),
+        ("cupy.asarray((x - 2) * 1e10, 'i4')", [2**31 - 1, -(2**31), 0]),
+        ("(y := cupy.ones(3, 'u4'), y.__setitem__(..., x - 2))[0]", [1, 0, 0]),
+        ("(x * 0 + 1e-38 > 0) | (x * 1e-20 * 1e-20 > 0)", [False, False, False]),
+        ("x.astype('d') * 1e-310 > 0", [True, True, True]),
     ],
 )
 def test_array_code_that_cupy_takes_is_run(on_host, expression, expected):

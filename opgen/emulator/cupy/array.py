@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from opgen.emulator.cupy.device import Device
-from opgen.emulator.cupy.names import cupy_lacks
+from opgen.emulator.cupy.installed import cupy_lacks
+from opgen.emulator.cupy.numerics import cast_as_on_device, flushed, flushed_operands
+from opgen.emulator.cupy.restrictions import DELEGATING, check_call, check_ufunc
 from opgen.emulator.faults import UnavailableError
 from opgen.emulator.memory import Allocation, MemoryPointer, address_of, allocate
-from opgen.runtime.arrays import Array
+from opgen.runtime.arrays import Array, leaves
 
 # The public attributes of `cupy.ndarray`, by how the stand-in serves them.
-_PLAIN = {"dtype", "flags", "item", "itemsize", "nbytes", "ndim", "shape", "size", "strides"}
+_PLAIN = {"dtype", "itemsize", "nbytes", "ndim", "shape", "size", "strides"}
 _PLAIN |= {"dump", "dumps", "tobytes", "tofile", "tolist"}
 _VIEWS = {"T", "imag", "mT", "real"}
 _VIEW_METHODS = {"diagonal", "ravel", "reshape", "squeeze", "swapaxes", "transpose", "view"}
@@ -30,10 +33,7 @@ _DEVICE_ONLY = {
     *("cstruct", "mdspan", "reduced_view", "scatter_add", "scatter_max", "scatter_min"),
     *("toDlpack", "__cuda_array_interface__", "__dlpack__", "__dlpack_device__"),
 }
-# Beside every ufunc, the functions that take no NumPy array in CuPy.
-_NO_HOST_OPERANDS = {
-    *("ascontiguousarray", "asfortranarray", "concatenate", "copyto", "dot", "stack", "where"),
-}
+_CASTING = {"array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "astype"}
 # A new array of CuPy's is in C order, unless it comes from one of these or an `order` is given.
 _KEEPS_ORDER = {
     *("array", "asanyarray", "asarray", "asfortranarray", "astype", "copy", "full_like", "ones"),
@@ -83,6 +83,13 @@ class DeviceArray(NDArrayOperatorsMixin):
         raise UnavailableError("`cupy.ndarray.base` cannot run on the host")
 
     @property
+    def flags(self) -> _Flags:
+        return _Flags(self._host.flags)
+
+    def item(self) -> Any:
+        return self._host.item()
+
+    @property
     def flat(self) -> Any:
         self._memory.lend_to_numpy()
         return _Flat(self)
@@ -105,13 +112,17 @@ class DeviceArray(NDArrayOperatorsMixin):
         if name in _VIEWS:
             return _adopted(getattr(self._host, name), [self])
         if name in _VIEW_METHODS:
-            method = getattr(self._host, name)
-            return lambda *args, **kwargs: _adopted(method(*args, **kwargs), [self])
-        if name in _METHODS and hasattr(np.ndarray, name):
-            return lambda *args, **kwargs: call(getattr(np.ndarray, name), self, *args, **kwargs)
-        if name in _DEVICE_ONLY | _METHODS:
+            return partial(self._view, name)
+        if name in _METHODS:
+            method = getattr(np.ndarray, name, None) or getattr(np, name)
+            return partial(checked_call, "cupy.ndarray", method, self)
+        if name in _DEVICE_ONLY:
             raise UnavailableError(f"`cupy.ndarray.{name}` cannot run on the host")
         raise AttributeError(f"'ndarray' object has no attribute '{name}'")
+
+    def _view(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        check_call("cupy.ndarray", name, (self, *args), kwargs)
+        return _adopted(getattr(self._host, name)(*args, **kwargs), [self])
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.__slots__:
@@ -130,10 +141,14 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         index = to_host(index, [])
-        is_on_host = isinstance(value, np.ndarray) and value.size > 1
+        is_on_host = (
+            isinstance(value, np.ndarray | list | tuple) and np.size(to_host(value, [])) > 1
+        )
         if is_on_host and not _has_arrays(index):
-            raise ValueError("a NumPy array was assigned to a CuPy array: use `cupy.asarray`")
+            raise ValueError("values on the host were assigned to a CuPy array: use `cupy.asarray`")
         self._memory.lend_to_numpy()
+        if isinstance(value, DeviceArray):
+            value = cast_as_on_device(value._host, self.dtype)
         _indexing(self._host.__setitem__, index, to_host(value, []))
 
     def __len__(self) -> int:
@@ -167,13 +182,22 @@ class DeviceArray(NDArrayOperatorsMixin):
         raise TypeError("NumPy was called on a CuPy array, which does not convert: use cupy")
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
+        return call_ufunc(ufunc, method, *inputs, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         module = function.__module__.replace("numpy", "cupy", 1)
         if cupy_lacks(module, function.__name__):
             raise TypeError(f"NumPy's `{function.__name__}` was called on a CuPy array")
-        return call(function, *args, **kwargs)
+        return checked_call(module, function, *args, **kwargs)
+
+
+class _Flags:
+    def __init__(self, flags: Any) -> None:
+        self.c_contiguous, self.f_contiguous = flags.c_contiguous, flags.f_contiguous
+        self.owndata, self.fnc, self.forc = flags.owndata, flags.fnc, flags.forc
+
+    def __getitem__(self, name: str) -> bool:
+        return bool(vars(self)[name.lower()])
 
 
 class _Flat:
@@ -187,13 +211,46 @@ class _Flat:
         call(self._flat.__setitem__, index, value)
 
 
+def checked_call(scope: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """As `call`, if CuPy takes the call. `scope` is the module or the class that has it there."""
+    name = function.__name__
+    check_call(scope, name, args, kwargs)
+    if any(callable(each) and not isinstance(each, type) for each in args):
+        raise UnavailableError(
+            f"`{scope}.{name}` cannot run on the host, since it takes a function"
+        )
+    if name in DELEGATING and args and isinstance(args[0], np.ndarray | np.generic):
+        return function(*args, **kwargs)
+    if name == "copyto" and kwargs.get("casting") == "unsafe" and isinstance(args[1], DeviceArray):
+        args = (args[0], args[1].astype(args[0].dtype), *args[2:])
+    result = call(function, *args, **kwargs)
+    if name in _CASTING and args and isinstance(args[0], DeviceArray):
+        source = args[0]._host
+        if source.dtype.kind == "f" and result.dtype.kind in "iu":
+            result._host[...] = cast_as_on_device(source, result.dtype)
+    return result
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    check_ufunc(ufunc, method, args, kwargs)
+    if method != "__call__":
+        return call(getattr(ufunc, method), *args, **kwargs)
+
+    def compute(*operands: Any, **options: Any) -> Any:
+        inputs, outputs = flushed_operands(operands[: ufunc.nin]), operands[ufunc.nin :]
+        return ufunc(*inputs, *outputs, **options)
+
+    compute.__name__ = ufunc.__name__
+    results = call(compute, *args, **kwargs)
+    for result in leaves(results):
+        if (values := flushed(result._host)) is not result._host:
+            result._host[...] = values
+    return results
+
+
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call one of NumPy's functions as CuPy's of that name: device arrays go in and come out."""
     name = getattr(function, "__name__", "")
-    if isinstance(function, np.ufunc) or name in _NO_HOST_OPERANDS:
-        operands = args[0] if args and isinstance(args[0], list | tuple) else args
-        if any(isinstance(operand, np.ndarray) and operand.ndim for operand in operands):
-            raise TypeError(f"CuPy's `{name}` was given a NumPy array, which is not on the device")
     sources: list[DeviceArray] = []
     args, kwargs = to_host(args, sources), {k: to_host(v, sources) for k, v in kwargs.items()}
     for source in sources:
@@ -229,6 +286,8 @@ def _adopted(value: Any, sources: list[DeviceArray], order: Any = "C") -> Any:
     if not isinstance(value, np.ndarray | np.generic):
         return value
     value = np.asarray(value)
+    if value.dtype.char in "gG":
+        raise ValueError(f"CuPy does not support {value.dtype}")
     for source in sources:
         if value is source._host:
             return source

@@ -1,7 +1,7 @@
 """The modules that stand in for `cupy` and `cupyx`. They hand each call on to NumPy."""
 
-from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache, partial, update_wrapper
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from opgen.emulator.cupy.array import DeviceArray, call, to_host
+from opgen.emulator.cupy.array import DeviceArray, call, call_ufunc, checked_call, to_host
 from opgen.emulator.cupy.device import Absent, Device, Event, Stream, device_properties
 from opgen.emulator.cupy.elementwise import ElementwiseKernel, ReductionKernel
-from opgen.emulator.cupy.names import cupy_lacks
+from opgen.emulator.cupy.installed import cupy_lacks
 from opgen.emulator.cupy.raw import raw_kernel, raw_module
+from opgen.emulator.cupy.restrictions import check_call
 from opgen.emulator.memory import MemoryPointer, allocate
 
 PACKAGES = ("cupy", "cupyx")
@@ -41,22 +42,32 @@ class Generator:
         self.source = source
 
     def __getattr__(self, name: str) -> Any:
+        kind = "Generator" if isinstance(self.source, np.random.Generator) else "RandomState"
         found = getattr(self.source, name)
-        return partial(_draw, found) if callable(found) else found
+        if not callable(found):
+            return found
+        if cupy_lacks(f"cupy.random.{kind}", name):
+            raise AttributeError(f"CuPy's '{kind}' object has no attribute '{name}'")
+        return partial(self._method, f"cupy.random.{kind}", name)
+
+    def _method(self, scope: str, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        named = check_call(scope, name, (self, *args), kwargs)
+        return _draw(getattr(self.source, name), named, args, kwargs)
 
 
-class _Function:
-    """One of NumPy's functions as CuPy's, with such methods as `add.at`."""
+class _Ufunc:
+    """One of NumPy's ufuncs as CuPy's, with such methods as `add.at`."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.__wrapped__ = function
+    def __init__(self, ufunc: np.ufunc) -> None:
+        self.__wrapped__ = ufunc
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return call(self.__wrapped__, *args, **kwargs)
+        return call_ufunc(self.__wrapped__, "__call__", *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self.__wrapped__, name)
-        return _Function(found) if callable(found) and not name.startswith("__") else found
+        is_method = callable(found) and not name.startswith("_")
+        return partial(call_ufunc, self.__wrapped__, name) if is_method else found
 
 
 class Finder(MetaPathFinder, Loader):
@@ -92,8 +103,12 @@ def _attribute(module: str, name: str) -> Any:
     if isinstance(found, type | Absent) or not callable(found):
         return found
     if module == "cupy.random" or name in _ALWAYS_ARRAYS:
-        return partial(_draw, found)
-    return _Function(found)
+        return lambda *args, **kwargs: _draw(
+            found, check_call(module, name, args, kwargs), args, kwargs
+        )
+    if isinstance(found, np.ufunc):
+        return _Ufunc(found)
+    return update_wrapper(partial(checked_call, module, found), found)
 
 
 def _own_names(module: str) -> dict[str, Any]:
@@ -140,10 +155,19 @@ def _own_names(module: str) -> dict[str, Any]:
     return {}
 
 
-def _draw(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _draw(
+    function: Callable[..., Any],
+    named: Mapping[str, Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
     """Call a function that gives a Python number in NumPy, where CuPy's gives an array."""
-    # Most of CuPy's distributions take a dtype, and few of NumPy's.
-    dtype = None if function.__name__ in ("integers", "randint") else kwargs.pop("dtype", None)
+    # Most of CuPy's distributions take a dtype, last, and few of NumPy's.
+    dtype = None
+    if "dtype" in named and function.__name__ not in ("integers", "randint"):
+        dtype = named["dtype"]
+        args = args if "dtype" in kwargs else args[:-1]
+        kwargs.pop("dtype", None)
     result = call(function, *args, **kwargs)
     if dtype is not None or isinstance(result, int | float):
         return call(np.array, result, dtype)
@@ -159,6 +183,7 @@ def _empty(shape: Any, dtype: Any = float, order: Any = "C") -> DeviceArray:
 
 
 def _empty_like(*args: Any, **kwargs: Any) -> DeviceArray:
+    check_call("cupy", "empty_like", args, kwargs)
     like = np.empty_like(*to_host(args, []), **{k: to_host(v, []) for k, v in kwargs.items()})
     return DeviceArray.over(*allocate(like, copy=False))
 

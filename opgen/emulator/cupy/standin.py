@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from opgen.emulator.cupy import installed
 from opgen.emulator.cupy.array import DeviceArray, to_host
 from opgen.emulator.cupy.modules import PACKAGES, Finder, Generator, stand_in
 from opgen.emulator.faults import UnavailableError
@@ -59,6 +60,7 @@ class HostImports:
 
     def around(self, kernel: Callable[..., Any]) -> Callable[..., Any]:
         """The kernel as a function of NumPy arrays, which it sees as a device's."""
+        installed.description()  # Now, so that no call is timed while CuPy is imported.
         names = list(inspect.signature(kernel).parameters)
 
         def on_host(*args: Any, **kwargs: Any) -> Any:

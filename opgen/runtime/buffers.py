@@ -1,18 +1,19 @@
 """Allocates and copies arrays of any dtype. Those that CuPy lacks are handled as plain bits."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from numpy.typing import DTypeLike
 
-from opgen.runtime.arrays import Array, DType, array_module, may_overlap
+from opgen.runtime.arrays import Array, DType, array_module, is_cupy, may_overlap
 from opgen.runtime.dtypes import as_dtype, is_ml_dtype
 
 
 def empty(shape: Sequence[int], dtype: DTypeLike, *, like: Any) -> Array:
-    """A new dense array, from the same library as the array `like`."""
-    return _allocate(array_module(like).empty, shape, as_dtype(dtype))
+    """A new dense array, from the same library as the array `like`, and on its device."""
+    with like.device if is_cupy(like) else nullcontext():
+        return _allocate(array_module(like).empty, shape, as_dtype(dtype))
 
 
 def zeros(module: Any, shape: Sequence[int], dtype: DType) -> Array:

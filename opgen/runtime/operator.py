@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from opgen.runtime.arrays import Backend, leaves
 from opgen.runtime.derivatives import Formula, Input, Output, outputs_of
+from opgen.runtime.devices import on_its_device
 from opgen.runtime.modes import STACK, enter_top_mode
 from opgen.runtime.overrides import hand_over, overriders
 from opgen.runtime.parameters import Parameter, Result, python_names
@@ -82,7 +83,10 @@ class Dispatcher:
         signature = op.signature
         if STACK.get():
             return enter_top_mode(op, *signature.split(values))
-        kernel = with_names(op.kernel(signature.backend(op.name, values)), op.result_names)
+        backend = signature.backend(op.name, values)
+        kernel = with_names(op.kernel(backend), op.result_names)
+        if backend == "cuda":
+            kernel = on_its_device(op.name, signature, kernel)
         if self._types_decide(given, values, kwargs):
             positional, keywords = (
                 tuple((name, None if name in given else values[name]) for name in names)

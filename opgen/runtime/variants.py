@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,7 +17,6 @@ from opgen.runtime.arrays import (
     check_target,
     device_of,
     import_cupy,
-    is_cupy,
     leaves,
     map_leaves,
 )
@@ -42,7 +40,7 @@ class Variant:
     def kernel(self, op: Operator, backend: Backend) -> Kernel:
         kernel = self.source.kernel(backend)
         if isinstance(kernel, PointwiseKernel) and (direct := kernel.redirected(op)):
-            return direct
+            return _with_distinct_outs(op, direct)
         return self.around(op, kernel, backend)
 
     def around(
@@ -54,13 +52,14 @@ class Variant:
     ) -> Kernel:
         """The variant, given its source's kernel. With no backend, both work on `Shaped`."""
         body = partial(self.body, (steps or Source)(op, self.source, kernel, backend))
-        outs = [name for name in op.signature.written if name in op.signature.keywords]
-        if backend is not None and len(outs) > 1:
-            body = partial(_with_distinct_outs, op, outs, body)
         spelled = op.signature.python_names
-        if all(spelled[name] == name for name in op.signature.keywords):
-            return body
-        return lambda *args, **kwargs: body(*args, **{spelled[k]: v for k, v in kwargs.items()})
+
+        def renaming(*args: Any, **kwargs: Any) -> Any:
+            return body(*args, **{spelled[name]: value for name, value in kwargs.items()})
+
+        is_renamed = any(spelled[name] != name for name in op.signature.keywords)
+        whole: Kernel = renaming if is_renamed else body
+        return whole if backend is None else _with_distinct_outs(op, whole)
 
 
 @dataclass(frozen=True)
@@ -90,15 +89,11 @@ class Source:
         if self.backend is None:
             return map_leaves(_copy, shapes)
         module = import_cupy() if self.backend == "cuda" else np
-        devices = (value.device for value in leaves([*args, *kwargs.values()]) if is_cupy(value))
         # Zeros, so that the result is the same each time even if the kernel skips an element.
-        with next(devices, nullcontext()):
-            return map_leaves(
-                lambda like: (
-                    None if like is None else buffers.zeros(module, like.shape, like.dtype)
-                ),
-                shapes,
-            )
+        return map_leaves(
+            lambda like: None if like is None else buffers.zeros(module, like.shape, like.dtype),
+            shapes,
+        )
 
     def device_of(self, out: Any) -> str | None:
         return None if self.backend is None else device_of(out)
@@ -143,17 +138,20 @@ class Source:
             yield name, target, value if hasattr(value, "dtype") else np.asarray(value)
 
 
-def _with_distinct_outs(
-    op: Operator, outs: list[str], body: Kernel, /, *args: Any, **kwargs: Any
-) -> Any:
-    """Call `body`, unless two destinations start at one address. They may interleave."""
-    starts: dict[int, str] = {}
-    for name in outs:
-        for array in leaves(kwargs[op.signature.python_names[name]]):
-            is_array = hasattr(array, "strides") and array.size
-            if is_array and (first := starts.setdefault(address(array), name)) != name:
-                raise ValueError(f"{op.name}: `{first}` and `{name}` share memory")
-    return body(*args, **kwargs)
+def _with_distinct_outs(op: Operator, kernel: Kernel) -> Kernel:
+    """The kernel, refusing two destinations that start at one address. They may interleave."""
+    outs = [name for name in op.signature.written if name in op.signature.keywords]
+
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        starts: dict[int, str] = {}
+        for name in outs:
+            for array in leaves(kwargs[name]):
+                is_array = hasattr(array, "strides") and array.size
+                if is_array and (first := starts.setdefault(address(array), name)) != name:
+                    raise ValueError(f"{op.name}: `{first}` and `{name}` share memory")
+        return kernel(*args, **kwargs)
+
+    return checked if len(outs) > 1 else kernel
 
 
 def _copy(array: Any) -> Any:

@@ -147,6 +147,25 @@ def test_a_destination_is_made_on_the_device_of_the_inputs(library, mock_cupy):
     assert ops.f.new(x) is x.device
 
 
+def test_a_kernel_runs_on_the_one_device_of_its_arguments(library, mock_cupy):
+    kernels = "import sys\ndef f_cuda(x, y): return sys.modules['cupy'].entered[-1]"
+    ops = library("- func: f(Tensor x, Tensor y) -> Tensor", f"{kernels}\nf_cpu = max").ops
+    first, second = (mock_cupy.ndarray(np.ones(2)) for _ in range(2))
+    second.device = type(first.device)()
+    second.device.id = 1
+    assert (ops.f(first, first).id, ops.f(second, second).id) == (0, 1)
+    with pytest.raises(ValueError, match="cannot mix devices: cuda:0 and cuda:1"):
+        ops.f(first, second)
+
+
+def test_a_pointwise_kernel_too_refuses_one_array_as_two_destinations(library):
+    registry = "- func: f(Tensor x) -> (Tensor s, Tensor c)\n  tags: pointwise\n  autogen: f.out"
+    kernels = "from opgen.runtime import Pointwise\nf_cpu = max\nf_cuda = Pointwise('s = c = x;')"
+    both = np.zeros(2)
+    with pytest.raises(ValueError, match="share memory"):
+        library(registry, kernels).ops.f.out.on_host(np.ones(2), out0=both, out1=both)
+
+
 def test_a_written_keyword_argument_keeps_its_value(library):
     registry = "- func: f(Tensor x, *, Tensor(a!) total) -> Tensor\n  autogen: f.functional"
     ops = library(registry, "def f_cpu(x, *, total):\n    total += x\n    return -x").ops

@@ -8,6 +8,7 @@ import pytest
 from opgen.emulator.faults import UnavailableError
 from opgen.emulator.sanitizer.build import build
 from opgen.runtime.cuda import cache
+from opgen.runtime.cuda.toolchain import compile_ptx
 
 SOURCE = 'extern "C" __global__ void k(int* y) { *y = 1; }'
 
@@ -32,6 +33,24 @@ def test_a_damaged_library_is_rebuilt_and_no_temporary_file_is_left(compiler, fo
         build(SOURCE.replace("*y = 1", 'asm("exit;")'), ["k"], [])
     assert sorted(file.suffix for file in kernels.iterdir()) == [".o", ".so"]
     assert list(temporary.iterdir()) == []
+
+
+def ptx(*arguments):
+    pytest.importorskip("cuda.bindings.nvrtc")
+    return compile_ptx(*arguments)
+
+
+@pytest.mark.parametrize("compiled", [ptx, lambda source, options: build(source, ["k"], options)])
+def test_no_kernel_outlives_a_header_that_it_read(compiler, tmp_path, compiled):
+    source = "#include CONFIG\n" + SOURCE.replace("1", "VALUE")
+    options = ["-DCONFIG=<outer.h>", f"-I{tmp_path}/first", f"-I{tmp_path}"]
+    (tmp_path / "first").mkdir()
+    (tmp_path / "outer.h").write_text("#include <inner.h>")
+    made = set()
+    for value, name in enumerate(["inner.h", "inner.h", "first/inner.h"]):
+        (tmp_path / name).write_text(f"#define VALUE {value}")
+        made.add(compiled(source, options))
+    assert len(made) == 3
 
 
 def test_an_interrupted_write_leaves_nothing(folders, monkeypatch):

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from opgen.emulator.sanitizer import build
-from opgen.runtime import KernelFault, RawKernel
+from opgen.runtime import CompileError, KernelFault, RawKernel
 
 EDGES = np.array([np.nan, -np.inf, -1e30, -3e9, -1.5, 0.5, 2.5, 3e9, 1e19, 1e30, np.inf], "f")
 
@@ -96,13 +95,20 @@ def test_a_function_is_the_devices_unless_it_says_otherwise(run, options):
     assert run("y[i] = twice(x[i]);", before=before, options=options)[1] == 4
 
 
-def test_an_edited_header_is_compiled_anew(compiler, tmp_path):
-    source, built = '#include "outer.h"\nextern "C" __global__ void k(int* y) { *y = D; }', set()
-    (tmp_path / "outer.h").write_text('#include "inner.h"')
-    for value in (1, 2):
-        (tmp_path / "inner.h").write_text(f"#define D {value}")
-        built.add(build.build(source, ["k"], [f"-I{tmp_path}"]))
-    assert len(built) == 2
+def test_float_subnormals_are_flushed_and_double_ones_are_not(run):
+    body = """const float tiny = x[0], small = x[1];
+        const float seen[] = {
+            tiny + tiny, small * small, expf(x[2]), float(logf(tiny) == logf(0)), float(tiny > 0),
+            float(double(small) * 1e-290 > 0)};
+        y[i] = seen[i];"""
+    assert run(body, [1e-39, 1e-20, -100, 0, 0, 0], threads=6).tolist() == [0, 0, 0, 1, 0, 1]
+
+
+@pytest.mark.parametrize("header", ["float.h", "cstdint"])
+def test_there_are_no_standard_headers(run, header):
+    pytest.importorskip("cuda.bindings.nvrtc")
+    with pytest.raises(CompileError, match=header):
+        run("y[i] = 1;", before=f"#include <{header}>")
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,13 @@
 """Tests of the emulated torch device. test_torch_device.py runs them in a process that has it."""
 
 import copy
+import ctypes
+import importlib
 import io
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -283,7 +286,7 @@ def test_a_program_can_forbid_waits():
     [
         torch.cuda.CUDAGraph,
         lambda: ones(2).to_sparse(),
-        lambda: aten._convert_weight_to_int4pack(ones(8, 8, dtype=torch.uint8), 2),
+        lambda: aten._cslt_compress(ones(8, 8)),
     ],
 )
 def test_what_is_not_covered_is_journalled(call):
@@ -365,6 +368,32 @@ def test_opgen_check_takes_its_tensors():
         opgen.check(torch.ops.emulated_check.writes, x)
     assert [(f.rule, f.argument) for f in caught.value.findings] == [("undeclared-mutation", "x")]
     assert x.tolist() == [1, 1, 1]
+
+
+@pytest.fixture
+def lent():
+    """What generated ops use to lend torch's tensors to CuPy. Neither asks a driver."""
+    pytest.importorskip("cupy")
+    return importlib.import_module("opgen.runtime.pytorch.device")
+
+
+def test_an_empty_slice_becomes_an_empty_cupy_array(lent):
+    for tensor in (ones(0, 4)[:, 2:], ones(3, 4)[3:, 2:]):
+        assert lent.as_array(tensor, np.dtype("f"), [16, 4]).shape == (0, 2)
+
+
+def test_cupy_draws_from_all_of_torchs_seed_and_never_waits(lent):
+    def state(seed):
+        source = torch.Generator("cuda").manual_seed(seed)
+        bits = lent.generator(source).bit_generator
+        assert source.get_offset() == 0
+        with Journal() as seen:
+            address = bits.state()
+        assert (seen.faults, source.get_offset() > 0, bits.state()) == ([], True, address)
+        return ctypes.string_at(address, 96)
+
+    assert state(1) == state(1) != state(1 + 2**32)
+    assert state(1)[24:48] == bytes(24) != state(1)[48:72]
 
 
 def test_compile_and_fake_tensors():

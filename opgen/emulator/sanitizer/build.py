@@ -6,7 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import starmap
 from pathlib import Path
@@ -14,12 +14,7 @@ from pathlib import Path
 from opgen.emulator.faults import UnavailableError
 from opgen.emulator.sanitizer import x86
 from opgen.runtime.cuda.cache import cached
-from opgen.runtime.cuda.toolchain import (
-    first_error,
-    included_names,
-    own_headers,
-    preprocessor_options,
-)
+from opgen.runtime.cuda.toolchain import first_error, preprocessor_options
 from opgen.runtime.places import scratch_folder
 
 HEADERS = Path(__file__).parents[1] / "include"
@@ -38,6 +33,7 @@ HOOKS = "-fsanitize=thread,alignment,float-cast-overflow,shift-exponent"
 _KERNEL = (
     *(*COMMON_FLAGS, "-Og", "-g1", "-gdwarf-4", "-fwrapv", "-fno-builtin", "-fno-math-errno"),
     *("-fno-exceptions", "-fno-threadsafe-statics", "-Ulinux", "-Uunix", f"-I{HEADERS}"),
+    "-nostdinc",  # NVRTC has no standard headers.
     HOOKS,
     *("-D__CUDA_ARCH__=900", "-D__CUDACC__", "-D__CUDACC_RTC__"),
     *("-D__CUDACC_VER_MAJOR__=12", "-D__CUDACC_VER_MINOR__=9"),
@@ -50,6 +46,9 @@ _CLANG = (
 _DYNAMIC_SHARED = re.compile(
     r"\b(?:extern\b([^;{}]*?)\b__shared__|__shared__\s+extern)\b([^;]*?)(\w+)\s*\[\s*\]([^;]*);"
 )
+_PRELUDE = "#include <cuda_on_host.h>\n"
+# Its flag is 1 where a file is entered.
+_LINE_MARKER = re.compile(r'^# \d+ "(.*)" ?(\d?)', re.MULTILINE)
 _ALIGNMENT = re.compile(
     r"\b(?:__align__|alignas|__attribute__)\s*\((?:[^()]|\([^()]*\)|\(\w*\([^()]*\)\))*\)"
 )
@@ -59,14 +58,16 @@ def build(source: str, kernels: Sequence[str], options: Sequence[str]) -> Path:
     """The library of `source`. Of NVRTC's `options`, only macros and headers apply."""
     entries = (f"OPGEN_ENTRY({index}, {name})" for index, name in enumerate(kernels))
     given = list(preprocessor_options(options))
-    headers = own_headers(source, options)
-    # These come before the user's macros, which may well be named `T` or `N`.
-    included = included_names("\n".join([source, *headers]))
-    first = ["cuda_on_host.h", *(name for name in included if (HEADERS / name).is_file())]
-    lines = [*(f"#include <{name}>" for name in first), *starmap(_directive, given)]
-    text = "\n".join([*lines, _DYNAMIC_SHARED.sub(_as_pointer, source), *entries])
+    body = "\n".join([*starmap(_directive, given), _DYNAMIC_SHARED.sub(_as_pointer, source)])
     flags = [*_KERNEL, *(f"-I{value}" for flag, value in given if flag == "-I")]
     compiler = find_compiler()
+    # Only the preprocessor knows which files a source reads, so its output is the key.
+    read = ""
+    if "include" in body:
+        read = output_of([*compiler, *flags, "-E", "-x", "c++", "-"], _PRELUDE + body)
+    # These come before the user's macros, which may well be named `T` or `N`.
+    first = (f'#include "{path}"' for path in _emulated_headers(read))
+    text = "\n".join([_PRELUDE, *first, body, *entries])
 
     def compile_and_link() -> bytes:
         dialect = (
@@ -79,11 +80,11 @@ def build(source: str, kernels: Sequence[str], options: Sequence[str]) -> Path:
             [*compiler, *flags, *dialect, folder, "-S", "-o-", "-x", "c++", "-"], text
         )
         if platform.machine() == "x86_64":
-            assembly = x86.like_a_gpu(assembly)
+            assembly = x86.flushing_subnormals(x86.like_a_gpu(assembly))
         sanitizer = str(sanitizer_object(compiler))
         return built_by([*compiler, "-shared", sanitizer, "-x", "assembler", "-"], assembly)
 
-    key = [text, *compiler, *flags, *headers, _own_source()]
+    key = [text, *compiler, *flags, read, _own_source()]
     return cached(key, ".so", compile_and_link)
 
 
@@ -92,6 +93,15 @@ def binutils(tool: str, *arguments: object) -> str:
     if not shutil.which(tool):
         raise UnavailableError(f"`{tool}` was not found; install binutils")
     return output_of([tool, *map(str, arguments)])
+
+
+def _emulated_headers(preprocessed: str) -> Iterator[str]:
+    """Those of HEADERS that the user's own text includes."""
+    is_ours = False
+    for path, flag in _LINE_MARKER.findall(preprocessed):
+        was_ours, is_ours = is_ours, Path(path).is_relative_to(HEADERS)
+        if is_ours and not was_ours and flag == "1":
+            yield path
 
 
 def _directive(flag: str, value: str) -> str:

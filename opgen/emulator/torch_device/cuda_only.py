@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from opgen.emulator.torch_device import attention
+from opgen.emulator.torch_device import attention, older_torch
 from opgen.emulator.torch_device.waits import not_covered
 
 # It takes its kernels back if it is collected.
@@ -33,6 +33,7 @@ def register() -> None:
         "histc": _histogram,
         **{name: partial(_in_single_precision, name) for name in _HALF_ONLY_ON_A_GPU},
         **attention.KERNELS,
+        **older_torch.pinning_kernels(),
     }
     for name in ("mm", "bmm", "addmm", "baddbmm"):
         kernels[f"{name}.dtype"] = kernels[f"{name}.dtype_out"] = partial(_widened, name)

@@ -9,7 +9,7 @@ from opgen.emulator import journal
 from opgen.emulator.extension import jit
 from opgen.emulator.faults import NotCoveredError
 from opgen.emulator.gpus import Gpu
-from opgen.emulator.torch_device import bindings, cuda_only, library, waits
+from opgen.emulator.torch_device import bindings, cuda_only, library, older_torch, waits
 
 
 def _on_host_wait(call: bytes) -> bool:
@@ -29,6 +29,7 @@ def install(gpu: Gpu) -> None:
     cuda_only.register()
     library.loaded().opgen_install(gpu.memory, *_CALLBACKS)
     bindings.install(gpu)
+    older_torch.allow_cuda_generators()
     _compile_without_inductor()
     jit.install()
     if find_spec("triton"):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -117,13 +116,12 @@ class BodyKernel(ABC):
         shapes, dtype = self._shapes(inputs, values), self._promote(inputs, values)
         self._check(given, shapes, dtype)
         first = next(iter(given.values()))
-        with first.device if is_cupy(first) else nullcontext():
-            fresh = {
-                operand: buffers.empty(shapes[operand], self._dtype(operand, dtype), like=first)
-                for operand in self.frame.operands
-                if operand.argument is None
-            }
-            self._run_staged(given | fresh, shapes, dtype, values)
+        fresh = {
+            operand: buffers.empty(shapes[operand], self._dtype(operand, dtype), like=first)
+            for operand in self.frame.operands
+            if operand.argument is None
+        }
+        self._run_staged(given | fresh, shapes, dtype, values)
         new = iter(fresh.values())
         return pack([values[r.alias] if r.alias else next(new) for r in self.op.results])
 

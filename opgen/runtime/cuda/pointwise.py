@@ -136,6 +136,8 @@ class PointwiseKernel(BodyKernel):
             return module.zeros(2, np.uint32)
         generators = (values[name] for name in self.op.signature.generators)
         generator = next(generators, None) or module.random
+        if seed_words := getattr(getattr(generator, "bit_generator", None), "seed_words", None):
+            return seed_words(2)  # It follows one of torch's.
         draw = getattr(generator, "integers", None) or generator.randint
         # Below a power of two CuPy needs no rejection loop, which would wait for the device.
         return draw(0, 2**31, size=2).astype(np.uint32)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
+import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,7 +15,12 @@ from typing import TYPE_CHECKING, Any
 from opgen.emulator.faults import UnavailableError
 from opgen.runtime.arrays import import_cupy
 from opgen.runtime.cuda.origin import Origin as Origin
-from opgen.runtime.cuda.toolchain import CompileError, compile_ptx, nvrtc_options
+from opgen.runtime.cuda.toolchain import (
+    CompileError,
+    compile_ptx,
+    may_read_own_headers,
+    nvrtc_options,
+)
 
 if TYPE_CHECKING:
     from opgen.emulator.cupy.library import HostLibrary
@@ -93,11 +100,22 @@ class Program:
         if name not in self._on_device:
             standard = () if any("std=" in o for o in self.options) else ("--std=c++17",)
             options = (*standard, *self.options)
-            self._on_device[name] = import_cupy().RawKernel(self.source, name, options)
+            self._on_device[name] = import_cupy().RawKernel(self._source_for_cupy, name, options)
         kernel = self._on_device[name]
         if max_shared_mem is not None:
             kernel.max_dynamic_shared_size_bytes = max_shared_mem
         kernel(tuple(grid), tuple(block), tuple(args), shared_mem=shared_mem)
+
+    @cached_property
+    def _source_for_cupy(self) -> str:
+        """CuPy's cache on disk does not look at headers, so the source must change with them."""
+        if not may_read_own_headers(self.source, self.options):
+            return self.source
+        try:
+            version = hashlib.sha256(self.ptx().encode()).hexdigest()
+        except (UnavailableError, CompileError):  # CuPy, which knows the device, may compile it.
+            version = os.urandom(16).hex()
+        return f"{self.source}\n// {version}\n"
 
     def launch_on_host(
         self,

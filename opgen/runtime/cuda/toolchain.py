@@ -18,10 +18,17 @@ INCLUDE = Path(__file__).parent / "include"
 # Each has a short name too, and NVRTC refuses one that is given twice.
 _NVRTC_OPTIONS = {
     "--std=c++17": "-std",
-    "--ftz=true": "-ftz",
     "--gpu-architecture=compute_90": "-arch",
     "--device-as-default-execution-space": "-default-device",
 }
+# CuPy passes this last, where it overrides the kernel's own choice.
+_FLUSH_SUBNORMALS = "--ftz=true"
+_C_HEADERS = """
+    assert complex ctype errno fenv float inttypes iso646 limits locale math memory setjmp signal
+    stdalign stdarg stdbool stddef stdint stdio stdlib string strings time unistd wchar
+"""
+_STANDARD_HEADER = re.compile(rf"\w+|(?:bits|sys)/.+|(?:{'|'.join(_C_HEADERS.split())})\.h")
+_INCLUDE = re.compile(r'(?:#|%:)\s*include\b\s*(?:["<](.+?)[">])?|__has_include')
 # The options that decide which text is compiled, and what a C++ compiler calls each.
 _PREPROCESSOR_FLAGS = {
     "--define-macro": "-D",
@@ -64,26 +71,33 @@ def compile_ptx(source: str, options: Sequence[str] = (), expressions: Sequence[
                 nvrtc.nvrtcAddNameExpression(program, expression.encode())
             if nvrtc.nvrtcCompileProgram(program, len(full), [o.encode() for o in full])[0]:
                 log = _read(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
-                if "cannot open source file" in log:
+                # The toolkit has more headers than its wheels, but no NVRTC has the standard ones.
+                missing = re.search(r'cannot open source file "(.+?)"', log)
+                if missing and not _STANDARD_HEADER.fullmatch(missing[1]):
                     raise UnavailableError(f"NVRTC lacks a header: {first_error(log)}")
                 raise CompileError(log.strip(), source, full, expressions=expressions)
             return _read(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).encode()
         finally:
             nvrtc.nvrtcDestroyProgram(program)
 
-    key = [source, *full, *expressions, *own_headers(source, options), str(nvrtc.nvrtcVersion())]
+    # NVRTC does not tell which files it read, so no key can stand for the user's.
+    if may_read_own_headers(source, options):
+        return build().decode()
+    installed = (str(folder.stat().st_mtime_ns) for folder in _include_folders() if folder.is_dir())
+    key = [source, *full, *expressions, *installed, str(nvrtc.nvrtcVersion())]
     return content_of(cached(key, ".ptx", build)).decode()
 
 
 def nvrtc_options(options: Sequence[str]) -> list[str]:
-    """A kernel's own options, after those that CuPy would add."""
+    """A kernel's own options, among those that CuPy would add."""
     given = {re.split(r"[\s=]", option.strip())[0] for option in options}
     defaults = [
         option
         for option, short in _NVRTC_OPTIONS.items()
         if given.isdisjoint({option.partition("=")[0], short})
     ]
-    return [*defaults, *(f"-I{folder}" for folder in _include_folders()), *options]
+    folders = (f"-I{folder}" for folder in _include_folders())
+    return [*defaults, *folders, *options, _FLUSH_SUBNORMALS]
 
 
 def preprocessor_options(options: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -94,24 +108,17 @@ def preprocessor_options(options: Sequence[str]) -> Iterator[tuple[str, str]]:
             yield _PREPROCESSOR_FLAGS[match[1]], match[2] or next(rest, "")
 
 
-def included_names(source: str) -> list[str]:
-    return re.findall(r'#\s*include\s*["<](.+?)[">]', source)
-
-
-def own_headers(source: str, options: Sequence[str]) -> list[str]:
-    """The text of the user's headers that `source` may include, so that an edit is compiled."""
-    flags = list(preprocessor_options(options))
-    folders = [Path(), *(Path(value) for flag, value in flags if flag == "-I")]
-    names = [*included_names(source), *(value for flag, value in flags if flag == "-include")]
-    waiting = [folder / name for name in names for folder in folders]
-    texts: dict[Path, str] = {}
-    while waiting:
-        path = waiting.pop().resolve()
-        if path not in texts and path.is_file():
-            texts[path] = path.read_text("utf-8", "replace")
-            included = included_names(texts[path])
-            waiting += (folder / name for name in included for folder in (path.parent, *folders))
-    return list(texts.values())
+def may_read_own_headers(source: str, options: Sequence[str]) -> bool:
+    """Whether any file but the installed headers may bear on what `source` compiles to."""
+    if any(flag == "-include" for flag, _ in preprocessor_options(options)):
+        return True
+    names = _INCLUDE.findall(source)
+    if names and any(flag == "-I" for flag, _ in preprocessor_options(options)):
+        return True
+    return any(
+        Path(name).exists() or not any((folder / name).is_file() for folder in _include_folders())
+        for name in names
+    )
 
 
 def first_error(log: str) -> str:

@@ -1,10 +1,12 @@
 """Lends torch's stream, memory and random numbers to CuPy. Importing this imports CuPy."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from opgen.runtime import buffers
@@ -13,8 +15,9 @@ from opgen.runtime.pytorch.exchange import ALIGNMENT
 
 cupy = import_cupy()
 
-# A CUDA generator's offset counts Philox's outputs, which come four at a time.
-_PHILOX_STEP = 4
+# cuRAND's XORWOW keeps six random words for each thread, and then six that start at zero.
+_STATE_WORDS, _RANDOM_WORDS = 12, 6
+_THREADS = 1 << 15  # CuPy's own default
 
 
 class _TorchMemory(cupy.cuda.UnownedMemory):  # type: ignore[name-defined, misc]
@@ -45,11 +48,13 @@ def running_on(device: Any) -> Iterator[None]:
 
 def as_array(tensor: Any, dtype: DType, strides: list[int] | None) -> Any:
     """A CUDA tensor as a CuPy array. Over given memory, CuPy takes dtypes that it lacks."""
-    storage = tensor.untyped_storage()
+    storage, offset = tensor.untyped_storage(), tensor.storage_offset() * dtype.itemsize
+    if not tensor.numel():  # Its offset may lie past its storage, which CuPy refuses.
+        offset, strides = 0, None
     memory = cupy.cuda.UnownedMemory(
         storage.data_ptr(), storage.nbytes(), tensor, tensor.device.index
     )
-    pointer = cupy.cuda.MemoryPointer(memory, tensor.storage_offset() * dtype.itemsize)
+    pointer = cupy.cuda.MemoryPointer(memory, offset)
     return cupy.ndarray(tuple(tensor.shape), dtype, pointer, strides and tuple(strides))
 
 
@@ -68,33 +73,40 @@ def as_tensor(array: Any, dtype: Any) -> Any:
     return torch.empty(0, dtype=dtype, device=device).set_(memory.storage, offset, array.shape)
 
 
-class _DeferredBits(cupy.random.XORWOW):  # type: ignore[name-defined, misc]
-    """A bit generator that is seeded at its first draw, since that fills megabytes of state."""
+class _TorchBits(cupy.random.BitGenerator):  # type: ignore[name-defined, misc]
+    """Random bits that torch draws on the device, from `source` or else its default generator.
+
+    So they follow all of its seed, nothing waits, and each replay of a CUDA graph gets new ones.
+    """
+
+    generator = cupy.random.XORWOW.generator
 
     def __init__(self, source: Any) -> None:
-        self._source = source
+        self.lock, self._source = threading.Lock(), source
 
-    def __getattr__(self, name: str) -> Any:
-        if "_source" not in vars(self):
-            raise AttributeError(name)
-        super().__init__(_next_seed(self.__dict__.pop("_source")))
-        return getattr(self, name)
+    def seed_words(self, count: int) -> Any:
+        """For a kernel that has a counter-based generator of its own, and so needs no state."""
+        return as_array(self._words(count), np.dtype(np.uint32), None)
+
+    def state(self) -> int:
+        return int(self._state.data_ptr())
+
+    def _state_size(self) -> int:
+        return _THREADS
+
+    @cached_property
+    def _state(self) -> Any:
+        state = self._words(_THREADS, _STATE_WORDS)
+        state[:, _RANDOM_WORDS:].zero_()
+        return state
+
+    def _words(self, *shape: int) -> Any:
+        source = self._source
+        device = source.device if source else "cuda"
+        words = torch.empty(shape, dtype=torch.int32, device=device)
+        return words.random_(-(2**31), 2**31, generator=source).cuda()
 
 
 def generator(source: Any) -> Any:
-    """A CuPy generator that follows one of torch's, or with None the current device's default.
-
-    `source` advances only if something is drawn.
-    """
-    return cupy.random.default_rng(_DeferredBits(source))
-
-
-def _next_seed(source: Any) -> list[int]:
-    if source is None:
-        source = torch.cuda.default_generators[torch.cuda.current_device()]
-    if source.device.type != "cuda":
-        return [int(torch.randint(2**62, (), generator=source))]
-    # The seed and the offset are on the host, so reading them does not wait for the device.
-    offset = source.get_offset()
-    source.set_offset(offset + _PHILOX_STEP)
-    return [source.initial_seed(), offset]
+    """A CuPy generator that follows one of torch's, which advances only if something is drawn."""
+    return cupy.random.Generator(_TorchBits(source))

@@ -5,11 +5,17 @@
 
 #include "interface.h"
 
+// For x86.py: the control word without and with the flags that flush subnormals, and a factor.
+constexpr unsigned kUsualControl = 0x1f80, kFlushFlags = 0x8040;
+unsigned opgen_keeping = kUsualControl, opgen_flushing = kUsualControl | kFlushFlags;
+float opgen_one = 1;
+
 namespace opgen_host {
 
 void set_rounding(Rounding rounding) {
   constexpr int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_UPWARD, FE_DOWNWARD};
   fesetround(modes[rounding]);
+  opgen_keeping = kUsualControl | modes[rounding] << 3, opgen_flushing = opgen_keeping | kFlushFlags;
 }
 
 inline int bias(Format format) { return (1 << (format.exponent_bits - 1)) - 1; }

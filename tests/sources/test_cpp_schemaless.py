@@ -47,6 +47,32 @@ def test_a_bound_function_has_a_row_with_its_writes_and_no_finding(lint, helpers
     assert result.findings == result.json["unread"] == []
 
 
+@pytest.mark.parametrize(
+    "cast",
+    [
+        "py::overload_cast<at::Tensor, int64_t>(&fill)",
+        "static_cast<void (*)(at::Tensor, int64_t)>(&fill)",
+        "(void (*)(at::Tensor, int64_t)) &fill",
+    ],
+)
+def test_a_cast_chooses_among_overloads(lint, cast):
+    other = "void fill(at::Tensor t, int64_t n) { k<<<1, 1>>>(); }\n"
+    result = lint({"ext.cu": FILL + other + module(f'm.def("f", {cast});')})
+    assert (writes(result), result.findings) == (
+        {"ext::f": []},
+        [("default-stream", "ext::f", None)],
+    )
+
+
+@pytest.mark.parametrize("unseen", ["m.def(name, &fill);", "BIND(m, fill);", "ns::bind_more(m);"])
+def test_what_may_bind_functions_unseen_is_counted(lint, unseen):
+    seen = (
+        'py::enum_<E>(m, "E"); py::enum_<F> f(m, "F"); py::class_<C>(m, "C").def(py::init(), "");'
+    )
+    result = lint({"ext.cpp": FILL + module(f"{seen}\n{unseen}")})
+    assert [place["line"] for place in result.json["unread"]] == [4]
+
+
 def test_bound_functions_are_named_as_python_sees_them(write):
     body = """
         m.def("f", &fill, py::arg("to"), "v"_a = 1);

@@ -13,7 +13,7 @@ from opgen.sources.cpp.program import fits_template, shared_length
 from opgen.sources.cpp.registrars import ANY_LIBRARY_MACRO, Call, calls, constant_named, registrars
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
-from opgen.sources.cpp.syntax.declarations import parse_type
+from opgen.sources.cpp.syntax.declarations import parse_parameters, parse_type, pointer_parameters
 from opgen.sources.cpp.syntax.expressions import expression
 from opgen.sources.cpp.syntax.tokens import Fragment, is_name
 from opgen.sources.op import Op
@@ -106,9 +106,21 @@ class Bindings:
 
     def kernels(self, binding: Binding) -> list[Routine]:
         found = self.lookup.referents(binding.function, binding.registrar)
+        if len(found) > 1 and (listed := _cast_to(binding.function)) is not None:
+            types = [each.type.name for each in parse_parameters(listed)]
+            found = [r for r in found if len(r.parameters) == len(types)] or found
+            found = [r for r in found if [p.type.name for p in r.parameters] == types] or found
         # Each backend may define the function anew, and the suffix of its file tells which.
         is_cpu = binding.key == "CPU"
         return sorted(found, key=lambda r: (r.function.source.file.path.suffix == ".cu") == is_cpu)
+
+
+def _cast_to(function: Fragment) -> Fragment | None:
+    """The types of the parameters, if a cast chooses among the function's overloads."""
+    match expression(function):
+        case nodes.Call(nodes.Name("overload_cast", _, types)):
+            return types
+    return pointer_parameters(function)
 
 
 def _closeness(binding: Binding, op: Op) -> tuple[int, int]:

@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from opgen.sources.cpp.bindings import Binding
-from opgen.sources.cpp.libraries import arguments_of, receivers
+from opgen.sources.cpp.libraries import BEFORE_A_STATEMENT, arguments_of, receivers
 from opgen.sources.cpp.lookup import Lookup
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
@@ -16,6 +16,7 @@ from opgen.sources.cpp.syntax.tokens import Fragment, Tokens
 _MODULE_MACRO = re.compile(r"(?:PYBIND11|NB)_(?:EMBEDDED_)?MODULE")
 _TAKES_MODULE = re.compile(r"::\s*module_?\b\s*&?\s*(\w+)\s*[,)]")
 _NAME = re.compile(r'"(\w+)"')
+_BINDERS = frozenset({"py", "pybind11", "nb", "nanobind"})
 _MAX_HELPER_DEPTH = 8
 
 
@@ -40,7 +41,8 @@ class Export(NamedTuple):
     keywords: list[tuple[str, Fragment | None]]
 
 
-def exports(lookup: Lookup) -> list[Export]:
+def exports(lookup: Lookup) -> tuple[list[Export], list[int]]:
+    """Each `def`, and the places at which a module may be given functions that cannot be seen."""
     walk, program = _Walk(lookup), lookup.program
     for name in filter(_MODULE_MACRO.fullmatch, list(program.functions)):
         for routine in map(lookup.routine, program.functions[name]):
@@ -53,7 +55,7 @@ def exports(lookup: Lookup) -> list[Export]:
         found = has_defs and _TAKES_MODULE.search(code, function.opening, function.end)
         if found and (routine := lookup.routine(function)) not in walk.reached:
             walk.follow(routine, {found[1]: _module_of(routine, None)})
-    return list(walk.found.values())
+    return list(walk.found.values()), sorted(walk.gaps)
 
 
 def _module_of(routine: Routine, name: Fragment | None) -> Module:
@@ -71,6 +73,7 @@ class _Walk:
         self.lookup = lookup
         self.found: dict[tuple[Module, str, int, str], Export] = {}
         self.reached: set[Routine] = set()
+        self.gaps: set[int] = set()
         self._followed: set[tuple[Routine, tuple[tuple[str, Module], ...]]] = set()
 
     def follow(self, routine: Routine, modules: dict[str, Module], depth: int = 0) -> None:
@@ -92,8 +95,11 @@ class _Walk:
             callee, owner = tokens.texts[at], modules.get(chains.get(at, ""))
             given = [modules.get(each.first) if len(each) == 1 else None for each in arguments]
             names = [found[1] for each in arguments[:2] if (found := _string_in(each))]
-            if owner and callee in ("def", "def_static") and names and arguments_of(tokens, at)[1:]:
-                self._add(routine, owner, names[0], at)
+            if owner and callee in ("def", "def_static") and len(arguments) > 1:
+                if spelled := _string_in(arguments[0]):
+                    self._add(routine, owner, spelled[1], at)
+                elif not owner.prefix:
+                    self.gaps.add(tokens.places[at])
             elif owner and callee == "def_submodule" and names:
                 inner = owner._replace(name=f"{owner.name}.{names[0]}")
                 modules[_assigned_to(tokens, at - 2)] = inner
@@ -107,10 +113,17 @@ class _Walk:
     def _follow_call(
         self, caller: Routine, callee: Fragment, given: list[Module | None], depth: int
     ) -> None:
-        if isinstance(name := expression(callee), nodes.Name):
-            for helper in self.lookup.functions(name.name, name.scope, caller.function, len(given)):
-                pairs = zip(helper.parameters, given, strict=False)
-                self.follow(helper, {p.name: module for p, module in pairs if module}, depth + 1)
+        name = expression(callee)
+        if not isinstance(name, nodes.Name) or not _BINDERS.isdisjoint(name.scope):
+            return
+        helpers = self.lookup.functions(name.name, name.scope, caller.function, len(given))
+        for helper in helpers:
+            pairs = zip(helper.parameters, given, strict=False)
+            self.follow(helper, {p.name: module for p, module in pairs if module}, depth + 1)
+        # A name that follows a type is that of a variable, as in `py::enum_<E> kinds(m, "E")`.
+        is_call = callee.tokens.texts[callee.start - 1] in BEFORE_A_STATEMENT
+        if is_call and not (helpers or caller.local(name.name) or name.name in ("if", "enum_")):
+            self.gaps.add(name.place)
 
     def _add(self, routine: Routine, module: Module, name: str, at: int) -> None:
         spelled, function, *extras = arguments_of(routine.body.tokens, at)

@@ -2,13 +2,16 @@
 
 from collections.abc import Container, Iterator
 
-from opgen.sources.cpp.libraries import DECLARES_NOTHING, LIBRARY_MACRO, arguments_of
+from opgen.sources.cpp.libraries import (
+    BEFORE_A_STATEMENT,
+    DECLARES_NOTHING,
+    LIBRARY_MACRO,
+    arguments_of,
+)
 from opgen.sources.cpp.lookup import Lookup
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax.tokens import is_name
 from opgen.sources.text import SourceFile
-
-_BEFORE_A_STATEMENT = frozenset({"{", "}", ";", ")", "else"})
 
 
 def gaps(
@@ -24,7 +27,7 @@ def gaps(
     for at, text in enumerate(tokens.texts):
         if not is_name(text) or DECLARES_NOTHING.search(text):
             continue
-        arguments, is_first = arguments_of(tokens, at), tokens.texts[at - 1] in _BEFORE_A_STATEMENT
+        arguments, is_first = arguments_of(tokens, at), tokens.texts[at - 1] in BEFORE_A_STATEMENT
         if any(each.first.strip('"') in ops for each in arguments if each.first.startswith('"')):
             continue  # It gives a kernel to an op that is declared.
         is_given = any(each.texts == [library] for each in arguments)

@@ -8,6 +8,7 @@ from opgen.sources.text import SourceFile
 EXTENSION_NAME = "TORCH_EXTENSION_NAME"
 LIBRARY_MACRO = re.compile(r"\w*TORCH_LIBRARY(?!_IMPL)\w*")
 DECLARES_NOTHING = re.compile("(?i:impl)|DISPATCH|CHECK|ASSERT|WARN|ERROR|THROW|LOG(?![A-Z])")
+BEFORE_A_STATEMENT = frozenset({"{", "}", ";", ")", "else"})
 PLACEHOLDER = re.compile(r"\{[{%]|\$\{|@\w+@")
 # These give the text of their first argument to torch.
 STRING_WRAPPERS = frozenset({"schema", "parseSchema", "string"})

@@ -46,12 +46,14 @@ def with_unwritten(registry: Registry) -> list[Contents]:
     found = _Unwritten(registry)
     for registrar in found.analysis.bindings.registrars:
         found.read(registrar)
-    for export in exports(found.analysis.lookup):
+    bound, unseen = exports(found.analysis.lookup)
+    for export in bound:
         found.bind(export)
     names = {op.schema.full_name for each in found.files.values() for op in each.ops}
     for registrar in found.analysis.bindings.registrars:
-        for place in gaps(registrar, found.analysis.lookup, names, found.declaring):
-            found.count_unread(found.call_at(place))
+        unseen += gaps(registrar, found.analysis.lookup, names, found.declaring)
+    for place in unseen:
+        found.count_unread(found.call_at(place))
     for contents in found.files.values():
         contents.ops.sort(key=lambda op: op.literal.offsets[0] if op.literal else 0)
         contents.unread.sort(key=lambda span: span.start)

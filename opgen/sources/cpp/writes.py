@@ -18,7 +18,7 @@ from opgen.sources.trace import Limit, Step, TracedWrite
 Given = Mapping[str, bool | int | None]
 
 _MAX_QUOTED = 80
-_CONTROL = re.compile(r"\b(?:for|if|while)\b|;")
+_CONTROL = re.compile(r"\b(?:for|if|while)\b|[;{]")
 _TENSOR = Value(Kind.TENSOR, Trail())
 
 

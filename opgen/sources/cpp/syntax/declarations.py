@@ -39,6 +39,15 @@ def parse_parameters(fragment: Fragment) -> list[Variable]:
     return [] if fragment.texts == ["void"] else list(map(_parameter, fragment.split(is_type=True)))
 
 
+def pointer_parameters(fragment: Fragment) -> Fragment | None:
+    """The parameters of the first type in the fragment such as `void (*)(int)`."""
+    texts = fragment.tokens.texts
+    for at in range(fragment.start, fragment.stop - 3):
+        if texts[at : at + 3] == ["*", ")", "("]:
+            return fragment.tokens.inside(at + 2)
+    return None
+
+
 def _parameter(fragment: Fragment) -> Variable:
     tokens, default = fragment.tokens, None
     if "=" in fragment.texts and (equals := fragment.find("=", is_type=True)) is not None:

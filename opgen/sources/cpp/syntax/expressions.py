@@ -1,7 +1,12 @@
 """Parses an expression by precedence. What it does not understand, it passes over."""
 
 from opgen.sources.cpp.syntax import nodes
-from opgen.sources.cpp.syntax.declarations import ARITHMETIC, parse_parameters, parse_type
+from opgen.sources.cpp.syntax.declarations import (
+    ARITHMETIC,
+    parse_parameters,
+    parse_type,
+    pointer_parameters,
+)
 from opgen.sources.cpp.syntax.nodes import Expression
 from opgen.sources.cpp.syntax.tokens import Fragment, is_name
 
@@ -100,6 +105,8 @@ class _Parser:
             return False
         if inside.last in ("*", "&", "__restrict__") or inside.last in ARITHMETIC:
             return True
+        if inside.last == ")" and following == "&":
+            return pointer_parameters(inside) is not None
         is_operand = is_name(following) or following[0].isdigit()
         return (is_operand and following not in _SPELLED) or inside.last.endswith("_t")
 

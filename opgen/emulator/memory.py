@@ -8,6 +8,7 @@ from weakref import WeakSet
 
 import numpy as np
 
+from opgen.emulator import huge
 from opgen.runtime.arrays import Array, extent
 
 # Large in every dtype, so that an element which a kernel skips cannot pass for a right answer.
@@ -74,6 +75,9 @@ def allocate(like: Array, *, copy: bool) -> tuple[Array, Allocation]:
     """A dense array laid out as a device would: a copy of `like`, or else unwritten."""
     if like.dtype.kind in "OSUMm":
         raise TypeError(f"CuPy has no arrays of dtype {like.dtype}")
+    if huge.is_active() and like.size > huge.LARGE:
+        array = huge.zeros(like, like.shape)
+        return array, Allocation.around(array)
     memory = np.full(like.nbytes + 2 * _MARGIN_BYTES, _POISON, np.uint8)
     offset = _MARGIN_BYTES - address_of(memory) % _ALIGNMENT
     array = np.ndarray(like.shape, like.dtype, memory, offset, np.empty_like(like).strides)

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from opgen.emulator import huge
 from opgen.emulator.cupy.device import Device
 from opgen.emulator.cupy.installed import cupy_lacks
 from opgen.emulator.cupy.numerics import cast_as_on_device, flushed, flushed_operands
 from opgen.emulator.cupy.restrictions import DELEGATING, check_call, check_ufunc
+from opgen.emulator.cupy.skipping import called, refuse_if_large
 from opgen.emulator.faults import UnavailableError
 from opgen.emulator.memory import Allocation, MemoryPointer, address_of, allocate
 from opgen.runtime.arrays import Array, leaves
@@ -60,7 +62,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         order: Any = "C",
     ) -> None:
         if memptr is None:
-            self._host, self._memory = allocate(np.empty(shape, dtype, order), copy=False)
+            self._host, self._memory = allocate(called(np.empty, shape, dtype, order), copy=False)
             return
         self._memory = memory = memptr.mem
         buffer = (ctypes.c_char * memory.size).from_address(memory.start)
@@ -97,6 +99,7 @@ class DeviceArray(NDArrayOperatorsMixin):
     def get(
         self, stream: Any = None, order: Any = "C", out: Any = None, blocking: bool = True
     ) -> Any:
+        refuse_if_large(self._host)
         if out is None:
             return np.array(self._host, order=order)
         out[...] = self._host
@@ -122,7 +125,7 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     def _view(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         check_call("cupy.ndarray", name, (self, *args), kwargs)
-        return _adopted(getattr(self._host, name)(*args, **kwargs), [self])
+        return _adopted(called(getattr(np.ndarray, name), self._host, *args, **kwargs), [self])
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.__slots__:
@@ -140,6 +143,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         return _adopted(_indexing(self._host.__getitem__, parts), [self])
 
     def __setitem__(self, index: Any, value: Any) -> None:
+        refuse_if_large(self._host)
         index = to_host(index, [])
         is_on_host = (
             isinstance(value, np.ndarray | list | tuple) and np.size(to_host(value, [])) > 1
@@ -224,7 +228,7 @@ def checked_call(scope: str, function: Any, /, *args: Any, **kwargs: Any) -> Any
     if name == "copyto" and kwargs.get("casting") == "unsafe" and isinstance(args[1], DeviceArray):
         args = (args[0], args[1].astype(args[0].dtype), *args[2:])
     result = call(function, *args, **kwargs)
-    if name in _CASTING and args and isinstance(args[0], DeviceArray):
+    if name in _CASTING and args and isinstance(args[0], DeviceArray) and not huge.is_active():
         source = args[0]._host
         if source.dtype.kind == "f" and result.dtype.kind in "iu":
             result._host[...] = cast_as_on_device(source, result.dtype)
@@ -233,8 +237,8 @@ def checked_call(scope: str, function: Any, /, *args: Any, **kwargs: Any) -> Any
 
 def call_ufunc(ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> Any:
     check_ufunc(ufunc, method, args, kwargs)
-    if method != "__call__":
-        return call(getattr(ufunc, method), *args, **kwargs)
+    if method != "__call__" or huge.is_active():
+        return call(ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs)
 
     def compute(*operands: Any, **options: Any) -> Any:
         inputs, outputs = flushed_operands(operands[: ufunc.nin]), operands[ufunc.nin :]
@@ -256,7 +260,7 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     for source in sources:
         source._memory.lend_to_numpy()
     try:
-        result = function(*args, **kwargs)
+        result = called(function, *args, **kwargs)
     except (TypeError, IndexError) as error:
         # CuPy has keywords that NumPy lacks, and wraps an index round where NumPy raises.
         if type(error) is IndexError or (type(error) is TypeError and kwargs):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opgen.emulator import huge
 from opgen.emulator.cupy.array import DeviceArray, call
 from opgen.emulator.faults import UnavailableError
 from opgen.runtime.arrays import DType
@@ -199,6 +200,7 @@ class ElementwiseKernel(_Kernel):
         self._pieces = {key: self._marked(code) for key, code in pieces.items()}
 
     def __call__(self, *args: Any, size: int = -1, stream: Any = None, block_size: int = 0) -> Any:
+        _refuse_in_huge_call()
         operands = self._operands(args)
         shapes = [operand.value.shape for operand in operands if operand.is_broadcast]
         if bool(shapes) == (size != -1):
@@ -246,6 +248,7 @@ class ReductionKernel(_Kernel):
         keepdims: bool = False,
         stream: Any = None,
     ) -> Any:
+        _refuse_in_huge_call()
         operands, count = self._operands(args if out is None else (*args, out)), len(self.in_params)
         if any(operand.parameter.is_raw for operand in operands):
             raise UnavailableError("a ReductionKernel with a `raw` array cannot run on the host")
@@ -272,6 +275,11 @@ class ReductionKernel(_Kernel):
 def _parameters(text: str, is_output: bool) -> list[_Parameter]:
     declared = [each.split() for each in text.split(",")] if text else []
     return [_Parameter(name, type_, "raw" in rest, is_output) for *rest, type_, name in declared]
+
+
+def _refuse_in_huge_call() -> None:
+    if huge.is_active():
+        raise UnavailableError("CuPy picks the width of this kernel's indices itself")
 
 
 def _broadcast(operand: _Operand, shape: tuple[int, ...], axes: Sequence[int] = ()) -> _Operand:

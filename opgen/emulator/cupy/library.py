@@ -6,14 +6,16 @@ from ctypes import POINTER, c_char_p, c_int, c_void_p
 from functools import partial
 from typing import Any
 
-from opgen.emulator import journal
+from opgen.emulator import huge, journal
 from opgen.emulator.cupy import arguments
 from opgen.emulator.faults import UnavailableError
 from opgen.emulator.limits import Sizes
 from opgen.emulator.memory import ADDRESSED, Allocation
 from opgen.emulator.sanitizer import symbols
 from opgen.emulator.sanitizer.build import build
-from opgen.emulator.sanitizer.library import Grid, SanitizedLibrary
+from opgen.emulator.sanitizer.library import Attempt, Grid, SanitizedLibrary
+from opgen.emulator.sanitizer.overflow import probe
+from opgen.emulator.sanitizer.records import Checks
 
 _ANCHOR = "opgen_anchor"
 
@@ -48,7 +50,19 @@ class HostLibrary:
         memory = [*passed, *ADDRESSED, *self.variables()]
         journal.launched(journal.Launch(kernel, sizes.grid))
         grid = Grid(kernel, sizes, entry.thread, ctypes.addressof(packed), memory, passed)
-        self._library.conclude(self._library.attempt(grid))
+        if not huge.is_active():
+            self._library.conclude(self._library.attempt(grid))
+            return
+
+        def run_block(block: tuple[int, ...]) -> Attempt:
+            attempt = self._library.attempt(grid, Checks.ONE_BLOCK, block)
+            self._library.undo()
+            return attempt
+
+        # Each has only as many bytes as its parameter. With the widest first, all stay aligned.
+        taken = (x.packed[: entry.parameters[at].size] for at, x in enumerate(given))
+        ordered = sorted(taken, key=len, reverse=True)
+        probe(run_block, b"".join(ordered), self._library.locate, None)
 
     def variables(self) -> Iterator[Allocation]:
         """The `__shared__`, `__device__` and `__constant__` variables."""

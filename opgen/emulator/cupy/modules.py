@@ -15,6 +15,7 @@ from opgen.emulator.cupy.elementwise import ElementwiseKernel, ReductionKernel
 from opgen.emulator.cupy.installed import cupy_lacks
 from opgen.emulator.cupy.raw import raw_kernel, raw_module
 from opgen.emulator.cupy.restrictions import check_call
+from opgen.emulator.cupy.skipping import called
 from opgen.emulator.memory import MemoryPointer, allocate
 
 PACKAGES = ("cupy", "cupyx")
@@ -184,7 +185,8 @@ def _empty(shape: Any, dtype: Any = float, order: Any = "C") -> DeviceArray:
 
 def _empty_like(*args: Any, **kwargs: Any) -> DeviceArray:
     check_call("cupy", "empty_like", args, kwargs)
-    like = np.empty_like(*to_host(args, []), **{k: to_host(v, []) for k, v in kwargs.items()})
+    named = {name: to_host(value, []) for name, value in kwargs.items()}
+    like = called(np.empty_like, *to_host(args, []), **named)
     return DeviceArray.over(*allocate(like, copy=False))
 
 

@@ -12,13 +12,13 @@ from opgen.emulator import huge, journal
 from opgen.emulator.extension.build import Build
 from opgen.emulator.extension.compiling import SHARED_SECTION
 from opgen.emulator.extension.lines import Lines, launching_line
-from opgen.emulator.extension.overflow import truncated_count, wrapped_offset
 from opgen.emulator.extension.reach import LaunchMemory, words_of
 from opgen.emulator.faults import FaultKind, KernelFault, LaunchError, SourceLine
 from opgen.emulator.limits import Limits, Sizes
 from opgen.emulator.memory import Allocation
 from opgen.emulator.sanitizer import symbols
 from opgen.emulator.sanitizer.library import Attempt, Grid, SanitizedLibrary
+from opgen.emulator.sanitizer.overflow import probe, truncated_count
 from opgen.emulator.sanitizer.records import Checks, Stop
 from opgen.emulator.torch_device import library
 
@@ -109,10 +109,7 @@ class ExtensionLauncher:
             self.library.undo()
             return attempt
 
-        first = run_block((0, 0, 0))
-        fault = truncated_count(grid.kernel, body, bool(first.launch.touch_count), line)
-        if fault := fault or wrapped_offset(first, run_block, self._lines.at):
-            journal.record(fault)
+        probe(run_block, body, self._lines.at, line)
 
     def _attempt(
         self, grid: Grid, memory: LaunchMemory, checks: Checks, only_block: tuple[int, ...] = ()

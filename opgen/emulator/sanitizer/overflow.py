@@ -6,13 +6,25 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from opgen.emulator import journal
-from opgen.emulator.extension.reach import words_of
 from opgen.emulator.faults import FaultKind, KernelFault, SourceLine, Thread
 from opgen.emulator.memory import Allocation
 from opgen.emulator.sanitizer.library import Attempt
 
 _WRAP = 1 << 32
 _VERBS = ("reads", "writes", "atomically updates")
+
+
+def probe(
+    run_block: Callable[[tuple[int, ...]], Attempt],
+    body: bytes,
+    locate: Callable[[int], SourceLine | None],
+    line: SourceLine | None,
+) -> None:
+    """Journal an overflow, if there is one. `body` holds the values that the kernel is given."""
+    first = run_block((0, 0, 0))
+    fault = truncated_count(first.grid.kernel, body, bool(first.launch.touch_count), line)
+    if fault := fault or _wrapped_offset(first, run_block, locate):
+        journal.record(fault)
 
 
 def truncated_count(
@@ -22,7 +34,7 @@ def truncated_count(
 
     Below 2^32 it may be unsigned, and is then right. A kernel that does nothing shows it is not.
     """
-    whole = set(words_of(body).tolist())
+    whole = set(np.frombuffer(body, np.uint64, len(body) // 8).tolist())
     halves = set(np.frombuffer(body, np.uint32, len(body) // 4).tolist())
     for tensor in journal.named_tensors():
         count = math.prod(tensor.shape)
@@ -35,7 +47,7 @@ def truncated_count(
     return None
 
 
-def wrapped_offset(
+def _wrapped_offset(
     first: Attempt,
     run_block: Callable[[tuple[int, ...]], Attempt],
     locate: Callable[[int], SourceLine | None],

@@ -25,19 +25,19 @@ def inventory_notes(report: Report) -> Iterator[str]:
     if functions := [row for row in read if row.kind is OpKind.AUTOGRAD_FUNCTION]:
         module, _, name = functions[0].op.partition("::")
         yield (
-            f"{_only_read(functions)}, for writes alone. --function MODULE:GLOB runs them,"
-            f" as in --function {module}:{name}; --device emulated needs no GPU"
+            f"{_only_read(functions)}, for writes alone. To run one, use --function {module}:{name},"
+            " with --device emulated in place of a GPU"
         )
     if bound := [row for row in read if row.kind is OpKind.BOUND_FUNCTION]:
         yield (
             f"{_only_read(bound)}, with no schema to hold a write against."
-            " --device emulated --extension NAME=PATH --function 'NAME:*' builds and runs them"
+            " To run them, use --device emulated --extension NAME=PATH --function 'NAME:*'"
         )
     if report.unreached:
         yield (
             f"no op was seen to reach {counted(len(report.unreached), 'kernel')}:"
             f" {some([f'{span.text} ({span})' for span in report.unreached], 3)}."
-            " --function MODULE:GLOB runs the functions that launch them"
+            " To run a function that launches one, use --function MODULE:GLOB"
         )
     reasons: dict[str, list[str]] = {}
     for limit in report.limits:

@@ -25,8 +25,8 @@ def inventory_notes(report: Report) -> Iterator[str]:
     if functions := [row for row in read if row.kind is OpKind.AUTOGRAD_FUNCTION]:
         module, _, name = functions[0].op.partition("::")
         yield (
-            f"{_only_read(functions)}, for writes alone. To run one, use --function {module}:{name},"
-            " with --device emulated in place of a GPU"
+            f"{_only_read(functions)}, for writes alone. To run one, use"
+            f" --function {module}:{name}, with --device emulated in place of a GPU"
         )
     if bound := [row for row in read if row.kind is OpKind.BOUND_FUNCTION]:
         yield (

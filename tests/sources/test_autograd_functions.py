@@ -1,5 +1,7 @@
 """An autograd.Function is an op, and reading finds what its two passes write."""
 
+import re
+from random import Random
 from textwrap import indent
 
 import pytest
@@ -120,6 +122,22 @@ def test_the_passes_write_what_the_table_says():
 )
 def test_a_decorator_passes_calls_on_unless_it_copies(lint, decorator, expected):
     assert written(lint, {"ops.py": function("x.zero_()", "grad.zero_()", decorator)}) == expected
+
+
+@pytest.mark.parametrize(
+    ("hint", "body", "expected"),
+    [
+        ("torch.Tensor | None", "n[0] = 1", "n"),
+        ("dict[str, torch.Tensor]", "n['key'] = x", ""),
+        ("list[torch.Tensor]", "n[0] = x\nn += [w]", ""),
+        ("list[torch.Tensor]", "n[0] += 1", "n"),
+        ("int | torch.Tensor", "if not isinstance(n, int):\n    n = n.item()\nn += 1", ""),
+        ("object", "numpy.int_(n)", ""),
+    ],
+)
+def test_an_input_is_a_tensor_only_if_something_says_so(lint, hint, body, expected):
+    source = function(body, "pass").replace("w, n)", f"w, n: {hint})")
+    assert written(lint, {"ops.py": source}) == expected
 
 
 def test_each_kind_of_write_has_its_own_advice(lint):
@@ -255,3 +273,14 @@ def test_line_ends_change_nothing(lint, line_end):
     plain = lint({"ops.py": source.encode()}).json
     assert [len(plain[key]) for key in ("findings", "unreached", "skipped")] == [2, 1, 1]
     assert lint({"ops.py": source.replace("\n", line_end).encode()}).json == plain
+
+
+def test_a_damaged_function_gives_no_traceback(lint):
+    random = Random(0)
+    for _ in range(60):
+        forward, backward, _ = map("\n".join, zip(*random.sample(PASSES, 3), strict=True))
+        tokens = re.findall(r"\w+|\W", function(forward, backward))
+        words = [at for at, token in enumerate(tokens) if token.isidentifier()]
+        for at in random.sample(words, 3):
+            tokens[at] = random.choice([tokens[random.choice(words)], "None", "()", "*x", "ctx"])
+        assert lint({"helpers.py": HELPERS, "ops.py": "".join(tokens)}).json["version"] == 1

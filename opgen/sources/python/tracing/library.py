@@ -45,9 +45,8 @@ def call_function(function: str, call: Call, depth: int) -> Outcome:
     inplace = call.keywords.get("inplace")
     always = bool(inplace and inplace.fact.truth)
     # A function of NumPy is not its method: `numpy.sort(a)` leaves `a` as it was.
-    written = [
-        a for a in first.fact.tensors if always or (not a.is_numpy and effects.writes(name, a))
-    ]
+    tensors = () if library in ("numpy", "cupy") else first.fact.tensors
+    written = [a for a in tensors if always or (not a.is_numpy and effects.writes(name, a))]
     fact = first.fact
     if library == "numpy":
         fact = fact.mapped(lambda alias: replace(alias, is_numpy=True))

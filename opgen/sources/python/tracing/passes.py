@@ -36,7 +36,8 @@ def function_writes(program: Program, function: AutogradFunction) -> Iterator[Tr
     stored = forward.stored
     if setup := function.setup_context:
         values = list(facts.values())
-        given = values[0] if values and values[0].holds(Holder.LIST) else Fact.of_items(values)
+        is_starred = inputs == [function.forward.node.args.vararg]
+        given = values[0] if is_starred else Fact.of_items(values)
         names = (each.arg for each in input_parameters(setup, True))
         facts = dict(zip(names, (given, forward.result), strict=False))
         stored = _run(program, function, setup, _CONTEXT, facts).stored
@@ -63,7 +64,8 @@ def _backward_writes(
         facts[parameter.arg] = Fact((Alias(len(origins), holder),), may_be_none=True)
         origins.append(_parameter(backward, parameter, Subject.GRADIENT))
     attributes = _attributes(stored)
-    saves = [each for each in stored if each.name == "save_for_backward"]
+    calls = (each for each in stored if isinstance(each.place.node, ast.Call))
+    saves = [each for each in calls if each.name == "save_for_backward"]
     # Which tensors are saved may depend on a flag, and their number tells the cases apart.
     cases = {len(each.fact.items or ()): each for each in reversed(saves)}
     for saved in [_saved(each, saves, origins, backward) for each in cases.values()] or [UNKNOWN]:
@@ -107,7 +109,10 @@ def _input(program: Program, function: AutogradFunction, parameter: ast.arg, at:
     if has_number or hint in _SCALAR_HINTS:
         is_integer = hint == "int" or type(getattr(default, "value", None)) is int
         return Fact(may_be_none=True, is_integer=is_integer)
-    is_tensor = parameter.arg in program.usage(forward).tensors or _has_gradient(function, at)
+    usage = program.usage(forward)
+    if parameter.arg in usage.tensor_lists:
+        return Fact((Alias(at, Holder.LIST),), may_be_none=True)
+    is_tensor = parameter.arg in usage.tensors or _has_gradient(function, at)
     return Fact((Alias(at, is_untyped=not is_tensor),), may_be_none=True)
 
 

@@ -1,6 +1,7 @@
 """How a function uses its variables, whatever the path."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -12,6 +13,8 @@ from opgen.sources.python.tracing import effects
 # Past this many, a test is taken to depend on everything.
 _MAX_SOURCES = 200
 EVERYTHING = "*"
+_OTHER_THAN_TENSOR = re.compile(r"\b(?:int|float|[Ll]ist|[Tt]uple|[Dd]ict|Sequence|Mapping)\b")
+_TENSOR_LIST = re.compile(r"\b(?:[Ll]ist|[Tt]uple|Sequence)\[[\w.]*Tensor(?:, *\.\.\.)?\]")
 
 
 class Usage:
@@ -24,15 +27,26 @@ class Usage:
     @cached_property
     def tensors(self) -> set[str]:
         """The variables that are annotated as tensors, or asked for what only a tensor has."""
-        annotated = (p for p, _ in parameters(self.function) if p.annotation)
-        names = {p.arg for p in annotated if "Tensor" in self.scope.span(p).text.partition(":")[2]}
+        names = set[str]()
         for node in ast.walk(self.function):
             match node:
                 case ast.Attribute(ast.Name(name), attribute) if effects.is_of_tensor(attribute):
                     names.add(name)
                 case ast.Call(ast.Attribute(_, "save_for_backward"), arguments):
                     names.update(map(dotted, arguments))
-        return names
+        hints = self.hints.items()
+        others = {name for name, hint in hints if _OTHER_THAN_TENSOR.search(hint)}
+        return names.union(name for name, hint in hints if "Tensor" in hint) - others
+
+    @cached_property
+    def tensor_lists(self) -> set[str]:
+        return {name for name, hint in self.hints.items() if _TENSOR_LIST.search(hint)}
+
+    @cached_property
+    def hints(self) -> dict[str, str]:
+        """The text of each parameter's annotation."""
+        annotated = ((p.arg, p.annotation) for p, _ in parameters(self.function))
+        return {name: self.scope.span(hint).text for name, hint in annotated if hint}
 
     @cached_property
     def is_kernel(self) -> bool:

@@ -52,6 +52,10 @@ ON_CURRENT = {
         "void h(cudaStream_t s) { if (s) k<<<1, 1, 0, s>>>(0); else k<<<1, 1>>>(0); }",
         f"h({CURRENT});",
     ),
+    "one of two overloads": (
+        "void run(Params p, cudaStream_t s = 0) { g(s); } void run(cudaStream_t s) { run(p, s); }",
+        f"run({CURRENT});",
+    ),
     "an outside macro": ("", "k<<<LAUNCH_CONFIGURATION(n)>>>(p);"),
     "thrust": ("", f"thrust::sort(thrust::cuda::par.on({CURRENT}), p, p + n);"),
     "a dead arm": ("", f"#if 0\nk<<<1, 1>>>(p);\n#endif\n{LAUNCH}"),

@@ -147,6 +147,11 @@ WRITES = {
         "void put(S& s, float* a, bool on) { s.to = on ? buffer : a; if (on) s.to = nullptr; }",
         "S s, t; set(s, q, n > 1); put(t, p, n > 1); g(s); g(t);",
     ),
+    "tagged": (
+        "",
+        "float* r; Kind kind; if (n) { r = q; kind = Kind::In; } else { r = p; kind = Kind::Out; }"
+        "if (kind != Kind::In && m) *r = 0;",
+    ),
     "std::function": ("", "std::function<void(float*)> g = [](float* v) { *v = 0; }; g(p);"),
     "template lambda": (KERNEL, "run(1, [&]<class A, class B>() { k<<<1, 1>>>(q, p); }, 2);"),
     "chosen by lambda": (KERNEL, "auto g = [&] { return k<float>; }(); g<<<1, 1>>>(q, p);"),

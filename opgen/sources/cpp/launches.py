@@ -146,8 +146,12 @@ class _Walk:
             summary.queue(work.stream, _Path((), work))
             if work.is_launch and not guards.covers(work.at):
                 _keep(summary.unguarded, _Path((), work))
+        # Where one overload takes an argument as its stream, no other falls back on a default.
+        given = {e.at for e, callee in callees if any(_is_given(e, at) for at in callee.streams)}
         for edge, callee in callees:
             for position, paths in callee.streams.items():
+                if edge.at in given and position != DEFAULT and not _is_given(edge, position):
+                    continue
                 stream = DEFAULT if position == DEFAULT else _passed(routine, edge, position)
                 for path in paths.values():
                     summary.queue(stream, path.after(routine, edge))
@@ -155,6 +159,10 @@ class _Walk:
             is_backward = edge.target.name == "backward" and edge.arguments is None
             for path in () if is_backward or guards.covers(edge.at) else callee.unguarded.values():
                 _keep(summary.unguarded, path.after(routine, edge))
+
+
+def _is_given(edge: Edge, position: int) -> bool:
+    return 0 <= position < len(edge.arguments or ())
 
 
 def _passed(caller: Routine, edge: Edge, position: int) -> int | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from opgen.sources.cpp.flow.cases import contradicts
 from opgen.sources.cpp.flow.constants import constant, equal, truth
 from opgen.sources.cpp.flow.copies import assume
 from opgen.sources.cpp.flow.exits import JUMPS, Exit, exit_of, is_divided
@@ -27,7 +28,7 @@ def branch(frame: Frame, node: nodes.If) -> bool:
         for clause in clauses:
             frame.run(clause)
             holds = truth(constant(clause, frame.routine, frame.constants))
-        if holds is not False:
+        if holds is not False and not contradicts(body, frame.routine, frame.constants):
             before = dict(frame.variables), frame.strided
             assume(frame, clauses[-1:], holds=True)
             has_left = frame.run(body)
@@ -40,7 +41,7 @@ def branch(frame: Frame, node: nodes.If) -> bool:
         assume(frame, clauses[-1:], holds=False)
     else:
         ends.append((None, frame.variables))
-    frame.variables, frame.strided = _after(frame, ends), strided
+    frame.variables, frame.strided = _after(frame, ends or [(None, frame.variables)]), strided
     frame.leave(outer)
     return leaves
 

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import product, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from opgen.sources.cpp.flow.constants import Constant, constant
 from opgen.sources.cpp.flow.passing import Site
-from opgen.sources.cpp.flow.values import Value
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.declarations import ARITHMETIC, parse_type
@@ -18,9 +15,6 @@ if TYPE_CHECKING:
     from opgen.sources.cpp.flow.frame import Frame
 
 Constants = tuple[tuple[str, Constant], ...]
-
-MAX_FLAGS = 3  # Of one function, whose values are told apart.
-_MAX_ARMS = 24  # Tokens.
 
 
 class Context(NamedTuple):
@@ -51,34 +45,6 @@ def context_of(routine: Routine, site: Site, caller: Frame) -> Context:
         tuple((name, routines) for name, routines in callbacks if routines),
         tuple((name, class_) for name, class_ in classes if class_),
     )
-
-
-def cases_of(routine: Routine, inputs: Sequence[Value | None], context: Context) -> list[Context]:
-    """The context with each value of the flags that choose between the argument and another.
-
-    `flag ? x : y` often passes any tensor for a pointer that the same flag then leaves unused.
-    """
-    if context.constants is None or "?" not in routine.body.words:
-        return [context]
-    tokens, known = routine.body.tokens, dict(context.constants)
-    traced = {each.name for each, value in zip(routine.parameters, inputs, strict=False) if value}
-    flags: list[str] = []
-    for at in tokens.occurrences["?"]:
-        name, rest = tokens.texts[at - 1], tokens.texts[at : at + _MAX_ARMS]
-        arms = takewhile(lambda text: text not in (",", ";"), rest)
-        is_new = name not in known and name not in flags and len(flags) < MAX_FLAGS
-        if is_new and not traced.isdisjoint(arms) and _is_fixed_flag(routine, name):
-            flags.append(name)
-    choices = product(*([(name, True), (name, False)] for name in flags))
-    return [context._replace(constants=context.constants + choice) for choice in choices]
-
-
-def _is_fixed_flag(routine: Routine, name: str) -> bool:
-    if not (variable := routine.local(name)) or variable.type.name != "bool":
-        return False
-    if variable in routine.parameters:
-        return may_decide(routine, variable)
-    return variable.type.is_const and len(routine.assigned(name)) == 1
 
 
 def _constants(

@@ -8,7 +8,8 @@ from functools import reduce
 from typing import NamedTuple
 
 from opgen.sources.cpp.bindings import Bindings
-from opgen.sources.cpp.flow.contexts import Context, cases_of, context_of
+from opgen.sources.cpp.flow.cases import cases_of
+from opgen.sources.cpp.flow.contexts import Context, context_of
 from opgen.sources.cpp.flow.exits import may_return_early
 from opgen.sources.cpp.flow.frame import Frame
 from opgen.sources.cpp.flow.library import set_field

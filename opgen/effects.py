@@ -3,23 +3,22 @@
 This module imports no NumPy, so that rules load quickly when no kernel runs.
 """
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple
 
-from opgen.schema.model import Schema
-
 RANDOM_TAG = "nondeterministic_seeded"
 CONTIGUOUS_TAG = "needs_contiguous_strides"
+NOISY_TAG = "nondeterministic_bitwise"
 
 
 class Kind(StrEnum):
     WRITES = "writes"
     TOUCHES = "writes and restores"
-    OVERRUNS = "writes outside"
-    OVERREADS = "reads outside"
-    UNINITIALIZED = "returns uninitialised memory"
+    OUT_OF_BOUNDS_WRITE = "writes outside"
+    OUT_OF_BOUNDS_READ = "reads outside"
+    UNINITIALIZED = "returns uninitialized memory"
     ALIASES = "returns an alias of"
     RETURNS_OTHER = "does not return"
     DRAWS = "draws random numbers"
@@ -40,7 +39,6 @@ class Kind(StrEnum):
     LACKS_FAKE = "has no fake kernel"
     FIXES_SIZE = "fixes a symbolic size"
     NEEDS_SYMINT = "makes a size of the int"
-    RESIZES = "resizes an argument"
     COMPILED_DIFFERS = "differs when compiled"
     COMPILED_RAISES = "raises when compiled"
     COMPILED_BACKWARD_RAISES = "has a backward pass that raises when compiled"
@@ -51,12 +49,16 @@ class Kind(StrEnum):
     DIVERGES = "has a divergent barrier"
     MISALIGNS = "makes a misaligned access"
     READS_UNWRITTEN = "reads memory that nothing wrote"
-    THREAD_OVERREADS = "has a thread that reads outside"
-    THREAD_OVERRUNS = "has a thread that writes outside"
     CANNOT_LAUNCH = "makes an invalid launch"
     FAULTS_DEVICE = "leaves the device unusable"
-    HAS_NO_VERDICT = "does what the host cannot judge"
+    OVERFLOWS_INDEX = "has an index that wraps in 32 bits"
+    AUTOTUNES_UNSAFELY = "changes its result by autotuning"
+    IGNORES_STREAM = "launches on the default stream"
+    LACKS_DEVICE_GUARD = "launches on another device than that of its tensors"
+    SYNCHRONIZES = "waits for the device"
     CRASHES = "crashes"
+    HANGS = "hangs"
+    EXHAUSTS_MEMORY = "runs out of memory"
     LEAVES = "never writes"
     WRONG_GRADIENT = "has a wrong gradient for"
     DROPS_GRADIENT = "drops the gradient of"
@@ -66,11 +68,37 @@ class Kind(StrEnum):
     LACKS_GRADIENT = "has no gradient"
     KEEPS_VERSION = "leaves the version counter of"
     IGNORES_STRIDES = "ignores the strides of"
-    REMEMBERS = "depends on earlier calls"
-    # These are no faults. They tell a missing or a surrogate gradient from a wrong one.
+    HIDDEN_STATE = "depends on earlier calls"
+    # These are no faults. They tell the search or a check something about a call.
+    RESIZES = "resizes an argument"
+    FOLLOWS_STRIDES = "gives the same values as for contiguous tensors"
     DIFFERENTIATES = "gives a gradient to"
     COMPARES_GRADIENT = "has a gradient that could be compared"
     ROUNDS = "rounds its input"
+    # These say that a check could give no verdict.
+    VARIES = "varies between identical calls"
+    HAS_NO_VERDICT = "does what opgen cannot judge"
+    OUTLASTS_CHECK = "takes too long in a check"
+    BREAKS_CHECK = "makes opgen itself fail"
+
+
+REMARKS = frozenset(
+    {Kind.RESIZES, Kind.FOLLOWS_STRIDES, Kind.DIFFERENTIATES, Kind.COMPARES_GRADIENT, Kind.ROUNDS}
+)
+GAPS = frozenset({Kind.VARIES, Kind.HAS_NO_VERDICT, Kind.OUTLASTS_CHECK, Kind.BREAKS_CHECK})
+FAULTS = frozenset(Kind) - REMARKS - GAPS
+OUT_OF_BOUNDS = (Kind.OUT_OF_BOUNDS_WRITE, Kind.OUT_OF_BOUNDS_READ)
+# These cost speed, or harm only an unusual caller. They are never errors.
+MILD = frozenset(
+    {
+        *(Kind.TOUCHES, Kind.LEAVES, Kind.GROWS, Kind.IGNORES_STRIDES),
+        *(Kind.BREAKS_ON_OVERLAP, Kind.BREAKS_ON_EXPANDED, Kind.EXHAUSTS_MEMORY),
+        *(Kind.LACKS_FAKE, Kind.FIXES_SIZE, Kind.NEEDS_SYMINT),
+        *(Kind.COMPILED_RAISES, Kind.COMPILED_BACKWARD_RAISES),
+        *(Kind.KEEPS_VERSION, Kind.LACKS_GRADIENT, Kind.OVERFLOWS_INDEX),
+        *(Kind.IGNORES_STREAM, Kind.LACKS_DEVICE_GUARD, Kind.SYNCHRONIZES),
+    }
+)
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -85,10 +113,9 @@ class Effect:
     argument: str = ""
     marginal: bool = False
 
-
-def declared_effects(schema: Schema, tags: Collection[str]) -> frozenset[Effect]:
-    writes = {Effect(Kind.WRITES, argument.name) for argument in schema.written}
-    return frozenset(writes | ({Effect(Kind.DRAWS)} if RANDOM_TAG in tags else set()))
+    @property
+    def is_mild(self) -> bool:
+        return self.marginal or self.kind in MILD
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +125,8 @@ class Evidence:
     `detail` is what was seen (`noise[0] went from 0.0 to 1.0`), and `condition` what it takes
     (`training=True`). `results` are the positions of the results that are involved. `oddity` says
     what was wrong with the call, if no well-formed call showed the effect. `in_cuda` says that it
-    is the op's CUDA kernel that showed it, and not its reference.
+    is the op's CUDA kernel that showed it, and not its reference. One that `is_mild` makes a
+    warning under any rule.
     """
 
     detail: str
@@ -107,6 +135,17 @@ class Evidence:
     results: tuple[int, ...] = ()
     oddity: str | None = None
     in_cuda: bool = False
+    is_mild: bool = False
+
+
+class Gap(NamedTuple):
+    """Something that was not checked of an op that ran.
+
+    One that `fails_strict` could have been checked: it timed out, or did not repeat.
+    """
+
+    text: str
+    fails_strict: bool = False
 
 
 CUDA_NOT_ASKED_FOR = "not run: a torch op's CUDA kernel needs --device emulated or --device cuda"
@@ -155,6 +194,7 @@ class OpResult:
     example: str | None = None
     sample: str | None = None
     no_verdict: str | None = None
+    gaps: tuple[Gap, ...] = ()
     differentiated: frozenset[str] = frozenset()
     written: tuple[str, ...] = ()
     is_gradient_unchecked: bool = False
@@ -165,7 +205,11 @@ class OpResult:
 
     def effects(self, kind: Kind) -> list[tuple[Effect, Evidence]]:
         """The undeclared effects of that kind, those that take the least excuse first."""
-        found = [pair for pair in self.evidence.items() if pair[0].kind is kind]
+        found = [
+            (effect, replace(evidence, is_mild=evidence.is_mild or effect.is_mild))
+            for effect, evidence in self.evidence.items()
+            if effect.kind is kind
+        ]
         return sorted(found, key=lambda pair: (pair[0].marginal, bool(pair[1].oddity), pair[0]))
 
     def of(self, kind: Kind) -> Iterator[tuple[str, Evidence]]:

@@ -51,7 +51,7 @@ def torch_dialect(device: str) -> Dialect:
             "Storage": f"torch.zeros(64{placed}).untyped_storage()",
         },
         layouts=_TORCH_LAYOUTS,
-        helpers=("common", "for_torch", "for_compiler", "for_kernels"),
+        helpers=("common", "for_torch", "for_emulator") if is_emulated else ("common", "for_torch"),
     )
 
 

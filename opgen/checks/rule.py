@@ -76,6 +76,11 @@ class Finding:
         return self.evidence.oddity if self.evidence else None
 
     @property
+    def is_excused(self) -> bool:
+        """Whether its evidence makes it a warning, even under a rule that gives errors."""
+        return bool(self.evidence and (self.evidence.oddity or self.evidence.is_mild))
+
+    @property
     def identity(self) -> Identity:
         return identity(self.rule, self.op_name, self.argument, self.headline)
 
@@ -115,8 +120,8 @@ class Rule:
     def findings(self, *subjects: Any) -> Iterator[Finding]:
         for found in self.check(*subjects):
             span = found.span or (found.op.span(found.argument) if found.op else None)
-            # A fault that takes an odd call is a missing input check, whatever its rule.
-            severity = Severity.WARNING if found.oddity else found.severity or self.severity
+            # A fault that takes an invalid call is a missing input check, whatever its rule.
+            severity = Severity.WARNING if found.is_excused else found.severity or self.severity
             yield replace(found, rule=self.name, severity=severity, span=span)
 
 

@@ -1,1 +1,1 @@
-"""One detector to a file: it checks a call, and writes the assertion that proves a fault."""
+"""One check to a file: what it looks for in a call, and the claim that proves it."""

@@ -1,21 +1,51 @@
-"""One observed call, as detectors get it."""
+"""One observed call, as detectors get it, and the further runs that they may ask for."""
 
-from collections.abc import Container
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from opgen.backends.builder import Lender
+from opgen.backends.numpy_backend import NumpyBackend
 from opgen.detectors import sharing
-from opgen.detectors.compare import Product, first_unequal, identical
 from opgen.detectors.observation import Observation
-from opgen.detectors.runner import OTHER_GARBAGE, USUAL_GARBAGE, KernelError, Returned, Runner
+from opgen.detectors.run import Pair, Run
+from opgen.detectors.runner import Runner
 from opgen.detectors.sharing import Operand
 from opgen.detectors.snapshot import Snapshot
-from opgen.effects import Kind
-from opgen.inputs.case import Case, Place
-from opgen.sources.op import OpKind
+from opgen.detectors.tolerance import tolerance_of
+from opgen.effects import Effect, Kind
+from opgen.emulator.journal import Journal
+from opgen.inputs.case import Case, specs_of
+from opgen.repro.helpers.common import (
+    USUAL_FILL,
+    KernelError,
+    attempt,
+    seeded,
+    tensors_in,
+    with_aliased_results,
+)
+from opgen.repro.helpers.comparing import Outputs, differences, read_outputs
+from opgen.repro.terms import OP, SEED, Apply, Term, parameter, plain_call
 from opgen.targets.base import LoadedOp
+
+# It makes a NaN of any float, which shows even where the kernel multiplies it by 0.
+NAN_FILL = 0xFF
+# NumPy keeps smaller blocks aside, and hands them back as they were.
+_LARGEST_SPARE_BLOCK = 1024
+_BETWEEN_RERUNS = 0.01
+RERUN = "rerun"
+
+
+class Returned(NamedTuple):
+    """A call that returned: its live arguments, its result, and whether it drew random numbers."""
+
+    values: dict[str, Any]
+    result: Any
+    drew: bool = False
+
+    @property
+    def tensors(self) -> dict[str, Any]:
+        return tensors_in(result=self.result, **self.values)
 
 
 class Rerun(NamedTuple):
@@ -29,8 +59,11 @@ class Rerun(NamedTuple):
 class Call:
     """A call of `op` on `case`, which either `returned` or ended in an `error`.
 
-    `expected` is the call of its baseline, if it has one. `drew_from_stray` says that its Python
-    code moved a generator that is neither the default one nor an argument.
+    `writes` are what it did to its arguments' buffers, and `declared` the effects that it may have.
+    `expected` is the call of its baseline, and `journal` what the emulated device saw.
+    `drew_from_stray` says that its Python code moved a generator that is neither the default one
+    nor an argument. `announce` is told of each further run beforehand, so that a crash can be put
+    down to it, and returns False for one that has crashed before.
     """
 
     op: LoadedOp
@@ -38,88 +71,119 @@ class Call:
     runner: Runner
     snapshot: Snapshot
     returned: Returned
+    writes: list[Observation]
+    declared: frozenset[Effect]
     results: list[Operand]
     error: KernelError | None = None
     expected: Returned | None = None
+    journal: Journal | None = None
     drew_from_stray: bool = False
-
-    @cached_property
-    def writes(self) -> list[Observation]:
-        """What it did to its arguments' buffers, declared or not."""
-        return self.snapshot.writes()
+    announce: Callable[..., bool] = lambda *step: True
 
     @cached_property
     def aliases(self) -> list[Observation]:
         """What its results share, or fail to share, against the schema."""
         return list(sharing.aliases(self.snapshot.after, self.results))
 
+    @cached_property
+    def changed(self) -> tuple[str, ...]:
+        """The arguments that it wrote, declared or not."""
+        names = (seen.effect.argument for seen in self.writes if seen.effect.kind is Kind.WRITES)
+        return tuple(dict.fromkeys(names))
+
     @property
-    def has_wrong_alias(self) -> bool:
-        """Whether it breaks the schema's promise. The compiler sees into a composite op."""
-        return not (self.op.composite or self.op.is_builtin) and bool(self.aliases)
+    def is_random(self) -> bool:
+        return self.returned.drew or self.drew_from_stray
 
     @cached_property
-    def output_places(self) -> list[Place]:
-        changed = (seen.place.name for seen in self.writes if seen.effect.kind is Kind.WRITES)
-        written = self.op.domain.written if self.op.kind is OpKind.SCHEMA else set(changed)
-        return [Place(""), *map(Place, sorted(written))]
+    def run(self) -> Run:
+        """The call itself. Its outputs are its results and the arguments that it may write."""
+        via: Term = OP
+        if self.op.callee.withholds and self.aliases:
+            via = Apply(with_aliased_results, via)
+        if self.returned.drew:
+            via = Apply(seeded, via, SEED)
+        written = (effect.argument for effect in self.declared if effect.kind is Kind.WRITES)
+        labels = "result", *map(parameter, sorted(written))
+        run = Run(self.case, dict(zip(labels, labels, strict=True)), via)
+        if isinstance(self.op.backend, NumpyBackend):
+            sizes = {getattr(result.tensor, "nbytes", 0) for result in self.results}
+            spare = tuple(sorted(size for size in sizes if 0 < size < _LARGEST_SPARE_BLOCK))
+            return replace(run, fill=USUAL_FILL, sizes=spare)
+        return run
 
     @cached_property
-    def outputs(self) -> list[Product]:
-        """Its results, and the arguments that it may write, as it left them."""
-        return self.runner.products(self.returned, *self.output_places)
+    def outputs(self) -> Outputs:
+        return self.read(self.returned, self.run.outputs)
+
+    @cached_property
+    def tolerance(self) -> float:
+        describe = self.op.backend.describe
+        made = [describe(result.tensor)[:2] for result in self.results]
+        return tolerance_of(specs_of(self.case), made)
+
+    def tolerance_for(self, pair: Pair | None) -> float:
+        """Runs that differ only in the memory around them compute alike, in any dtype."""
+        is_alike = not pair or pair.is_about_memory
+        return min(self.tolerance, _BETWEEN_RERUNS) if is_alike else self.tolerance
 
     @cached_property
     def rerun(self) -> Rerun:
-        """The same call, with all changed that must not matter: guards, garbage and addresses.
+        """The same call, with all changed that must not matter: guards, new memory and addresses.
 
         Several detectors share it, since it nearly always clears them all at once.
         """
-        pages, written = self.runner.pages, self.op.domain.written
+        _ = self.outputs  # A second call may overwrite them.
+        pages, function = self.runner.library.pages, replace(self.run, fill=NAN_FILL).function
+        if not self.announce(plain_call(self.case, function), RERUN):
+            return Rerun(None, [])
 
         def lend(name: str, image: bytes) -> bytes | memoryview:
-            return pages.lend(name, image) if pages and name not in written else image
+            is_watched = pages and name not in self.op.domain.written
+            return pages.lend(name, image) if pages and is_watched else image
 
-        returned = self.again(zeroed=self.case, garbage=OTHER_GARBAGE[0], lend=lend)
+        built = self.runner.builder.build(self.case, self.case, lend)
+        values = {parameter(name): value for name, value in built.items()}
+        try:
+            returned = Returned(values, attempt(self.runner.value(function), **values))
+        except KernelError:
+            returned = None
         return Rerun(returned, pages.settle() if pages else [])
 
     @cached_property
-    def is_unstable(self) -> bool:
-        """Whether the rerun gave other outputs, though nothing random was drawn."""
-        is_random = self.returned.drew or self.drew_from_stray
-        return not is_random and self.difference(self.rerun.returned) is not None
+    def is_steady(self) -> bool:
+        """Whether the rerun gave the same outputs, but for rounding."""
+        if not (returned := self.rerun.returned):
+            return True
+        return self.agree(self.read(returned, self.run.outputs), self.outputs)
 
-    @cached_property
-    def garbage_difference(self) -> tuple[Product, Product] | None:
-        """An output under two fillings of new memory, if it follows them."""
-        if not self.is_unstable:
-            return None
-        # Each byte twice, in turn: outputs that differ from call to call anyway prove nothing.
-        outputs = []
-        for byte in OTHER_GARBAGE * 2:
-            if not (made := self.again(garbage=byte)):
-                return None
-            outputs.append(self.runner.products(made, *self.output_places))
-        for one, other, one_again, other_again in zip(*outputs, strict=False):
-            follows = identical(one, one_again) and identical(other, other_again)
-            if follows and not identical(one, other):
-                return one, other
-        return None
+    def agree(self, actual: Outputs, expected: Outputs, pair: Pair | None = None) -> bool:
+        if all(_is_identical(actual.get(label), each) for label, each in expected.items()):
+            return True
+        exempt = pair.exempt if pair else None
+        return not any(differences(actual, expected, self.tolerance_for(pair), exempt))
 
-    def again(
-        self, zeroed: Container[str] = (), garbage: int = USUAL_GARBAGE, lend: Lender | None = None
-    ) -> Returned | None:
-        """Call again, on new arguments. None if the kernel refuses this time."""
-        runner, outputs = self.runner, self.outputs
-        values = runner.builder.build(self.case, zeroed, lend)
-        try:
-            with runner.garbage(garbage, outputs):
-                return runner.call_on(self.op.callee, self.op.schema, values)
-        except KernelError:
-            return None
+    def read(self, returned: Returned, outputs: dict[str, str]) -> Outputs:
+        return read_outputs(returned.tensors, self.runner.library.elements, outputs)
 
-    def difference(self, other: Returned | None) -> Product | None:
-        """The first output that another call of the op leaves otherwise."""
-        if other is None:
-            return None
-        return first_unequal(self.outputs, self.runner.products(other, *self.output_places))
+    def value(self, term: Term) -> Any:
+        """Raises `KernelError` if the user's code does."""
+        self.announce(term)
+        return self.runner.value(term)
+
+    def outputs_of(self, run: Run) -> Outputs:
+        """Those of the observed call cost nothing."""
+        outputs: Outputs = self.outputs
+        if replace(run, outputs=self.run.outputs) != self.run:
+            outputs = self.value(Apply(run.term("actual")))
+        return outputs
+
+    def differs(self, pair: Pair) -> bool:
+        """Whether one run of each side disagrees. It takes the claim to tell that from noise."""
+        expected = self.outputs_of(pair.expected) if pair.known is None else pair.known
+        return not self.agree(self.outputs_of(pair.actual), expected, pair)
+
+
+def _is_identical(actual: Any, expected: Any) -> bool:
+    is_alike = actual is not None and actual.shape == expected.shape
+    return bool(is_alike and actual.tobytes() == expected.tobytes())

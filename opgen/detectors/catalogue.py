@@ -1,49 +1,45 @@
-"""Every detector, in the order in which they run."""
+"""Every detector, in the order in which they run, and those of them that one op gets."""
 
-from collections.abc import Iterator
+from collections.abc import Set
 
-from opgen.detectors.aliases import Aliases
+from opgen.detectors.aliases import Aliases, Reuse
 from opgen.detectors.base import Detector
-from opgen.detectors.compiled import Compiled
-from opgen.detectors.compiled_backward import CompiledBackward
-from opgen.detectors.compiled_numbers import CompiledNumbers
-from opgen.detectors.cuda_errors import CudaErrors
-from opgen.detectors.differential import Differential
-from opgen.detectors.fake import Fake
-from opgen.detectors.fake_autocast import FakeAutocast
-from opgen.detectors.fake_device import FakeDevice
-from opgen.detectors.fake_strides import FakeStrides
+from opgen.detectors.compiler.compiled import Compiled, CompiledNumbers
+from opgen.detectors.compiler.fake_autocast import FakeAutocast
+from opgen.detectors.compiler.fake_device import FakeDevice
+from opgen.detectors.compiler.fakes import Fakes, FakeStrides, MissingFake
+from opgen.detectors.compiler.shape_function import ShapeFunction
+from opgen.detectors.compiler.specialization import Specialization
+from opgen.detectors.gradients.compiled import CompiledBackward
+from opgen.detectors.gradients.incoming import IncomingStrides
 from opgen.detectors.gradients.missing import MissingAutograd, Versions
 from opgen.detectors.gradients.values import Gradients
-from opgen.detectors.gradients.writes import BackwardWrites
-from opgen.detectors.missing_fake import MissingFake
-from opgen.detectors.observation import Observation
+from opgen.detectors.gradients.writes import BackwardFaults, BackwardWrites
 from opgen.detectors.overlap import Overlap, SelfOverlap
 from opgen.detectors.overreads import IdleOverreads, Overreads
 from opgen.detectors.randomness import Draws, StrayDraws
 from opgen.detectors.reshapes import Reshapes, Resizes
-from opgen.detectors.reuse import Reuse
-from opgen.detectors.shape_function import ShapeFunction
+from opgen.detectors.sanitizer import Sanitizer, SecondDevice, SideStream
 from opgen.detectors.signature import Signature
-from opgen.detectors.specialization import Specialization
 from opgen.detectors.state import State
 from opgen.detectors.strides import Strides
 from opgen.detectors.transient import Transient
 from opgen.detectors.uninitialized import Uninitialized
+from opgen.detectors.variants import Variants
 from opgen.detectors.writes import Writes
-from opgen.inputs.case import Case
-from opgen.repro.script import Script
+from opgen.effects import OUT_OF_BOUNDS, Kind
+from opgen.sources.op import OpKind
 from opgen.targets.base import LoadedOp
 
 # Those that read what the observed call left come before those that make further calls.
-DETECTORS: tuple[type[Detector], ...] = (
+DETECTORS: list[type[Detector]] = [
+    Sanitizer,
     Writes,
     Aliases,
     Reshapes,
     Resizes,
     Draws,
-    CudaErrors,
-    Differential,
+    Variants,
     Transient,
     Reuse,
     StrayDraws,
@@ -51,15 +47,19 @@ DETECTORS: tuple[type[Detector], ...] = (
     Uninitialized,
     Strides,
     State,
+    SideStream,
+    SecondDevice,
+    BackwardFaults,
     BackwardWrites,
     Gradients,
+    IncomingStrides,
     MissingAutograd,
     Versions,
     Overlap,
     SelfOverlap,
     Signature,
     ShapeFunction,
-    Fake,
+    Fakes,
     FakeStrides,
     FakeDevice,
     FakeAutocast,
@@ -69,23 +69,36 @@ DETECTORS: tuple[type[Detector], ...] = (
     CompiledNumbers,
     CompiledBackward,
     IdleOverreads,
-)
+]
+
+# The compiler has other ways to trace PyTorch's own ops, and they may refuse a backward pass.
+_NOT_OF_PYTORCH = {
+    *(Kind.COMPILED_DIFFERS, Kind.COMPILED_RAISES, Kind.COMPILED_BACKWARD_RAISES),
+    *(Kind.LACKS_FAKE, Kind.FIXES_SIZE, Kind.NEEDS_SYMINT, Kind.FAKE_RAISES, Kind.FAKE_REFUSES),
+    *(Kind.FAKE_MISCOUNTS, Kind.FAKE_ALIASES, Kind.FAKE_DEVICE_DIFFERS, Kind.FAKE_AUTOCAST_DIFFERS),
+    *(Kind.MISFITS_KERNEL, Kind.BACKWARD_RAISES, Kind.IGNORES_STREAM, Kind.LACKS_DEVICE_GUARD),
+}
+# Code with no schema promises nothing of these.
+_OF_A_SCHEMA = {Kind.ALIASES, Kind.DRAWS, Kind.TOUCHES}
+# The search needs these whichever rules are selected, to tell a real call from a wild one.
+ALWAYS = frozenset({Kind.WRITES, *OUT_OF_BOUNDS})
 
 
-def detector_of(seen: Observation) -> type[Detector]:
-    return next(each for each in DETECTORS if each.__name__ == seen.detector)
+def excluded_kinds(op: LoadedOp) -> Set[Kind]:
+    """What is no fault of this op, whichever rules are selected."""
+    if op.is_builtin:
+        return _NOT_OF_PYTORCH
+    return set() if op.kind is OpKind.SCHEMA else _OF_A_SCHEMA
 
 
-def reproducers(op: LoadedOp, case: Case, seen: Observation, seed: int) -> Iterator[str]:
-    """Scripts that may show the observation, the plainest first.
+def wanted_kinds(op: LoadedOp, selected: Set[Kind]) -> Set[Kind]:
+    # How grave a Function's write is depends on whether the argument gets a gradient.
+    is_needed = op.kind is OpKind.AUTOGRAD_FUNCTION and Kind.WRITES in selected
+    needed = {Kind.DIFFERENTIATES} if is_needed else set()
+    return ({*selected} - {Kind.DIFFERENTIATES} | needed) - excluded_kinds(op)
 
-    The others run in the op's own context, or take the result that a `custom_op` withholds.
-    """
-    detector = detector_of(seen)(op)
-    # The op's module, or the caller of `opgen.check`, may have turned gradients off.
-    own = "torch.inference_mode(False)" if detector.trains and op.kernels else op.context.source
-    for takes_withheld in dict.fromkeys((False, op.callee.withholds)):
-        script = Script(op, case, seed, takes_withheld)
-        detector.assertion(seen, script)
-        for context in dict.fromkeys((None, own)):
-            yield script.text(f"{op.schema.full_name}: {seen.detail}", context)
+
+def detectors_for(op: LoadedOp) -> list[Detector]:
+    """PyTorch's own ops are thousands, so their checks are brief."""
+    made = (make(op, is_brief=op.is_builtin) for make in DETECTORS)
+    return [each for each in made if each.applies() and set(each.kinds) - excluded_kinds(op)]

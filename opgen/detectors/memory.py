@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opgen.backends.base import Backend, View
+from opgen.repro.helpers.comparing import number
 
 
 def only_inside_changed(view: View, before: bytes, after: bytes) -> bool:
@@ -69,13 +70,6 @@ def changed_values(
     if old == new:
         old, new = (f"{old} (0x{raw[::-1].hex()})" for raw in raws)
     return old, new
-
-
-def number(value: object) -> str:
-    """Short, without the digits that widening a float32 adds."""
-    if isinstance(value, float):
-        return repr(float(f"{value:.7g}"))
-    return f"{value:.7g}" if isinstance(value, complex) else str(value)
 
 
 def describe_outside(view: View, offset: int) -> str:

@@ -1,27 +1,39 @@
 """What one call showed."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
-from opgen.effects import Effect
+from opgen.effects import Effect, Kind
 from opgen.inputs.case import Place
+from opgen.repro.terms import Term
+
+
+class Depth(IntEnum):
+    """How much checking a case is worth. Each depth includes those before it."""
+
+    SINGLE = 0  # what the one observed call shows
+    USUAL = 1  # comparisons that need no further call
+    THOROUGH = 2  # a few further calls
+    EXTENDED = 3  # a dozen further calls, for a few cases of each kind
+    DEEP = 4  # checks that cost many calls or a compiler, for a handful of cases
 
 
 class Observation(NamedTuple):
-    """An effect, as one call showed it.
+    """An effect, as one call showed it. Its `claim` is true for as long as the kernel is at fault.
 
-    `place` is the tensor concerned and `other` what it was set against. `tolerance` is relative and
-    absolute. `element` is the index in `place`'s buffer of an element that changed; a write without
-    one changed the metadata. `raised` says that the call ended in an exception. `detector` names
-    the one that saw it, and `note` is whatever else that one needs for its assertion.
+    `place` is the tensor concerned and `other` what it was set against. `element` is the index in
+    `place`'s buffer of an element that changed; a write without one changed the metadata. A fault
+    that `resembles` another kind may have the same causes. `depth` is that of the detector, and is
+    None for what no detector can see again.
     """
 
     effect: Effect
-    detail: str
+    detail: str = ""
+    claim: Term = None
     place: Place = Place("")
     other: Place = Place("")
-    tolerance: tuple[float, float] = (0.0, 0.0)
     element: int | None = None
-    raised: bool = False
     results: tuple[int, ...] = ()
-    detector: str = ""
-    note: object = None
+    resembles: Kind | None = None
+    depth: Depth | None = None
+    needs_autograd: bool = False

@@ -1,16 +1,20 @@
 """Draws of random numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
 
-from opgen.detectors.base import Depth, Detector
+from opgen.detectors.base import Detector
 from opgen.detectors.call import Call
-from opgen.detectors.observation import Observation
-from opgen.effects import Effect, Kind
+from opgen.detectors.observation import Depth, Observation
+from opgen.effects import RANDOM_TAG, Effect, Kind
 from opgen.inputs.case import Token
-from opgen.repro.script import Script
+from opgen.repro.helpers.common import Arguments, Function, KernelError
+from opgen.repro.helpers.comparing import Outputs, differences
+from opgen.repro.terms import OP, Apply, Helper, arguments, parameter
 
 # A draw among few outcomes often gives the same one twice.
-_MORE_DRAWS, _DRAWS_IN_A_SCRIPT = 9, 50
+_DRAWS, _DRAWS_IN_A_SCRIPT = 10, 50
 
 
 class Draws(Detector):
@@ -18,37 +22,39 @@ class Draws(Detector):
 
     kinds = (Kind.DRAWS,)
 
+    def applies(self) -> bool:
+        return RANDOM_TAG not in self.op.tags
+
     def check(self, call: Call) -> Iterator[Observation]:
         if call.returned.drew:
-            yield Observation(Effect(Kind.DRAWS), "the generator's state changed")
-
-    def assertion(self, seen: Observation, script: Script) -> None:
-        given = [name for name, value in script.case.items() if value == Token("Generator")]
-        state = f"random_state({', '.join(map(script.variable, given))})"
-        script.add(*script.inputs(), f"before = {state}", script.call())
-        script.claim(f"{state} == before", seen.detail)
+            given = [parameter(n) for n, value in call.case.items() if value == Token("Generator")]
+            claim = Apply(draws, OP, arguments(call.case), given, Helper("random_state"))
+            yield Observation(Effect(Kind.DRAWS), "the generator's state changed", claim)
 
 
-class StrayDraws(Detector):
+class StrayDraws(Draws):
     """Sees any other generator of a Python kernel move, and the outputs change with it."""
 
-    kinds = (Kind.DRAWS,)
     depth = Depth.THOROUGH
 
     def check(self, call: Call) -> Iterator[Observation]:
-        if not call.drew_from_stray or call.returned.drew:
-            return
-        differences = (call.difference(call.again()) for _ in range(_MORE_DRAWS))
-        if output := next(filter(None, differences), None):
-            detail = f"a generator moved, and two equal calls gave another {output.place}"
-            yield Observation(Effect(Kind.DRAWS), detail, output.place)
+        if call.drew_from_stray and not call.returned.drew:
+            run = call.run.term("expected")
+            with suppress(KernelError):
+                if label := call.value(Apply(varying_output, run, _DRAWS)):
+                    detail = f"a generator moved, and two equal calls gave another {label}"
+                    claim = Apply(varying_output, run, _DRAWS_IN_A_SCRIPT)
+                    yield Observation(Effect(Kind.DRAWS), detail, claim)
 
-    def assertion(self, seen: Observation, script: Script) -> None:
-        script.add("outcomes = set()")
-        script.block(
-            f"for _ in range({_DRAWS_IN_A_SCRIPT}):",
-            *script.inputs(),
-            f"result = {script.call()}",
-            f"outcomes.add(elements({script.at(seen.place)}).tobytes())",
-        )
-        script.claim("len(outcomes) == 1", seen.detail)
+
+def draws(op: Function, arguments: Arguments, generators: list[str], state: Function) -> bool:
+    values = arguments()
+    given: list[Any] = [values[name] for name in generators]
+    before = state(*given)
+    op(**values)
+    return bool(state(*given) != before)
+
+
+def varying_output(run: Callable[[], Outputs], calls: int) -> str | None:
+    first = run()
+    return next((found.label for _ in range(calls) for found in differences(run(), first, 0)), None)

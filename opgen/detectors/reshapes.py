@@ -1,15 +1,15 @@
 """Declared writes that change the shape or the strides of their argument."""
 
 from collections.abc import Iterator
-from typing import ClassVar
 
 from opgen.backends.base import View
 from opgen.detectors.base import Detector
 from opgen.detectors.call import Call
 from opgen.detectors.observation import Observation
+from opgen.detectors.writes import changes
 from opgen.effects import Effect, Kind
 from opgen.inputs.case import Place
-from opgen.repro.script import Script
+from opgen.repro.terms import OP, Apply, Helper, arguments, label_of
 
 
 def reshaped(call: Call) -> Iterator[tuple[Place, View, View]]:
@@ -30,7 +30,7 @@ def _significant(view: View) -> list[int]:
 class Reshapes(Detector):
     """An `out` of the right size must keep its strides, and `self` in place its shape."""
 
-    kinds: ClassVar[tuple[Kind, ...]] = (Kind.RESTRIDES, Kind.GROWS)
+    kinds = (Kind.RESTRIDES, Kind.GROWS)
 
     def applies(self) -> bool:
         return bool(self.op.twin and self.op.kernels) and "inplace_view" not in self.op.tags
@@ -38,19 +38,14 @@ class Reshapes(Detector):
     def check(self, call: Call) -> Iterator[Observation]:
         schema = self.op.schema
         for place, old, new in reshaped(call):
+            claim = Apply(changes, OP, arguments(call.case), label_of(place), Helper("geometry"))
             if old.shape == new.shape and schema.argument(place.name).is_out:
                 before, after = ([step // v.itemsize for step in v.strides] for v in (old, new))
                 detail = f"the strides of {place} went from {before} to {after}"
-                yield Observation(Effect(Kind.RESTRIDES, place.name), detail, place)
+                yield Observation(Effect(Kind.RESTRIDES, place.name), detail, claim)
             elif schema.is_inplace and place.name == schema.arguments[0].name and _grew(old, new):
                 detail = f"the shape of {place} went from {list(old.shape)} to {list(new.shape)}"
-                yield Observation(Effect(Kind.GROWS, place.name), detail, place)
-
-    def assertion(self, seen: Observation, script: Script) -> None:
-        tensor = script.at(seen.place)
-        state = f"({tensor}.shape, {tensor}.stride())"
-        script.add(*script.inputs(), f"before = {state}", script.call())
-        script.claim(f"{state} == before", seen.detail)
+                yield Observation(Effect(Kind.GROWS, place.name), detail, claim)
 
 
 def _grew(old: View, new: View) -> bool:
@@ -60,14 +55,14 @@ def _grew(old: View, new: View) -> bool:
     return is_broadcast and old.shape != new.shape
 
 
-class Resizes(Reshapes):
+class Resizes(Detector):
     """Marks the calls that are most worth compiling. No rule reports the mark itself."""
 
     kinds = (Kind.COMPILED_DIFFERS,)
 
     def applies(self) -> bool:
-        return bool(self.op.kernels and self.op.schema.written) and not self.op.is_builtin
+        return bool(self.op.kernels and self.op.schema.written)
 
     def check(self, call: Call) -> Iterator[Observation]:
-        for place, _, _ in reshaped(call):
-            yield Observation(Effect(Kind.RESIZES), f"{place} was resized", place)
+        if any(reshaped(call)):
+            yield Observation(Effect(Kind.RESIZES))

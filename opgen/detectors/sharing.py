@@ -96,7 +96,7 @@ def _undeclared(result: Operand, arguments: _Index) -> Iterator[Observation]:
 def _alias(effect: Effect, result: Operand, other: Operand) -> Observation:
     relation = "is" if result.tensor is other.tensor else "shares memory with"
     detail = f"{result.place} {relation} {other.place}"
-    return Observation(effect, detail, other.place, result.place, results=_position(result))
+    return Observation(effect, detail, None, other.place, result.place, results=_position(result))
 
 
 def _position(result: Operand) -> tuple[int, ...]:
@@ -119,4 +119,4 @@ def _wrong_return(result: Operand, arguments: Sequence[Operand]) -> Iterator[Obs
         place = promised[0].place
         detail = f"{result.place} is another tensor than {place}"
         effect = Effect(Kind.RETURNS_OTHER, place.name)
-        yield Observation(effect, detail, place, result.place, results=_position(result))
+        yield Observation(effect, detail, None, place, result.place, results=_position(result))

@@ -142,13 +142,13 @@ class Snapshot:
             old, new = memory.changed_values(self.backend, view, inside, start, before, after)
             detail = f"{held.place}{memory.index_at(view, inside)} went from {old} to {new}"
             effect = Effect(Kind.WRITES, held.place.name)
-            yield Observation(effect, detail, held.place, element=inside // view.itemsize)
+            yield Observation(effect, detail, place=held.place, element=inside // view.itemsize)
         # The spare room in a sparse tensor's buffers is its own.
         if outside is not None and self.guarded and len(held.parts) == 1:
             _, new = memory.changed_values(self.backend, view, outside, start, before, after)
             detail = f"wrote {new} {memory.describe_outside(view, outside)} `{held.place}`"
-            effect = Effect(Kind.OVERRUNS, held.place.name)
-            yield Observation(effect, detail, held.place, element=outside // view.itemsize)
+            effect = Effect(Kind.OUT_OF_BOUNDS_WRITE, held.place.name)
+            yield Observation(effect, detail, place=held.place, element=outside // view.itemsize)
 
     def _written_views(self, view: View) -> list[View]:
         """The declared writes that may land in the same buffer, before and after the call."""
@@ -162,4 +162,5 @@ class Snapshot:
 
 
 def _write(held: Operand, what: str) -> Observation:
-    return Observation(Effect(Kind.WRITES, held.place.name), f"{held.place} {what}", held.place)
+    effect = Effect(Kind.WRITES, held.place.name)
+    return Observation(effect, f"{held.place} {what}", place=held.place)

@@ -1,37 +1,27 @@
 """Outputs that depend on what freshly allocated memory held."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from opgen.detectors import compare
-from opgen.detectors.base import Depth, Detector
-from opgen.detectors.call import Call
-from opgen.detectors.observation import Observation
-from opgen.detectors.runner import OTHER_GARBAGE
+from opgen.detectors.base import Relation
+from opgen.detectors.call import NAN_FILL, Call
+from opgen.detectors.run import Pair
 from opgen.effects import Effect, Kind
-from opgen.repro.script import Script
+
+# As floats: a NaN, a large number and a large negative one. A comparison lets only one through.
+_FILLS = (NAN_FILL, 0x4E, 0xCE)
 
 
-class Uninitialized(Detector):
+class Uninitialized(Relation):
     """Sees the outputs follow the byte that the allocator fills new memory with."""
 
     kinds = (Kind.UNINITIALIZED,)
-    depth = Depth.THOROUGH
 
-    def check(self, call: Call) -> Iterator[Observation]:
-        if (found := call.garbage_difference) and not compare.holds_address(*found):
-            one, other = found
-            is_alike = not compare.misfit(one, other) and one.values.shape == other.values.shape
-            index = list(compare.first_changed(one, other)) if is_alike else []
-            detail = f"{one.place}{index or ''} holds what new memory held"
-            yield Observation(Effect(Kind.UNINITIALIZED), detail, one.place)
-
-    def assertion(self, seen: Observation, script: Script) -> None:
-        script.add("outcomes = set()")
-        script.block(
-            f"for byte in {OTHER_GARBAGE}:",
-            *script.inputs(),
-            "fill_new_memory(byte)",
-            f"result = {script.call()}",
-            f"outcomes.add(elements({script.at(seen.place)}).tobytes())",
-        )
-        script.claim("len(outcomes) == 1", seen.detail)
+    def pairs(self, call: Call) -> Iterator[Pair]:
+        if call.drew_from_stray or call.is_steady:
+            return
+        zeros = replace(call.run, fill=0)
+        for fill in _FILLS:
+            circumstance = f"with {fill:#x} in each byte of new memory in place of 0"
+            filled = replace(zeros, fill=fill)
+            yield Pair(Effect(Kind.UNINITIALIZED), circumstance, zeros, filled, True)

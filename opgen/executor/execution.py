@@ -5,23 +5,23 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
-from opgen.detectors.base import Depth
-from opgen.detectors.compare import Product
-from opgen.detectors.observation import Observation
+from opgen.detectors.observation import Depth, Observation
 from opgen.effects import Effect, Kind
+from opgen.executor.proof import Proof
 from opgen.inputs.case import Case, TensorSpec
 from opgen.inputs.dictionary import Constant
+from opgen.repro.helpers.comparing import Outputs
 
 
 class Status(Enum):
     OK = auto()
     REJECTED = auto()  # the kernel raised
+    FAULT = auto()  # the sanitizer stopped a launch
     SKIPPED = auto()  # no kernel was called
     CRASH = auto()
     DEVICE_FAULT = auto()  # the GPU fails every call from now on
     TIMEOUT = auto()
     OUT_OF_MEMORY = auto()
-    INTERNAL_ERROR = auto()  # opgen raised
 
 
 STALLS = (Status.TIMEOUT, Status.OUT_OF_MEMORY)
@@ -46,7 +46,8 @@ class Execution(NamedTuple):
     `written` the arguments that changed, declared or not. `edges` are the branches of Python code,
     and `constants` the constants in that code, that this process had not met before. `progress`
     counts the Python instructions that the call reached. `results` describe its results, and
-    `outputs` has their values if those were asked for.
+    `outputs` has their values if those were asked for; if it `is_pure`, any process should get the
+    same. The call took `seconds`. `lost` says how each process ended that the case has cost.
     """
 
     case: Case
@@ -60,7 +61,14 @@ class Execution(NamedTuple):
     constants: tuple[Constant, ...] = ()
     progress: int = 0
     depth: Depth = Depth.SINGLE
-    outputs: tuple[Product, ...] = ()
+    outputs: Outputs | None = None
+    is_pure: bool = False
+    seconds: float = 0.0
+    lost: tuple[Status, ...] = ()
+
+    @classmethod
+    def lost_to(cls, case: Case, status: Status, how: str, *seen: Observation) -> "Execution":
+        return cls(case, status, how, observations=seen, lost=(status,))
 
     @property
     def returned(self) -> bool:
@@ -77,13 +85,15 @@ class Execution(NamedTuple):
 class Checks(NamedTuple):
     """The detectors to run: those down to `depth`, and if there is a `focus`, only those for it.
 
-    With `is_impatient`, a call gets only a part of the timeout.
+    With `is_impatient`, a call gets only a part of the timeout. The checks that are `muted` have
+    killed a process on this case.
     """
 
     depth: Depth = Depth.SINGLE
     focus: tuple[Kind, ...] = ()
     keeps_outputs: bool = False
     is_impatient: bool = False
+    muted: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -99,11 +109,8 @@ class Executor(Protocol):
     def run(self, cases: Sequence[Case], checks: Checks) -> Iterator[Execution]:
         """One execution for each case, in order."""
 
-    def fit(self, case: Case) -> Case | None:
-        """The case with its out= arguments fitted, or None if the twin does not get that far."""
-
-    def fails(self, script: str, scattered: bool = False) -> bool:
-        """Whether a reproducer fails on its own `assert`. `scattered` lays the heap out anew."""
+    def prove(self, script: str, scatter: int = 0, is_fresh: bool = True) -> Proof:
+        """Run a reproducer. Each `scatter` other than 0 lays the heap out in another way."""
 
     def restart(self) -> None:
         """Forget what earlier calls have done to the process, where that is possible."""

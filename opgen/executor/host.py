@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import shutil
 import signal
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,7 +12,7 @@ from math import inf
 from pathlib import Path
 from typing import Any, Self
 
-from opgen.executor import heap
+from opgen.executor import heap, loading
 from opgen.executor.process import can_fork
 from opgen.executor.worker import Work, Worker, gather
 from opgen.runtime.places import SCRATCH_VARIABLE, scratch_folder
@@ -70,8 +69,7 @@ class Host:
 def _lead_a_group(environment: dict[str, str]) -> None:
     os.environ.update(environment)
     heap.collect_seldom()
-    # Python takes a file that was edited within a second, and kept its size, to be unchanged.
-    sys.dont_write_bytecode = True
+    loading.ignore_bytecode()
     if hasattr(os, "setsid"):
         os.setsid()
     caller = multiprocessing.parent_process()

@@ -1,48 +1,46 @@
-"""Run cases in a child process, so that a crash, a hang or a runaway is just a status."""
+"""Run cases in a child process, so that a crash, a hang or a runaway is just an observation."""
 
-import faulthandler
 import mmap
 import os
 import pickle
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
-from multiprocessing.connection import Connection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from opgen.detectors.base import Depth
-from opgen.executor import heap, provenance
+from opgen.detectors import crashes
+from opgen.detectors.crashes import BASELINE, MEMORY_LIMIT
+from opgen.executor import loading
 from opgen.executor.execution import Checks, Execution, InternalError, Settings, Status
-from opgen.executor.harness import Harness, in_one_line, script_fails
-from opgen.executor.process import Child, describe_exit, silence
+from opgen.executor.harness import DEEP_PATIENCE
+from opgen.executor.process import Child, describe_exit
+from opgen.executor.proof import Proof
+from opgen.executor.server import serve
+from opgen.executor.steps import Steps
 from opgen.inputs.case import Case
 from opgen.targets.base import Target
 from opgen.targets.imports import time_to_import
 
-MEMORY_LIMIT = 1 << 30
-
 _POLL_SECONDS = 0.04
-# A deep check makes many calls, and may compile the op.
-_DEEP_PATIENCE = 6
-_IMPATIENCE = 0.1
 
 
 class _Died(Exception):
-    def __init__(self, status: Status, how: str) -> None:
-        self.status, self.how = status, how
+    def __init__(self, status: Status, how: str, seconds: float = 0.0) -> None:
+        self.status, self.how, self.seconds = status, how, seconds
 
 
 class Sandbox:
     """The isolated executor. It starts a child when it needs one, and keeps it from op to op.
 
     A forked child inherits the loaded libraries, and a spawned one loads them again. The child
-    writes each execution to a journal, which outlives it, and speaks only when a batch is done.
+    writes each execution to a log, which outlives it, and speaks only when a batch is done.
     """
 
-    def __init__(self, settings: Settings, folder: Path, fork: bool = True) -> None:
+    def __init__(
+        self, settings: Settings, folder: Path, fork: bool = True, notes_files: bool = False
+    ) -> None:
         self.settings, self.folder, self.fork = settings, folder, fork
         self._target: Target | None = None
         self._loaded: Target | None = None
@@ -50,6 +48,8 @@ class Sandbox:
         self._prover: Sandbox | None = None
         self._keeps_prover = False
         self._usual_size = 0
+        self._notes_files = notes_files
+        self._files: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -63,49 +63,63 @@ class Sandbox:
 
     def select(self, target: Target, keeps_prover: bool = False) -> None:
         """With `keeps_prover`, reproducers share a process until the next `restart`."""
-        self._target, self._keeps_prover = target, keeps_prover
+        self._target, self._keeps_prover, self._loaded = target, keeps_prover, None
+
+    def take_files(self) -> set[str]:
+        """The modules and libraries that its children have had since this was last asked."""
+        files, self._files = self._files, set()
+        return files | (loading.libraries(self._child.pid) if self._child else set())
 
     def run(self, cases: Sequence[Case], checks: Checks) -> Iterator[Execution]:
-        patience = _IMPATIENCE if checks.is_impatient else 1
-        patience = _DEEP_PATIENCE if checks.depth >= Depth.EXTENDED else patience
         while cases:
-            death, is_poisoned = None, False
+            death = None
             try:
                 self._load()
-                is_poisoned = self._ask(("run", cases, checks), patience * self.settings.timeout)
+                self._files |= self._ask(("run", cases, checks))
             except _Died as died:
                 death = died
-            done = self._read_journal(cases)
-            if death and len(done) < len(cases):
-                done.append(Execution(cases[len(done)], death.status, death.how))
-            if death or is_poisoned:
+            done = self._read_log(cases)
+            step = self._steps.last() if death else None
+            if death or done[-1].status is Status.DEVICE_FAULT:
                 self._stop_child()
             yield from done
             cases = cases[len(done) :]
+            if death and step and cases:
+                yield self._after_a_death(cases[0], checks, step, death)
+                cases = cases[1:]
 
-    def fit(self, case: Case) -> Case | None:
-        try:
-            self._load()
-            fitted: Case | None = self._ask(("fit", case), self.settings.timeout)
-        except _Died:
-            self.restart()
-            return None
-        return fitted
+    def _after_a_death(
+        self, case: Case, checks: Checks, step: crashes.Step, death: _Died
+    ) -> Execution:
+        """A death in one check costs none of the others, which run again in a new process."""
+        if step.check == BASELINE:
+            return Execution.lost_to(case, death.status, death.how)
+        if death.status is Status.TIMEOUT:
+            seen = crashes.stall(case | step.outs, step, death.how, self.settings.timeout)
+        else:
+            is_greedy = death.status is Status.OUT_OF_MEMORY
+            seen = crashes.crash(case | step.outs, step, death.how, is_greedy)
+        if not step.check:
+            lost = Execution.lost_to(case | step.outs, death.status, death.how, seen)
+            return lost._replace(seconds=death.seconds)
+        (again,) = self.run([case], checks._replace(muted=(*checks.muted, step.check)))
+        observations, lost_ones = (*again.observations, seen), (*again.lost, death.status)
+        return again._replace(observations=observations, lost=lost_ones)
 
-    def fails(self, script: str, scattered: bool = False) -> bool:
-        """In a process that has run none of the fuzzer's cases."""
+    def prove(self, script: str, scatter: int = 0, is_fresh: bool = True) -> Proof:
+        """In a process that has run no case of the fuzzer's, and if it `is_fresh` nothing."""
+        if self._prover and is_fresh and not self._keeps_prover:
+            self._prover.restart()
         prover = self._prover = self._prover or Sandbox(self.settings, self.folder, self.fork)
         prover._target = None if self.fork else self._target
-        limit = _DEEP_PATIENCE * self.settings.timeout + 1
+        limit = max(DEEP_PATIENCE * self.settings.timeout, crashes.SECONDS_TO_CRASH) + 1
         try:
             prover._load()
-            return bool(prover._ask(("script", script, scattered), limit))
+            proof: Proof = prover._ask(("prove", script, scatter), limit)
         except _Died:
             prover.restart()
-            return False
-        finally:
-            if not self._keeps_prover:
-                prover.restart()
+            return Proof.BREAKS
+        return proof
 
     def restart(self) -> None:
         self._stop_child()
@@ -114,24 +128,26 @@ class Sandbox:
 
     def _stop_child(self) -> None:
         if child := self._child:
-            provenance.note_libraries(child.pid)
+            if self._notes_files:
+                self._files |= loading.libraries(child.pid)
             self._child = self._loaded = None
             child.stop()
-            self._journal.close()
+            self._log.close()
+            self._steps.path.unlink()
 
     def _load(self) -> None:
         if not self._child:
-            self._journal = tempfile.NamedTemporaryFile(dir=self.folder.parent)  # noqa: SIM115
-            self._child = Child(
-                _serve, self.settings, self._journal.name, self.folder, fork=self.fork
-            )
+            self._log = tempfile.NamedTemporaryFile(dir=self.folder.parent)  # noqa: SIM115
+            self._steps = Steps(Path(f"{self._log.name}.steps"))
+            paths = Path(self._log.name), self._steps.path, self.folder
+            self._child = Child(serve, self.settings, *paths, fork=self.fork)
         if self._loaded is not self._target:
             self._ask(("load", self._target), time_to_import(self.settings.timeout))
             self._loaded = self._target
             # A spawned child may hold a CUDA context, which is no part of any call.
             self._usual_size = 0 if self.fork else _resident(self._child.pid)
 
-    def _ask(self, request: tuple[Any, ...], limit: float) -> Any:
+    def _ask(self, request: tuple[Any, ...], limit: float | None = None) -> Any:
         assert self._child
         try:
             self._child.connection.send_bytes(pickle.dumps(request))
@@ -143,26 +159,28 @@ class Sandbox:
             raise answer
         return answer
 
-    def _wait(self, child: Child, limit: float) -> None:
-        """The limit holds for each case, so it starts again whenever the journal grows."""
-        deadline, size = time.monotonic() + limit, -1
+    def _wait(self, child: Child, limit: float | None) -> None:
+        """With no `limit`, each step has its own. Time spent waiting for a core does not count."""
+        current, start = None, 0.0
         while not child.connection.poll(_POLL_SECONDS):
             usual = max(self._usual_size, _resident(os.getpid()))
             if self._loaded and _resident(child.pid) - usual > MEMORY_LIMIT:
-                raise _Died(
-                    Status.OUT_OF_MEMORY, f"took more than {MEMORY_LIMIT >> 30} GiB of memory"
-                )
-            if size != (size := os.fstat(self._journal.fileno()).st_size):
-                deadline = time.monotonic() + limit
-            elif time.monotonic() > deadline:
-                raise _Died(Status.TIMEOUT, f"did not return within {limit:g} s (see --timeout)")
+                how = f"took more than {MEMORY_LIMIT >> 30} GiB of memory"
+                raise _Died(Status.OUT_OF_MEMORY, how)
+            (step, patience), now = self._steps.progress(), time.monotonic() - _queued(child.pid)
+            allowed = limit or (patience or 1) * self.settings.timeout
+            if step != current:
+                current, start = step, now
+            elif now - start > allowed:
+                how = f"did not return within {allowed:g} s (see --timeout)"
+                raise _Died(Status.TIMEOUT, how, allowed)
 
-    def _read_journal(self, cases: Sequence[Case]) -> list[Execution]:
+    def _read_log(self, cases: Sequence[Case]) -> list[Execution]:
         """The child leaves out the part of each case that it was sent."""
         done = []
         with suppress(EOFError, pickle.UnpicklingError):  # It died before it had written them all.
             for case in cases:
-                outs, *rest = pickle.load(self._journal)
+                outs, *rest = pickle.load(self._log)
                 done.append(Execution(case | outs if outs else case, *rest))
         return done
 
@@ -174,53 +192,8 @@ def _resident(pid: int) -> int:
     return 0
 
 
-class _Server:
-    """The child's side. Each public method answers the request of that name."""
-
-    def __init__(self, settings: Settings, journal: str, folder: Path) -> None:
-        self._settings = settings
-        self._journal = os.open(journal, os.O_WRONLY | os.O_APPEND)
-        self._entered = ExitStack()
-        os.chdir(folder)  # Some kernels write files.
-
-    def load(self, target: Target) -> None:
-        self._entered.close()
-        self._harness = Harness(target.load(), self._settings)
-        self._entered.enter_context(self._harness)
-
-    def run(self, cases: Sequence[Case], checks: Checks) -> bool:
-        """Returns whether it stopped early, because the device is of no more use."""
-        op = self._harness.op
-        for execution in self._harness.run(cases, checks):
-            outs = {name: execution.case[name] for name in op.domain.fitted}
-            os.write(self._journal, pickle.dumps((outs, *execution[1:])))
-            if execution.status is Status.DEVICE_FAULT:
-                return True
-        return False
-
-    def fit(self, case: Case) -> Case | None:
-        return self._harness.fit(case)
-
-    def script(self, script: str, scattered: bool) -> bool:
-        self._entered.close()
-        return script_fails(script, scattered)
-
-
-def _serve(connection: Connection, settings: Settings, journal: str, folder: Path) -> None:
-    faulthandler.disable()
-    heap.collect_seldom()
-    if sys.platform != "win32":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    silence()
-    provenance.start()
-    heap.prepare()
-    server = _Server(settings, journal, folder)
-    while True:
-        verb, *arguments = pickle.loads(connection.recv_bytes())
-        try:
-            answer = getattr(server, verb)(*arguments)
-        except Exception as error:
-            answer = InternalError(in_one_line(error))
-        connection.send_bytes(pickle.dumps(answer))
+def _queued(pid: int) -> float:
+    """Seconds that a process has waited for a free core, where the system tells."""
+    with suppress(OSError), open(f"/proc/{pid}/schedstat") as schedstat:
+        return int(schedstat.read().split()[1]) / 1e9
+    return 0.0

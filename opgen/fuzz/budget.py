@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from opgen.detectors.base import Depth
+from opgen.detectors.observation import Depth
 
 _USUAL_TENSORS, _SMALLEST_SHARE = 6, 0.25
 

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
-from opgen.detectors.base import Depth
-from opgen.effects import Effect, Kind
+from opgen.detectors.observation import Depth
+from opgen.effects import OUT_OF_BOUNDS, Effect, Kind
 from opgen.executor.execution import DEATHS, STALLS, Checks, Execution
 from opgen.fuzz.budget import Budget
 from opgen.fuzz.corpus import Entry, Goal
@@ -60,7 +60,15 @@ class Context:
     @property
     def may_be_corrupt(self) -> bool:
         """Whether the kernel has written outside its tensors, or died."""
-        return bool(self.deaths) or any(effect.kind is Kind.OVERRUNS for effect in self.failures)
+        return bool(self.deaths) or any(e.kind is Kind.OUT_OF_BOUNDS_WRITE for e in self.failures)
+
+    @property
+    def goes_out_of_bounds(self) -> bool:
+        return any(effect.kind in OUT_OF_BOUNDS for effect in self.failures)
+
+    @property
+    def stalls(self) -> int:
+        return sum(status in STALLS for death in self.deaths for status in death.lost)
 
     @property
     def reads_wildly(self) -> bool:
@@ -68,18 +76,28 @@ class Context:
         return any(
             all(spec.strides in CONTIGUOUS for spec in specs_of(execution.case))
             for effect, executions in self.failures.items()
-            if effect.kind is Kind.OVERREADS and not effect.marginal
+            if effect.kind is Kind.OUT_OF_BOUNDS_READ and not effect.marginal
             for execution in executions
         )
 
     @property
     def differentiated(self) -> frozenset[str]:
         """The arguments that have had a gradient in some call."""
-        return frozenset(e.argument for e in self.failures if e.kind is Kind.DIFFERENTIATES)
+        names = (effect.argument for effect in self.failures if effect.kind is Kind.DIFFERENTIATES)
+        return frozenset(filter(None, names))
 
     def checks(self, depth: Depth, *focus: Kind) -> Checks:
         """All deaths of an op make one finding, so only the first is worth a long wait."""
-        return Checks(depth, focus, is_impatient=bool(self.deaths))
+        is_impatient = self.stalls if self.budget.is_traced else self.deaths
+        return Checks(depth, focus, is_impatient=bool(is_impatient))
+
+    def record(self, execution: Execution) -> None:
+        """Keep what a call showed."""
+        self.written.update(execution.written)
+        if execution.lost:
+            self.deaths.append(execution)
+        for effect in dict.fromkeys(seen.effect for seen in execution.observations):
+            self.failures[effect].append(execution)
 
     def accepted_calls(self) -> list[Execution]:
         """Each once: the history has a call under its case both before and after fitting."""

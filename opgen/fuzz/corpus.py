@@ -3,14 +3,14 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
-from opgen.detectors.base import Depth
-from opgen.effects import Kind
+from opgen.detectors.observation import Depth
+from opgen.effects import FAULTS, Kind
 from opgen.executor.execution import Execution
 from opgen.inputs.case import Case, specs_in
 from opgen.inputs.clues import Clues
 from opgen.inputs.domain import Domain
 
-MEMORY_FAULTS = (Kind.OVERRUNS, Kind.OVERREADS)
+MEMORY_FAULTS = (Kind.OUT_OF_BOUNDS_WRITE, Kind.OUT_OF_BOUNDS_READ)
 
 
 def did_work(domain: Domain, execution: Execution) -> bool:
@@ -102,7 +102,8 @@ class Entry:
 def features(domain: Domain, execution: Execution) -> Iterator[tuple[str, Hashable]]:
     """What tells the path of an accepted call from that of another."""
     yield from (("edge", edge) for edge in execution.edges)
-    yield from (("effect", seen.effect) for seen in execution.observations)
+    effects = (seen.effect for seen in execution.observations)
+    yield from (("effect", effect) for effect in effects if effect.kind in FAULTS)
     if did_work(domain, execution):
         ranks = [len(spec.shape) for spec in domain.specs(execution.case)[:1]]
         yield from (("rank", rank) for rank in ranks)

@@ -6,33 +6,29 @@ from opgen.effects import CudaStatus, Effect, Evidence, Kind, OpResult
 from opgen.fuzz.examine import Examination
 from opgen.targets.binding import CudaBinding
 
-# What the guard bands show, and the same as the sanitizer shows it.
-_WITH_A_LINE = {Kind.OVERREADS: Kind.THREAD_OVERREADS, Kind.OVERRUNS: Kind.THREAD_OVERRUNS}
-
 
 def with_cuda(reference: Examination, cuda: CudaBinding, kernel: Examination | None) -> Examination:
     """`kernel` is the examination of the CUDA kernel, if that was tried."""
-    result = _joined(reference.result, cuda, kernel.result if kernel else None)
-    # What kept it from running, such as a missing compiler, may be mended with no file changed.
-    is_whole = bool(kernel and kernel.is_repeatable and not kernel.result.no_verdict)
-    return replace(reference, result=result, is_repeatable=reference.is_repeatable and is_whole)
-
-
-def _joined(reference: OpResult, cuda: CudaBinding, kernel: OpResult | None) -> OpResult:
-    evidence = dict(reference.evidence)
+    result, evidence = reference.result, dict(reference.result.evidence)
     if cuda.compile_error:
         proof = Evidence(cuda.compile_error, None, cuda.compile_reproducer, in_cuda=True)
         evidence[Effect(Kind.FAILS_TO_COMPILE)] = proof
-    shown = kernel.evidence if kernel else {}
-    for effect, proof in shown.items():
-        is_repeat = effect.kind in _WITH_A_LINE and (
-            Effect(_WITH_A_LINE[effect.kind], effect.argument) in shown
+    if ran := kernel and kernel.result:
+        for effect, proof in ran.evidence.items():
+            if effect.kind is not Kind.LEAVES:
+                detail = f"in the CUDA kernel, {proof.detail}"
+                evidence.setdefault(effect, replace(proof, detail=detail, in_cuda=True))
+        gaps = (gap._replace(text=f"in its CUDA kernel, {gap.text}") for gap in ran.gaps)
+        result = replace(
+            result,
+            calls=result.calls + ran.calls,
+            reason=ran.reason if ran.is_internal_error else result.reason,
+            gaps=(*result.gaps, *gaps),
+            is_internal_error=result.is_internal_error or ran.is_internal_error,
+            is_cached=result.is_cached and ran.is_cached,
         )
-        if effect.kind is not Kind.LEAVES and not is_repeat:
-            detail = f"in the CUDA kernel, {proof.detail}"
-            evidence.setdefault(effect, replace(proof, detail=detail, in_cuda=True))
-    calls = reference.calls + (kernel.calls if kernel else 0)
-    return replace(reference, calls=calls, evidence=evidence, cuda=_status(cuda, kernel))
+    status = _status(cuda, kernel.result if kernel else None)
+    return replace(reference, result=replace(result, evidence=evidence, cuda=status))
 
 
 def _status(cuda: CudaBinding, kernel: OpResult | None) -> CudaStatus:

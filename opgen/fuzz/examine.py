@@ -1,33 +1,32 @@
 """Examine one op from start to finish: fuzz it, prove what was seen, and say how far it got."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from random import Random
 
-from opgen.detectors.base import Depth
-from opgen.detectors.catalogue import DETECTORS
-from opgen.effects import Effect, Kind, OpResult
-from opgen.executor.execution import Execution, Executor, Settings, Status
+from opgen.detectors.catalogue import detectors_for, wanted_kinds
+from opgen.detectors.observation import Depth
+from opgen.detectors.writes import unwritten
+from opgen.effects import FAULTS, Effect, Evidence, Gap, Kind, OpResult
+from opgen.executor.execution import Checks, Execution, Executor, Settings, Status
 from opgen.fuzz.budget import BUILTIN, COMPILED, Budget
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import did_work
 from opgen.fuzz.fuzzer import Fuzzer
-from opgen.fuzz.reasons import (
-    GIVE_A_SAMPLE,
-    furthest_refusal,
-    why_in_doubt,
-    why_no_verdict,
-    why_unchecked,
-)
+from opgen.fuzz.judge import Judge
+from opgen.fuzz.order import Order
+from opgen.fuzz.reasons import GIVE_A_SAMPLE, furthest_refusal, why_no_verdict, why_unchecked
 from opgen.fuzz.stages.source import dictionary_of
-from opgen.fuzz.triage import Triage
+from opgen.fuzz.verdicts import Confirmed, Flaky, Skipped, Verdict
 from opgen.inputs.case import Case, elements, spelled
 from opgen.inputs.generator import Generator, NoValueError
 from opgen.repro.source import sample_source
 from opgen.sources.hints.model import KernelHints
 from opgen.targets.base import LoadedOp
 
-_LARGEST_SAMPLE = 1 << 14
+_LARGEST_SAMPLE, _MOST_STORED = 1 << 14, 24
+_CUT_SHORT = Gap("its process died or stalled so often that fewer calls were tried than usual")
 
 
 @dataclass(frozen=True)
@@ -48,14 +47,15 @@ class Examination:
 
     `accepted` are ordinary calls that the kernel took, and `may_borrow` says that the search found
     none. `is_in_doubt` says that it misbehaved in a way that did not repeat, which an earlier op in
-    the same process may have caused. One that is not `is_repeatable` must not be cached.
+    the same process may have caused. While the calls of its `corpus` do what they did, the result
+    stands. One with no corpus must not be cached.
     """
 
     result: OpResult
     accepted: Sequence[Case] = ()
     may_borrow: bool = False
     is_in_doubt: bool = False
-    is_repeatable: bool = True
+    corpus: Sequence[tuple[Checks, Sequence[Case]]] = ()
 
 
 def examine(
@@ -75,51 +75,90 @@ def examine(
     working = [execution.case for execution in returned if _is_telling(execution, context)]
     # By argument, the first of them in which it has elements.
     given = {n: case for case in reversed(working) for n in case if elements({n: case[n]})}
+    order = Order(op, context, executor)
+    if Kind.HIDDEN_STATE in settings.kinds and order.applies() and (found := order.check()):
+        context.record(found)
+    for name in () if fuzzer.is_cut_short else op.domain.written:
+        if name in given and name not in (*context.written, *guidance.hints.written):
+            seen = unwritten(name, given[name], len(returned))
+            context.record(Execution(given[name], Status.OK, observations=(seen,)))
 
-    triage = Triage(op, context, executor, settings)
-    evidence, unproved = triage.run()
-    seen_written = {*context.written, *guidance.hints.written}
-    for name in op.domain.written:
-        if name in given and name not in seen_written and not fuzzer.is_cut_short:
-            evidence[Effect(Kind.LEAVES, name)] = triage.unwritten(name, given[name], len(returned))
-    doubt = why_in_doubt(fuzzer, evidence, unproved)
+    verdicts = Judge(op, context, executor, settings).verdicts()
     if context.may_be_corrupt:
         executor.restart()
-
-    roots = [root.case for root in context.roots if _is_telling(root.execution, context)]
-    example = next(iter((*roots, *working)), None)
+    seeds = [root.case for root in context.roots if _is_telling(root.execution, context)]
+    example = next(iter((*seeds, *working)), None)
     furthest = None if working else furthest_refusal(context, fuzzer.first_goal)
     optionals = (a.name for a in op.schema.arguments if a.is_tensor and a.is_optional)
     result = OpResult(
         len(returned),
-        doubt if working else lack or why_unchecked(context, returned, furthest),
-        evidence,
-        op.tags,
-        op.composite,
+        None if working else lack or why_unchecked(context, returned, furthest),
+        tags=op.tags,
+        composite=op.composite,
         has_twin=bool(op.twin),
         never_given=tuple(name for name in optionals if name not in given),
         example=None if example is None else _as_text(op, example),
         sample=_as_sample(op, furthest.case if furthest else example, settings.seed),
         no_verdict=why_no_verdict(context),
+        gaps=(_CUT_SHORT,) if fuzzer.is_cut_short and working else (),
         differentiated=context.differentiated,
         written=tuple(a.name for a in op.schema.arguments if a.name in context.written),
         is_gradient_unchecked=_is_gradient_unchecked(op, context, settings),
         counters=fuzzer.counters,
     )
+    result = _with_verdicts(result, verdicts)
+    is_in_doubt = any(isinstance(each, Flaky) and not each.is_mild for each in verdicts.values())
     # Whether a call takes too long depends on what else the machine is doing.
-    has_timed_out = any(death.status is Status.TIMEOUT for death in context.deaths[:1])
-    return Examination(
-        result,
-        roots,
-        may_borrow=not working,
-        is_in_doubt=bool(working and doubt),
-        is_repeatable=not unproved and not has_timed_out,
-    )
+    has_timed_out = any(Status.TIMEOUT in death.lost for death in context.deaths)
+    is_repeatable = not (has_timed_out or is_in_doubt or result.is_internal_error)
+    corpus = _corpus(context, verdicts, furthest) if is_repeatable else ()
+    return Examination(result, seeds, not working, is_in_doubt, corpus)
+
+
+def _with_verdicts(result: OpResult, verdicts: Mapping[Effect, Verdict]) -> OpResult:
+    """An op that misbehaved is not called clean, even if that could not be proved."""
+    evidence: dict[Effect, Evidence] = {}
+    gaps = list(result.gaps)
+    for effect, verdict in verdicts.items():
+        match verdict:
+            case Confirmed():
+                evidence.setdefault(verdict.effect, verdict.evidence)
+            case Flaky() if effect.kind in (Kind.CRASHES, Kind.HANGS):
+                proof = Evidence(f"{verdict.detail}, which a new process did not repeat")
+                evidence.setdefault(replace(effect, marginal=True), proof)
+            case Flaky():
+                text = f"in one call {verdict.detail}, which a new process did not repeat"
+                if verdict.is_mild:
+                    gaps.append(Gap(text))
+                else:
+                    result = replace(result, reason=result.reason or text)
+            case Skipped() if effect.kind is Kind.BREAKS_CHECK:
+                reason = f"opgen itself failed on it: {verdict.reason}"
+                result = replace(result, reason=reason, is_internal_error=True)
+            case Skipped():
+                gaps.append(Gap(*verdict))
+    return replace(result, evidence=evidence, gaps=tuple(dict.fromkeys(gaps)))
+
+
+def _corpus(
+    context: Context, verdicts: Mapping[Effect, Verdict], furthest: Execution | None
+) -> list[tuple[Checks, list[Case]]]:
+    """A call for each path that the kernel took, for each finding, and for where it was refused."""
+    entries = [entry.case for entry in context.corpus if entry.reached or entry.news]
+    cases = [case for case in entries if elements(case) <= _LARGEST_SAMPLE][:_MOST_STORED]
+    tried = [each.case for each in islice(context.history.values(), 1)]
+    corpus = [(Checks(keeps_outputs=True), cases + ([furthest.case] if furthest else tried))]
+    corpus.append((Checks(Depth.THOROUGH), cases[:1]))
+    for effect in (effect for effect in verdicts if effect.kind in FAULTS):
+        execution = context.failures[effect][0]
+        seen = execution.observation(effect)
+        if seen and (seen.depth or 0) < Depth.DEEP and Status.OUT_OF_MEMORY not in execution.lost:
+            corpus.append((Checks(execution.depth, (effect.kind,)), [execution.case]))
+    return corpus
 
 
 def _context(op: LoadedOp, settings: Settings, guidance: Guidance) -> Context:
-    rng = Random(f"{settings.seed} {op.schema.full_name}")
-    selected = (each for each in DETECTORS if not settings.kinds.isdisjoint(each.kinds))
+    rng, kinds = Random(f"{settings.seed} {op.schema.full_name}"), wanted_kinds(op, settings.kinds)
     return Context(
         op.domain,
         Generator(op.domain, dictionary_of(guidance.hints), rng),
@@ -127,7 +166,7 @@ def _context(op: LoadedOp, settings: Settings, guidance: Guidance) -> Context:
         guidance.samples,
         guidance.borrowed,
         guidance.hints,
-        depths=frozenset(each.depth for each in selected if each(op).applies()),
+        depths=frozenset(d.depth for d in detectors_for(op) if not kinds.isdisjoint(d.kinds)),
     )
 
 
@@ -142,7 +181,9 @@ def _is_telling(execution: Execution, context: Context) -> bool:
     is_sample = execution.case in context.samples and bool(
         execution.written or elements(execution.case)
     )
-    is_sound = execution.depth >= Depth.THOROUGH and not execution.arguments_of(Kind.OVERREADS)
+    is_sound = execution.depth >= Depth.THOROUGH and not execution.arguments_of(
+        Kind.OUT_OF_BOUNDS_READ
+    )
     return is_sound and (
         did_work(context.domain, execution)
         or (is_sample and any(r.numel for r in execution.results))

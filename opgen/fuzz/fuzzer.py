@@ -6,17 +6,9 @@ So finding an input that the kernel accepts, and finding the trigger of a fault,
 
 from collections.abc import Sequence
 
-from opgen.detectors.base import Depth
-from opgen.effects import Counters
-from opgen.executor.execution import (
-    DEATHS,
-    STALLS,
-    Checks,
-    Execution,
-    Executor,
-    InternalError,
-    Status,
-)
+from opgen.detectors.observation import Depth
+from opgen.effects import Counters, Effect, Kind
+from opgen.executor.execution import Execution, Executor, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry, Goal
 from opgen.fuzz.feedback import Feedback
@@ -28,7 +20,7 @@ from opgen.inputs.case import Case, fingerprint, footprint
 
 # The search runs no larger case. The kernel's own thresholds may still lead a mutation past it.
 _LARGEST_GUESS = 1 << 17
-_SPARE_DEATHS = 4
+_SPARE_DEATHS, _MOST_UNCOVERED, _MOST_RETRIES = 4, 24, 8
 
 
 class Fuzzer:
@@ -42,7 +34,7 @@ class Fuzzer:
         self.counters: dict[str, Counters] = {}
         self._schedule = Schedule(context, stages)
         self._feedback = Feedback(context, self.first_goal)
-        self._forgiven = 0
+        self._forgiven = self._retries = 0
 
     @property
     def is_cut_short(self) -> bool:
@@ -52,10 +44,15 @@ class Fuzzer:
     @property
     def _is_spent(self) -> bool:
         context = self.context
+        # These calls reached a kernel that the emulator cannot run, and so would any other.
+        uncovered = context.failures.get(Effect(Kind.HAS_NO_VERDICT), ())
+        if len(uncovered) >= _MOST_UNCOVERED and not context.roots:
+            return True
         if not context.deaths:
             return False
-        stalls = sum(death.status in STALLS for death in context.deaths) + (not context.roots)
-        return self._deaths_left <= 0 or stalls >= context.budget.stalls
+        return (
+            self._deaths_left <= 0 or context.stalls + (not context.roots) >= context.budget.stalls
+        )
 
     @property
     def _deaths_left(self) -> int:
@@ -109,42 +106,28 @@ class Fuzzer:
         for key, execution in zip(
             cases, self.executor.run(list(cases.values()), context.checks(depth)), strict=False
         ):
-            if execution.status is Status.INTERNAL_ERROR:
-                execution = self._in_a_new_process(cases[key], depth)
+            if execution.observation(Effect(Kind.BREAKS_CHECK)) and self._retries < _MOST_RETRIES:
+                # A kernel that has corrupted the process can make opgen's own code fail.
+                self._retries += 1
+                self.executor.restart()
+                (execution,) = self.executor.run([cases[key]], context.checks(depth))
             if key not in context.history or execution.returned:
                 context.history[key] = context.history[fingerprint(execution.case)] = execution
             self._record(execution)
             executions.append(execution)
-            if execution.status in DEATHS and self._is_spent:
+            if execution.lost and self._is_spent:
                 break
         self._count(stage, Counters(len(executions), effects=len(context.failures) - known))
         return executions
 
-    def _in_a_new_process(self, case: Case, depth: Depth) -> Execution:
-        """A kernel that corrupts memory can make opgen's own code fail.
-
-        A second failure is opgen's own fault, unless the kernel is known to corrupt memory.
-        """
-        self.executor.restart()
-        (execution,) = self.executor.run([case], Checks(depth))
-        if execution.status is not Status.INTERNAL_ERROR:
-            return execution
-        if not self.context.may_be_corrupt:
-            raise InternalError(execution.message)
-        self.executor.restart()
-        return Execution(case, Status.SKIPPED)
-
     def _record(self, execution: Execution) -> None:
         context = self.context
+        context.record(execution)
         context.generator.dictionary.add(execution.constants)
-        context.written.update(execution.written)
         if execution.progress:
             context.budget = context.budget.for_python()
-        if execution.status in DEATHS:
-            context.deaths.append(execution)
-            self._forgiven += not context.roots
-        for effect in dict.fromkeys(seen.effect for seen in execution.observations):
-            context.failures[effect].append(execution)
+        if execution.lost and not context.roots:
+            self._forgiven += 1
 
     def _count(self, stage: str, more: Counters) -> None:
         self.counters[stage] = Counters(

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from opgen.dtypes import is_inexact
 from opgen.fuzz.replay import Replay
-from opgen.inputs.case import Case, elements, is_list, specs_in
+from opgen.fuzz.validity.base import evident_doubts
+from opgen.inputs.case import Case, elements, fingerprint, is_list, specs_in
 from opgen.inputs.domain import default_of
 from opgen.inputs.edits import Edit, Facet
 
@@ -16,20 +17,17 @@ SMALL_SIZE = 8
 
 def minimized(case: Case, replay: Replay, passes: Sequence[Pass]) -> Case:
     """Each pass starts again from any case that it improves, and all repeat until none does."""
-    seen = [case]
+    seen = {fingerprint(case)}
     while True:
         edits = (edit for each in passes for edit in each(case, replay))
         candidates = (edit.apply(case) for edit in edits)
-        better = next((c for c in candidates if c not in seen and _is_tried(c, seen, replay)), None)
+        better = next(
+            (c for c in candidates if fingerprint(c) not in seen and replay.shows(c)), None
+        )
         if better is None:
             return case
         case = better
-
-
-def _is_tried(case: Case, seen: list[Case], replay: Replay) -> bool:
-    is_better = bool(replay.shows(case))
-    seen += [case] * is_better
-    return is_better
+        seen.add(fingerprint(case))
 
 
 def defaults(case: Case, replay: Replay) -> Iterator[Edit]:
@@ -65,6 +63,11 @@ def ordinary_tensors(case: Case, replay: Replay) -> Iterator[Edit]:
                 yield Edit(Facet.FILL, names, usual.fill)
 
 
+def in_range(case: Case, replay: Replay) -> Iterator[Edit]:
+    """Indices, offsets and numbers as a well-formed call has them."""
+    return (edit for doubt in evident_doubts(case, replay.context) for edit in doubt.repairs)
+
+
 def smaller(case: Case, replay: Replay) -> Iterator[Edit]:
     """Low ranks and small sizes. A size of 0 or 1 is special, so it stays only if it matters."""
     domain, mutator = replay.domain, replay.context.mutator
@@ -85,5 +88,5 @@ def unguarded(case: Case, replay: Replay) -> Iterator[Edit]:
     yield from (Edit(Facet.STRIDES, names, "plain") for names in (padded, *((n,) for n in padded)))
 
 
-ORDINARY: tuple[Pass, ...] = (defaults, ordinary_tensors)
+ORDINARY: tuple[Pass, ...] = (defaults, ordinary_tensors, in_range)
 ALL: tuple[Pass, ...] = (*ORDINARY, smaller)

@@ -8,16 +8,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from opgen.detectors import compare
-from opgen.detectors.catalogue import reproducers
-from opgen.detectors.compare import Difference, Product
-from opgen.detectors.state import Earlier, State, remembered
-from opgen.effects import Evidence
-from opgen.executor.execution import Checks, Executor
+from opgen.detectors.observation import Observation
+from opgen.detectors.run import Run
+from opgen.detectors.state import State, after_calls
+from opgen.detectors.tolerance import tolerance_of
+from opgen.effects import Effect, Kind
+from opgen.executor.execution import Checks, Execution, Executor, Status
 from opgen.fuzz.context import Context
-from opgen.fuzz.oddities import evident_oddities
 from opgen.fuzz.stages.survey import varied
+from opgen.fuzz.validity.base import evident_doubts
 from opgen.inputs.case import Case, Value, map_specs, specs_in, specs_of, spelled
+from opgen.repro.helpers.comparing import Difference, differences
 from opgen.targets.base import LoadedOp
 
 _MOST_CASES, _MOST_SUSPECTS = 32, 2
@@ -27,49 +28,103 @@ _MOST_VALUES, _MOST_INERT = 3, 4
 Suspect = tuple[list[Case], Case]
 
 
-def order_dependence(
-    op: LoadedOp, context: Context, executor: Executor, seed: int
-) -> Evidence | None:
-    """It costs a process for each op: too much for PyTorch's thousands, and for a GPU."""
-    if (
-        op.is_builtin
-        or op.uses_gpu
-        or not context.roots
-        or context.written
-        or not State(op).applies()
-    ):
-        return None
-    root = context.roots[0].case
-    variants = _variants(root, context)
-    # As the first call of a process, it sets whatever only the first call does.
-    unlike = root | {name: cases[0][name] for name, cases in variants.items()}
-    cases = [*varied(context, _MOST_CASES), unlike]
-    suspects = chain(_inert(root, variants, executor), _reordered(cases, executor))
-    proofs = (_proof(op, context, executor, suspect, seed) for suspect in suspects)
-    return next(filter(None, proofs), None)
+class _Stalled(Exception):
+    def __init__(self, execution: Execution) -> None:
+        self.execution = execution
 
 
-def _variants(root: Case, context: Context) -> dict[str, list[Case]]:
-    """By argument, the accepted cases that differ from the root in its numbers alone."""
-    variants = defaultdict[str, list[Case]](list)
-    for case in (execution.case for execution in context.history.values() if execution.returned):
-        changed = [name for name in root if case[name] != root[name]]
-        if len(changed) == 1 and _outline(case[changed[0]]) == _outline(root[changed[0]]):
-            variants[changed[0]].append(case)
-    return variants
+class Order:
+    """It costs some processes for each op: too much for PyTorch's thousands, and for a GPU."""
 
+    def __init__(self, op: LoadedOp, context: Context, executor: Executor) -> None:
+        self.op, self.context, self.executor = op, context, executor
 
-def _inert(root: Case, variants: dict[str, list[Case]], executor: Executor) -> Iterator[Suspect]:
-    """An argument that changes nothing here, and does change the result of a first call."""
-    inert = []
-    for cases in (cases[:_MOST_VALUES] for cases in variants.values()):
-        usual, *others = _results(executor, [root, *cases])
-        if usual and all(each and not compare.first_unequal(usual, each) for each in others):
-            inert.append(cases)
-    first = _afresh(executor, [root])[0] if inert else ()
-    for cases in inert[:_MOST_INERT]:
-        if _differ(_afresh(executor, cases[-1:])[0], first, root):
-            yield [root], cases[-1]
+    def applies(self) -> bool:
+        is_cheap = not (self.op.is_builtin or self.op.uses_gpu)
+        is_pure = State(self.op).applies() and not self.context.written
+        return is_cheap and is_pure and bool(self.context.roots) and not self.context.reads_wildly
+
+    def check(self) -> Execution | None:
+        """A call whose result an earlier one changes, with that as its observation."""
+        seed = self.context.roots[0].case
+        variants = self._variants(seed)
+        # As the first call of a process, it sets whatever only the first call does.
+        unlike = seed | {name: cases[0][name] for name, cases in variants.items()}
+        cases = list(filter(self._is_plain, [*varied(self.context, _MOST_CASES), unlike]))
+        try:
+            suspects = chain(self._inert(seed, variants), self._reordered(cases))
+            return next(filter(None, (self._narrowed(*suspect) for suspect in suspects)), None)
+        except _Stalled as stalled:
+            detail = f"the check for hidden state {stalled.execution.message}"
+            seen = Observation(Effect(Kind.OUTLASTS_CHECK), detail)
+            return stalled.execution._replace(case=seed, observations=(seen,))
+
+    def _is_plain(self, case: Case) -> bool:
+        """On indices out of range, a kernel may write to what a later call reads."""
+        return not any(evident_doubts(case, self.context))
+
+    def _variants(self, seed: Case) -> dict[str, list[Case]]:
+        """By argument, the accepted cases that differ from the seed in its numbers alone."""
+        variants = defaultdict[str, list[Case]](list)
+        for case in (execution.case for execution in self.context.accepted_calls()):
+            changed = [name for name in seed if case[name] != seed[name]]
+            is_alike = len(changed) == 1 and _outline(case[changed[0]]) == _outline(
+                seed[changed[0]]
+            )
+            if is_alike and len(variants[changed[0]]) < _MOST_VALUES and self._is_plain(case):
+                variants[changed[0]].append(case)
+        return {name: cases for name, cases in variants.items() if cases}
+
+    def _inert(self, seed: Case, variants: dict[str, list[Case]]) -> Iterator[Suspect]:
+        """An argument that changes nothing here, and does change the result of a first call."""
+        inert = []
+        for cases in variants.values():
+            usual, *others = self._run([seed, *cases])
+            if all(each.is_pure and not _differ(each, usual) for each in (usual, *others)):
+                inert.append(cases[-1])
+        first = self._afresh([seed])[0] if inert else None
+        for case in inert[:_MOST_INERT]:
+            if first and _differ(self._afresh([case])[0], first):
+                yield [seed], case
+
+    def _reordered(self, cases: list[Case]) -> Iterator[Suspect]:
+        """A case whose result is another when the cases are run last to first."""
+        pairs = zip(self._run(cases), self._afresh(cases[::-1])[::-1], strict=True)
+        for index in [i for i, pair in enumerate(pairs) if _differ(*pair)][:_MOST_SUSPECTS]:
+            yield from ((earlier, cases[index]) for earlier in (cases[:index:-1], cases[:index]))
+
+    def _narrowed(self, earlier: list[Case], case: Case) -> Execution | None:
+        """With the one earlier call that matters, if it can be found by halving."""
+
+        def after(cases: list[Case]) -> Difference | None:
+            return _differ(self._afresh([*cases, case])[-1], alone)
+
+        (alone,) = self._afresh([case])
+        if not earlier or not (found := after(earlier)) or after([]):
+            return None
+        while len(earlier) > 1:
+            halves = earlier[: len(earlier) // 2], earlier[len(earlier) // 2 :]
+            earlier, found = next(((h, f) for h in halves if (f := after(h))), ([], found))
+        if not earlier:
+            return None
+        circumstance = f"after a call with {_changes(earlier[0], case)}"
+        pair = after_calls(Run(case, {"result": "result"}), earlier, circumstance)
+        claim = pair.claim(_tolerance(alone), self.op.tags)
+        return alone._replace(
+            observations=(Observation(pair.effect, f"{circumstance}, {found}", claim),)
+        )
+
+    def _afresh(self, cases: Sequence[Case]) -> list[Execution]:
+        self.executor.restart()
+        return self._run(cases)
+
+    def _run(self, cases: Sequence[Case]) -> list[Execution]:
+        executions = []
+        for execution in self.executor.run(cases, Checks(keeps_outputs=True)):
+            if execution.status is Status.TIMEOUT:
+                raise _Stalled(execution)
+            executions.append(execution)
+        return executions
 
 
 def _outline(value: Value) -> Value:
@@ -77,62 +132,14 @@ def _outline(value: Value) -> Value:
     return map_specs(value, lambda spec: spec._replace(fill="")) if specs_in(value) else None
 
 
-def _reordered(cases: list[Case], executor: Executor) -> Iterator[Suspect]:
-    """A case whose result is another when the cases are run last to first."""
-    forward, backward = _results(executor, cases), _afresh(executor, cases[::-1])[::-1]
-    suspects = [i for i, case in enumerate(cases) if _differ(forward[i], backward[i], case)]
-    for index in suspects[:_MOST_SUSPECTS]:
-        yield from ((earlier, cases[index]) for earlier in (cases[:index:-1], cases[:index]))
+def _tolerance(execution: Execution) -> float:
+    return tolerance_of(specs_of(execution.case), [result[:2] for result in execution.results])
 
 
-def _afresh(executor: Executor, cases: Sequence[Case]) -> list[tuple[Product, ...]]:
-    executor.restart()
-    return _results(executor, cases)
-
-
-def _results(executor: Executor, cases: Sequence[Case]) -> list[tuple[Product, ...]]:
-    return [execution.outputs for execution in executor.run(cases, Checks(keeps_outputs=True))]
-
-
-def _differ(ours: Sequence[Product], theirs: Sequence[Product], case: Case) -> Difference | None:
-    found = compare.first_difference(ours, theirs, specs_of(case))
-    return None if found and compare.holds_address(found.actual, found.expected) else found
-
-
-def _proof(
-    op: LoadedOp, context: Context, executor: Executor, suspect: Suspect, seed: int
-) -> Evidence | None:
-    """With the one earlier call that matters, if it can be found by halving."""
-    earlier, case = suspect
-
-    def after(cases: list[Case]) -> tuple[Product, ...]:
-        return _afresh(executor, [*cases, case])[-1]
-
-    alone = after([])
-    found = _differ(after(earlier), alone, case) if earlier else None
-    if not found or _differ(after([]), alone, case):
+def _differ(ours: Execution, theirs: Execution) -> Difference | None:
+    if not (ours.outputs and theirs.outputs and ours.is_pure and theirs.is_pure):
         return None
-    while len(earlier) > 1:
-        for half in (earlier[: len(earlier) // 2], earlier[len(earlier) // 2 :]):
-            if still := _differ(after(half), alone, case):
-                earlier, found = half, still
-                break
-        else:
-            return None
-    seen = remembered(found, f"after a call with {_changes(earlier[0], case)}", Earlier(earlier))
-    script = next(filter(executor.fails, reproducers(op, case, seen, seed)), None)
-    # Memory that was never written holds what earlier calls left, but not in a heap laid out anew.
-    if script and executor.fails(script, scattered=True):
-        return Evidence(seen.detail, None, script, oddity=_oddity(op, context, (*earlier, case)))
-    return None
-
-
-def _oddity(op: LoadedOp, context: Context, cases: Sequence[Case]) -> str | None:
-    """On indices out of range, a compiled kernel may write to what a later call reads."""
-    if not op.kernels or op.kernels.is_python:
-        return None
-    oddities = (odd for case in cases for odd in evident_oddities(case, context, any_strides=True))
-    return next((odd.text for odd in oddities), None)
+    return next(differences(ours.outputs, theirs.outputs, _tolerance(theirs)), None)
 
 
 def _changes(earlier: Case, case: Case) -> str:

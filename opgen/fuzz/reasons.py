@@ -1,13 +1,12 @@
 """Say why an op does not count as checked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from textwrap import shorten
 
-from opgen.effects import Effect, Evidence, Kind
+from opgen.effects import Effect, Kind
 from opgen.executor.execution import Execution, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry, Goal, did_work
-from opgen.fuzz.fuzzer import Fuzzer
 from opgen.inputs.case import Case
 from opgen.inputs.domain import default_of
 from opgen.inputs.strides import CONTIGUOUS
@@ -49,25 +48,10 @@ def furthest_refusal(context: Context, goal: Goal) -> Execution | None:
     return next((each for each in alike if is_plain(each.case)), last)
 
 
-def why_in_doubt(
-    fuzzer: Fuzzer, evidence: Mapping[Effect, Evidence], unproved: list[Effect]
-) -> str | None:
-    """An op that misbehaved is not called clean, even if that could not be proved."""
-    grave = {Kind.CRASHES, Kind.FAULTS_DEVICE, Kind.OVERRUNS, Kind.OVERREADS}
-    grave |= {Kind.UNINITIALIZED, Kind.REMEMBERS}
-    if any(effect.kind in grave for effect in evidence):
-        return None  # That accounts for anything.
-    for effect in unproved:
-        seen = fuzzer.context.failures[effect][0].observation(effect)
-        assert seen
-        return f"in one call {seen.detail}, which a direct call in a fresh process did not repeat"
-    for death in (d for d in fuzzer.context.deaths if d.status is Status.DEVICE_FAULT):
-        return f"in one call it {death.message}, which a fresh process did not repeat"
-    return "its process died too often, and not repeatably" if fuzzer.is_cut_short else None
-
-
 def why_no_verdict(context: Context) -> str | None:
-    return next((e.message for e in context.failures.get(Effect(Kind.HAS_NO_VERDICT), ())), None)
+    effect = Effect(Kind.HAS_NO_VERDICT)
+    observations = (each.observation(effect) for each in context.failures.get(effect, ()))
+    return next((seen.detail for seen in observations if seen), None)
 
 
 def why_unchecked(
@@ -75,9 +59,13 @@ def why_unchecked(
 ) -> str:
     if not returned and Effect(Kind.MISFITS_KERNEL) in context.failures:
         return "no call reaches its kernel, whose parameters do not fit the schema"
+    if uncovered := why_no_verdict(context):
+        return uncovered
     for refusal in filter(None, map(context.execution, context.samples)):
         if not refusal.returned:
             return f"it refused its sample: {_quoted(refusal.message)}"
+    if any(execution.status is Status.FAULT for execution in context.history.values()):
+        return f"the sanitizer stopped every call that reached a kernel; {GIVE_A_SAMPLE}"
     if any(did_work(context.domain, execution) for execution in returned):
         return f"every call that it accepted read outside its tensors; {GIVE_A_SAMPLE}"
     if returned:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from opgen.detectors.base import Depth
-from opgen.detectors.catalogue import detector_of
+from opgen.detectors.observation import Depth
 from opgen.effects import Effect
-from opgen.executor.execution import DEATHS, STALLS, Execution, Executor, InternalError, Status
+from opgen.executor.execution import STALLS, Execution, Executor
 from opgen.fuzz.context import Context
 from opgen.inputs.case import Case, fingerprint, footprint
+from opgen.inputs.edits import Edit
 
 _MOST_CALLS, _MOST_DEEP_CALLS = 600, 40
 _COST_OF_A_DEATH = 80
@@ -17,15 +17,13 @@ _LARGEST_CASE = 1 << 23
 class Replay:
     """Says whether a case shows the effect. Only the detectors for its kind are run."""
 
-    def __init__(self, context: Context, executor: Executor, effect: Effect) -> None:
+    def __init__(self, context: Context, executor: Executor, effect: Effect, depth: Depth) -> None:
         self.context, self.executor, self.effect = context, executor, effect
-        self.domain, self.failures = context.domain, context.failures[effect]
-        seen = self.failures[0].observation(effect)
-        assert seen
-        self._checks = context.checks(detector_of(seen).depth, effect.kind)
-        self._calls_left = _MOST_DEEP_CALLS if self._checks.depth is Depth.DEEP else _MOST_CALLS
+        self.domain, self.failures = context.domain, context.failures.get(effect, [])
+        self._checks = context.checks(depth, effect.kind)
+        self._calls_left = _MOST_DEEP_CALLS if depth is Depth.DEEP else _MOST_CALLS
         self.deaths = 0
-        self._executions: dict[object, Execution] = {}
+        self._executions = {fingerprint(each.case): each for each in self.failures[:_MOST_CALLS]}
 
     @property
     def is_spent(self) -> bool:
@@ -38,9 +36,14 @@ class Replay:
     def verdicts(self, cases: Iterable[Case]) -> list[bool | None]:
         return [self._verdict(execution) for execution in self.executions(cases)]
 
+    def is_ended_by(self, case: Case, edits: Iterable[Edit]) -> bool:
+        """Whether one of the edits gives an accepted call that lacks the effect."""
+        return False in self.verdicts(edit.apply(case) for edit in edits)
+
     def was_checked(self, execution: Execution) -> bool:
         """Whether the detector of the effect has looked at the call."""
-        return execution.depth >= self._checks.depth
+        is_selected = self.effect in self.context.failures
+        return execution.depth >= self._checks.depth and is_selected
 
     def _verdict(self, execution: Execution | None) -> bool | None:
         if execution and execution.observation(self.effect):
@@ -50,25 +53,22 @@ class Replay:
     def executions(self, cases: Iterable[Case]) -> list[Execution | None]:
         keyed = [(fingerprint(case), case) for case in cases]
         fresh = {
-            k: case for k, case in keyed if not self._known(k) and footprint(case) <= _LARGEST_CASE
+            key: case
+            for key, case in keyed
+            if not self.is_spent and not self._known(key) and footprint(case) <= _LARGEST_CASE
         }
-        fresh = {} if self.is_spent else fresh
-        for key, execution in zip(
-            fresh, self.executor.run(list(fresh.values()), self._checks), strict=False
-        ):
-            if execution.status is Status.INTERNAL_ERROR and not self.context.may_be_corrupt:
-                raise InternalError(execution.message)
+        executions = self.executor.run(list(fresh.values()), self._checks)
+        for key, execution in zip(fresh, executions, strict=False):
             self._executions[key] = execution
-            self.deaths += execution.status in DEATHS
-            self._calls_left -= _COST_OF_A_DEATH if execution.status in DEATHS else 1
-            if execution.status in STALLS:
+            self.deaths += len(execution.lost)
+            self._calls_left -= 1 + _COST_OF_A_DEATH * len(execution.lost)
+            if not set(execution.lost).isdisjoint(STALLS):
                 self._calls_left = 0
             if self.is_spent:
                 break
         return [self._known(key) for key, _ in keyed]
 
     def _known(self, key: object) -> Execution | None:
-        known = self.context.history.get(key)
-        if known and (not known.returned or self.was_checked(known)):
-            return known
+        if key not in self._executions and (known := self.context.history.get(key)):
+            return known if not known.returned or self.was_checked(known) else None
         return self._executions.get(key)

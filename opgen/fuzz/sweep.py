@@ -1,7 +1,6 @@
 """Examine many ops in parallel. This runs in the host, and in the workers that it starts."""
 
 import gc
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,13 +8,13 @@ from typing import NamedTuple
 
 from opgen.effects import OpResult
 from opgen.errors import OpgenError
-from opgen.executor import provenance
 from opgen.executor.execution import InternalError, Settings
 from opgen.executor.harness import in_one_line
 from opgen.executor.process import survives_fork
 from opgen.executor.sandbox import Sandbox
 from opgen.executor.worker import Worker, gather
 from opgen.fuzz.budget import CUDA, DERIVED_CUDA
+from opgen.fuzz.cache import Cache, replay
 from opgen.fuzz.cuda import with_cuda
 from opgen.fuzz.examine import Examination, Guidance, examine
 from opgen.sources.hints.model import KernelHints
@@ -39,16 +38,9 @@ class Examined(NamedTuple):
     examination: Examination
 
 
-class Loaded(NamedTuple):
-    """The files on which the results of these tasks rest, besides those of the host."""
-
-    keys: tuple[int, ...]
-    files: set[str]
-
-
 @dataclass(frozen=True)
 class Sweep:
-    """`folder` is where kernels run. With `tracks_files` it also says what each op has loaded.
+    """`folder` is where kernels run.
 
     `always_forks` is for ops that no other process could load.
     """
@@ -57,10 +49,10 @@ class Sweep:
     folder: Path
     samples: tuple[Path, ...] = ()
     jobs: int = 1
-    tracks_files: bool = False
+    cache: Cache | None = None
     always_forks: bool = False
 
-    def run(self, batches: Sequence[dict[int, Task]]) -> Iterator[Examined | Loaded]:
+    def run(self, batches: Sequence[dict[int, Task]]) -> Iterator[Examined]:
         """Each batch gets a new worker, so that no result depends on the number of jobs."""
         # Or the collector of each child would copy every page that holds an object.
         gc.freeze()
@@ -78,23 +70,18 @@ class Sweep:
         for worker in workers:
             worker.stop()
 
-    def run_batch(self, batch: dict[int, Task]) -> Iterator[Examined | Loaded]:
-        log = self.folder.with_name(f"files-{os.getpid()}")
-        if self.tracks_files:
-            provenance.start(log)
+    def run_batch(self, batch: dict[int, Task]) -> Iterator[Examined]:
         # All are loaded first, so that the sandbox inherits them.
         loaded = {key: _load(task.target) for key, task in batch.items()}
         # A module may start CUDA as it loads, and a process forked after that cannot use it.
         uses_gpu = any(isinstance(op, LoadedOp) and op.uses_gpu for op in loaded.values())
         forks = self.always_forks or (survives_fork() and not uses_gpu)
-        with Sandbox(self.settings, self.folder, forks) as sandbox:
+        with Sandbox(self.settings, self.folder, forks, bool(self.cache)) as sandbox:
             for key, op in loaded.items():
                 found = (
                     op if isinstance(op, Examination) else self._examine(op, batch[key], sandbox)
                 )
                 yield Examined(key, found)
-        if self.tracks_files:
-            yield Loaded(tuple(batch), provenance.read(log))
 
     def _examine(self, op: LoadedOp, task: Task, sandbox: Sandbox) -> Examination:
         given = (
@@ -118,9 +105,31 @@ class Sweep:
     def _on_one_kernel(
         self, op: LoadedOp, target: Target, guidance: Guidance, sandbox: Sandbox
     ) -> Examination:
+        def replayed(found: Examination) -> tuple[bytes, set[str]]:
+            # PyTorch's own ops keep no state, and are too many for a process each.
+            if not op.is_builtin:
+                sandbox.restart()
+            sandbox.select(target)
+            sandbox.take_files()
+            return replay(found.corpus, sandbox), sandbox.take_files()
+
+        cache, key = self.cache, f"{target.fingerprint()} {guidance}" if self.cache else ""
+        if cache and (stored := cache.get(key)):
+            if cache.holds(stored, *replayed(found := stored.examination)):
+                return replace(found, result=replace(found.result, is_cached=True), corpus=())
+            sandbox.restart()
+        found = self._afresh(op, target, guidance, sandbox)
+        if cache and found.corpus:
+            searched = sandbox.take_files()
+            outcome, files = replayed(found)
+            cache.put(key, found, outcome, files | searched)
+        return replace(found, corpus=())
+
+    def _afresh(
+        self, op: LoadedOp, target: Target, guidance: Guidance, sandbox: Sandbox
+    ) -> Examination:
         """An earlier op may have corrupted the process, so a doubt is settled in a new one."""
         is_shared = sandbox.is_running
-        # PyTorch's own ops keep no state, and have too many findings for a process each.
         sandbox.select(target, keeps_prover=op.is_builtin)
         found = examine(op, sandbox, self.settings, guidance)
         if is_shared and found.is_in_doubt:
@@ -154,4 +163,4 @@ def _load(target: Target) -> LoadedOp | Examination:
 def _failure(error: Exception) -> Examination:
     said = str(error) if isinstance(error, InternalError) else in_one_line(error)
     result = OpResult(reason=f"opgen itself failed on it: {said}", is_internal_error=True)
-    return Examination(result, is_repeatable=False)
+    return Examination(result)

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from opgen.backends.numpy_backend import load_dtypes
-from opgen.detectors.compiled import warm_up
+from opgen.detectors.compiler.compiled import warm_up
 from opgen.errors import OpgenError
-from opgen.executor import provenance
 from opgen.executor.host import Host
 from opgen.fuzz.sweep import Sweep
 from opgen.sources.op import Op
@@ -24,14 +23,11 @@ def load(
     lists_ops: bool,
     known: Sequence[tuple[str, str]],
     functions: tuple[imports.FunctionGlob, ...],
-) -> Iterator[tuple[list[Op], set[str]]]:
-    """Load what every worker needs. Yields the live ops, and the files that were read.
+) -> Iterator[list[Op]]:
+    """Load what every worker needs. Yields the live ops.
 
     `known` has the two spellings of each op that a sample may be for, if the files tell.
     """
-    log = sweep.folder.with_name("files")
-    if sweep.tracks_files:
-        provenance.start(log)
     if library.namespaces or library.emulated_gpu:
         loaded(library)
         warm_up(sweep.settings.kinds, has_custom_ops=not library.is_builtin)
@@ -48,7 +44,7 @@ def load(
 
         live += listed(library, functions, sweep.samples)
     _require_known(sweep.samples, known or [(op.name, op.schema.full_name) for op in live])
-    yield live, provenance.read(log) if sweep.tracks_files else set()
+    yield live
 
 
 def applied(checked: Any, sweep: Sweep) -> Iterator[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
@@ -17,12 +18,12 @@ from opgen.errors import OpgenError
 from opgen.executor.execution import Settings
 from opgen.executor.host import Host
 from opgen.fuzz.budget import DERIVED
+from opgen.fuzz.cache import Cache
 from opgen.fuzz.examine import Examination, Guidance
 from opgen.fuzz.siblings import Siblings
-from opgen.fuzz.sweep import Loaded, Sweep, Task
+from opgen.fuzz.sweep import Sweep, Task
 from opgen.lint import hosted
 from opgen.lint.bound import as_in_source
-from opgen.lint.cache import Cache
 from opgen.lint.options import Progress, RunOptions, Stop
 from opgen.schema.model import Schema
 from opgen.sources.op import Op, OpKind
@@ -76,8 +77,8 @@ def run_kernels(
             options.clock.stop = Stop.TIME_LIMIT
         except KeyboardInterrupt:
             options.clock.stop = Stop.INTERRUPT
-        if session.cache:
-            session.cache.save()
+        if session.sweep.cache:
+            session.sweep.cache.drop_old_entries()
     stopped = OpResult(reason=options.clock.stop)
     ops = [*filter(selects, session.ops), *session.applied]
     observed = [(op, session.found[op].result if op in session.found else stopped) for op in ops]
@@ -108,24 +109,17 @@ class _Session:
             extensions=options.extensions,
         )
         self.root = _project_root(registry)
-        # What a GPU does is more than its files can tell.
-        uses_cache = options.uses_cache and options.device == "cpu"
-        asked = (
-            options.imports,
-            options.samples,
-            options.seed,
-            options.timeout,
-            sorted(options.kinds),
-        )
-        self.cache = Cache(repr(asked), host.folder.parent) if uses_cache else None
-        settings = Settings(options.seed, options.timeout, options.kinds)
-        self.sweep = Sweep(settings, host.folder, options.samples, options.jobs, uses_cache)
-        self._host_files: str | None = None
+        settings, cache = Settings(options.seed, options.timeout, options.kinds), None
+        # A replay would not tell one GPU or driver from another.
+        if options.uses_cache and options.device != "cuda":
+            asked = options.imports, options.seed, options.timeout, sorted(options.kinds)
+            cache = Cache(repr(asked), options.samples, host.folder.parent)
+        self.sweep = Sweep(settings, host.folder, options.samples, options.jobs, cache)
         self._is_loaded = False
 
     def run(self, selects: Callable[[Op], bool]) -> None:
         if not self.registry.files and (self.options.namespaces or self.options.functions):
-            self.ops = [as_in_source(op, self.sources) for op in self._live_ops()]
+            self.ops = [as_in_source(op, self.sources) for op in self._load()]
         targets = {op: self._target(op) for op in self.ops if selects(op)}
         for op, target in targets.items():
             if self.options.skips(op) or not target:
@@ -212,20 +206,11 @@ class _Session:
     def _call(self, work: Callable[..., Iterator[Any]], *arguments: Any) -> Iterator[Any]:
         return self.host.call(work, *arguments, deadline=self.options.clock.deadline)
 
-    def _live_ops(self) -> list[Op]:
-        key = f"the ops of {self.torch} {self.options.functions}"
-        if self.cache and (ops := self.cache.get(key)):
-            return list(ops)
-        ops = self._load()
-        if self.cache:
-            self.cache.put({key: ops}, [self._host_files])
-        return ops
-
     def _load(self) -> list[Op]:
         """Have the host load the libraries and the samples. Returns the live ops, if needed."""
         # Only a whole registry or namespace shows that a sample's op does not exist.
         known = [(op.name, op.schema.full_name) for op in self.ops if self.registry.project]
-        ((live, files),) = self._call(
+        (live,) = self._call(
             hosted.load,
             self.torch,
             self.sweep,
@@ -233,38 +218,19 @@ class _Session:
             known,
             self.options.functions,
         )
-        self._host_files = self.cache.manifest(files) if self.cache else None
         self._is_loaded = True
         return list(live)
 
     def _examine(self, tasks: Mapping[Op, Task]) -> None:
-        keys = {
-            op: f"{t.target.fingerprint()} {t.names} {t.guidance}"
-            for op, t in tasks.items()
-            if self.cache
-        }
-        left = []
-        for op in tasks:
-            if self.cache and (cached := self.cache.get(keys[op])):
-                self._keep(op, replace(cached, result=replace(cached.result, is_cached=True)))
-            else:
-                left.append(op)
-        if not left:
+        if not (ops := list(tasks)):
             return
         if not self._is_loaded:
             self._load()
-        fresh: dict[int, Examination] = {}
-        for message in self._call(self.sweep.run, _batches([(op, tasks[op]) for op in left])):
-            if not isinstance(message, Loaded):
-                fresh[message.key] = message.examination
-                self._keep(left[message.key], message.examination)
-                if self.progress:
-                    self.progress(len(fresh), len(left))
-            elif self.cache:
-                values = {
-                    keys[left[key]]: fresh[key] for key in message.keys if fresh[key].is_repeatable
-                }
-                self.cache.put(values, [self._host_files, self.cache.manifest(message.files)])
+        examined = self._call(self.sweep.run, _batches(list(tasks.items())))
+        for done, (key, examination) in enumerate(examined, 1):
+            self._keep(ops[key], examination)
+            if self.progress:
+                self.progress(done, len(ops))
 
     def _keep(self, op: Op, found: Examination) -> None:
         """Record an op's result. A second try replaces the first only if it got further."""
@@ -289,6 +255,11 @@ def _batches(tasks: list[tuple[Op, Task]]) -> list[dict[int, Task]]:
 
 
 def _partly_checked(observed: list[tuple[Op, OpResult]]) -> Iterator[str]:
+    by_text = defaultdict[str, list[str]](list)
+    for op, seen in observed:
+        for gap in () if seen.reason else seen.gaps:
+            by_text[gap.text].append(op.schema.full_name)
+    yield from (f"{', '.join(names)}: {text}" for text, names in by_text.items())
     gaps = [
         f"{op.schema.full_name}({', '.join(seen.never_given)})"
         for op, seen in observed

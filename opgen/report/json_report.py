@@ -69,6 +69,7 @@ def _op(row: OpRow) -> dict[str, Any]:
         "example": row.example,
         "kind": row.kind,
         "writes": row.writes,
+        "gaps": [gap.text for gap in row.gaps],
     }
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opgen.checks.rule import Finding, Severity
-from opgen.effects import CudaStatus, OpResult
+from opgen.effects import CudaStatus, Gap, OpResult
 from opgen.errors import OpgenError
 from opgen.sources.op import OpKind
 from opgen.sources.text import Span
@@ -40,13 +40,20 @@ class OpRow(NamedTuple):
     is_cached: bool = False
     writes: tuple[str, ...] | None = None
     kind: OpKind = OpKind.SCHEMA
+    gaps: tuple[Gap, ...] = ()
 
     @classmethod
     def observed(cls, op: str, seen: OpResult) -> "OpRow":
         status = Status.CHECKED if seen.reason is None else Status.NOT_CHECKED
         fields = seen.reason, seen.cuda, seen.example, seen.sample
         flags = seen.is_internal_error, seen.is_skipped, seen.is_cached
-        return cls(op, status, seen.calls, *fields, *flags, None if seen.reason else seen.written)
+        writes = None if seen.reason else seen.written
+        return cls(op, status, seen.calls, *fields, *flags, writes, gaps=seen.gaps)
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether a check that could have been made was not."""
+        return self.status is Status.CHECKED and any(gap.fails_strict for gap in self.gaps)
 
     @property
     def cuda_not_run(self) -> bool:
@@ -63,6 +70,7 @@ class Gaps(NamedTuple):
     def of(cls, rows: Sequence[OpRow]) -> "Gaps":
         """The gaps among these rows. An op that the user asked to skip is none."""
         ops = frozenset(r.op for r in rows if r.status is Status.NOT_CHECKED and not r.is_skipped)
+        ops |= {row.op for row in rows if row.is_unfinished}
         return cls(ops, frozenset(row.op for row in rows if row.cuda_not_run) - ops)
 
     def exceeds(self, accepted: "Gaps") -> bool:

@@ -153,6 +153,7 @@ def _coverage(report: Report) -> list[str]:
         (report.unresolved, "bare name", "not resolved"),
         (len(report.unreached), "kernel", "not reached"),
         (len(report.limits), "trace", "cut short"),
+        (sum(row.is_unfinished for row in report.ops), "op", "checked only in part"),
     ]
     parts += (f"{counted(number, noun)} {what}" for number, noun, what in gaps if number)
     return parts

@@ -1,159 +1,117 @@
-"""A stand-alone script that ends in an `assert`, which fails while the kernel is at fault."""
+"""Print a claim as a stand-alone script, whose `assert` fails while the kernel is at fault."""
 
-import ast
-import builtins
 import re
-from collections.abc import Iterable
-from functools import cache
-from importlib.resources import files
-from keyword import iskeyword
 from textwrap import indent
-from typing import NamedTuple
+from types import FunctionType
 
-from opgen.backends.dialects import Dialect
-from opgen.inputs.case import Case, Place
-from opgen.repro.source import source_of
-from opgen.schema.model import Schema
+from opgen.backends.dialects import CUPY, NUMPY
+from opgen.repro.carrying import Cargo, home_of
+from opgen.repro.source import literal, source_of
+from opgen.repro.terms import Apply, Deferred, Form, Helper, Inputs, Term, definition
 from opgen.targets.base import LoadedOp
-from opgen.targets.binding import Callee
 
-# The variables that assertions may use. An argument of such a name gets a trailing underscore.
-_VARIABLES = frozenset(
-    {"result", "before", "expected", "actual", "first", "buffer", "part", "call", "error", "byte"}
-    | {"shared", "private", "memory", "returned", "mappings", "outcomes", "child", "processes"}
-    | {"forward", "backward", "nudge", "leaves", "incoming", "produced"}
-)
-_MODULES = {name: f"import {name}" for name in ("copy", "multiprocessing", "resource", "warnings")}
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
+# It leaves inference mode, and turns gradients on whatever the op's module has set.
+_WITH_AUTOGRAD = "torch.inference_mode(False)"
 
 
-class Script:
-    """A reproducer in the making, for one case of an op. Detectors add its statements.
+def reproducer(
+    op: LoadedOp, claim: Term, detail: str, seed: int, needs_autograd: bool = False
+) -> str:
+    script = _Script(op, seed)
+    fault = script.source(claim)
+    body = "\n".join([*script.statements, f"fault = {fault}"])
+    if context := op.context.source:
+        body = f"with {_WITH_AUTOGRAD if needs_autograd else context}:\n{indent(body, '    ')}"
+    title = " ".join(f"{op.schema.full_name}: {detail}".split())
+    return "\n\n\n".join([f"# {title}\n{script.head()}", f"{body}\nassert not fault, {detail!r}\n"])
 
-    With `takes_withheld`, its calls give the result that a `custom_op` raises in place of.
-    """
 
-    def __init__(self, op: LoadedOp, case: Case, seed: int, takes_withheld: bool = False) -> None:
-        self.op, self.case, self.seed, self.dialect = op, case, seed, op.backend.dialect
-        self._takes_withheld = takes_withheld
-        self._lines: list[str] = []
+class _Script:
+    def __init__(self, op: LoadedOp, seed: int) -> None:
+        self.op, self.seed, self.dialect = op, seed, op.backend.dialect
+        self.statements: list[str] = []
+        self._cargo = Cargo()
         self._imports = list(self.dialect.imports)
-        self._definitions: list[str] = []
-        self._names: dict[Callee, str] = {}
-        self._library = _library(self.dialect.helpers)
-        sources = (*self._imports, *(line for callee in op.callees for line in callee.imports))
-        bound = re.findall(r"(?:import|as|def|class) (\w+)", "\n".join(sources))
-        used = set(dir(builtins)) - {"input"}
-        self._taken = _VARIABLES.union(used, bound, *self._library)
+        self._forms: dict[Form, str] = {}
+        self._bindings: list[str] = []
+        self._functions: list[str] = []
+        self._names: dict[str, str] = {}
+        self._is_deferred = False
 
-    def add(self, *lines: str) -> None:
-        self._lines += lines
+    def head(self) -> str:
+        """All that comes before the statements."""
+        needs = self.dialect.needs
+        words = _NAME.findall("\n".join((*self._functions, *self._bindings)))
+        modules = self._cargo.imports | {needs[word] for word in words if word in needs}
+        imports = "\n".join(dict.fromkeys((*sorted(modules), *self._imports)))
+        carried = self._cargo.definitions.values()
+        return "\n\n\n".join([imports, *self._bindings, *carried, *self._functions])
 
-    def block(self, head: str, *body: str) -> None:
-        self.add(head, *(indent(line, "    ") for line in body))
+    def source(self, term: Term) -> str:
+        match term:
+            case Apply():
+                return self._applied(term)
+            case Deferred():
+                outer, self._is_deferred = self._is_deferred, True
+                source, self._is_deferred = self.source(term.term), outer
+                return f"lambda: {source}"
+            case Form():
+                return self._forms.get(term) or self._form(term)
+            case Inputs():
+                return self._inputs(term)
+            case Helper():
+                self._cargo.carry(home_of(term.name, self.dialect.helpers), term.name)
+                return term.name
+            case FunctionType():
+                self._cargo.carry(term.__module__, term.__name__)
+                return term.__name__
+            case list():
+                return f"[{', '.join(map(self.source, term))}]"
+            case dict():
+                return f"{{{', '.join(f'{k!r}: {self.source(v)}' for k, v in term.items())}}}"
+        return literal(term)
 
-    def claim(self, condition: str, complaint: str) -> None:
-        self.add(f"assert {condition}, {complaint!r}")
+    def _applied(self, term: Apply) -> str:
+        passed = [*map(self.source, term.terms)]
+        passed += (f"{name}={self.source(value)}" for name, value in term.keywords.items())
+        call = f"{self.source(term.function)}({', '.join(passed)})"
+        if not term.name or self._is_deferred:
+            return call
+        if call not in self._names:
+            self.statements.append(f"{self._new_name(term.name, call)} = {call}")
+        return self._names[call]
 
-    def variable(self, name: str) -> str:
-        return f"{name}_" if name in self._taken or iskeyword(name) else name
+    def _form(self, form: Form) -> str:
+        callee, schema = form.resolve(self.op)
+        self._imports += (source for source in callee.imports if not _defines(source))
+        self._bindings += (source.rstrip() for source in callee.imports if _defines(source))
+        # What follows may take the names through which the function is reached.
+        function = f"{form.name}_{form.index or 'function'}"
+        self._bindings.append(f"{function} = {callee.expression}")
+        if schema:
+            self._functions.append(definition(form, self.op, function))
+        self._forms[form] = form.name if schema else function
+        return self._forms[form]
 
-    def at(self, place: Place, result: str = "result") -> str:
-        root = self.variable(place.name) if place.name else result
-        return root + "".join(f"[{index}]" for index in place.path)
-
-    def inputs(
-        self, case: Case | None = None, dialect: Dialect | None = None, zeroed: Iterable[str] = ()
-    ) -> list[str]:
-        """Statements that make the arguments anew. Those `zeroed` have zeros in their guards."""
-        dialect = dialect or self.dialect
-        return [
-            f"{self.variable(name)} = {source_of(value, name, self.seed, dialect, name in zeroed)}"
-            for name, value in (self.case if case is None else case).items()
-        ]
-
-    def arguments(self, schema: Schema | None = None) -> str:
-        """The arguments of a call, as they stand between its brackets."""
-
-        def passed(name: str) -> str:
-            return self.variable(name) if name in self.case else "None"
-
-        arguments = (schema or self.op.schema).arguments
-        parts = [passed(a.name) for a in arguments if not a.keyword_only]
-        for name in (a.name for a in arguments if a.keyword_only):
-            is_reserved = iskeyword(name)
-            parts += [
-                f"**{{{name!r}: {passed(name)}}}" if is_reserved else f"{name}={passed(name)}"
-            ]
-        return ", ".join(parts)
-
-    def call(self, callee: Callee | None = None, schema: Schema | None = None) -> str:
-        """An expression that calls the op, or another callee, on the script's arguments."""
-        call = f"{self.function(callee)}({self.arguments(schema)})"
-        is_withheld = self._takes_withheld and (callee or self.op.callee).withholds
-        return f"returned_by(lambda: {call})" if is_withheld else call
-
-    def function(self, callee: Callee | None = None) -> str:
-        callee = callee or self.op.callee
-        if callee not in self._names:
-            self._imports += [source for source in callee.imports if not _defines(source)]
-            definitions = [source.rstrip() for source in callee.imports if _defines(source)]
-            self._names[callee] = callee.expression
-            if definitions and not callee.expression.isidentifier():
-                # The next callee's definitions may take the same names.
-                self._names[callee] = f"form_{len(self._names)}"
-                definitions.append(f"{self._names[callee]} = {callee.expression}")
-            self._definitions += definitions
-        return self._names[callee]
-
-    def text(self, title: str, context: str | None = None) -> str:
-        body = "\n".join(self._lines)
-        if context:
-            body = f"with {context}:\n{indent(body, '    ')}"
-        functions, modules = (
-            self._library.functions,
-            {**self._library.modules, **self.dialect.needs},
+    def _inputs(self, term: Inputs) -> str:
+        dialect = NUMPY if term.on_host and self.dialect is CUPY else self.dialect
+        items = "".join(
+            f'        "{key}": {source_of(value, name, self.seed, dialect, name in term.zeroed)},\n'
+            for key, (name, value) in zip(term.keys, term.case.items(), strict=True)
         )
-        names = list(dict.fromkeys(_NAME.findall("\n".join((*self._definitions, body)))))
-        for name in names:  # It grows by what each helper names in turn.
-            names += (
-                n for n in dict.fromkeys(_NAME.findall(functions.get(name, ""))) if n not in names
-            )
-        imports = (*sorted(modules[name] for name in names if name in modules), *self._imports)
-        head = f"# {' '.join(title.split())}\n" + "\n".join(dict.fromkeys(imports))
-        helpers = (source for name, source in functions.items() if name in names)
-        return "\n\n\n".join([head, *helpers, *self._definitions, body]) + "\n"
+        for word in ("strided", "expanded"):
+            if f"{word}(" in items:
+                self.source(Helper(word))
+        if items not in self._names:
+            name = self._new_name(term.name, items)
+            self._functions.append(f"def {name}():\n    return {{\n{items}    }}")
+        return self._names[items]
 
-
-class _Library(NamedTuple):
-    """The source of each helper, and the statement that imports each module that one may name."""
-
-    functions: dict[str, str]
-    modules: dict[str, str]
-
-
-@cache
-def _library(helpers: tuple[str, ...]) -> _Library:
-    library = _Library({}, dict(_MODULES))
-    for module in helpers:
-        text = files("opgen.repro.helpers").joinpath(f"{module}.py").read_text("utf-8")
-        for node in ast.parse(text).body:
-            if isinstance(node, ast.Import):
-                library.modules[node.names[0].asname or node.names[0].name] = ast.unparse(node)
-            elif isinstance(node, ast.FunctionDef):
-                library.functions[node.name] = ast.unparse(_without_annotations(node))
-    return library
-
-
-def _without_annotations(function: ast.FunctionDef) -> ast.FunctionDef:
-    for node in ast.walk(function):
-        if isinstance(node, ast.FunctionDef):
-            node.returns = None
-        elif isinstance(node, ast.arg):
-            node.annotation = None
-        elif isinstance(node, ast.AnnAssign):
-            node.annotation = ast.Name("object")
-    return function
+    def _new_name(self, wanted: str, source: str) -> str:
+        is_taken = wanted in self._names.values()
+        self._names[source] = f"{wanted}_{len(self._names)}" if is_taken else wanted
+        return self._names[source]
 
 
 def _defines(source: str) -> bool:

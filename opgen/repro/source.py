@@ -30,7 +30,7 @@ def source_of(
     if is_list(value):
         items = (source_of(v, name, seed, dialect, zeroed, (*path, i)) for i, v in enumerate(value))
         return f"[{', '.join(items)}]"
-    return _literal(value)
+    return literal(value)
 
 
 def sample_source(case: Case, seed: int, dialect: Dialect) -> str:
@@ -44,22 +44,23 @@ def _tensor(spec: TensorSpec, seed: int, dialect: Dialect, zeroed: bool) -> str:
     stored, strides, offset, size = place(spec.shape, spec.strides)
     period, count = fills.period(spec.fill, stored, spec.dtype, seed), prod(stored)
     if 0 < count <= _LONGEST_NESTED:
-        values, reshape = _literal(np.resize(period, stored).tolist()), ""
+        values, reshape = literal(np.resize(period, stored).tolist()), ""
     else:
-        values, reshape = _literal(period[:count].tolist()), f".reshape({list(stored)})"
+        values, reshape = literal(period[:count].tolist()), f".reshape({list(stored)})"
         if count > len(period):
             values = f"({values} * {count // len(period) + 1})[:{count}]"
     source = dialect.tensor.format(values=values, dtype=spec.dtype) + reshape
     if spec.strides not in UNGUARDED:
-        source = f"strided({source}, {list(strides)}, {offset}, {size}{', guard=0' * zeroed})"
+        guard = ", guard=0" if zeroed else ""
+        source = f"strided({source}, {list(strides)}, {offset}, {size}{guard})"
     if stored != spec.shape:
         source = dialect.expand.format(tensor=source, shape=list(spec.shape))
     return source
 
 
-def _literal(value: object) -> str:
+def literal(value: object) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(map(_literal, value))}]"
+        return f"[{', '.join(map(literal, value))}]"
     if isinstance(value, complex):
-        return f"complex({_literal(value.real)}, {_literal(value.imag)})"
+        return f"complex({literal(value.real)}, {literal(value.imag)})"
     return f'float("{value}")' if isinstance(value, float) and not isfinite(value) else repr(value)

@@ -78,6 +78,17 @@ class LoadedOp:
         is_on_gpu = self.backend.device != "cpu" and not self.backend.is_emulated
         return is_on_gpu or bool(self.cuda and self.cuda.on_device)
 
+    @property
+    def is_compiled(self) -> bool:
+        """Whether its own kernel is native code, which may take any call on trust."""
+        is_bound = self.kind is OpKind.BOUND_FUNCTION
+        return is_bound or bool(self.kernels and not self.kernels.is_python)
+
+    @property
+    def is_private(self) -> bool:
+        """PyTorch's private ops leave their checks to the public ones that call them."""
+        return self.is_builtin and self.schema.name.startswith("_")
+
     @cached_property
     def domain(self) -> Domain:
         backend = self.backend

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from opgen.backends.base import Part
 from opgen.detectors import memory
-from opgen.detectors.gradients.base import Trial, floating_inputs, incoming_for
+from opgen.detectors.gradients.trials import by_torch, floating_inputs
 from opgen.detectors.gradients.writes import INCOMING
 from opgen.detectors.observation import Observation
 from opgen.effects import Effect, Kind
 from opgen.inputs.case import Case, Place, leaves
+from opgen.repro.terms import label_of
 from opgen.watching.callers import LazySite
 from opgen.watching.checker import Checker
 from opgen.watching.inspecting import inspecting
@@ -123,20 +124,22 @@ class BackwardPass:
         element = f"{image.label}{memory.index_at(view, inside)}"
         detail = f"in the backward pass, {element} went from {old} to {new}"
         detail += self._checker.context.writer_of(image.label)
-        return Observation(image.effect, detail, image.place or _UNREACHABLE)
+        return Observation(image.effect, detail, place=image.place or _UNREACHABLE)
 
     def _drafts(self, seen: Observation) -> tuple[str, ...]:
         case = self._forward.case
         if case is None or seen.place == _UNREACHABLE or not (op := self._checker.load()):
             return ()
         outputs = {
-            Place("", (index,) if self._count > 1 else ()): gradient
+            str(Place("", (index,) if self._count > 1 else ())): gradient
             for index, gradient in self._given.items()
         }
-        specs = incoming_for(self._checker.backend, outputs)
+        label = label_of(seen.place)
         if seen.place.name == INCOMING:
-            seen = seen._replace(place=Place(INCOMING, ([*self._given].index(*seen.place.path),)))
-        return backward_drafts(op, Trial(case, floating_inputs(op, case), specs), seen)
+            label = INCOMING + [*outputs][[*self._given].index(*seen.place.path)]
+        # The forward pass may write any input, which autograd allows only of a copy.
+        trial = by_torch(case, floating_inputs(op, case), op.domain.written or case)
+        return backward_drafts(op, trial.into(self._checker.backend, outputs), label)
 
 
 # Stands for a tensor that a script cannot reach. No argument can have this name.

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from opgen.backends.base import Arguments, Backend, Keywords, Part
-from opgen.detectors.kernel_faults import observation_of, quoted
+from opgen.detectors.sanitizer import observation_of, quoted
 from opgen.detectors.sharing import Operand
 from opgen.effects import Effect
 from opgen.emulator import torch_device
@@ -143,8 +143,9 @@ class CallJournal(Journal):
                 tally.not_covered = tally.not_covered or str(error)
                 checker.context.on_change(tally)
                 return
-            seen = observation_of(self.with_argument(error), checker.schema)
-            if seen and seen.effect not in self._blamed:
+            names = [argument.name for argument in checker.schema.arguments]
+            seen = observation_of(self.with_argument(error), names)
+            if seen.effect not in self._blamed:
                 self._blamed.add(seen.effect)
                 tally.checked = True
                 checker.note([seen], lambda _: (), self._applied_at() if self._applied_at else None)

@@ -7,19 +7,24 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from opgen.detectors.catalogue import reproducers
-from opgen.detectors.gradients.base import Trial
+from opgen.detectors.aliases import alias_claim
+from opgen.detectors.gradients.trials import Trial
+from opgen.detectors.gradients.writes import backward_write_claim
 from opgen.detectors.observation import Observation
+from opgen.detectors.writes import write_claim
 from opgen.dtypes import is_inexact
 from opgen.effects import Kind
 from opgen.errors import OpgenError
 from opgen.executor.execution import Settings
 from opgen.executor.host import Host
 from opgen.executor.process import can_fork
+from opgen.executor.proof import Proof
 from opgen.executor.sandbox import Sandbox
 from opgen.inputs.case import Case, Given, TensorSpec, map_specs, specs_of
+from opgen.repro.script import reproducer
 from opgen.targets.base import LoadedOp
 
 _FEW_VALUES, _MOST_VALUES = 16, 20_000
@@ -29,17 +34,16 @@ _SECONDS_TO_LOAD = 120
 def drafts(op: LoadedOp, case: Case, seen: Observation) -> tuple[str, ...]:
     """Scripts that may show what was seen: first with made-up floats, which are short to write."""
     if seen.effect.kind is Kind.WRITES:
-        seen = seen._replace(detail=f"{seen.place} changed", detector="Writes")
+        detail, claims = f"{seen.place} changed", [write_claim(c, seen) for c in _forms(case)]
     else:
-        seen = seen._replace(detector="Aliases")
-    return tuple(dict.fromkeys(s for each in _forms(case) for s in reproducers(op, each, seen, 0)))
+        detail, claims = seen.detail, [alias_claim(op, c, seen) for c in _forms(case)]
+    return tuple(dict.fromkeys(reproducer(op, claim, detail, 0) for claim in claims))
 
 
-def backward_drafts(op: LoadedOp, trial: Trial, seen: Observation) -> tuple[str, ...]:
+def backward_drafts(op: LoadedOp, trial: Trial, label: str) -> tuple[str, ...]:
     """As `drafts`, for a write in a backward pass."""
-    seen = seen._replace(detail=f"{seen.place} changed", detector="BackwardWrites")
-    noted = ((c, seen._replace(note=trial._replace(case=c))) for c in _forms(trial.case))
-    return tuple(dict.fromkeys(s for case, each in noted for s in reproducers(op, case, each, 0)))
+    claims = (backward_write_claim(replace(trial, case=c), label) for c in _forms(trial.case))
+    return tuple(dict.fromkeys(reproducer(op, c, f"{label} changed", 0, True) for c in claims))
 
 
 def _forms(case: Case) -> list[Case]:
@@ -78,8 +82,9 @@ def confirmed(candidates: Sequence[Sequence[str]]) -> list[str | None]:
 def _try_all(candidates: list[list[str]], folder: Path) -> Iterator[str | None]:
     if any("\nimport torch\n" in script for scripts in candidates for script in scripts):
         import torch  # noqa: F401  (once, rather than in each script's process)
-    fails = Sandbox(Settings(), folder, can_fork()).fails
-    return (next(filter(fails, scripts), None) for scripts in candidates)
+    with Sandbox(Settings(), folder, can_fork()) as sandbox:
+        for scripts in candidates:
+            yield next((each for each in scripts if sandbox.prove(each) is Proof.FAILS), None)
 
 
 def _main() -> None:

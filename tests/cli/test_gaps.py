@@ -40,7 +40,7 @@ FAULTY_OPGEN = """
 PLACES = {
     "worker": ("opgen.fuzz.sweep", "Sweep", "_on_one_kernel", "arguments[0].schema.name"),
     "binding": ("opgen.targets.library", "Library", "_cuda", "arguments[0].name"),
-    "sandbox": ("opgen.executor.sandbox", "_Server", "load", "arguments[0].op.name"),
+    "sandbox": ("opgen.executor.server", "Server", "load", "arguments[0].op.name"),
 }
 
 

@@ -54,7 +54,7 @@ def by_columns(x):
 
 op("column_major", FAKE, by_columns, like)
 op("column_major_ok", None, by_columns, lambda x: like(x.T).T)
-op("keeps_order", DOUBTED, lambda x: matrix(x).clone(), like)
+op("keeps_order", FAKE, lambda x: matrix(x).clone(), like)
 op("one_row_ok", None, lambda x: matrix(x).sum(0)[:, None].T, lambda x: x.new_empty(1, x.shape[1]))
 
 # Devices
@@ -172,6 +172,13 @@ for name, expected, type_, fake in [
     ("symint_ok", None, "SymInt", lambda x, size: x.new_empty(size)),
 ]:
     op(name, expected, fill, fake, f"(Tensor x, {type_}[] size) -> Tensor")
+op(
+    "int_shape",
+    FIXED,
+    lambda x, shape: matrix(x).reshape(shape).clone(memory_format=torch.contiguous_format),
+    lambda x, shape: x.new_empty(x.reshape(shape).shape),
+    "(Tensor x, int[] shape) -> Tensor",
+)
 op(
     "axis_ok",
     None,

@@ -53,6 +53,15 @@ op(
     lambda g, x: g * (x.sin() if x.dtype is torch.float32 else x.cos()),
 )
 op(f"dense_gradient{UNARY}", torch.neg, lambda g, x: -g.as_strided(g.shape, (g.size(1), 1)))
+
+
+def by_adjacent_rows(g, x):
+    """It asks only whether each row is contiguous."""
+    g = g if g.stride(1) == 1 and g.stride(0) else g.contiguous()
+    return -g.as_strided(g.shape, (g.size(1), 1))
+
+
+op(f"adjacent_rows{UNARY}", torch.neg, by_adjacent_rows)
 op(f"views_gradient{UNARY}", torch.neg, lambda g, x: -g.view(-1).view(g.shape))
 op(f"reuses_gradient{UNARY}", torch.neg, lambda g, x: g.neg_())
 op(f"reuses_input{UNARY}", torch.sin, lambda g, x: x.data.cos_() * g)
@@ -93,12 +102,14 @@ op(
     lambda x, rounds: quantized(x) if rounds else x * 2,
     lambda g, x, rounds: (g.clone(), None),
 )
-op(f"sign_ok{UNARY}", torch.sign, lambda g, x: g.clone())
+op(f"sign{UNARY}", torch.sign, lambda g, x: g.clone())
 op(
-    f"ternary_ok{UNARY}",
+    f"ternary{UNARY}",
     lambda x: (x / x.abs().mean()).round().clamp(-1, 1) * x.abs().mean(),
     lambda g, x: g.clone(),
 )
+op(f"signs_by_mean{UNARY}", lambda x: x.sign() * x.abs().mean(), lambda g, x: g.clone())
+op(f"pole{UNARY}", lambda x: 1 / x, lambda g, x: g / x**2)
 op(f"threshold{UNARY}", lambda x: torch.where(x > 0.5, x, 0), lambda g, x: g.clone())
 op("forgets_none(Tensor x, bool unused) -> Tensor", lambda x, _: -x, lambda g, x, _: -g)
 op(f"dies{UNARY}", torch.neg, lambda g, x: os.abort() if x.dtype is torch.float16 else -g)
@@ -113,8 +124,13 @@ op(
     key=COMPOSITE,
 )
 
-op("rotate_ok(Tensor x, Tensor cos) -> Tensor", torch.mul, lambda g, x, cos: (g * cos, None))
+op("rotate(Tensor x, Tensor cos) -> Tensor", torch.mul, lambda g, x, cos: (g * cos, None))
 op("forgets_bias(Tensor x, Tensor bias) -> Tensor", torch.add, lambda g, x, bias: (g, None))
+op(
+    "loses_bias(Tensor x, Tensor bias, bool fused) -> Tensor",
+    lambda x, bias, fused: x + bias,
+    lambda g, x, bias, fused: (g, None if fused else g, None),
+)
 op(
     "ignores_statistic(Tensor x) -> (Tensor, Tensor)",
     lambda x: (x * 2, x.square().sum()),

@@ -6,9 +6,9 @@ import pytest
 from opgen.backends.builder import Builder
 from opgen.backends.numpy_backend import NumpyBackend
 from opgen.detectors.gradients.differences import Differences, incoming, off_kinks
-from opgen.inputs.case import Place, TensorSpec
+from opgen.inputs.case import TensorSpec
 
-X = Place("x")
+X = "x"
 
 
 def mismatches(function, derivative, shape=(3, 5), dtype="float64", fill="mixed", seed=0):

@@ -48,8 +48,8 @@ def test_a_detector_that_raises_ends_the_run_with_status_2(broken_detectors, det
 @pytest.mark.parametrize(
     "plant",
     [
-        "from opgen.detectors import compare; compare.tolerance = lambda *given: planted",
-        "from opgen.detectors.writes import Writes; Writes.assertion = lambda *given: planted",
+        "from opgen.detectors import call; call.tolerance_of = lambda *given: planted",
+        "from opgen.fuzz import judge; judge.reproducer = lambda *given: planted",
     ],
     ids=["a comparison", "a reproducer"],
 )
@@ -68,7 +68,8 @@ def test_so_does_a_fault_in_what_a_detector_calls(lint_kernels, plant):
     """
     out = "f.out(Tensor x, *, Tensor(a!) out) -> Tensor(a!)\n  dispatch: {CPU: f_into}"
     result = lint_kernels(["f(Tensor x) -> Tensor", out], source)
-    assert result.status == 2 and "checking f.out" in result.err
+    (row,) = (row for row in json.loads(result.out)["ops"] if row["op"] == "f.out")
+    assert result.status and "opgen itself failed on it: NameError" in row["reason"]
 
 
 IDLE = {

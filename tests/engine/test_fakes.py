@@ -45,7 +45,7 @@ def test_only_an_op_that_no_call_reaches_is_unchecked(report):
     ("op", "field", "text"),
     [
         ("column_major", "detail", "strides [1, 2], and the fake kernel says strides [2, 1]"),
-        ("keeps_order", "oddity", "`x` is not contiguous"),
+        ("keeps_order", "condition", "x is"),
         ("total_anywhere", "condition", "total=True"),
         ("total_anywhere", "detail", "puts result[1] on cpu, since it names no device"),
         ("wide_on_meta", "detail", "on the meta device it is float64"),

@@ -2,7 +2,6 @@
 
 import gc
 import re
-from contextlib import nullcontext
 from textwrap import dedent
 
 import pytest
@@ -10,7 +9,7 @@ import pytest
 from opgen.backends.numpy_backend import NumpyBackend
 from opgen.effects import Effect, Kind
 from opgen.executor import tracer
-from opgen.executor.execution import Checks, Execution, InternalError, Settings, Status
+from opgen.executor.execution import Checks, Settings, Status
 from opgen.executor.harness import Harness
 from opgen.executor.rejection import read_rejection
 from opgen.fuzz.examine import Guidance, examine
@@ -22,7 +21,7 @@ from opgen.targets.base import LoadedOp
 from opgen.targets.binding import Callee
 
 WRITE = Effect(Kind.WRITES, "x")
-KINDS = frozenset({Kind.WRITES, Kind.OVERRUNS})
+KINDS = frozenset({Kind.WRITES, Kind.OUT_OF_BOUNDS_WRITE})
 
 
 class PlainFunctions(NumpyBackend):
@@ -220,10 +219,9 @@ def test_a_root_loses_the_dimensions_that_a_compiled_kernel_does_not_read(as_if_
 @pytest.mark.parametrize("strays", [True, False])
 def test_a_failure_of_opgen_is_its_own_unless_the_kernel_corrupts_memory(strays):
     class Fragile(Harness):
-        def run(self, cases, checks):
-            for execution in super().run(cases, checks):
-                fails = execution.case["x"].dtype == "int8"
-                yield Execution(execution.case, Status.INTERNAL_ERROR) if fails else execution
+        def _observe(self, case, expected):
+            assert case["x"].dtype != "int8"
+            return super()._observe(case, expected)
 
     source = f"""
         def kernel(x):
@@ -232,10 +230,7 @@ def test_a_failure_of_opgen_is_its_own_unless_the_kernel_corrupts_memory(strays)
             np.lib.stride_tricks.as_strided(x, [x.size + {strays}])[-1] = 1
     """
     op, settings = load("f(Tensor(a!) x) -> ()", source), Settings(kinds=KINDS)
-    with (
-        Fragile(op, settings) as harness,
-        nullcontext() if strays else pytest.raises(InternalError),
-    ):
-        assert (
-            Effect(Kind.OVERRUNS, "x") in examine(op, harness, settings, Guidance()).result.evidence
-        )
+    with Fragile(op, settings) as harness:
+        result = examine(op, harness, settings, Guidance()).result
+    assert result.is_internal_error != strays
+    assert (Effect(Kind.OUT_OF_BOUNDS_WRITE, "x") in result.evidence) == strays

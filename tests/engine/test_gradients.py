@@ -29,12 +29,13 @@ def test_each_fault_is_found_once_and_nothing_else(report):
         for f in report["findings"]
     ]
     assert sorted(rows) == [
+        ("adjacent_rows", "error", "wrong-gradient", None),
         ("approximate", "warning", "wrong-gradient", "x"),
         ("dense_gradient", "error", "wrong-gradient", None),
-        ("dies", "warning", "kernel-crash", None),
+        ("dies", "error", "kernel-crash", None),
         ("double_", "error", "wrong-gradient", "x"),
         ("fast_path", "error", "wrong-gradient", "x"),
-        ("forgets_bias", "error", "wrong-gradient", "bias"),
+        ("forgets_bias", "warning", "wrong-gradient", "bias"),
         ("forgets_flag", "error", "wrong-gradient", "x"),
         ("forgets_mask", "error", "wrong-gradient", "x"),
         ("forgets_none", "error", "wrong-gradient", "x"),
@@ -43,9 +44,15 @@ def test_each_fault_is_found_once_and_nothing_else(report):
         ("ignores_statistic", "warning", "wrong-gradient", None),
         ("inference_ok", "warning", "missing-autograd", None),
         ("leaky", "warning", "wrong-gradient", "x"),
+        ("loses_bias", "error", "wrong-gradient", "bias"),
+        ("pole", "error", "wrong-gradient", "x"),
         ("reuses_gradient", "error", "backward-mutation", None),
         ("reuses_input", "error", "backward-mutation", "x"),
-        ("threshold", "error", "wrong-gradient", "x"),
+        ("rotate", "warning", "wrong-gradient", "cos"),
+        ("sign", "warning", "wrong-gradient", "x"),
+        ("signs_by_mean", "warning", "wrong-gradient", "x"),
+        ("ternary", "warning", "wrong-gradient", "x"),
+        ("threshold", "warning", "wrong-gradient", "x"),
         ("unregistered_ok", "warning", "missing-autograd", None),
         ("unseen_write", "warning", "missing-version-bump", "x"),
         ("views_gradient", "warning", "wrong-gradient", None),
@@ -68,7 +75,6 @@ def test_a_gradient_that_could_not_be_compared_is_named(report):
     assert set(note.rpartition(": ")[2].split(", ")) == {
         *("half_only_ok", "forgets_none", "inference_ok"),
         *("straight_through_ok", "any_step_ok", "wrong_unless_it_rounds"),
-        *("sign_ok", "ternary_ok"),
     }
 
 

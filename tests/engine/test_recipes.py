@@ -12,7 +12,8 @@ from opgen.inputs.case import TensorSpec
 from opgen.inputs.clues import read_clues
 from opgen.inputs.fills import FILLS
 from opgen.inputs.strides import STRIDED
-from opgen.repro.script import Script
+from opgen.repro.script import reproducer
+from opgen.repro.terms import Apply, arguments
 from opgen.schema.model import Schema
 from opgen.targets.base import LoadedOp
 from opgen.targets.binding import Callee
@@ -41,11 +42,10 @@ def test_script_and_builder_agree(make, data):
         data.draw(st.sampled_from(names + ["reversed"] * backend.negative_strides)),
     )
     built = Builder(backend, seed=3).build({"x": spec})["x"]
-    script = Script(LoadedOp(backend, Schema("f"), Callee(print, (), "print")), {"x": spec}, 3)
-    script.add(*script.inputs())
-    scope = {}
-    exec(script.text("test"), scope)
-    written = scope["x"]
+    op, scope = LoadedOp(backend, Schema("f"), Callee(print, (), "print")), {}
+    with pytest.raises(AssertionError):
+        exec(reproducer(op, Apply(arguments({"x": spec})), "", 3), scope)
+    written = scope["fault"]["x"]
     assert backend.describe(built) == backend.describe(written) == (spec.shape, spec.dtype, "dense")
     np.testing.assert_array_equal(backend.values(built), backend.values(written))
     if spec.numel:

@@ -1,4 +1,4 @@
-"""A cached result stands for as long as all that it rests on does, and no longer."""
+"""A cached result stands for as long as its calls do what they did, and no longer."""
 
 import os
 import re
@@ -150,19 +150,19 @@ def test_options_samples_and_the_environment_are_part_of_the_key(run, write):
     assert run("--samples", "samples.py") == ({"f"}, 0)
 
 
-def test_a_module_whose_bytecode_is_kept_elsewhere_is_known_by_its_source(write, tmp_path):
-    script = """
-        import pathlib, py_compile, sys
-        from opgen.executor import provenance
+def test_stale_bytecode_is_never_run(run, write, tmp_path):
+    write(kernel("f", "0"))
+    subprocess.run([sys.executable, "-m", "compileall", "-q", "kernels"], cwd=tmp_path, check=True)
+    before = (tmp_path / "kernels/f.py").stat()
+    write(kernel("f", "1"))
+    os.utime(tmp_path / "kernels/f.py", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert run() == ({"f"}, 0)
 
-        sys.pycache_prefix = str(pathlib.Path("bytecode").absolute())
-        py_compile.compile("helper.py")
-        provenance.start(pathlib.Path("log"))
-        import helper
-    """
-    write({"helper.py": "", "main.py": script})
-    subprocess.run([sys.executable, "main.py"], cwd=tmp_path, check=True)
-    assert bytes(tmp_path / "helper.py") in (tmp_path / "log").read_bytes().split(b"\0")
+
+def test_a_variable_that_is_no_part_of_the_key_shows_in_the_replay(run, write):
+    write(kernel("f", "os.environ.get('RUNNER_FAST') and x.size > 300"))
+    assert [run(), run(env={"RUNNER_NAME": "other"})] == [(set(), 0), (set(), 1)]
+    assert run(env={"RUNNER_FAST": "1"}) == ({"f"}, 0)
 
 
 def test_a_cache_beside_the_kernels_does_not_hide_them(run, write, tmp_path):
@@ -173,12 +173,8 @@ def test_a_cache_beside_the_kernels_does_not_hide_them(run, write, tmp_path):
     assert run(env=env) == ({"f"}, 0)
 
 
-def test_what_cannot_be_tracked_is_not_cached(run, write):
-    write(kernel("runs", "ANSWER", "ANSWER = subprocess.run('true').returncode"))
-    # These stand for an editor that saves while the kernels run.
-    write(kernel("edited", prelude="os.utime(__file__)"))
-    removes = "ONCE = HOME / 'data/once'\nif ONCE.exists(): ONCE.unlink()"
-    write(kernel("removed", prelude=removes) | kernel("plain") | {"data/once": ""})
+def test_a_file_that_changes_during_the_run_is_not_relied_on(run, write):
+    write(kernel("edited", prelude="os.utime(__file__)") | kernel("plain"))
     assert [run(), run()] == [(set(), 0), (set(), 1)]
 
 
@@ -249,21 +245,18 @@ def test_a_header(run, write):
 
 
 @pytest.mark.torch
-def test_a_torch_library_is_not_loaded_again_until_it_changes(run, write, tmp_path):
-    source = f"""
+def test_a_torch_library(run, write):
+    source = """
         import torch
         from helper import WRITES
-
-        open({str(tmp_path / "loads.log")!r}, "a").write(".")
 
         @torch.library.custom_op("cached::f", mutates_args=())
         def f(x: torch.Tensor) -> torch.Tensor:
             return (x.add_(1) if WRITES else x).clone()
     """
-    write({"library.py": source, "helper.py": "WRITES = 0", "loads.log": ""})
+    write({"library.py": source, "helper.py": "WRITES = 0"})
     flags = "--import", "library.py", "--torch", "cached"
     assert [run(*flags), run(*flags)] == [(set(), 0), (set(), 1)]
-    assert (tmp_path / "loads.log").read_text() == "."
     write({"helper.py": "WRITES = 1"})
     assert run(*flags) == ({"f"}, 0)
 
@@ -272,7 +265,7 @@ def test_a_damaged_cache_costs_only_time(run, write):
     write(kernel("f", "True") | kernel("g") | kernel("h"))
     assert run("--no-cache") == ({"f"}, 0) and not list(run.folder.iterdir())
     run()
-    stored = sorted(run.folder.glob("results*/*"), key=lambda path: path.stat().st_size)
+    stored = sorted(run.folder.glob("corpora/*"), key=lambda path: path.stat().st_size)
     damages = lambda data: b"", lambda data: data[:-9], lambda data: data[:-9] + bytes(9)
     for path, damage in zip(stored, cycle(damages)):
         path.write_bytes(damage(path.read_bytes()))

@@ -2,13 +2,21 @@ from collections.abc import Iterator
 
 from opgen.checks.reading.launches import launch_finding
 from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.effects import Kind, OpResult
 from opgen.sources.cpp import has_cpp_kernels
+from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 
 ADVICE = "give it the current stream, `at::cuda::getCurrentCUDAStream()`"
 
 
-@rule("default-stream", Severity.WARNING, Scope.REGISTRY)
+def _when_run(op: Op, seen: OpResult) -> Iterator[Finding]:
+    for _, evidence in seen.of(Kind.IGNORES_STREAM):
+        message = "launches on the default stream, whichever is current"
+        yield Finding(op, None, message, evidence, advice=ADVICE)
+
+
+@rule("default-stream", Severity.WARNING, Scope.REGISTRY, Kind.IGNORES_STREAM, when_run=_when_run)
 def default_stream(registry: Registry) -> Iterator[Finding]:
     """A launch ignores the current stream.
 
@@ -17,7 +25,8 @@ def default_stream(registry: Registry) -> Iterator[Finding]:
     CUDA graph does not capture it either. The same holds for an asynchronous copy or fill.
 
     Reading follows the calls from each op and each pybind11 function to its launches, and a stream
-    through variables and parameters.
+    through variables and parameters. On the emulated device, each op is also called while another
+    stream is current.
 
     Wrong:
 

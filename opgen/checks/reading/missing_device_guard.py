@@ -2,12 +2,26 @@ from collections.abc import Iterator
 
 from opgen.checks.reading.launches import launch_finding
 from opgen.checks.rule import Finding, Scope, Severity, rule
+from opgen.effects import Kind, OpResult
 from opgen.sources.cpp import has_cpp_kernels
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 
 
-@rule("missing-device-guard", Severity.WARNING, Scope.REGISTRY, opt_in=True)
+def _when_run(op: Op, seen: OpResult) -> Iterator[Finding]:
+    for _, evidence in seen.of(Kind.LACKS_DEVICE_GUARD):
+        repair = f"in Python, launch under `torch.cuda.device(...)`; in C++, {advice(op)}"
+        yield Finding(op, None, "launches with no device guard", evidence, advice=repair)
+
+
+@rule(
+    "missing-device-guard",
+    Severity.WARNING,
+    Scope.REGISTRY,
+    Kind.LACKS_DEVICE_GUARD,
+    opt_in=True,
+    when_run=_when_run,
+)
 def missing_device_guard(registry: Registry) -> Iterator[Finding]:
     """A launch goes to the current device, which need not be that of its tensors.
 
@@ -16,8 +30,9 @@ def missing_device_guard(registry: Registry) -> Iterator[Finding]:
     for those of an extension.
 
     Reading looks for a guard that is in scope, or a call that sets the device, on the way from the
-    op to each launch. It does not see one in the Python that calls the op. The rule is opt-in,
-    since a program with one process for each GPU never meets the fault.
+    op to each launch. It does not see one in the Python that calls the op. On the emulated
+    device, each op is also called with its tensors on `cuda:1`. The rule is opt-in, since a program
+    with one process for each GPU never meets the fault.
 
     Wrong:
 

@@ -63,5 +63,4 @@ def backward_mutation(op: Op, seen: OpResult) -> Iterator[Finding]:
             f"writes {what} in the backward pass",
             evidence,
             advice="compute the gradient in a new tensor",
-            severity=Severity.WARNING if effect.marginal else None,
         )

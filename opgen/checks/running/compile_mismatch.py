@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.checks.running.mismatches import severity_of
+from opgen.checks.running.mismatches import gravest
 from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
@@ -63,17 +63,11 @@ def compile_mismatch(op: Op, seen: OpResult) -> Iterator[Finding]:
         advice = "have the fake and composite kernels do what the real one does"
     elif any(argument.name == "mode" for argument in op.schema.arguments):
         advice += "; and rename `mode`, which clashes with a parameter of torch's functionalization"
-    findings = [
-        Finding(
-            op, None, "differs when compiled", proof, advice=advice, severity=severity_of(effect)
-        )
-        for effect, proof in seen.effects(Kind.COMPILED_DIFFERS)
-    ]
+    differing = (proof for _, proof in seen.of(Kind.COMPILED_DIFFERS))
+    findings = [Finding(op, None, "differs when compiled", p, advice=advice) for p in differing]
     for _, proof in seen.of(Kind.COMPILED_RAISES):
-        message = "cannot be compiled"
-        findings.append(Finding(op, None, message, proof, advice=advice, severity=Severity.WARNING))
+        findings.append(Finding(op, None, "cannot be compiled", proof, advice=advice))
     for _, proof in seen.of(Kind.COMPILED_BACKWARD_RAISES):
-        message = "cannot be compiled for training"
         advice = "move what needs the data of a tensor into a backward op that has a fake kernel"
-        findings.append(Finding(op, None, message, proof, advice=advice, severity=Severity.WARNING))
-    yield from findings[:1]
+        findings.append(Finding(op, None, "cannot be compiled for training", proof, advice=advice))
+    yield from gravest(findings)

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.checks.running.mismatches import is_excused, severity_of
+from opgen.checks.running.mismatches import gravest
 from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
@@ -87,9 +87,8 @@ def fake_mismatch(op: Op, seen: OpResult) -> Iterator[Finding]:
     $ opgen lint --import ops.py --torch example
     ```
     """
-    findings = [
-        Finding(op, None, message, evidence, advice=advice, severity=severity_of(effect))
+    yield from gravest(
+        Finding(op, None, message, evidence, advice=advice)
         for kind, (message, advice) in _FAULTS.items()
-        for effect, evidence in seen.effects(kind)
-    ]
-    yield from sorted(findings, key=is_excused)[:1]
+        for _, evidence in seen.of(kind)
+    )

@@ -6,7 +6,7 @@ from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("hidden-state", Severity.ERROR, Scope.RUN, Kind.REMEMBERS)
+@rule("hidden-state", Severity.ERROR, Scope.RUN, Kind.HIDDEN_STATE)
 def hidden_state(op: Op, seen: OpResult) -> Iterator[Finding]:
     """A result depends on earlier calls, though the op declares no write and no randomness.
 
@@ -42,7 +42,7 @@ def hidden_state(op: Op, seen: OpResult) -> Iterator[Finding]:
     ```
     """
     if not is_on_purpose("hidden-state", op.name):
-        for _, evidence in seen.of(Kind.REMEMBERS):
+        for _, evidence in seen.of(Kind.HIDDEN_STATE):
             advice = (
                 "key a cache by all that the result depends on, or pass the state as `Tensor(a!)`"
             )

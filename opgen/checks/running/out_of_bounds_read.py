@@ -2,12 +2,12 @@ from collections.abc import Iterator
 
 from opgen.checks.excuses import is_on_purpose
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.checks.running.cuda_faults import cuda_fault
-from opgen.effects import Effect, Kind, OpResult
+from opgen.checks.running.cuda_faults import named_first
+from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("out-of-bounds-read", Severity.ERROR, Scope.RUN, Kind.OVERREADS, Kind.THREAD_OVERREADS)
+@rule("out-of-bounds-read", Severity.ERROR, Scope.RUN, Kind.OUT_OF_BOUNDS_READ)
 def out_of_bounds_read(op: Op, seen: OpResult) -> Iterator[Finding]:
     """The kernel reads memory beside or between an argument's elements.
 
@@ -42,13 +42,11 @@ def out_of_bounds_read(op: Op, seen: OpResult) -> Iterator[Finding]:
     """
     if is_on_purpose("out-of-bounds-read", op.name):
         return
-    for effect, evidence in seen.effects(Kind.OVERREADS):
-        if evidence.oddity and Effect(Kind.IGNORES_STRIDES, effect.argument) in seen.evidence:
-            continue  # It reads the gaps, and `assumes-contiguous` says why.
+    for effect, evidence in named_first(seen, Kind.OUT_OF_BOUNDS_READ):
         message = f"reads outside the elements of `{effect.argument}`"
-        is_unused = effect.marginal and all(result.is_tensor for result in op.schema.returns)
-        message += ", though the values go unused" * is_unused
-        severity = Severity.WARNING if effect.marginal else None
+        if evidence.in_cuda or not effect.argument:
+            message = "has a CUDA kernel that reads outside an array"
+        elif effect.marginal and all(result.is_tensor for result in op.schema.returns):
+            message += ", though the values go unused"
         advice = "check the sizes and indices" if evidence.oddity else "stop at the last element"
-        yield Finding(op, effect.argument, message, evidence, advice=advice, severity=severity)
-    yield from cuda_fault(op, seen, Kind.THREAD_OVERREADS, "reads outside an array")
+        yield Finding(op, effect.argument or None, message, evidence, advice=advice)

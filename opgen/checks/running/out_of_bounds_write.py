@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.checks.running.cuda_faults import cuda_fault
+from opgen.checks.running.cuda_faults import named_first
 from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
 
-@rule("out-of-bounds-write", Severity.ERROR, Scope.RUN, Kind.OVERRUNS, Kind.THREAD_OVERRUNS)
+@rule("out-of-bounds-write", Severity.ERROR, Scope.RUN, Kind.OUT_OF_BOUNDS_WRITE)
 def out_of_bounds_write(op: Op, seen: OpResult) -> Iterator[Finding]:
     """The kernel writes memory beside or between an argument's elements.
 
@@ -36,6 +36,8 @@ def out_of_bounds_write(op: Op, seen: OpResult) -> Iterator[Finding]:
         return self
     ```
     """
-    for name, evidence in seen.of(Kind.OVERRUNS):
-        yield Finding(op, name, f"writes outside the elements of `{name}`", evidence)
-    yield from cuda_fault(op, seen, Kind.THREAD_OVERRUNS, "writes outside an array")
+    for effect, evidence in named_first(seen, Kind.OUT_OF_BOUNDS_WRITE):
+        message = f"writes outside the elements of `{effect.argument}`"
+        if evidence.in_cuda or not effect.argument:
+            message = "has a CUDA kernel that writes outside an array"
+        yield Finding(op, effect.argument or None, message, evidence)

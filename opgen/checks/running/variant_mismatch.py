@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from opgen.checks.rule import Finding, Scope, Severity, rule
-from opgen.checks.running.mismatches import is_excused, mismatch
+from opgen.checks.running.mismatches import gravest, mismatch
 from opgen.effects import Kind, OpResult
 from opgen.sources.op import Op
 
@@ -44,14 +44,14 @@ def variant_mismatch(op: Op, seen: OpResult) -> Iterator[Finding]:
       autogen: twice.out
     ```
     """
-    yield from sorted(_mismatches(op, seen), key=is_excused)[:1]
+    yield from gravest(_mismatches(op, seen))
 
 
 def _mismatches(op: Op, seen: OpResult) -> Iterator[Finding]:
     for name, evidence in seen.of(Kind.GROWS):
         message = f"enlarges `{name}`, which an in-place form must not"
         advice = f"refuse a `{name}` that does not have the shape of the result"
-        yield Finding(op, name, message, evidence, advice=advice, severity=Severity.WARNING)
+        yield Finding(op, name, message, evidence, advice=advice)
     for effect, evidence in seen.effects(Kind.DIFFERS):
         message = (
             "disagrees with its functional form"

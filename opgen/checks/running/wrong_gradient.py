@@ -5,7 +5,6 @@ from itertools import islice
 from opgen.checks.excuses import is_on_purpose
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.effects import Kind, OpResult
-from opgen.inputs.hints import hint
 from opgen.sources.op import Op
 from opgen.sources.text import Span
 from opgen.sources.yaml.entry import comma_separated
@@ -20,8 +19,9 @@ def wrong_gradient(op: Op, seen: OpResult) -> Iterator[Finding]:
 
     The model then trains on wrong numbers, with no error. This checks what a torch op has
     registered, and each formula under `derivatives` on the NumPy references, which needs no torch.
-    A slight difference is a warning, as is a backward pass that raises on only some calls.
-    So is a gradient that is always None, unless the argument is named as a weight or an activation.
+    A difference is a warning if it is slight, or if the result jumps as that element changes, as a
+    quantizer's does. So is a backward pass that raises on only some calls. An argument that never
+    gets a gradient is a warning, and one that loses it on only some calls an error.
 
     Wrong:
 
@@ -51,49 +51,30 @@ def wrong_gradient(op: Op, seen: OpResult) -> Iterator[Finding]:
     """
     if not is_on_purpose("wrong-gradient", op.name):
         distinct: dict[str | None, Finding] = {}
-        for found in sorted(_findings(op, seen), key=lambda found: bool(found.severity)):
+        for found in sorted(_findings(op, seen), key=lambda found: found.is_excused):
             distinct.setdefault(found.argument, found)
         yield from (replace(found, span=_formula(op, name)) for name, found in distinct.items())
 
 
 def _findings(op: Op, seen: OpResult) -> Iterator[Finding]:
-    """Those that are warnings have a severity."""
-    for effect, evidence in seen.effects(Kind.WRONG_GRADIENT):
-        if not effect.argument:
+    for name, evidence in seen.of(Kind.WRONG_GRADIENT):
+        if name:
+            advice = f"correct the {'formula' if _formula(op, None) else 'backward pass'}"
+            yield Finding(op, name, f"has a wrong gradient for `{name}`", evidence, advice=advice)
+        else:
             message = "ignores the gradient of a result that requires one"
             advice = "pass that result to `ctx.mark_non_differentiable`"
-            yield Finding(op, None, message, evidence, advice=advice, severity=Severity.WARNING)
-        else:
-            message = f"has a wrong gradient for `{effect.argument}`"
-            message += ", though by no more than an approximation might be" * effect.marginal
-            advice = f"correct the {'formula' if _formula(op, None) else 'backward pass'}"
-            severity = Severity.WARNING if effect.marginal else None
-            yield Finding(op, effect.argument, message, evidence, advice=advice, severity=severity)
+            yield Finding(op, None, message, evidence, advice=advice)
     for name, evidence in seen.of(Kind.DROPS_GRADIENT):
-        severity = (
-            None if name in seen.differentiated or _is_trained(op, name) else Severity.WARNING
-        )
-        message = f"drops the gradient of `{name}`"
         advice = f"return it, or raise if `{name}` requires one"
-        yield Finding(op, name, message, evidence, advice=advice, severity=severity)
-    if seen.effects(Kind.BACKWARD_WRITES):
-        return  # A write to a gradient whose elements share memory accounts for the rest.
-    for effect, evidence in seen.effects(Kind.MISREADS_GRADIENT):
+        yield Finding(op, name, f"drops the gradient of `{name}`", evidence, advice=advice)
+    for _, evidence in seen.of(Kind.MISREADS_GRADIENT):
         message = "takes its incoming gradient to be contiguous"
         advice = "make it contiguous first: that of `sum()` has strides of 0"
-        severity = Severity.WARNING if effect.marginal else None
-        yield Finding(op, None, message, evidence, advice=advice, severity=severity)
+        yield Finding(op, None, message, evidence, advice=advice)
     for name, evidence in islice(seen.of(Kind.BACKWARD_RAISES), 1):
-        severity = Severity.WARNING if name in seen.differentiated else None
         advice = "support this call in the backward pass, or refuse it in the forward pass"
-        message = "raises in the backward pass"
-        yield Finding(op, name, message, evidence, advice=advice, severity=severity)
-
-
-def _is_trained(op: Op, name: str) -> bool:
-    """The `weight` of a loss is that of its classes."""
-    is_loss = any(a.name.startswith(("target", "label")) for a in op.schema.arguments)
-    return hint("gradient", name).get("role") == "trained" and not (is_loss and "weight" in name)
+        yield Finding(op, name, "raises in the backward pass", evidence, advice=advice)
 
 
 def _formula(op: Op, name: str | None) -> Span | None:

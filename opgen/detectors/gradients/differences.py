@@ -11,20 +11,18 @@ from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from itertools import pairwise
 from math import inf
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from opgen.detectors.memory import number
 from opgen.dtypes import DTYPES, is_inexact
 from opgen.inputs import fills
-from opgen.inputs.case import Case, Given, Place, TensorSpec, elements, map_with_paths, specs_of
+from opgen.inputs.case import Case, Given, TensorSpec, elements, map_with_paths, specs_of
 from opgen.inputs.strides import Shape, place
+from opgen.repro.helpers.comparing import Array, number
 
 _T = TypeVar("_T")
-Array = NDArray[Any]
-Point = Mapping[Place, Array]
+Point = Mapping[str, Array]
 # The differentiable outputs at a point, or None if the kernel refuses it.
 Forward = Callable[[Point], Sequence[Array] | None]
 
@@ -56,16 +54,16 @@ _UNUSUAL_FILLS = (*fills.EXTREME_FILLS, "large", "poison")
 class Mismatch(NamedTuple):
     """The central difference at one element of an input, and the gradient that was `claimed`.
 
-    One that `is_slight` may come from an approximation, or from a backward pass in bfloat16.
+    An `excuse` says why the two may be meant to differ.
     """
 
-    place: Place
+    label: str
     element: tuple[int, ...]
     step: float
     numeric: float
     claimed: float
     tolerance: float
-    is_slight: bool
+    excuse: str = ""
 
     @property
     def is_garbage(self) -> bool:
@@ -74,10 +72,11 @@ class Mismatch(NamedTuple):
 
     def as_text(self, is_complex: bool = False) -> str:
         claimed, numeric = (number(float(f"{n:.4g}")) for n in (self.claimed, self.numeric))
-        element = f"{self.place}{list(self.element[: -1 if is_complex else None]) or ''}"
+        element = f"{self.label}{list(self.element[: -1 if is_complex else None]) or ''}"
         if is_complex:
             element += (".real", ".imag")[self.element[-1]]
-        return f"the gradient of {element} is {claimed}, and finite differences give {numeric}"
+        text = f"the gradient of {element} is {claimed}, and finite differences give {numeric}"
+        return f"{text}; {self.excuse}" if self.excuse else text
 
 
 def is_plain(case: Case) -> bool:
@@ -176,9 +175,9 @@ class Differences:
         except _UndefinedError:
             return []
         claimed = [at for at in gradients if found and gradients[at].any()]
-        self.rounds = _for_any(self._has_stairs, claimed) or _for_any(self._has_jumps, found)
+        self.rounds = _for_any(self._has_stairs, claimed)
         self.may_round = self.rounds or _for_any(self._is_stepwise, claimed)
-        return [] if self.may_round else found
+        return [] if self.may_round else list(map(self._excused_by_jumps, found))
 
     def _changes(self, moves: Point, step: float) -> list[Array]:
         """How each output changes when these inputs go `step` times their move."""
@@ -205,7 +204,7 @@ class Differences:
         allowed = _RELATIVE * min(sizes, default=0) + PRECISIONS[self.dtype].floor
         return not abs(self._excess(moves, gradients)) <= allowed / 4
 
-    def _search(self, at: Place, direction: Array, gradient: Array) -> Iterator[Mismatch]:
+    def _search(self, at: str, direction: Array, gradient: Array) -> Iterator[Mismatch]:
         """Halve the direction toward the larger excess. An element on a kink is left out of it."""
         direction = direction.copy()
         for _ in range(_MOST_SUSPECTS):
@@ -217,7 +216,7 @@ class Differences:
                 return
             direction[element] = 0
 
-    def _worst(self, at: Place, direction: Array, gradient: Array) -> tuple[int, ...]:
+    def _worst(self, at: str, direction: Array, gradient: Array) -> tuple[int, ...]:
         def excess(among: Array) -> float:
             part = np.zeros(direction.shape)
             part.flat[among] = direction.flat[among]
@@ -229,7 +228,7 @@ class Differences:
             suspects = max(np.array_split(suspects, 2), key=excess)
         return tuple(map(int, np.unravel_index(suspects[0], direction.shape)))
 
-    def _confirmed(self, at: Place, element: tuple[int, ...], gradient: Array) -> Mismatch | None:
+    def _confirmed(self, at: str, element: tuple[int, ...], gradient: Array) -> Mismatch | None:
         (steps, floor), unit = PRECISIONS[self.dtype], np.zeros(gradient.shape)
         unit[element] = 1
         sides = [(self._slope({at: unit}, step), self._slope({at: unit}, -step)) for step in steps]
@@ -246,7 +245,8 @@ class Differences:
             return None
         is_slight = abs(claimed - numeric) < max(_SLIGHT * size, _SLIGHT / 4)
         allowed = float(f"{tolerance * 0.9:.2g}")
-        return Mismatch(at, element, steps[1], numeric, claimed, allowed, is_slight)
+        excuse = "an approximation may be off by as much" if is_slight else ""
+        return Mismatch(at, element, steps[1], numeric, claimed, allowed, excuse)
 
     def _is_symmetrized(self, found: Mismatch, gradient: Array) -> bool:
         """Whether the op reads one triangle of a symmetric matrix, and both share the gradient."""
@@ -255,14 +255,14 @@ class Differences:
         *batch, row, column = found.element
         mirror, unit = (*batch, column, row), np.zeros(gradient.shape)
         unit[mirror] = 1
-        other = (sum(self._slope({found.place: unit}, s * found.step) for s in (1, -1))) / 2
+        other = (sum(self._slope({found.label: unit}, s * found.step) for s in (1, -1))) / 2
         gap = found.claimed + gradient[mirror] - found.numeric - other
         # The tolerance is that of this element, and knows nothing of the other one's uncertainty.
         allowed = 2 * found.tolerance + abs(other) / _CONFIDENCE
         is_shared = abs(found.claimed - gradient[mirror]) <= found.tolerance
         return is_shared and 0 in (found.numeric, other) and abs(gap) <= allowed
 
-    def _is_stepwise(self, at: Place) -> bool:
+    def _is_stepwise(self, at: str) -> bool:
         """Whether some output mostly stays put under a short move, and follows a long one."""
         moves = {at: _noise(self.point[at].shape, 0)}
         short = self._changes(moves, PRECISIONS[self.dtype].steps[-1] / 16)
@@ -276,7 +276,7 @@ class Differences:
             for i in still
         )
 
-    def _has_stairs(self, at: Place) -> bool:
+    def _has_stairs(self, at: str) -> bool:
         """Whether the function is flat at several heights along one element.
 
         That shows rounding to a scale which the op takes from its input, and which any move of all
@@ -296,38 +296,32 @@ class Differences:
                 return True
         return False
 
-    def _has_jumps(self, found: Mismatch) -> bool:
-        """Whether a gradient that is far too steep may stand in for jumps along the element.
-
-        That shows a step function, or rounding to a scale that every element moves. A threshold has
-        one jump too, and a slope beside it.
-        """
-        if not abs(found.numeric) < abs(found.claimed) / 4:
-            return False
-        unit = np.zeros(self.point[found.place].shape)
+    def _excused_by_jumps(self, found: Mismatch) -> Mismatch:
+        """Where the function jumps along the element, its gradient may be a surrogate."""
+        unit = np.zeros(self.point[found.label].shape)
         unit[found.element] = 1
 
         @cache
         def at(move: float) -> Array:
-            return np.concatenate([c.ravel() for c in self._changes({found.place: unit}, move)])
+            return np.concatenate([c.ravel() for c in self._changes({found.label: unit}, move)])
 
-        def rise(span: tuple[float, float]) -> Array:
-            return np.asarray(np.abs(at(span[1]) - at(span[0])))
+        def rise(span: tuple[float, float]) -> float:
+            return float(np.abs(at(span[1]) - at(span[0])).max())
 
         def is_jump(span: tuple[float, float]) -> bool:
-            least = rise(span).max() / 8
+            """As the span shortens, a slope's rise shrinks, a pole's grows, a jump's stays."""
+            whole = rise(span)
             for _ in range(_HALVINGS):
                 middle = sum(span) / 2
-                span = max((span[0], middle), (middle, span[1]), key=lambda s: rise(s).max())
-                if rise(span).max() < least:
+                span = max((span[0], middle), (middle, span[1]), key=rise)
+                if not max(whole / 16, PRECISIONS[self.dtype].floor) < rise(span) < whole * 16:
                     return False
-            # Rounding moves one element at a time, where another choice of top-k moves many.
-            return bool(rise(span).max() > 0.9 * rise(span).sum())
+            return True
 
-        spans = list(pairwise(sorted((0.0, *_STAIRS, *(-stair for stair in _STAIRS)))))
-        rising = [span for span in spans if rise(span).max() > PRECISIONS[self.dtype].floor]
-        is_one_step = len(rising) == 1 and rising[0] in spans[1:-1]
-        return sum(map(is_jump, rising)) >= (1 if is_one_step else 2)
+        spans = pairwise(sorted((0.0, *_STAIRS, *(-stair for stair in _STAIRS))))
+        if _for_any(is_jump, spans):
+            return found._replace(excuse="the result jumps as it changes, as a quantizer's does")
+        return found
 
 
 def _for_any(test: Callable[[_T], bool], items: Iterable[_T]) -> bool:

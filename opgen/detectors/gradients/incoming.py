@@ -1,76 +1,74 @@
 """Backward passes that take the incoming gradient to be contiguous."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from opgen.detectors import compare
-from opgen.detectors.gradients.base import (
-    Differentiator,
-    Note,
-    Tensors,
-    Trial,
-)
+from opgen.detectors.base import Relation
+from opgen.detectors.call import Call
 from opgen.detectors.gradients.differences import LARGEST_OUTPUT
+from opgen.detectors.gradients.trials import BackwardDetector, Trial
 from opgen.detectors.observation import Observation
-from opgen.detectors.runner import KernelError, Runner
+from opgen.detectors.run import Pair, Run
 from opgen.effects import Effect, Kind
-from opgen.inputs.case import specs_of
 from opgen.inputs.strides import Explicit, fits
+from opgen.repro.helpers.common import KernelError
+from opgen.repro.terms import refusal
 
 # Behind a longer tensor there is too little room for a kernel that takes it to be contiguous.
 _LARGEST_STRIDED = 4096
-# The gradient of `sum` has strides of 0, and those of `t` and `cat` are views too.
-_PATTERNS = ("expanded", "transposed", "gapped")
+# The gradient of `sum` has strides of 0. Those of `t`, `cat` and `stack` are views too.
+_PATTERNS = ("expanded", "transposed", "row-gapped", "gapped")
 
 
-def misread(
-    differentiator: Differentiator, runner: Runner, trial: Trial, gradients: Tensors
-) -> Observation | None:
-    """The first change to the `gradients` of a trial when only its incoming strides change."""
-    wanted = [at for at in gradients if gradients[at] is not None]
-    if not wanted or not 1 < max(s.numel for s in trial.incoming.values()) <= _LARGEST_STRIDED:
-        return None
+class IncomingStrides(BackwardDetector, Relation):
+    kinds = (Kind.MISREADS_GRADIENT,)
 
-    def products(given: Tensors) -> list[compare.Product]:
-        describe, values = runner.backend.describe, runner.backend.values
-        found = ((at, given[at]) for at in wanted if given[at] is not None)
-        return [compare.Product(at, *describe(each)[:2], values(each)) for at, each in found]
+    def pairs(self, call: Call) -> Iterator[Pair]:
+        for trial in () if call.drew_from_stray else self.started(call):
+            if not 1 < max(spec.numel for spec in trial.incoming.values()) <= _LARGEST_STRIDED:
+                return
+            with suppress(KernelError):
+                yield from self._of_trial(call, trial)
+                if not self.op.formulas:
+                    return
 
-    def run(trial: Trial) -> list[compare.Product]:
-        return products(differentiator.backward(runner, trial))
+    def _of_trial(self, call: Call, trial: Trial) -> Iterator[Pair]:
+        usual = call.outputs_of(_run(trial))
+        # Terms so large cancel otherwise in each order of summation.
+        if any(np.abs(each).max(initial=0) > LARGEST_OUTPUT for each in usual.values()):
+            return
+        for pattern in _PATTERNS[-1:] if self.is_brief else _PATTERNS:
+            dense, strided = _with_strides(trial, pattern)
+            if usual and strided != dense:
+                effect, known = Effect(Kind.MISREADS_GRADIENT), usual if dense == trial else None
+                circumstance = f"where the incoming gradient is {pattern}"
+                yield Pair(effect, circumstance, _run(dense), _run(strided), known=known)
 
-    inputs = specs_of(trial.case)
-    if any(np.abs(each.values).max(initial=0) > LARGEST_OUTPUT for each in products(gradients)):
-        return None  # Terms so large cancel otherwise in each order of summation.
-    for pattern in _PATTERNS[-1:] if differentiator.op.is_builtin else _PATTERNS:
-        dense, strided = _with_strides(trial, pattern)
-        note, where = Note(dense, strided=strided), f"where the incoming gradient is {pattern}"
-        if strided == dense:
-            continue
-        with suppress(KernelError):
-            expected = products(gradients) if dense == trial else run(dense)
-            try:
-                found = compare.first_difference(run(strided), expected, inputs)
-            except KernelError as error:
-                effect = Effect(Kind.MISREADS_GRADIENT, marginal=True)
-                detail = f"{where}, it raises {error}"
-                return Observation(effect, detail, wanted[0], raised=True, note=note)
-            # A backward pass that differs from one run to the next proves nothing.
-            if found and not compare.first_difference(run(dense), expected, inputs):
-                effect, at = Effect(Kind.MISREADS_GRADIENT), found.actual.place
-                detail = f"{where}, the gradient of {found}"
-                return Observation(effect, detail, at, tolerance=found.allowed, note=note)
-    return None
+    def compare(self, call: Call, pair: Pair) -> Observation | None:
+        try:
+            return super().compare(call, pair)
+        except KernelError:
+            claim = refusal(pair.actual.case, pair.actual.via, pair.expected.via)
+        detail = f"{pair.circumstance}, it raises {(error := call.value(claim))}"
+        return Observation(replace(pair.effect, marginal=True), detail, claim) if error else None
+
+
+def _run(trial: Trial) -> Run:
+    names = (f"the gradient of {label}" for label in trial.inputs)
+    return Run(trial.case, {n: f"result[{i}]" for i, n in enumerate(names)}, trial.both_passes)
 
 
 def _with_strides(trial: Trial, pattern: str) -> tuple[Trial, Trial]:
     """Two trials whose incoming gradients hold the same values: contiguous, and in that pattern."""
     dense, strided = dict(trial.incoming), dict(trial.incoming)
-    for at, spec in trial.incoming.items():
+    for label, spec in trial.incoming.items():
         if pattern == "expanded":
-            dense[at] = spec._replace(fill="ones")
-            strided[at] = dense[at]._replace(strides=Explicit(spec.shape, (0,) * len(spec.shape)))
+            dense[label] = spec._replace(fill="ones")
+            zeros = Explicit(spec.shape, (0,) * len(spec.shape))
+            strided[label] = dense[label]._replace(strides=zeros)
         elif fits(pattern, spec.shape):
-            strided[at] = spec._replace(strides=pattern)
-    return trial._replace(incoming=dense), trial._replace(incoming=strided)
+            strided[label] = spec._replace(strides=pattern)
+    return replace(trial, incoming=dense), replace(trial, incoming=strided)

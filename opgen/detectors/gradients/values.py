@@ -1,107 +1,62 @@
-"""Gradients that are wrong, missing, or at the mercy of the incoming gradient's strides."""
+"""Gradients that are wrong or missing, and backward passes that raise."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
+from dataclasses import replace
 
-from opgen.detectors import compare
-from opgen.detectors.base import Depth, Detector
+from opgen.detectors.base import Showings
 from opgen.detectors.call import Call
 from opgen.detectors.gradients import differences
-from opgen.detectors.gradients.autograd import Autograd, training_mode
-from opgen.detectors.gradients.base import (
-    Differentiator,
-    Note,
-    Trial,
-    incoming_source,
-)
-from opgen.detectors.gradients.differences import Mismatch
-from opgen.detectors.gradients.formulas import Formulas
 from opgen.detectors.gradients.passes import Passes
+from opgen.detectors.gradients.trials import BackwardDetector, floating_inputs
 from opgen.detectors.observation import Observation
-from opgen.detectors.runner import USUAL_GARBAGE, Returned
-from opgen.effects import Kind
-from opgen.inputs.case import specs_of
-from opgen.repro.script import Script
+from opgen.effects import FAULTS, Effect, Kind
+from opgen.inputs.case import Case, specs_of
 
 
-class Gradients(Detector):
-    """Compares the backward pass with finite differences, and with itself under other strides."""
+class Gradients(BackwardDetector):
+    """Compares the backward pass with finite differences."""
 
-    kinds = (Kind.WRONG_GRADIENT, Kind.DROPS_GRADIENT, Kind.MISREADS_GRADIENT, Kind.BACKWARD_RAISES)
-    depth = Depth.EXTENDED
-    trains = True
+    kinds = (Kind.WRONG_GRADIENT, Kind.DROPS_GRADIENT, Kind.BACKWARD_RAISES, Kind.DIFFERENTIATES)
 
-    def applies(self) -> bool:
-        return bool(self.op.formulas) or self.op.has_autograd
-
-    @cached_property
-    def differentiator(self) -> Differentiator:
-        return Formulas(self.op) if self.op.formulas else Autograd(self.op)
-
-    def check(self, call: Call) -> list[Observation]:
-        if not differences.is_ordinary(call.case) or call.drew_from_stray or call.is_unstable:
-            return []
-        mode: AbstractContextManager[None] = nullcontext() if self.op.formulas else training_mode()
-        with mode:
-            return list(self._in_each_dtype(call))
-
-    def _in_each_dtype(self, call: Call) -> Iterator[Observation]:
+    def check(self, call: Call) -> Iterator[Observation]:
         """In the widest real dtype that the op takes, and then in the call's own."""
-        if not (groups := self.differentiator.groups(call.case)):
+        if not differences.is_ordinary(call.case) or call.drew_from_stray or not call.is_steady:
             return
-        seed, wide = call.runner.builder.seed, None
+        seed, found = call.runner.seed, []
+        own = differences.off_kinks(call.case, seed)
         for dtype in differences.PRECISIONS:
             case = differences.off_kinks(call.case, seed, dtype)
-            wide = Passes(self.differentiator, call.runner, case)
-            found = list(wide.observations(is_thorough=True))
+            wide = Passes(call, self.trials(call, case), self.is_brief)
+            found = wide.observations(is_thorough=True)
             if wide.has_run:
                 break
-        assert wide
-        own = differences.off_kinks(call.case, seed)
-        if wide.has_run or own == wide.case:
+        if wide.has_run or own == case:
             yield from found
-            # Code for real numbers takes complex ones by accident, and PyTorch's is one template.
+            # Code for real numbers takes complex ones by accident.
             is_complex = any("complex" in spec.dtype for spec in specs_of(own))
-            is_faulty = any(seen.effect.kind in self.kinds for seen in found)
-            if own == wide.case or is_complex or is_faulty or self.op.is_builtin:
+            is_faulty = any(seen.effect.kind in FAULTS for seen in found)
+            if own == case or is_complex or is_faulty or self.is_brief:
                 return
-        check = Passes(self.differentiator, call.runner, own, wide.sensitive)
-        where = f"in {Returned(own, None).at(groups[0][0]).dtype}, " if wide.has_run else ""
-        for seen in check.observations(is_thorough=not wide.has_run):
-            yield seen._replace(detail=where + seen.detail)
+        narrow = Passes(call, self.trials(call, own), self.is_brief, wide.sensitive)
+        for seen in narrow.observations(is_thorough=not wide.has_run):
+            first = next(iter(floating_inputs(self.op, own).values()))
+            yield seen._replace(detail=f"in {first.dtype}, {seen.detail}") if wide.has_run else seen
 
-    def assertion(self, seen: Observation, script: Script) -> None:
-        note = seen.note
-        assert isinstance(note, Note)
-        if found := note.mismatch:
-            self._assert_slope(script, note.trial, found, seen.detail)
-            return
-        self.differentiator.define(script, note.trial, seen.place)
-        if note.strided:
-            script.add("expected = elements(forward()[1](incoming))")
-            script.add(f"incoming = {incoming_source(script, note.strided)}")
-        script.add("produced, backward = forward()")
-        if seen.raised:
-            script.claim("raised_by(lambda: backward(incoming)) is None", seen.detail)
-        elif note.strided:
-            script.add("actual = elements(backward(incoming))")
-            script.claim(compare.agreement(seen.tolerance), seen.detail)
-        else:
-            script.claim("backward(incoming) is not None", seen.detail)
+    def in_view_of(self, effect: Effect, showings: Showings) -> Effect | None:
+        has_gradient = Effect(Kind.DIFFERENTIATES, effect.argument) in showings
+        if effect.kind is Kind.WRONG_GRADIENT:
+            # With a coarse step, one call cannot tell rounding from a flat or a scaled function.
+            rounding = set(map(_flags, showings.get(Effect(Kind.ROUNDS), ())))
+            return None if rounding.issuperset(map(_flags, showings[effect])) else effect
+        if effect.kind is Kind.BACKWARD_RAISES:
+            if has_gradient:
+                return replace(effect, marginal=True)
+            return None if effect.marginal else effect
+        # An argument that never gets a gradient may be meant to have none. PyTorch declares those.
+        is_trained = Effect(Kind.DIFFERENTIATES) in showings and not self.is_brief
+        return replace(effect, marginal=not has_gradient) if has_gradient or is_trained else None
 
-    def _assert_slope(self, script: Script, trial: Trial, found: Mismatch, detail: str) -> None:
-        element, unit, part = found.element, "", ""
-        if "complex" in Returned(trial.case, None).at(found.place).dtype:
-            element, unit, part = element[:-1], *(("", ".real"), (" * 1j", ".imag"))[element[-1]]
-        index = f"[{', '.join(map(str, element)) or '()'}]"
-        nudge = f"{script.at(found.place)}{index} += nudge{unit}"
-        self.differentiator.define(script, trial, found.place, nudge)
-        sides = (
-            f"weighted_sum(forward({step})[0], incoming)" for step in (found.step, -found.step)
-        )
-        script.add(f"expected = ({' - '.join(sides)}) / {2 * found.step}")
-        script.add(*[f"fill_new_memory({USUAL_GARBAGE})"] * found.is_garbage)
-        script.add("actual = forward()[1](incoming)")
-        script.add(f"actual = 0.0 if actual is None else elements(actual){index}{part}")
-        script.claim(f"abs(actual - expected) <= {found.tolerance}", detail)
+
+def _flags(case: Case) -> tuple[object, ...]:
+    """The arguments that may switch rounding on and off."""
+    return tuple(value if type(value) in (bool, str) else value is None for value in case.values())

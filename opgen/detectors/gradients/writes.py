@@ -1,89 +1,84 @@
-"""Backward passes that write what they were given."""
+"""Backward passes that write what they were given, or in which the sanitizer sees a fault."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
+from typing import Any
 
-from opgen.detectors import compare
-from opgen.detectors.base import Depth, Detector
+from opgen.detectors import sanitizer
 from opgen.detectors.call import Call
-from opgen.detectors.compare import Product
-from opgen.detectors.gradients import differences
-from opgen.detectors.gradients.autograd import Autograd, training_mode
-from opgen.detectors.gradients.base import Trial, build_incoming, incoming_for, incoming_source
-from opgen.detectors.memory import number
+from opgen.detectors.gradients.trials import BackwardDetector, Trial
 from opgen.detectors.observation import Observation
-from opgen.detectors.runner import KernelError, Returned, Runner
 from opgen.effects import Effect, Kind
-from opgen.inputs.case import Place
-from opgen.repro.script import Script
+from opgen.repro.helpers.common import Arguments, Function, KernelError, attempt, called
+from opgen.repro.helpers.comparing import Array, Difference, differences, read_outputs
+from opgen.repro.terms import ELEMENTS, Apply, Term, arguments, parameter, place_of
+from opgen.sources.op import OpKind
 
-# It stands for the list of incoming gradients, and is no name that a schema can have.
-INCOMING = "incoming gradient"
+# Before the label of an output, it makes that of its incoming gradient.
+INCOMING = "the incoming gradient of "
 
 
-class BackwardWrites(Detector):
+class BackwardWrites(BackwardDetector):
     """Compares the incoming gradients, the inputs and the results before and after the pass."""
 
     kinds = (Kind.BACKWARD_WRITES,)
-    depth = Depth.EXTENDED
-    trains = True
 
     def applies(self) -> bool:
         return self.op.has_autograd
 
-    def check(self, call: Call) -> list[Observation]:
-        found: dict[Effect, Observation] = {}
-        groups = Autograd(self.op).groups(call.case) if differences.is_plain(call.case) else []
-        with training_mode():
-            for inputs in groups[: 1 if self.op.is_builtin else None]:
-                with suppress(KernelError):
-                    for seen in self._writes(call.runner, Trial(call.case, inputs)):
-                        found.setdefault(seen.effect, seen)
-        return list(found.values())
+    def check(self, call: Call) -> Iterator[Observation]:
+        # What is declared written may be, as by an optimizer that is fused with the pass.
+        inputs = self.op.domain.inputs(call.case)
+        dirty = (name for name in call.changed if Effect(Kind.WRITES, name) in call.declared)
+        written = {*self.op.domain.written, *dirty}
+        read = [parameter(name) for name in inputs if name not in written]
+        for trial in islice(self.started(call), 1 if self.is_brief else None):
+            with suppress(KernelError):
+                labels = [*(INCOMING + label for label in trial.incoming), *read, "result"]
+                for found in call.value(backward_write_claim(trial, *labels)):
+                    claim = backward_write_claim(trial, found.label)
+                    detail = f"after the backward pass, {found}"
+                    yield Observation(self._effect(trial, found.label), detail, claim)
 
-    def _writes(self, runner: Runner, trial: Trial) -> Iterator[Observation]:
-        tape = Autograd(self.op).forward(runner, trial)
-        outputs = {at: tape.outputs[at] for at in tape.differentiable}
-        trial = trial._replace(incoming=incoming_for(runner.backend, outputs))
-        if not trial.incoming:
-            return
-        incoming = build_incoming(runner, trial)
-        held = Returned(
-            tape.returned.values | {INCOMING: [*incoming.values()]}, tape.returned.result
-        )
-        # What a schema declares written may be, as by an optimizer that is fused with the pass.
-        read = (
-            name for name in self.op.domain.inputs(trial.case) if name not in self.op.domain.written
-        )
-        places = [Place(INCOMING), *map(Place, read), Place("")]
-        before = runner.products(held, *places)
-        tape.backward(incoming)
-        for old, new in zip(before, runner.products(held, *places), strict=True):
-            if not compare.identical(old, new):
-                yield backward_write(old.place, _change(old, new), trial)
-
-    def assertion(self, seen: Observation, script: Script) -> None:
-        trial, at = seen.note, seen.place
-        assert isinstance(trial, Trial)
-        statements, backward = Autograd(self.op).source(script, trial, trial.inputs[0])
-        tensor = f"incoming[{at.path[0]}]" if at.name == INCOMING else script.at(at)
-        script.add(*script.inputs(trial.case), *statements)
-        script.add(f"incoming = {incoming_source(script, trial)}")
-        script.add(f"before = raw({tensor})", backward)
-        script.claim(f"raw({tensor}) == before", seen.detail)
+    def _effect(self, trial: Trial, label: str) -> Effect:
+        """A write to a result or a buffer harms only a caller who reads it afterwards."""
+        if label.startswith(INCOMING):
+            return Effect(Kind.BACKWARD_WRITES)
+        name = place_of(label).name
+        is_buffer = self.op.kind is not OpKind.SCHEMA and label not in trial.inputs
+        return Effect(Kind.BACKWARD_WRITES, name, marginal=is_buffer or not name)
 
 
-def backward_write(at: Place, change: str, trial: Trial | None = None) -> Observation:
-    """A write to a result is marginal: it harms only a caller who reads that result afterwards."""
-    is_incoming = at.name == INCOMING
-    effect = Effect(Kind.BACKWARD_WRITES, "" if is_incoming else at.name, not at.name)
-    detail = f"in the backward pass, {'grad' if is_incoming else at}{change}"
-    return Observation(effect, detail, at, note=trial)
+class BackwardFaults(BackwardDetector):
+    """Reads the journal of a forward and a backward pass."""
+
+    kinds = tuple(sanitizer.KINDS.values())
+
+    def applies(self) -> bool:
+        return self.op.has_autograd and self.op.backend.is_emulated
+
+    def check(self, call: Call) -> Iterator[Observation]:
+        for trial in islice(self.started(call), 1):
+            term = Apply(sanitizer.journal_of, trial.both_passes, arguments(call.case))
+            yield from sanitizer.entries(call.value(term), call.case, trial.both_passes)
 
 
-def _change(old: Product, new: Product) -> str:
-    if old.shape != new.shape:
-        return f" got the shape {list(new.shape)}"
-    index = compare.first_changed(old, new)
-    before, after = (number(product.values[index].item()) for product in (old, new))
-    return f"{list(index) or ''} went from {before} to {after}"
+def backward_write_claim(trial: Trial, *labels: str) -> Term:
+    given = arguments(trial.case), trial.incoming_term
+    return Apply(backward_writes, trial.taped, *given, ELEMENTS, [*labels])
+
+
+def backward_writes(
+    taped: Function,
+    arguments: Arguments,
+    incoming: Arguments,
+    elements: Callable[[Any], Array],
+    labels: list[str],
+) -> list[Difference]:
+    tape, gradients = called(taped, arguments), incoming()
+    tensors = tape.tensors | {INCOMING + label: each for label, each in gradients.items()}
+    outputs = {label: label for label in labels}
+    before = read_outputs(tensors, elements, outputs)
+    attempt(tape.backward, gradients)
+    return list(differences(read_outputs(tensors, elements, outputs), before, 0.0))

@@ -5,7 +5,7 @@ from enum import IntEnum
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
-from opgen.detectors.base import Depth
+from opgen.detectors.observation import Depth
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
 from opgen.inputs.case import Case

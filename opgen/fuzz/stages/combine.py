@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import combinations, islice
 
-from opgen.detectors.base import Depth
+from opgen.detectors.observation import Depth
+from opgen.effects import FAULTS
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
 from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_first_root
@@ -54,7 +55,7 @@ def _pairs(entry: Entry, context: Context) -> Batches:
 
 def _mixes(entry: Entry, context: Context) -> Batches:
     """A few random edits at once, on any root and at any rank."""
-    if not context.budget.wide and not context.failures:
+    if not context.budget.wide and not any(e.kind in FAULTS for e in context.failures):
         return  # Faults come in clusters, and no single edit has shown one.
     rng = context.generator.rng
     axes: defaultdict[Hashable, list[Edit]] = defaultdict(list)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from opgen.detectors.base import Depth
+from opgen.detectors.observation import Depth
 from opgen.executor.execution import Execution
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import MEMORY_FAULTS, Entry, did_work

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from opgen.detectors.base import Depth
+from opgen.detectors.observation import Depth
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
 from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_root

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import chain
 
-from opgen.detectors.base import Depth
+from opgen.detectors.observation import Depth
 from opgen.executor.execution import Execution, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry, Goal

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 
-from opgen.detectors.base import Depth
+from opgen.detectors.observation import Depth
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import MEMORY_FAULTS, Entry, did_work
 from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_root

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import islice
 
-from opgen.detectors.base import Depth
+from opgen.detectors.observation import Depth
 from opgen.effects import Effect, Kind
 from opgen.executor.execution import Execution
 from opgen.fuzz.context import Context

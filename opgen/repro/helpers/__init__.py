@@ -1,1 +1,1 @@
-"""Functions that reproducers call. A script gets a copy of the source of those that it names."""
+"""Functions that many claims name. A script gets a copy of the source of those that it needs."""

@@ -1,88 +1,166 @@
-"""Helpers that work with any array library. The detectors call these too."""
+"""Call an op and find its tensors, in any array library."""
 
 import ctypes
-import mmap
 import multiprocessing
 import os
 import sys
-import tempfile
+import time
 import traceback
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+# An op that takes its arguments by name, and a function that makes such arguments anew.
+Function = Callable[..., Any]
+Arguments = Callable[[], dict[str, Any]]
 
-def fill_new_memory(byte: int, sizes: Iterable[int] = range(1024)) -> None:
-    """Make uninitialised memory hold `byte`: what glibc hands out, and NumPy's spare blocks."""
+# What uninitialized memory holds unless a check says otherwise: 2e8 as a float32.
+USUAL_FILL = 0x4D
+
+
+class KernelError(Exception):
+    """The user's code raised `error`."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(error)
+        self.error = error
+
+    def __str__(self) -> str:
+        first_line = str(self.error).strip().partition("\n")[0]
+        return f"{type(self.error).__name__}: {first_line}".removesuffix(": ")[:300]
+
+
+def attempt(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return function(*args, **kwargs)
+    except KernelError:
+        raise
+    except Exception as error:
+        raise KernelError(error) from error
+
+
+def called(op: Function, arguments: Arguments) -> Any:
+    return attempt(op, **arguments())
+
+
+def raised_by(call: Callable[[], Any]) -> KernelError | None:
+    try:
+        call()
+    except KernelError as error:
+        return error
+    return None
+
+
+def raises(op: Function, arguments: Arguments, name: str) -> bool:
+    """Whether a call raises an exception of the class with that name."""
+    raised = raised_by(lambda: called(op, arguments))
+    return bool(raised and type(raised.error).__name__ == name)
+
+
+def raises_alone(call: Callable[[], Any], control: Callable[[], Any]) -> KernelError | None:
+    """What `call` raises, where `control` returns."""
+    control()
+    return raised_by(call)
+
+
+def repeated(check: Callable[[], Any], seconds: float = 2) -> Any:
+    """The first fault that a check finds in 3,000 tries, or in as many as there is time for."""
+    end = time.monotonic() + seconds
+    for _ in range(3000):
+        if (fault := check()) or time.monotonic() > end:
+            return fault
+    return None
+
+
+def labelled(value: Any, label: str) -> dict[str, Any]:
+    """All that is no list in a value, under labels such as `result[1]`."""
+    if not isinstance(value, list | tuple):
+        return {label: value}
+    items = (labelled(item, f"{label}[{index}]") for index, item in enumerate(value))
+    return {key: leaf for each in items for key, leaf in each.items()}
+
+
+def tensors_in(**values: Any) -> dict[str, Any]:
+    found = (pair for name, value in values.items() for pair in labelled(value, name).items())
+    return {k: v for k, v in found if hasattr(v, "dtype") and not isinstance(v, type)}
+
+
+def mapped(change: Callable[[str, Any], Any], values: dict[str, Any]) -> dict[str, Any]:
+    """The arguments with `change(label, value)` for all in them that is no list."""
+
+    def changed(label: str, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [changed(f"{label}[{index}]", item) for index, item in enumerate(value)]
+        return change(label, value)
+
+    return {name: changed(name, value) for name, value in values.items()}
+
+
+def with_aliased_results(op: Function) -> Function:
+    """A `custom_op` raises in place of returning an alias. This returns what its kernel did."""
+
+    def call(**values: Any) -> Any:
+        try:
+            return op(**values)
+        except RuntimeError as error:
+            # The first such frame is the op's own. Any later one is of an op that its kernel calls.
+            frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+            own = next((f for f in frames if f.f_code.co_name == "backend_impl"), None)
+            if not own or own.f_locals.get("result") is None:
+                raise
+            return own.f_locals["result"]
+
+    return call
+
+
+def seeded(op: Function, seed: Callable[[], None]) -> Function:
+    def call(**values: Any) -> Any:
+        seed()
+        return op(**values)
+
+    return call
+
+
+def fill_new_memory(byte: int, sizes: Iterable[int] = ()) -> None:
+    """Make uninitialized memory hold `byte`: what glibc hands out, and NumPy's spare blocks."""
     if sys.platform == "linux" and hasattr(libc := ctypes.pythonapi, "mallopt"):
         libc.mallopt(-6, byte ^ 0x1FF)  # M_PERTURB, which 0 would switch off
     for size in sizes:
         [np.full(size, byte, np.uint8) for _ in range(8)]
 
 
-def watched(image: bytes, mappings: list[tuple[mmap.mmap, mmap.mmap]]) -> mmap.mmap:
-    """A private mapping follows its file, but for the pages that have been written."""
-    with tempfile.TemporaryFile(buffering=0) as file:
-        file.write(image)
-        shared = mmap.mmap(file.fileno(), 0)
-        mappings.append((shared, mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE)))
-    return mappings[-1][1]
+def with_new_memory(op: Function, byte: int, sizes: Iterable[int] = ()) -> Function:
+    def call(**values: Any) -> Any:
+        fill_new_memory(byte, sizes)
+        try:
+            return op(**values)
+        finally:
+            fill_new_memory(USUAL_FILL)
+
+    return call
 
 
-def before_a_fresh_page(image: bytes) -> memoryview:
-    """A copy of `image` that ends where a page begins that nothing has touched."""
-    end = len(image) + -len(image) % mmap.PAGESIZE
-    memory = mmap.mmap(-1, end + mmap.PAGESIZE, mmap.MAP_PRIVATE)
-    memory.madvise(mmap.MADV_NOHUGEPAGE)
-    memory[end - len(image) : end] = image
-    return memoryview(memory)[end - len(image) : end]
+def in_a_new_process(function: Callable[[], Any]) -> Callable[[], Any]:
+    """The function in a fork, which leaves this process as it was."""
 
-
-def next_page_was_touched(memory: memoryview) -> bool:
-    """The system maps a fresh page only when it is first read or written."""
-    end = ctypes.addressof(ctypes.c_char.from_buffer(memory)) + len(memory)
-    mapped = ctypes.c_ubyte()
-    ctypes.pythonapi.mincore(ctypes.c_void_p(end), ctypes.c_size_t(1), ctypes.byref(mapped))
-    return bool(mapped.value & 1)
-
-
-def withheld_result(error: BaseException) -> Any:
-    """What a `custom_op` returned, if torch then raised because it was an alias. Otherwise None."""
-    # The first such frame is the op's own. Any later one is of an op that its kernel calls.
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        if frame.f_code.co_name == "backend_impl":
-            return frame.f_locals.get("result")
-    return None
-
-
-def returned_by(call: Callable[[], Any]) -> Any:
-    """The kernel's result, even where `custom_op` raises in place of returning it."""
-    try:
-        return call()
-    except RuntimeError as error:
-        if (result := withheld_result(error)) is None:
-            raise
+    def call() -> Any:
+        ours, theirs = multiprocessing.Pipe()
+        if not (pid := os.fork()):
+            try:
+                theirs.send((function(), None))
+            except KernelError as error:
+                theirs.send((None, str(error)))
+            finally:
+                os._exit(0)
+        theirs.close()
+        try:
+            result, refusal = ours.recv()
+        except EOFError:
+            result, refusal = None, "the call did not return"
+        os.waitpid(pid, 0)
+        if refusal:
+            raise KernelError(RuntimeError(refusal))
         return result
 
-
-def raised_by(call: Callable[[], Any]) -> Exception | None:
-    try:
-        call()
-    except Exception as error:
-        return error
-    return None
-
-
-def in_a_new_process(function: Callable[[], Any]) -> Any:
-    """What a function returns in a fork, which leaves this process as it was."""
-    ours, theirs = multiprocessing.Pipe()
-    if not (pid := os.fork()):
-        try:
-            theirs.send(function())
-        finally:
-            os._exit(0)
-    theirs.close()
-    result = ours.recv()
-    os.waitpid(pid, 0)
-    return result
+    return call

@@ -19,16 +19,6 @@ def expanded(array: Any, shape: list[int]) -> Any:
     return cupy.ndarray(shape, array.dtype, array.data, array.strides)
 
 
-def whole_buffer(array: Any) -> Any:
-    memory = array.data.mem
-    start = cupy.cuda.MemoryPointer(memory, 0)
-    return cupy.ndarray((memory.size // array.itemsize,), array.dtype, start)
-
-
-def metadata(array: Any) -> Any:
-    return array.shape, array.strides, array.dtype, array.data.ptr
-
-
 def shares_memory(first: Any, second: Any) -> bool:
     return first.data.mem is second.data.mem
 
@@ -46,3 +36,18 @@ def random_state(*generators: Any) -> Any:
     given = [generator.bit_generator._state[:256].tobytes() for generator in generators]
     numpys = [np.array(part).tolist() for part in np.random.get_state()]
     return bool(cupy.random._generator._random_states), numpys, given
+
+
+def contents(array: Any) -> Any:
+    """Its elements, and where they lie."""
+    return array.tobytes(), array.shape, array.strides, array.dtype, array.data.ptr
+
+
+def buffer_bytes(array: Any) -> bytes:
+    memory = array.data.mem
+    return bytes(cupy.ndarray((memory.size,), "u1", cupy.cuda.MemoryPointer(memory, 0)).get())
+
+
+def seed() -> None:
+    np.random.seed(0)
+    cupy.random.seed(0)

@@ -25,17 +25,6 @@ def parts(tensor: Any) -> list[Any]:
     return [tensor.values() if tensor.is_nested else tensor]
 
 
-def raw(tensor: Any) -> Any:
-    plain = tensor.int_repr() if tensor.is_quantized else tensor.detach().resolve_conj()
-    return plain.new_empty(plain.numel()).copy_(plain.flatten()).view(torch.uint8).tolist()
-
-
-def metadata(tensor: Any) -> Any:
-    storage = tensor.untyped_storage()
-    where = storage.data_ptr(), storage.nbytes(), tensor.storage_offset()
-    return tensor.shape, tensor.stride(), tensor.dtype, where
-
-
 def shares_memory(first: Any, second: Any) -> bool:
     ours, theirs = ([part.untyped_storage() for part in parts(each)] for each in (first, second))
     return any(
@@ -45,17 +34,50 @@ def shares_memory(first: Any, second: Any) -> bool:
     )
 
 
-def elements(tensor: Any) -> Any:
-    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
-    wide = torch.complex128 if tensor.is_complex() else torch.float64
-    floating = tensor.is_complex() or tensor.is_floating_point()
-    return (tensor.to(wide) if floating else tensor).numpy(force=True).copy()
-
-
 def random_state(*generators: Any) -> Any:
     devices = [torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else []
     given = [generator.get_state() for generator in generators]
     return [state.tolist() for state in (torch.get_rng_state(), *devices, *given)]
+
+
+def synchronize() -> None:
+    torch.cuda.synchronize()
+
+
+def raw(tensor: Any) -> bytes:
+    plain = tensor.int_repr() if tensor.is_quantized else tensor.detach().resolve_conj()
+    flat = plain.new_empty(plain.numel()).copy_(plain.flatten())
+    return bytes(flat.view(torch.uint8).numpy(force=True))
+
+
+def geometry(tensor: Any) -> Any:
+    return tensor.shape, tensor.stride()
+
+
+def contents(tensor: Any) -> Any:
+    """Its elements, and where they lie."""
+    storages = [(part, part.untyped_storage()) for part in parts(tensor)]
+    return tensor.is_nested or tensor.shape, [
+        (raw(part), geometry(part), part.dtype, part.storage_offset(), s.data_ptr(), s.nbytes())
+        for part, s in storages
+    ]
+
+
+def buffer_bytes(tensor: Any) -> bytes:
+    return raw(whole_buffer(tensor))
+
+
+def elements(tensor: Any) -> Any:
+    """A copy as a NumPy array, in a dtype that holds the values exactly."""
+    tensor = torch.as_tensor(tensor)
+    if tensor.is_nested:
+        tensor = tensor.values()
+    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+    if tensor.is_complex():
+        tensor = tensor.to(torch.complex128)
+    elif tensor.is_floating_point() and tensor.itemsize < 4:
+        tensor = tensor.float()
+    return tensor.numpy(force=True).copy()
 
 
 def moved_to(memory: Any, tensor: Any) -> Any:
@@ -64,26 +86,7 @@ def moved_to(memory: Any, tensor: Any) -> Any:
     return flat.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
 
-def synchronize() -> None:
-    torch.cuda.synchronize()
-
-
-def gradients_of(inputs: list[Any], outputs: list[Any], incoming: list[Any]) -> Any:
-    """The gradient of each input, or None for one that autograd does not reach."""
-    pairs = [pair for pair in zip(outputs, incoming, strict=True) if pair[0].requires_grad]
-    if not pairs:
-        return [None] * len(inputs)
-    roots, grads = zip(*pairs, strict=True)
-    return torch.autograd.grad(roots, inputs, grads, allow_unused=True)
-
-
-def weighted_sum(outputs: list[Any], weights: list[Any]) -> float:
-    """A loss for which `weights` are the incoming gradients of `outputs`."""
-    pairs = zip(weights, outputs, strict=True)
-    return sum(float((elements(w).conj() * elements(y)).real.sum()) for w, y in pairs)
-
-
-def backward_from(result: Any) -> None:
-    """Run the backward pass of the sum of every result."""
-    results = result if isinstance(result, list | tuple) else [result]
-    torch.autograd.backward([y.real.sum() for y in results if getattr(y, "requires_grad", False)])
+def seed() -> None:
+    torch.default_generator.manual_seed(0)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(0)

@@ -1,0 +1,1 @@
+"""The checks of what `torch.compile` relies on: fake kernels, symbolic sizes and graphs."""

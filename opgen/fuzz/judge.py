@@ -1,0 +1,211 @@
+"""Give each thing that the fuzzer saw its verdict: shrink it, weigh the call, and confirm it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+from opgen.detectors import catalogue
+from opgen.detectors.observation import Depth, Observation
+from opgen.effects import GAPS, NOISY_TAG, REMARKS, Effect, Evidence, Kind
+from opgen.executor.execution import Execution, Executor, Settings
+from opgen.executor.proof import Proof
+from opgen.fuzz import minimize, stalls
+from opgen.fuzz.conditions import condition
+from opgen.fuzz.context import Context
+from opgen.fuzz.replay import Replay
+from opgen.fuzz.validity.base import Invalid, Topic, evident_doubts
+from opgen.fuzz.validity.calls import Validity
+from opgen.fuzz.verdicts import (
+    Confirmed,
+    ExplainedBy,
+    Flaky,
+    Skipped,
+    Verdict,
+    causes_of,
+    in_order,
+    possible_causes,
+)
+from opgen.inputs.case import Case, elements, fingerprint
+from opgen.repro.helpers.common import repeated
+from opgen.repro.script import reproducer
+from opgen.repro.terms import Apply, Deferred
+from opgen.targets.base import LoadedOp
+
+_MOST_CANDIDATES, _MOST_CONSIDERED = 3, 50
+# How many new processes must show a finding, and of how many.
+_FOR_AN_ERROR, _FOR_A_WARNING = (3, 5), (1, 2)
+# These are faults on any call that the kernel takes.
+_ON_ANY_CALL = (Kind.WRITES, Kind.TOUCHES, Kind.LEAVES, Kind.FAILS_TO_COMPILE, Kind.MISFITS_KERNEL)
+_STALLS = (Kind.HANGS, Kind.EXHAUSTS_MEMORY)
+
+# A call that shows an effect, and the precondition that it breaks, if any.
+Witness = tuple[Case, Observation, Invalid | None]
+
+
+class Judge:
+    def __init__(
+        self, op: LoadedOp, context: Context, executor: Executor, settings: Settings
+    ) -> None:
+        self.op, self.context, self.executor, self.settings = op, context, executor, settings
+        self._replay = cache(lambda effect, depth: Replay(context, executor, effect, depth))
+        self._validity = Validity(op, context, executor, self._replay_of)
+        self._detectors = catalogue.detectors_for(op)
+        self._guarded: dict[object, Case] = {}
+        self._is_noisy = NOISY_TAG in op.tags or Effect(Kind.VARIES) in context.failures
+
+    def verdicts(self) -> dict[Effect, Verdict]:
+        """One for each effect that a selected rule reports, and for each gap in the checks."""
+        seen = self.context.failures
+        kinds = {effect.kind for effect in seen} & (self.settings.kinds | GAPS)
+        judged = kinds | possible_causes(kinds)
+        found: dict[Effect, Verdict] = {}
+        confirmed: list[Confirmed] = []
+        for effect in in_order({each for each in seen if each.kind in judged - REMARKS}):
+            cause = next(causes_of(effect, None, confirmed), None)
+            found[effect] = verdict = ExplainedBy(cause) if cause else self._judge(effect)
+            if isinstance(verdict, Confirmed):
+                confirmed.append(verdict)
+        for effect, verdict in found.items():
+            if cause := next(causes_of(effect, verdict, confirmed), None):
+                found[effect] = ExplainedBy(cause)
+                confirmed = [each for each in confirmed if each is not verdict]
+        return {effect: verdict for effect, verdict in found.items() if effect.kind in kinds}
+
+    def _judge(self, seen_as: Effect) -> Verdict:
+        failures = self.context.failures[seen_as]
+        first = _observation(failures[0], seen_as)
+        if seen_as.kind in GAPS:
+            return stalls.gap(first, min(elements(each.case) for each in failures))
+        showings = {e: [each.case for each in calls] for e, calls in self.context.failures.items()}
+        owners = (each for each in self._detectors if seen_as.kind in each.kinds)
+        owner = next(owners, None)
+        if not (effect := owner.in_view_of(seen_as, showings) if owner else seen_as):
+            return ExplainedBy(None)
+        doubt: Verdict | None = None
+        for case, seen, invalid in self._witnesses(seen_as):
+            verdict = self._confirm(effect, case, seen, invalid)
+            if isinstance(verdict, Confirmed):
+                return self._with_condition(verdict, case, seen)
+            doubt = doubt or verdict
+        return doubt or Flaky(first.detail, effect.is_mild)
+
+    def _witnesses(self, effect: Effect) -> Iterator[Witness]:
+        """Calls that show it: the well-formed before the rest, and of each the smallest first."""
+        ordinary = []
+        for execution in self._candidates(effect):
+            ordinary.append(self._shrunk(execution.case, _observation(execution, effect), False))
+            if not ordinary[-1][2]:
+                yield from self._smallest_first(ordinary.pop())
+        for witness in ordinary:
+            yield from self._smallest_first(witness)
+
+    def _smallest_first(self, witness: Witness) -> Iterator[Witness]:
+        case, seen, invalid = witness
+        if seen.depth is not None:
+            small = self._shrunk(case, seen, True)
+            best = small if bool(small[2]) <= bool(invalid) else witness
+            # Without guard bands a call is shorter to write down.
+            if not self.context.goes_out_of_bounds:
+                replay = self._replay_of(seen)
+                brief = minimize.minimized(best[0], replay, [minimize.unguarded])
+                if brief != best[0]:
+                    brief, shown = self._shown(brief, replay)
+                    self._guarded[fingerprint(brief)] = best[0]
+                    yield brief, shown, best[2]
+            if best[0] != case:
+                yield best
+        yield witness
+
+    def _candidates(self, effect: Effect) -> list[Execution]:
+        """The least doubtful of the failing calls, and the earliest of each shape."""
+
+        def doubtfulness(execution: Execution) -> tuple[bool, int]:
+            return not execution.returned, len(list(evident_doubts(execution.case, self.context)))
+
+        failures = self.context.failures[effect]
+        distinct: dict[object, Execution] = {}
+        for execution in sorted(failures[:_MOST_CONSIDERED], key=doubtfulness):
+            specs = self.context.domain.specs(execution.case)
+            distinct.setdefault(tuple((spec.shape, spec.strides) for spec in specs), execution)
+        # What no detector can see again is not shrunk, and so costs little.
+        unrepeatable = [e for e in failures if _observation(e, effect).depth is None]
+        looks = sorted(
+            unrepeatable, key=lambda e: bool(self._invalid(e.case, _observation(e, effect)))
+        )
+        repeatable = [e for e in distinct.values() if _observation(e, effect).depth is not None]
+        return repeatable[:_MOST_CANDIDATES] + looks[:_MOST_CANDIDATES]
+
+    def _shrunk(self, case: Case, seen: Observation, in_size: bool) -> Witness:
+        if seen.depth is not None:
+            replay = self._replay_of(seen)
+            small = minimize.minimized(case, replay, minimize.ALL if in_size else minimize.ORDINARY)
+            case, seen = self._shown(small, replay)
+        return case, seen, self._invalid(case, seen)
+
+    def _shown(self, case: Case, replay: Replay) -> tuple[Case, Observation]:
+        (execution,) = replay.executions([case])
+        assert execution
+        return execution.case, _observation(execution, replay.effect)
+
+    def _invalid(self, case: Case, seen: Observation) -> Invalid | None:
+        invalid = None if seen.effect.kind in _ON_ANY_CALL else self._validity.of(case, seen)
+        is_the_fault = seen.effect.kind is Kind.IGNORES_STRIDES
+        return None if invalid and is_the_fault and invalid.topic is Topic.STRIDES else invalid
+
+    def _replay_of(self, seen: Observation) -> Replay:
+        replay: Replay = self._replay(seen.effect, seen.depth)
+        return replay
+
+    def _confirm(
+        self, effect: Effect, case: Case, seen: Observation, invalid: Invalid | None
+    ) -> Verdict:
+        is_mild = effect.is_mild or bool(invalid)
+        needed, tries = _FOR_A_WARNING if is_mild else _FOR_AN_ERROR
+        if effect.kind in _STALLS:
+            if skipped := stalls.excuse(
+                case, seen, is_mild, self.context, self.executor, self.settings
+            ):
+                return skipped
+            # Each try would take the whole timeout, and the fuzzer has made one.
+            needed = tries = 0 if is_mild else 1
+        claims = [seen.claim]
+        if seen.depth is Depth.SINGLE and not is_mild:  # It may take many calls to show.
+            claims.append(Apply(repeated, Deferred(seen.claim)))
+        proofs: list[Proof] = []
+        for claim in claims:
+            script = reproducer(
+                self.op, claim, seen.detail, self.settings.seed, seen.needs_autograd
+            )
+            proofs = self._tried(script, needed, tries)
+            if proofs.count(Proof.FAILS) >= needed:
+                evidence = Evidence(
+                    seen.detail, None, script, seen.results, invalid and invalid.text
+                )
+                return Confirmed(effect, evidence, invalid)
+        is_comparison = bool(seen.depth) and effect.kind is not Kind.OUT_OF_BOUNDS_WRITE
+        if Proof.IS_NOISY in proofs or (self._is_noisy and is_comparison):
+            return Skipped(stalls.NOISY)
+        return Flaky(seen.detail, is_mild)
+
+    def _tried(self, script: str, needed: int, tries: int) -> list[Proof]:
+        """A wild access hits whatever lies there, so each try has the heap laid out anew."""
+        proofs: list[Proof] = []
+        while 0 < needed - proofs.count(Proof.FAILS) <= tries - len(proofs):
+            # A process is dear, and serves again if it is sound and the script fails in it.
+            is_fresh = self.context.may_be_corrupt or set(proofs) != {Proof.FAILS}
+            proofs.append(self.executor.prove(script, len(proofs), is_fresh))
+        return proofs
+
+    def _with_condition(self, verdict: Confirmed, case: Case, seen: Observation) -> Confirmed:
+        """What an invalid call takes is said by the precondition that it breaks."""
+        if verdict.invalid or seen.depth is None:
+            return verdict
+        replay = self._replay_of(seen)
+        when = condition(self._guarded.get(fingerprint(case), case), replay)
+        return verdict._replace(evidence=replace(verdict.evidence, condition=when))
+
+
+def _observation(execution: Execution, effect: Effect) -> Observation:
+    seen = execution.observation(effect)
+    assert seen
+    return seen

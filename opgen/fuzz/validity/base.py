@@ -1,0 +1,103 @@
+"""A doubt about a call: something that the kernel may take for granted, and the call may lack."""
+
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from opgen.dtypes import is_inexact, is_integer
+from opgen.fuzz.context import Context
+from opgen.inputs import fills
+from opgen.inputs.case import Case, TensorSpec, Value, leaves, specs_in
+from opgen.inputs.domain import INTEGERS, Domain, default_of
+from opgen.inputs.edits import Edit, Facet
+from opgen.inputs.hints import hint
+
+
+class Topic(Enum):
+    VALUES = auto()
+    SIZES = auto()
+    STRIDES = auto()
+
+
+class Invalid(NamedTuple):
+    """The precondition that a call breaks. `repairs` are edits that would meet it.
+
+    It is only a doubt until a repair has been tried, unless it has none.
+    """
+
+    text: str
+    repairs: Sequence[Edit] = ()
+    topic: Topic = Topic.VALUES
+
+
+UNKNOWN = Invalid("its sizes, indices and numbers are made up, and need not agree", (), Topic.SIZES)
+
+
+def evident_doubts(case: Case, context: Context) -> Iterator[Invalid]:
+    """Indices and numbers that are out of range on the face of it, unless a sample has them."""
+    domain = context.domain
+    for argument in domain.free:
+        name, value = argument.name, case[argument.name]
+        if is_sampled(name, case, context):
+            continue
+        specs = specs_in(value)
+        if specs and holds_positions(name, case, domain) and not _is_in_range(name, specs[0]):
+            yield wrong_positions(name, specs[0])
+        is_negative = any(type(n) is int and n < 0 for _, n in leaves(value))
+        is_chosen = (
+            is_negative and name in domain.of_type(*INTEGERS) and value != default_of(argument)
+        )
+        if is_chosen and hint("integer", name).get("role") != "axis":
+            yield wrong_number(name, value)
+
+
+def is_sampled(name: str, case: Case, context: Context) -> bool:
+    return any(sample[name] == case[name] for sample in context.samples)
+
+
+def role_of(name: str) -> str:
+    return str(hint("tensor", name).get("role", ""))
+
+
+def holds_positions(name: str, case: Case, domain: Domain) -> bool:
+    """Integers beside floats are indices of some kind, whatever they are called."""
+    dtype = specs_in(case[name])[0].dtype
+    has_floats = any(is_inexact(spec.dtype) for spec in domain.specs(case))
+    return (dtype in ("int32", "int64") and has_floats) or (
+        is_integer(dtype) and bool(role_of(name))
+    )
+
+
+def positions_in(case: Case, domain: Domain) -> list[str]:
+    return [name for name in domain.inputs(case) if holds_positions(name, case, domain)]
+
+
+def integers_in(spec: TensorSpec) -> list[int]:
+    """They hardly depend on the seed, and only their signs, order and size matter here."""
+    return list(map(int, np.resize(fills.period(spec.fill, spec.shape, spec.dtype, 0), spec.numel)))
+
+
+def _is_in_range(name: str, spec: TensorSpec) -> bool:
+    values = integers_in(spec)
+    rows = np.reshape(values, (-1, spec.shape[-1])) if values and spec.shape else np.zeros((1, 1))
+    is_sorted = bool((np.diff(rows) >= 0).all())
+    return min(values, default=0) >= 0 and (is_sorted or role_of(name) != "offsets")
+
+
+def wrong_positions(name: str, spec: TensorSpec) -> Invalid:
+    is_negative = min(integers_in(spec), default=0) < 0
+    what = "negative numbers" if is_negative else "numbers out of range or order"
+    repairs = [Edit(Facet.FILL, (name,), fill) for fill in ("zeros", "ones", "ascending")]
+    return Invalid(f"`{name}` holds {what}", repairs)
+
+
+def wrong_number(name: str, value: Value) -> Invalid:
+    news = [(new,) * len(value) if isinstance(value, tuple) else new for new in (0, 1)]
+    shown = list(value) if isinstance(value, tuple) else value
+    return Invalid(f"`{name}` is {shown}", [Edit(Facet.VALUE, (name,), new) for new in news])
+
+
+def replaced(name: str, value: Value) -> Edit:
+    return Edit(Facet.VALUE, (name,), value)

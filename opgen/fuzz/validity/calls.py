@@ -1,0 +1,132 @@
+"""Whether a call is well-formed. It is never told which finding hangs on the answer.
+
+What a kernel takes for granted is written down nowhere. So each thing that the call was seen to do
+raises doubts, and a doubt is upheld if its repair ends that.
+"""
+
+from collections.abc import Callable, Iterator
+
+from opgen.detectors.observation import Depth, Observation
+from opgen.detectors.strides import is_expanded, strided_among
+from opgen.effects import OUT_OF_BOUNDS, Effect, Kind
+from opgen.executor.execution import Checks, Execution, Executor, Status
+from opgen.fuzz.context import Context
+from opgen.fuzz.replay import Replay
+from opgen.fuzz.validity import bounds, results
+from opgen.fuzz.validity.base import UNKNOWN, Invalid, Topic, evident_doubts, is_sampled
+from opgen.inputs.case import Case, elements, fingerprint, specs_in
+from opgen.inputs.domain import INTEGERS
+from opgen.inputs.edits import Edit, Facet
+from opgen.targets.base import LoadedOp
+
+Doubts = Callable[[LoadedOp, Case, Replay], Iterator[Invalid]]
+
+# What a call has done, and the doubts that this raises.
+_DOUBTS: list[tuple[tuple[Kind, ...], Doubts]] = [
+    (OUT_OF_BOUNDS, bounds.too_little_room),
+    ((Kind.UNINITIALIZED, Kind.READS_UNWRITTEN), results.not_covered),
+    ((Kind.RACES,), results.repeated_indices),
+    ((Kind.WRONG_GRADIENT,), results.outside_the_formula),
+    ((Kind.HIDDEN_STATE, Kind.COMPILED_DIFFERS), results.short_lists),
+    (results.MISPREDICTIONS, results.unlike_the_foreseen),
+]
+_PROBE = Checks(Depth.THOROUGH, (*OUT_OF_BOUNDS, Kind.UNINITIALIZED, Kind.IGNORES_STRIDES))
+
+
+class Validity:
+    def __init__(
+        self,
+        op: LoadedOp,
+        context: Context,
+        executor: Executor,
+        replay_of: Callable[[Observation], Replay],
+    ) -> None:
+        self.op, self.context, self.executor, self._replay_of = op, context, executor, replay_of
+        self._probes: dict[object, Execution] = {}
+        self._trusts_sizes = False
+
+    def of(self, case: Case, seen: Observation) -> Invalid | None:
+        """None for a well-formed call. It has shown what was `seen`, and may show more."""
+        if case in self.context.samples:
+            return None
+        if seen.depth is None:
+            return next(self._by_its_looks(case), None)
+        probe = self._probe(case)
+        for doubt in self._doubts_of_any_call(probe):
+            repaired = [edit.apply(case) for edit in doubt.repairs]
+            # What a kernel refuses to have repaired, it means to take.
+            if not repaired or any(
+                each.status is not Status.REJECTED for each in map(self._probe, repaired)
+            ):
+                return doubt
+        shown = {each.effect: each for each in (seen, *probe.observations) if each.claim}
+        invalid = next(
+            (found for each in shown.values() for found in self._upheld(case, each)), None
+        )
+        self._trusts_sizes |= bool(invalid and invalid.topic is Topic.SIZES)
+        return invalid
+
+    def _probe(self, case: Case) -> Execution:
+        if (key := fingerprint(case)) not in self._probes:
+            (self._probes[key],) = self.executor.run([case], _PROBE)
+        return self._probes[key]
+
+    def _doubts_of_any_call(self, probe: Execution) -> Iterator[Invalid]:
+        case, domain = probe.case, self.context.domain
+        for name in (*domain.written, *probe.written):
+            if any(map(is_expanded, specs_in(case[name]))):
+                yield Invalid(f"the elements of `{name}` overlap", (), Topic.STRIDES)
+        # A reference says which calls are valid, and its CUDA kernel has to take them all.
+        if not self.op.reference:
+            yield from evident_doubts(case, self.context)
+            if not probe.observation(Effect(Kind.FOLLOWS_STRIDES)):
+                yield from self._strided(case)
+
+    def _strided(self, case: Case) -> Iterator[Invalid]:
+        for name in strided_among(self.context.domain.names, case):
+            if not is_sampled(name, case, self.context):
+                repairs = [Edit(Facet.STRIDES, (name,), "padded")]
+                yield Invalid(f"`{name}` is not contiguous", repairs, Topic.STRIDES)
+
+    def _upheld(self, case: Case, seen: Observation) -> Iterator[Invalid]:
+        replay, kinds = self._replay_of(seen), {seen.effect.kind, seen.resembles}
+        if self.op.reference:
+            kinds &= {Kind.RACES}
+        sources = [doubts for raised_by, doubts in _DOUBTS if not kinds.isdisjoint(raised_by)]
+        if self._trusts_sizes and kinds.isdisjoint(OUT_OF_BOUNDS):
+            sources.append(bounds.unequal_sizes)
+        for doubt in (doubt for doubts in sources for doubt in doubts(self.op, case, replay)):
+            if not doubt.repairs or replay.is_ended_by(case, doubt.repairs):
+                yield doubt
+
+    def _by_its_looks(self, case: Case) -> Iterator[Invalid]:
+        """For a call that cannot be tried again: whether anything in it could disagree."""
+        domain, known = self.context.domain, self.context.execution(case)
+        if self.op.reference:
+            return
+        yield from evident_doubts(case, self.context)
+        yield from self._strided(case)
+        specs, integers = domain.specs(case), domain.of_type(*INTEGERS)
+        for name in (name for name in domain.inputs(case) if not elements({name: case[name]})):
+            if len(specs) > 1 or integers:
+                yield Invalid(f"`{name}` is empty", (), Topic.SIZES)
+        if known and known.returned and not self.context.goes_out_of_bounds:
+            return
+        has_indices = any("int" in spec.dtype for spec in specs[1:])
+        is_alike = len({spec[:2] for spec in specs}) <= 1 and not has_indices
+        if not is_alike or (integers and not self._is_a_seed_grown(case)):
+            yield UNKNOWN
+
+    def _is_a_seed_grown(self, case: Case) -> bool:
+        """Whether it has the integers of an accepted call, with tensors that are no smaller."""
+        domain = self.context.domain
+        for seed in (entry.case for entry in self.context.roots):
+            pairs = zip(domain.specs(seed), domain.specs(case), strict=False)
+            is_grown = all(
+                (old.dtype, len(old.shape)) == (new.dtype, len(new.shape))
+                and all(a <= b for a, b in zip(old.shape, new.shape, strict=True))
+                for old, new in pairs
+            )
+            if is_grown and all(seed[name] == case[name] for name in domain.of_type(*INTEGERS)):
+                return True
+        return False

@@ -62,6 +62,7 @@ BODIES = [
     ("x.t().contiguous().zero_()", ""),
     ("x[:, :1].reshape(-1).clone().zero_()", ""),
     ("x.unsqueeze_(0)", "x"),
+    ("x.data = x + 1\nt = y.detach()\nt.data = y + 1\nt.zero_()", "x"),
     ("x.view(-1).unsqueeze_(0)", ""),
     ("x.requires_grad_(False).double().zero_()", ""),
     ("torch.add(x, x, out=y)", "y"),

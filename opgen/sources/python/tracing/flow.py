@@ -219,6 +219,10 @@ class Flow:
                     self.store_on_context(attribute, target, fact)
                 elif owner_fact.fields is not None:
                     self.state.set(name, owner_fact.with_field(attribute, fact))
+                elif attribute == "data":  # It does what `set_` does.
+                    tensors = (alias for alias in owner_fact.aliases if not alias.is_untyped)
+                    self.write_at((a for a in tensors if effects.writes("set_", a)), statement)
+                    self.state.set(name, fact)
 
     def _store(self, owner: ast.expr, index: ast.expr, value: Fact, statement: Placed) -> None:
         fact = self.evaluate(owner)

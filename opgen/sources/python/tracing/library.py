@@ -1,5 +1,6 @@
 """What a call does whose source is not in the files."""
 
+import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from opgen.sources.python.tracing.facts import INTEGER, UNKNOWN, Alias, Fact, Ho
 from opgen.sources.python.tracing.guards import UNKNOWN_GUARD
 
 _FIRST_PARAMETERS = ("pointer", "base", "input", "tensor")
+_AXIS = re.compile(r"[^\W\d]\w*|\.\.\.")
 _TRITON_LIBRARIES = ("tl", "triton")
 _ARRAY_LIBRARIES = ("torch", "numpy", "cupy")
 
@@ -38,6 +40,8 @@ def call_function(function: str, call: Call, depth: int) -> Outcome:
     if library in _TRITON_LIBRARIES and name == "where":
         arms = (alias for given in call.positional[1:] for alias in given.fact.aliases)
         return Outcome(Fact(distinct(alias.only_if([UNKNOWN_GUARD], depth) for alias in arms)))
+    if function == "einops.rearrange":
+        return Outcome(_result(_as_rearranged(call), first.fact, call))
     if function.startswith("torch.ops.aten."):
         name = function.split(".")[3]
     elif library not in (*_ARRAY_LIBRARIES, *_TRITON_LIBRARIES) or ".ops." in function:
@@ -62,6 +66,17 @@ def call_method(name: str, receiver: Fact, call: Call) -> Outcome:
 def _is_out_a_destination(function: str) -> bool:
     """A class only keeps its `out`, and a backward pass reads the result of the forward pass."""
     return function.islower() and {"backward", "bwd"}.isdisjoint(function.split("_"))
+
+
+def _as_rearranged(call: Call) -> str:
+    """The method that does what this `rearrange` does. Axes that move and merge are copied."""
+    given = call.get(1, "pattern")
+    if not (given and given.fact.constant):
+        return "clone"
+    before, _, after = str(given.fact.constant[0]).partition("->")
+    if _AXIS.findall(before) == _AXIS.findall(after):
+        return "reshape"
+    return "clone" if "(" in after else "permute"
 
 
 def _builtin(name: str, call: Call) -> Fact:

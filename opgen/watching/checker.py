@@ -12,17 +12,19 @@ from opgen.detectors.observation import Observation
 from opgen.detectors.sharing import Operand, aliases
 from opgen.detectors.snapshot import Observer, Snapshot
 from opgen.effects import Evidence, Kind
+from opgen.emulator.faults import KernelFault
 from opgen.executor.harness import in_one_line
 from opgen.inputs.case import Case, elements, specs_of
 from opgen.targets.base import LoadedOp
 from opgen.watching.callers import calling_site
 from opgen.watching.capture import by_name, capture, with_originals
 from opgen.watching.ledger import Occurrence, Site, Tally
-from opgen.watching.proof import drafts
+from opgen.watching.proof import drafts, fault_drafts
 from opgen.watching.screen import Footprints, Screen
 from opgen.watching.selection import Outline, outline_of
 
 Call = Callable[[Any, Arguments, Keywords], Any]
+Loader = Callable[[Case], LoadedOp | None]
 Drafter = Callable[[Observation], tuple[str, ...]]
 
 
@@ -48,10 +50,10 @@ def unchecked(function: Any, args: Arguments, kwargs: Keywords) -> Any:
 
 
 class Checker:
-    """Checks the calls of one op. `load` says how a script reaches the op, if one can."""
+    """Checks the calls of one op. `load` says how a script makes a given call, if one can."""
 
     def __init__(
-        self, backend: Backend, tally: Tally, context: Context, load: Callable[[], LoadedOp | None]
+        self, backend: Backend, tally: Tally, context: Context, load: Loader | None = None
     ) -> None:
         self.backend, self.tally, self.context, self.load = backend, tally, context, load
         self.schema = tally.op.schema
@@ -170,10 +172,18 @@ class Checker:
             faults[effect].count(1, [site] if site else [], [test] if test else [])
         self.context.on_change(self.tally)
 
+    def fault_drafts(
+        self, args: Arguments, kwargs: Keywords, fault: KernelFault
+    ) -> tuple[str, ...]:
+        """The call is under way, so its arguments may have changed. A draft is tried anyway."""
+        case = self.capture(self.by_name(args, kwargs))
+        op = self.load(case) if self.load and case is not None else None
+        return fault_drafts(op, case, fault) if op and case is not None else ()
+
     def _drafts(
         self, snapshot: Snapshot, args: Arguments, kwargs: Keywords, observation: Observation
     ) -> tuple[str, ...]:
-        if not (op := self.load()):
+        if not self.load:
             return ()
         case = self.capture(with_originals(self.by_name(args, kwargs), dict(snapshot.originals())))
-        return drafts(op, case, observation) if case is not None else ()
+        return drafts(op, case, observation) if case is not None and (op := self.load(case)) else ()

@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -15,6 +16,9 @@ from opgen.detectors.snapshot import Images, Snapshot
 from opgen.inputs.case import Case, Place
 from opgen.schema.model import Argument, Named, Schema
 from opgen.sources.op import Op, OpKind
+from opgen.targets.base import LoadedOp
+from opgen.targets.binding import Callee
+from opgen.targets.torch_ops import NO_GRAD, backend_of
 from opgen.watching.callers import importable, lazy_site
 from opgen.watching.capture import capture
 from opgen.watching.checker import Checker, Context
@@ -22,7 +26,10 @@ from opgen.watching.gradient_writes import BackwardPass, Forward, Kept
 from opgen.watching.inspecting import inspecting
 from opgen.watching.kernels import CallJournal, KernelWatch
 from opgen.watching.ledger import Ledger
+from opgen.watching.selection import Outline, outline_of
+from opgen.watching.torch_origin import function_imports
 
+_MOST_CASES = 6
 _ANY = Named("Any")
 _DIRTY = Role(is_written=True, sets=frozenset())
 
@@ -64,10 +71,12 @@ class FunctionChecker(Checker):
         arguments = tuple(Argument(name, _ANY) for name in names)
         schema = Schema(function.__name__, "", arguments, (Argument("", _ANY),))
         op = Op(schema, importable(function.__module__), kind=OpKind.AUTOGRAD_FUNCTION)
-        super().__init__(backend, ledger.tally(op), context, lambda: None)
+        imports = function_imports(function)
+        load = partial(self._loaded, Callee(function.apply, imports, f"{schema.name}.apply"))
+        super().__init__(backend, ledger.tally(op), context, load if imports else None)
         self._forwards: WeakKeyDictionary[Any, tuple[Forward, dict[str, Kept]]]
         self._forwards = WeakKeyDictionary()
-        self._first_case: Case | None = None
+        self._cases: dict[Outline, Case | None] = {}
 
     def by_name(self, args: Arguments, kwargs: Keywords) -> dict[str, Any]:
         values = dict(zip(self._positional, args, strict=False))
@@ -85,7 +94,7 @@ class FunctionChecker(Checker):
     ) -> Any:
         """Make the call, and check it. A failure of the check is reported, and never raised."""
         __tracebackhide__ = True
-        with self._kernels.during(self) as journal:
+        with self._kernels.during(self, partial(self.fault_drafts, args, kwargs)) as journal:
             return self._apply(application, journal, run, args, kwargs)
 
     def _apply(
@@ -100,7 +109,7 @@ class FunctionChecker(Checker):
         trains = torch.is_grad_enabled()
         held: list[Operand] | None = None
         trained: set[Place] = set()
-        sample, images = None, []
+        sample, case, images = None, None, []
         # Under `torch.jit.trace`, asking a tensor for its shape would add to the trace.
         if not torch._C._get_tracing_state():
             with inspecting(self):
@@ -109,6 +118,7 @@ class FunctionChecker(Checker):
                 journal.name_all(tensors)
                 images = list(map(self._images, tensors))
                 sample = self._sample(args, kwargs) if self.context.records else None
+                case = self._case_like(args, kwargs) if trained and self.load else None
                 held = tensors
         result = run(*args, **kwargs)
         self.tally.calls += 1
@@ -127,16 +137,43 @@ class FunctionChecker(Checker):
             self._count(held)
             journal.ended(each.tensor for each in self.observer.results(result))
             if trained:
-                self._remember(application, snapshot.after, trained, result)
+                self._remember(application, snapshot.after, trained, result, case)
         self.context.on_change(self.tally)
         return result
+
+    def _case_like(self, args: Arguments, kwargs: Keywords) -> Case | None:
+        """This call, or an earlier one of the same sizes and modes, for a reproducer."""
+        values = self.by_name(args, kwargs)
+        outline = outline_of(self.backend, values)
+        if outline not in self._cases and len(self._cases) < _MOST_CASES:
+            self._cases[outline] = self.capture(values)
+        return self._cases.get(outline)
+
+    def _loaded(self, callee: Callee, case: Case) -> LoadedOp:
+        leading = {*takewhile(case.__contains__, self._positional), self._rest}
+        arguments = tuple(Argument(n, _ANY, keyword_only=n not in leading) for n in case)
+        if self._rest in case:
+            spread = f"lambda *args, **named: {callee.expression}(*args[:-1], *args[-1], **named)"
+            callee = replace(callee, expression=spread)
+        return LoadedOp(
+            backend_of(self.tally.device),
+            replace(self.schema, arguments=arguments),
+            callee,
+            context=NO_GRAD,
+            kind=OpKind.AUTOGRAD_FUNCTION,
+        )
 
     def _images(self, held: Operand) -> Images:
         extents = ((part, *part.view.extent()) for part in held.parts)
         return [(start, self.backend.read(part, start, stop)) for part, start, stop in extents]
 
     def _remember(
-        self, application: Application, held: list[Operand], trained: set[Place], result: Any
+        self,
+        application: Application,
+        held: list[Operand],
+        trained: set[Place],
+        result: Any,
+        case: Case | None,
     ) -> None:
         """Note which argument or result each tensor is that the call has left in its `ctx`."""
         results = self.observer.results(result)
@@ -150,9 +187,7 @@ class FunctionChecker(Checker):
             place = self._place_of(value, known)
             return Kept(place, place in trained)
 
-        forward = Forward(
-            list(map(kept, application.saved)), self._first_case, lazy_site(self.context.thread)
-        )
+        forward = Forward(list(map(kept, application.saved)), case, lazy_site(self.context.thread))
         # Other attributes are the Function's own state, such as a workspace.
         attributes = {name: kept(value) for name, value in vars(ctx).items()}
         self._forwards[ctx] = forward, {n: each for n, each in attributes.items() if each.is_shared}

@@ -8,7 +8,7 @@ from typing import Any
 
 from opgen.backends.base import Backend
 from opgen.codegen.declaration import schema_text
-from opgen.inputs.case import leaves
+from opgen.inputs.case import Case, leaves
 from opgen.runtime.folder import KernelFolder
 from opgen.runtime.kernels import Kernels
 from opgen.runtime.modes import Mode
@@ -80,7 +80,7 @@ def _kernel_folder(operator: Operator) -> KernelFolder | None:
     return implementation.folder if isinstance(implementation, Kernels) else None
 
 
-def _loaded(operator: Operator, backend: Backend) -> LoadedOp | None:
+def _loaded(operator: Operator, backend: Backend, case: Case) -> LoadedOp | None:
     if not (found := in_its_registry(operator)):
         return None
     project, _, op = found

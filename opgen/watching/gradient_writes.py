@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 
 from opgen.backends.base import Part
 from opgen.detectors import memory
-from opgen.detectors.gradients.trials import by_torch, floating_inputs
+from opgen.detectors.gradients.trials import Trial, by_torch, floating_inputs
 from opgen.detectors.gradients.writes import INCOMING
 from opgen.detectors.observation import Observation
 from opgen.effects import Effect, Kind
+from opgen.emulator.faults import KernelFault
 from opgen.inputs.case import Case, Place, leaves
 from opgen.repro.terms import label_of
+from opgen.targets.base import LoadedOp
 from opgen.watching.callers import LazySite
 from opgen.watching.checker import Checker
 from opgen.watching.inspecting import inspecting
 from opgen.watching.kernels import KernelWatch
-from opgen.watching.proof import backward_drafts
+from opgen.watching.proof import backward_drafts, fault_drafts
 
 
 class Kept(NamedTuple):
@@ -56,7 +58,9 @@ class BackwardPass:
         self, checker: Checker, kernels: KernelWatch, forward: Forward, incoming: Sequence[Any]
     ) -> None:
         self._open = ExitStack()
-        self._journal = self._open.enter_context(kernels.during(checker, forward.site))
+        self._journal = self._open.enter_context(
+            kernels.during(checker, self._fault_drafts, forward.site)
+        )
         self._checker, self._forward = checker, forward
         self._images: list[_Image] = []
         self._has_unpacked = False
@@ -126,20 +130,29 @@ class BackwardPass:
         detail += self._checker.context.writer_of(image.label)
         return Observation(image.effect, detail, place=image.place or _UNREACHABLE)
 
-    def _drafts(self, seen: Observation) -> tuple[str, ...]:
-        case = self._forward.case
-        if case is None or seen.place == _UNREACHABLE or not (op := self._checker.load()):
-            return ()
-        outputs = {
-            str(Place("", (index,) if self._count > 1 else ())): gradient
-            for index, gradient in self._given.items()
-        }
-        label = label_of(seen.place)
-        if seen.place.name == INCOMING:
-            label = INCOMING + [*outputs][[*self._given].index(*seen.place.path)]
+    def _trial(self) -> tuple[LoadedOp, Trial] | None:
+        """This pass, as a script would make it."""
+        case, checker = self._forward.case, self._checker
+        if case is None or not checker.load or not (op := checker.load(case)):
+            return None
         # The forward pass may write any input, which autograd allows only of a copy.
         trial = by_torch(case, floating_inputs(op, case), op.domain.written or case)
-        return backward_drafts(op, trial.into(self._checker.backend, outputs), label)
+        outputs = {self._output(index): gradient for index, gradient in self._given.items()}
+        return op, trial.into(checker.backend, outputs)
+
+    def _output(self, index: int) -> str:
+        return str(Place("", (index,) if self._count > 1 else ()))
+
+    def _drafts(self, seen: Observation) -> tuple[str, ...]:
+        if seen.place == _UNREACHABLE or not (found := self._trial()):
+            return ()
+        is_incoming = seen.place.name == INCOMING
+        label = INCOMING + self._output(*seen.place.path) if is_incoming else label_of(seen.place)
+        return backward_drafts(*found, label)
+
+    def _fault_drafts(self, fault: KernelFault) -> tuple[str, ...]:
+        found = self._trial()
+        return fault_drafts(*found, fault) if found else ()
 
 
 # Stands for a tensor that a script cannot reach. No argument can have this name.

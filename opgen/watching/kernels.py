@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from opgen.backends.base import Arguments, Backend, Keywords, Part
@@ -20,6 +21,8 @@ from opgen.watching.callers import LaunchingCall, LazySite, launching_call
 from opgen.watching.checker import Call, Checker, Context
 from opgen.watching.inspecting import inspecting
 from opgen.watching.ledger import Ledger
+
+FaultDrafter = Callable[[KernelFault], tuple[str, ...]]
 
 
 class KernelWatch(Journal):
@@ -38,9 +41,11 @@ class KernelWatch(Journal):
         self._checkers: dict[tuple[str, str], Checker] = {}
 
     @contextmanager
-    def during(self, checker: Checker, applied_at: LazySite | None = None) -> Iterator[CallJournal]:
+    def during(
+        self, checker: Checker, draft: FaultDrafter, applied_at: LazySite | None = None
+    ) -> Iterator[CallJournal]:
         """Blame the checker's op for the kernels that are launched within the block."""
-        outer, call = self._thread.innermost, CallJournal(checker, applied_at)
+        outer, call = self._thread.innermost, CallJournal(checker, draft, applied_at)
         outer_taints = len(outer.taints) if outer else 0
         self._thread.innermost = call
         try:
@@ -55,7 +60,7 @@ class KernelWatch(Journal):
         self, checker: Checker, call: Call, function: Any, args: Arguments, kwargs: Keywords
     ) -> Any:
         """Make and check a call of a custom op."""
-        with self.during(checker) as journal:
+        with self.during(checker, partial(checker.fault_drafts, args, kwargs)) as journal:
             with inspecting(checker):
                 journal.name_all(checker.observer.tensors(args, kwargs))
             result = call(function, args, kwargs)
@@ -102,20 +107,22 @@ class KernelWatch(Journal):
             return None
         if not (checker := self._checkers.get((module, name))):
             tally = self._ledger.tally(Op(Schema(name), module, kind=OpKind.PLAIN_FUNCTION))
-            checker = Checker(self._backend, tally, self._context, lambda: None)
+            checker = Checker(self._backend, tally, self._context)
             self._checkers[module, name] = checker
         checker.tally.calls += 1
         checker.tally.checked = True
         self._context.on_change(checker.tally)
-        return CallJournal(checker)
+        return CallJournal(checker, lambda fault: ())
 
 
 class CallJournal(Journal):
     """The journal of one call. It gives the device's messages the names of the op's arguments."""
 
-    def __init__(self, checker: Checker, applied_at: LazySite | None = None) -> None:
+    def __init__(
+        self, checker: Checker, draft: FaultDrafter, applied_at: LazySite | None = None
+    ) -> None:
         super().__init__()
-        self.checker, self._applied_at = checker, applied_at
+        self.checker, self._draft, self._applied_at = checker, draft, applied_at
         self._blamed: set[Effect] = set()
 
     def name(self, name: str, part: Part) -> None:
@@ -148,7 +155,8 @@ class CallJournal(Journal):
             if seen.effect not in self._blamed:
                 self._blamed.add(seen.effect)
                 tally.checked = True
-                checker.note([seen], lambda _: (), self._applied_at() if self._applied_at else None)
+                site = self._applied_at() if self._applied_at else None
+                checker.note([seen], lambda _: self._draft(error), site)
 
 
 class _OpenCalls(threading.local):

@@ -83,7 +83,7 @@ class LauncherRecorder:
         schema = Schema(name, "", tuple(Argument(each, Named("Any")) for each in values))
         for module in _modules_with(str(frame.f_globals["__name__"]), name):
             tally = self._ledger.tally(Op(Schema(name), module, kind=OpKind.PLAIN_FUNCTION))
-            checker = Checker(self._backend, tally, self._context, lambda: None)
+            checker = Checker(self._backend, tally, self._context)
             checker.schema = schema
             with inspecting(checker):
                 checker.record((), values)

@@ -73,6 +73,11 @@ class Tally:
         return self.op.name, str(self.op.schema)
 
     @property
+    def device(self) -> str:
+        """Where a reproducer has its tensors."""
+        return "cuda" if self.is_emulated else "cpu"
+
+    @property
     def was_called(self) -> bool:
         """A call that raises is not counted, though its kernel may have been at fault."""
         return bool(self.calls or self.faults or self.not_covered)

@@ -14,9 +14,11 @@ from opgen.detectors.aliases import alias_claim
 from opgen.detectors.gradients.trials import Trial
 from opgen.detectors.gradients.writes import backward_write_claim
 from opgen.detectors.observation import Observation
+from opgen.detectors.sanitizer import has_fault
 from opgen.detectors.writes import write_claim
 from opgen.dtypes import is_inexact
 from opgen.effects import Kind
+from opgen.emulator.faults import KernelFault
 from opgen.errors import OpgenError
 from opgen.executor.execution import Settings
 from opgen.executor.host import Host
@@ -25,6 +27,7 @@ from opgen.executor.proof import Proof
 from opgen.executor.sandbox import Sandbox
 from opgen.inputs.case import Case, Given, TensorSpec, map_specs, specs_of
 from opgen.repro.script import reproducer
+from opgen.repro.terms import OP, Apply, arguments
 from opgen.targets.base import LoadedOp
 
 _FEW_VALUES, _MOST_VALUES = 16, 20_000
@@ -44,6 +47,14 @@ def backward_drafts(op: LoadedOp, trial: Trial, label: str) -> tuple[str, ...]:
     """As `drafts`, for a write in a backward pass."""
     claims = (backward_write_claim(replace(trial, case=c), label) for c in _forms(trial.case))
     return tuple(dict.fromkeys(reproducer(op, c, f"{label} changed", 0, True) for c in claims))
+
+
+def fault_drafts(op: LoadedOp, call: Case | Trial, fault: KernelFault) -> tuple[str, ...]:
+    """As `drafts`, for a kernel's fault in a call, or in the backward pass of a trial."""
+    is_backward = isinstance(call, Trial)
+    via, case = (call.both_passes, call.case) if isinstance(call, Trial) else (OP, call)
+    claims = (Apply(has_fault, via, arguments(c), fault.kind.name) for c in _forms(case))
+    return tuple(dict.fromkeys(reproducer(op, c, fault.summary, 0, is_backward) for c in claims))
 
 
 def _forms(case: Case) -> list[Case]:

@@ -88,7 +88,7 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
         tally = self.ledger.tally(op, is_composite)
         # An alias that is hidden on purpose is not reported, so it needs no reproducer.
         is_excused = is_on_purpose("undeclared-alias", op.name)
-        load = (lambda: None) if is_excused else partial(torch_origin.loaded, tally)
+        load = None if is_excused else partial(torch_origin.loaded, tally)
         checker = Checker(self._backend, tally, self.context, load)
         if op.namespace == "aten":
             # These make a view and run no kernel. They are most of a model's calls, and the tensor

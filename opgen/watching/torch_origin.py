@@ -11,9 +11,11 @@ from typing import Any
 import torch
 
 from opgen.emulator.extension.loading import loading_statements
+from opgen.inputs.case import Case
 from opgen.sources.op import Op
 from opgen.targets import torch_ops
 from opgen.targets.base import LoadedOp
+from opgen.watching.callers import importable
 from opgen.watching.ledger import Tally
 
 _MAIN_GUARD = re.compile(r"""if __name__ == ["']__main__["']""")
@@ -32,9 +34,18 @@ def _described(overload: Any) -> tuple[Op, bool]:
 _described_once = cache(_described)
 
 
-def loaded(tally: Tally) -> LoadedOp:
-    op, device = tally.op, "cuda" if tally.is_emulated else "cpu"
-    return torch_ops.bind(op.namespace, op.schema, device, imports(op))
+def loaded(tally: Tally, case: Case) -> LoadedOp:
+    return torch_ops.bind(tally.op.namespace, tally.op.schema, tally.device, imports(tally.op))
+
+
+def function_imports(function: type) -> tuple[str, ...]:
+    """Statements that bind a Function's name, if an import can reach it."""
+    name, scope = function.__name__, vars(sys.modules.get(function.__module__, object))
+    file, module = scope.get("__file__"), importable(function.__module__)
+    if scope.get(name) is not function or (_is_main(function.__module__) and not _has_guard(file)):
+        return ()
+    statements = _module_import(module, file)
+    return (*statements[:-1], f"from {module} import {name}") if statements else ()
 
 
 def imports(op: Op) -> tuple[str, ...]:
@@ -67,18 +78,31 @@ def _registers(module: ModuleType, namespace: str, files: set[str]) -> bool:
 
 
 def _import_of(op: Op, name: str, file: str | None) -> list[str]:
+    if not _is_main(name):
+        return _module_import(name, file)
+    if not file or not _has_guard(file):
+        return []
+    path = Path(file).resolve()
+    search = f"sys.path.insert(0, {str(path.parent)!r})"
+    # `opgen.check` tries its scripts where the program, and so the op, is loaded already.
+    run = f"if not hasattr(torch.ops.{op.namespace}, {op.schema.name!r}):"
+    return ["import runpy", "import sys", search, f"{run} kept = runpy.run_path({str(path)!r})"]
+
+
+def _module_import(name: str, file: str | None) -> list[str]:
     parts = name.split(".")
     if not file or parts[0] == "torch":
         return []
     path = Path(file).resolve()
-    if name.endswith(("__main__", "__mp_main__")):
-        if not any(map(_MAIN_GUARD.match, linecache.getlines(file))):
-            return []
-        search = f"sys.path.insert(0, {str(path.parent)!r})"
-        # `opgen.check` tries its scripts where the program, and so the op, is loaded already.
-        run = f"if not hasattr(torch.ops.{op.namespace}, {op.schema.name!r}):"
-        return ["import runpy", "import sys", search, f"{run} kept = runpy.run_path({str(path)!r})"]
     depth = len(parts) - (path.stem != "__init__")
     if not all(map(str.isidentifier, parts)) or depth >= len(path.parents):
         return []
     return ["import sys", f"sys.path.insert(0, {str(path.parents[depth])!r})", f"import {name}"]
+
+
+def _is_main(name: str) -> bool:
+    return name.endswith(("__main__", "__mp_main__"))
+
+
+def _has_guard(file: str | None) -> bool:
+    return any(map(_MAIN_GUARD.match, linecache.getlines(file or "")))

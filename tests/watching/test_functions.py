@@ -202,3 +202,4 @@ def test_a_program_is_told_the_line_and_keeps_its_results(write, opgen):
     (finding,) = json.loads((folder / "out.json").read_text())["findings"]
     assert (finding["rule"], finding["op"]) == ("backward-mutation", "train::Halve")
     assert "Halve.apply" in (folder / "train.py").read_text().splitlines()[finding["line"] - 1]
+    assert "Halve.apply" in finding["reproducer"]

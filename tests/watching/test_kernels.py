@@ -49,7 +49,8 @@ def unwritten(x):
 
 def function(name, forward, backward=doubled):
     methods = {"forward": lambda ctx, x: forward(x), "backward": lambda ctx, g: backward(g)}
-    return type(name, (torch.autograd.Function,), {n: staticmethod(m) for n, m in methods.items()})
+    members = {"__module__": __name__} | {n: staticmethod(m) for n, m in methods.items()}
+    return globals().setdefault(name, type(name, (torch.autograd.Function,), members))
 
 def in_place(x):
     double[(1,)](x, x, 4, 8)
@@ -110,9 +111,11 @@ def test_write():
 def test_not_covered():
     assembly[(1,)](ones(dtype=torch.int32))
 
+function("TooLarge", lambda x: last_wins[(1, 70_000)](x))
+
 def test_what_raises():
     with pytest.raises(Exception, match="grid"):
-        function("TooLarge", lambda x: last_wins[(1, 70_000)](x)).apply(ones())
+        TooLarge.apply(ones())
 """
 
 
@@ -179,9 +182,10 @@ def test_a_kernel_outside_any_op_has_a_row_of_its_own(report):
     assert "skipped 1 test that the emulated device cannot run" in report["notes"]
 
 
-def test_a_reproducer_has_tensors_of_the_device(report):
-    (finding,) = (each for each in report["findings"] if each["op"] == "shop::spoil")
-    assert "torch_device.enable(" in finding["reproducer"]
+def test_each_op_that_a_script_can_import_gets_a_reproducer_for_the_device(report):
+    scripts = [(each["op"], each["reproducer"]) for each in report["findings"]]
+    assert [op for op, script in scripts if not script] == ["test_shop::last_wins"]
+    assert all("torch_device.enable(" in script for _, script in scripts if script)
 
 
 def test_lint_starts_from_the_recorded_calls_of_launchers_and_functions(folder, opgen):

@@ -123,6 +123,13 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
     metavar="SECONDS",
     help="Stop then, and report the rest as not checked.",
 )
+@click.option(
+    "--durations",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="List the N slowest ops on standard error.",
+)
 @click.option("--no-cache", is_flag=True, help="Neither read nor write cached results.")
 @click.option(
     "--print-samples",
@@ -133,7 +140,13 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
 @gpu_option
 @extension_option
 def lint(
-    fix: bool, diff: bool, format_: str, reproducers: bool, print_samples: bool, **flags: Any
+    fix: bool,
+    diff: bool,
+    format_: str,
+    reproducers: bool,
+    print_samples: bool,
+    durations: int,
+    **flags: Any,
 ) -> None:
     """Check schemas, by reading them and by running their kernels.
 
@@ -159,6 +172,8 @@ def lint(
         run = Lint(Request(**flags), progress)
         unfixed = run.report() if diff else None
         fixes = run.fix() if (fix or diff) and run.clock.stop is not Stop.INTERRUPT else None
+    for name, seconds in run.slowest(durations):
+        click.echo(inert(f"{seconds:7.2f} s  {name}"), err=True)
     if print_samples:
         from opgen.report import samples
 

@@ -1,6 +1,7 @@
 """Examine many ops in parallel. This runs in the host, and in the workers that it starts."""
 
 import gc
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -36,6 +37,7 @@ class Task:
 class Examined(NamedTuple):
     key: int
     examination: Examination
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -78,10 +80,11 @@ class Sweep:
         forks = self.always_forks or (survives_fork() and not uses_gpu)
         with Sandbox(self.settings, self.folder, forks, bool(self.cache)) as sandbox:
             for key, op in loaded.items():
+                start = time.monotonic()
                 found = (
                     op if isinstance(op, Examination) else self._examine(op, batch[key], sandbox)
                 )
-                yield Examined(key, found)
+                yield Examined(key, found, time.monotonic() - start)
 
     def _examine(self, op: LoadedOp, task: Task, sandbox: Sandbox) -> Examination:
         given = (

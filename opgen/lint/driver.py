@@ -234,6 +234,11 @@ class Lint:
         )
         return self._against_baseline(report, reach)
 
+    def slowest(self, count: int) -> list[tuple[str, float]]:
+        """The ops that took a worker the longest, each with its seconds."""
+        times = (pair for inspection in self.inspections for pair in inspection.seconds.items())
+        return sorted(times, key=lambda pair: -pair[1])[:count]
+
     def _against_baseline(self, report: Report, reach: Reach) -> Report:
         if self.request.update_baseline and report.stopped:
             return replace(report, notes=[*report.notes, "the baseline was left as it is"])

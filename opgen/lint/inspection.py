@@ -49,6 +49,7 @@ class Inspection:
     rows: list[OpRow] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     traces: Traces | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
     _seen: dict[Hashable, OpResult | None] = field(default_factory=dict)
 
     def judge(self) -> None:
@@ -142,6 +143,7 @@ class Inspection:
         options = replace(options, functions=self.functions)
         run = run_kernels(self.unit.registry, selects, options, self.progress, self.sources)
         self.notes += run.notes
+        self.seconds |= run.seconds
         return run.observed
 
     def _is_asked_for(self, finding: Finding) -> bool:

@@ -48,6 +48,7 @@ _ROUNDS_OF_BORROWING = 2
 class Run:
     observed: list[tuple[Op, OpResult]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    seconds: Mapping[str, float] = field(default_factory=dict)
 
 
 def run_kernels(
@@ -83,7 +84,8 @@ def run_kernels(
     ops = [*filter(selects, session.ops), *session.applied]
     observed = [(op, session.found[op].result if op in session.found else stopped) for op in ops]
     notes = [_HOW_TO_BIND] if any(result is _UNREACHABLE for _, result in observed) else []
-    return Run(observed, [*notes, *_partly_checked(observed), *_without_cuda(registry, observed)])
+    notes += (*_partly_checked(observed), *_without_cuda(registry, observed))
+    return Run(observed, notes, session.seconds)
 
 
 class _Session:
@@ -100,6 +102,7 @@ class _Session:
         self.ops = [*registry.ops, *registry.derived]
         self.applied: list[Op] = []
         self.found: dict[Op, Examination] = {}
+        self.seconds = defaultdict[str, float](float)
         self.torch = TorchLibrary(
             options.namespaces,
             options.imports,
@@ -227,8 +230,9 @@ class _Session:
         if not self._is_loaded:
             self._load()
         examined = self._call(self.sweep.run, _batches(list(tasks.items())))
-        for done, (key, examination) in enumerate(examined, 1):
+        for done, (key, examination, seconds) in enumerate(examined, 1):
             self._keep(ops[key], examination)
+            self.seconds[ops[key].name] += seconds
             if self.progress:
                 self.progress(done, len(ops))
 

@@ -1,6 +1,7 @@
 """What a run did not check must not pass for clean."""
 
 import json
+import re
 
 import pytest
 
@@ -189,3 +190,10 @@ def test_what_the_paths_or_the_build_leave_out_is_checked_or_counted(opgen, writ
     declared = [("ext::built", "checked", False), ("ext::left", "checked", False)]
     assert rows("csrc") == (1, [*declared, ("ext::more", "checked", None)])
     assert rows("csrc/ops.cpp") == (0, [*declared, ("ext::more", "not-checked", None)])
+
+
+def test_the_slowest_ops_are_listed_beside_the_report(opgen, write):
+    write(TWICE)
+    result = opgen("lint", "--durations=3", "--format=json", "--select=undeclared-mutation")
+    listed = re.findall(r"^ +\d+\.\d\d s  (.*)$", result.err, re.MULTILINE)
+    assert listed == [row["op"] for row in result.json["ops"]] == ["twice"]

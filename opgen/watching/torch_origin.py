@@ -44,8 +44,9 @@ def function_imports(function: type) -> tuple[str, ...]:
     file, module = scope.get("__file__"), importable(function.__module__)
     if scope.get(name) is not function or (_is_main(function.__module__) and not _has_guard(file)):
         return ()
-    statements = _module_import(module, file)
-    return (*statements[:-1], f"from {module} import {name}") if statements else ()
+    if not (statements := _module_import(module, file)):
+        return ()
+    return *loading_statements(), *statements[:-1], f"from {module} import {name}"
 
 
 def imports(op: Op) -> tuple[str, ...]:

@@ -6,12 +6,16 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from math import inf
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opgen.effects import Kind
 from opgen.emulator.extension.spec import Extension
-from opgen.emulator.gpus import DEFAULT_GPU, EMULATED
+from opgen.emulator.gpus import DEFAULT_GPU, EMULATED, GPUS
 from opgen.sources.op import Op, name_matches
 from opgen.targets.imports import FunctionGlob, Import
+
+if TYPE_CHECKING:
+    from opgen.emulator.extension.build import Build
 
 # It is told how many ops are done, and how many there are.
 Progress = Callable[[int, int], None]
@@ -62,6 +66,15 @@ class RunOptions:
     @property
     def emulated_gpu(self) -> str | None:
         return self.gpu if self.device == EMULATED else None
+
+    @property
+    def builds(self) -> tuple["Build", ...]:
+        """Each extension is built once, so every process of the run loads the same library."""
+        if not self.extensions:
+            return ()
+        from opgen.emulator.extension.build import build
+
+        return tuple(build(each, GPUS[self.gpu]) for each in self.extensions)
 
     @property
     def torch_device(self) -> str:

@@ -109,7 +109,7 @@ class _Session:
             options.torch_device,
             options.skipped,
             emulated_gpu=options.emulated_gpu,
-            extensions=options.extensions,
+            extensions=options.builds,
         )
         self.root = _project_root(registry)
         settings, cache = Settings(options.seed, options.timeout, options.kinds), None

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import TYPE_CHECKING
 
 from opgen.emulator import torch_device
-from opgen.emulator.extension.spec import Extension
 from opgen.errors import OpgenError
 from opgen.schema.model import Schema
 from opgen.sources.op import Op, name_matches
@@ -12,6 +12,9 @@ from opgen.targets.base import LoadedOp
 from opgen.targets.binding import UnboundError
 from opgen.targets.imports import Import, importing, load
 from opgen.targets.twins import functional_twin
+
+if TYPE_CHECKING:
+    from opgen.emulator.extension.build import Build
 
 BUILTIN_NAMESPACES = frozenset({"aten", "prim", "prims", "quantized", "_quantized", "sparse"})
 
@@ -30,7 +33,7 @@ class TorchLibrary:
     skipped: tuple[str, ...] = ()
     statements: tuple[str, ...] = ()
     emulated_gpu: str | None = None
-    extensions: tuple[Extension, ...] = ()
+    extensions: tuple["Build", ...] = ()
 
     @property
     def is_builtin(self) -> bool:
@@ -64,14 +67,14 @@ def loaded(library: TorchLibrary) -> tuple[tuple[str, ...], dict[str, list[str]]
     return (*library.statements, *statements), names
 
 
-def _load_extensions(extensions: tuple[Extension, ...]) -> tuple[str, ...]:
+def _load_extensions(extensions: tuple["Build", ...]) -> tuple[str, ...]:
     if not extensions:
         return ()
     from opgen.emulator.extension import loading
 
-    for extension in extensions:
-        with importing(extension.name):
-            loading.load_extension(extension)
+    for build in extensions:
+        with importing(build.extension.name):
+            loading.loaded(build)
     return loading.loading_statements()
 
 

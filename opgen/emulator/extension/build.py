@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -32,8 +32,8 @@ class Build:
 
     extension: Extension
     library: Path
-    inputs: Sequence[Path]
-    failures: Mapping[Path, Failure]
+    inputs: Sequence[Path] = field(compare=False, repr=False)
+    failures: Mapping[Path, Failure] = field(compare=False, repr=False)
 
     @cached_property
     def _symbols(self) -> str:

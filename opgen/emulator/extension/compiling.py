@@ -69,6 +69,17 @@ class TranslationUnit:
             is_failure = stored.read(1) == b"{"
         return Failure(**json.loads(content_of(path))) if is_failure else path
 
+    def syntax_error(self) -> Failure | None:
+        """A first answer to whether it compiles, at a fraction of the cost."""
+        tools = toolchain()
+        with scratch_folder() as scratch:
+            try:
+                source = self._as_cpp(self._preprocessed(Path(scratch), True), Path(scratch))
+                tools.run(*tools.flags, "-fsyntax-only", source)
+            except RejectedError as error:
+                return Failure.parse(str(error), str(self.file), is_users)
+        return None
+
     @cached_property
     def _key(self) -> list[str]:
         folders = map(str, self._folders)
@@ -128,10 +139,15 @@ class TranslationUnit:
     def _flags(self) -> list[str]:
         return [*toolchain().flags, *LINE_NUMBERS] if self.is_cuda else toolchain().flags
 
-    def _object(self, preprocessed: str, scratch: Path) -> bytes:
-        tools, source, target = toolchain(), scratch / "source.ii", scratch / "object.o"
+    def _as_cpp(self, preprocessed: str, scratch: Path) -> Path:
+        source = scratch / "source.ii"
         text = rewritten(preprocessed) if self.is_cuda else preprocessed
         source.write_bytes(text.encode("utf-8", "surrogateescape"))
+        return source
+
+    def _object(self, preprocessed: str, scratch: Path) -> bytes:
+        tools, target = toolchain(), scratch / "object.o"
+        source = self._as_cpp(preprocessed, scratch)
         if self.is_cuda:
             assembly = _for_the_device(tools.run(*self._flags, "-S", "-o-", source))
             tools.run("-c", "-o", target, "-x", "assembler", "-", text=assembly)

@@ -18,7 +18,11 @@ void allow_shared(const void* kernel, int bytes);
 // A call of the runtime's uses this memory. It throws if the memory is too short.
 void use_memory(const char* call, const void* start, Size size, bool writes, cudaStream_t stream);
 void wait_for_device(const char* call);
-[[noreturn]] void absent(const char* construct);
+
+[[noreturn]] OPGEN_INLINE void absent(const char* construct) {
+  if (!in_kernel()) opgen_not_covered(construct);
+  not_covered(construct);
+}
 
 // GCC has no hook for a struct that is passed straight from memory, so every call is inlined.
 template <class Body> __attribute__((flatten)) void run_thread() {

@@ -86,11 +86,6 @@ void wait_for_device(const char* call) {
   if (opgen_host_waits(call)) throw std::runtime_error("called a synchronizing CUDA operation");
 }
 
-void absent(const char* construct) {
-  if (!in_kernel()) opgen_not_covered(construct);
-  not_covered(construct);
-}
-
 }  // namespace opgen_host
 
 using namespace opgen_host;

@@ -1,0 +1,3 @@
+#include <cutlass/gemm/device/gemm.h>
+
+void gemm(const at::Tensor& x) {}

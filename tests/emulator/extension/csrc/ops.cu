@@ -1,0 +1,82 @@
+#include <ATen/cuda/CUDAContext.h>
+#include <c10/cuda/CUDAGuard.h>
+#include <torch/extension.h>
+
+#include "kernels.cuh"
+
+#define STREAM at::cuda::getCurrentCUDAStream()
+
+void gemm(const at::Tensor& x);
+
+void accumulate(const at::Tensor& total, const at::Tensor& x) {
+  TORCH_CHECK(total.is_contiguous() && x.is_contiguous() && total.sizes() == x.sizes(), "bad layout");
+  if (!x.numel()) return;
+  const c10::cuda::CUDAGuard guard(x.device());
+  AT_DISPATCH_REDUCED_FLOATING_TYPES(x.scalar_type(), "accumulate", [&] {
+    add_kernel<<<(x.numel() + kThreads - 1) / kThreads, kThreads, 0, STREAM>>>(
+        total.data_ptr<scalar_t>(), x.const_data_ptr<scalar_t>(), x.numel());
+  });
+}
+
+void add(at::Tensor x, at::Tensor y, int blocks, int threads) {
+  const auto kernel = add_kernel<float>;
+  kernel << <blocks, threads >> >(x.data_ptr<float>(), y.data_ptr<float>(), blocks * threads, NULL);
+}
+
+void reverse(at::Tensor x, bool waits, int bytes, bool opts_in) {
+  if (opts_in) C10_CUDA_CHECK(cudaFuncSetAttribute(reverse_kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+  float* start = x.data_ptr<float>();
+  void* values[] = {&start, &waits};
+  cudaLaunchKernel((void*)reverse_kernel, 1, x.numel(), values, bytes, STREAM);
+}
+
+at::Tensor collective(at::Tensor x) {
+  auto rows = x.new_empty({3, 2 * kThreads});
+  cudaMemsetAsync(rows.data_ptr(), 0, rows.nbytes(), STREAM);
+  collective_kernel<<<1, kThreads, 0, STREAM>>>(x.data_ptr<float>(), rows.data_ptr<float>());
+  return rows;
+}
+
+at::Tensor quantize(at::Tensor x, float scale) {
+  cudaMemcpyToSymbol(kScale, &scale, sizeof scale, sizeof scale);
+  auto y = at::empty_like(x, at::kFloat8_e4m3fn);
+  quantize_kernel<<<1, x.numel(), 0, STREAM>>>(
+      x.packed_accessor32<at::Half, 1, at::RestrictPtrTraits>(), y.data_ptr<at::Float8_e4m3fn>());
+  return y;
+}
+
+float total(at::Tensor x, int count) {
+  auto sums = at::empty_like(x);
+  size_t bytes = 1;
+  cub::DeviceScan::InclusiveSum(&bytes, bytes, x.data_ptr<float>(), sums.data_ptr<float>(), count, STREAM);
+  return sums[count - 1].item<float>();
+}
+
+void number(at::Tensor table) { table_kernel<<<1, table.numel(), 0, STREAM>>>((float**)table.data_ptr()); }
+void ptx(at::Tensor y, bool uses_barrier) { ptx_kernel<<<1, y.numel(), 0, STREAM>>>(y.data_ptr<int>(), uses_barrier); }
+
+void clear_rows(at::Tensor x, bool is_wide) {
+  if (is_wide) clear_rows_kernel<int64_t><<<x.size(0), 1, 0, STREAM>>>((char*)x.data_ptr(), x.size(1));
+  else clear_rows_kernel<int><<<x.size(0), 1, 0, STREAM>>>((char*)x.data_ptr(), x.size(1));
+}
+
+TORCH_LIBRARY(sample_ops, m) {
+  m.def("accumulate(Tensor total, Tensor x) -> ()");
+  m.def("gemm(Tensor x) -> ()");
+}
+
+TORCH_LIBRARY_IMPL(sample_ops, CUDA, m) {
+  m.impl("accumulate", &accumulate);
+  m.impl("gemm", &gemm);
+}
+
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
+  m.def("add", &add);
+  m.def("reverse", &reverse);
+  m.def("collective", &collective);
+  m.def("quantize", &quantize);
+  m.def("total", &total);
+  m.def("number", &number);
+  m.def("ptx", &ptx);
+  m.def("clear_rows", &clear_rows);
+}

@@ -12,7 +12,7 @@ _STAND_INS = {
         cudaTypedefs.h device_atomic_functions.h device_functions.h device_launch_parameters.h
         driver_functions.h host_defines.h library_types.h math_functions.h sm_20_atomic_functions.h
         sm_30_intrinsics.h sm_32_intrinsics.h sm_60_atomic_functions.h sm_61_intrinsics.h
-        vector_functions.h vector_types.h mma.h
+        vector_functions.h vector_types.h mma.h cuda_pipeline.h cuda_pipeline_primitives.h
     """,
     "cuda_libraries.h": "cublas.h cublas_api.h cublas_v2.h cublasLt.h cusparse.h",
     "curand_kernel.h": "curand.h curand_philox4x32_x.h curand_normal.h curand_uniform.h",

@@ -169,7 +169,7 @@ template <class Kernel> cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* fo
   const int version = 10 * opgen_host::properties()->major + opgen_host::properties()->minor;
   return *found = {0, 0, 0, 1024, 32, version, version, 48 << 10}, cudaSuccess;
 }
-OPGEN_SUCCEEDS(cudaFuncSetCacheConfig)
+OPGEN_SUCCEEDS(cudaFuncSetCacheConfig) OPGEN_SUCCEEDS(cudaFuncSetSharedMemConfig)
 
 template <class Kernel> cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel, int threads, size_t shared) {
   const cudaDeviceProp& gpu = *opgen_host::properties();

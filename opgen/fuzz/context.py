@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from opgen.detectors.observation import Depth
 from opgen.effects import OUT_OF_BOUNDS, Effect, Kind
@@ -11,6 +12,7 @@ from opgen.fuzz.budget import Budget
 from opgen.fuzz.corpus import Entry, Goal
 from opgen.inputs.case import Case, fingerprint, specs_of
 from opgen.inputs.clues import Clues, clues_for
+from opgen.inputs.constraints import Solver
 from opgen.inputs.domain import Domain
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.generator import Generator
@@ -52,6 +54,10 @@ class Context:
     @property
     def mutator(self) -> Mutator:
         return Mutator(self.generator, self.budget.wide)
+
+    @cached_property
+    def solver(self) -> Solver:
+        return Solver(self.generator, self.hints)
 
     @property
     def roots(self) -> list[Entry]:

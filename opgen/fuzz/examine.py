@@ -17,9 +17,9 @@ from opgen.fuzz.fuzzer import Fuzzer
 from opgen.fuzz.judge import Judge
 from opgen.fuzz.order import Order
 from opgen.fuzz.reasons import GIVE_A_SAMPLE, furthest_refusal, why_no_verdict, why_unchecked
-from opgen.fuzz.stages.source import dictionary_of
 from opgen.fuzz.verdicts import Confirmed, Flaky, Skipped, Verdict
 from opgen.inputs.case import Case, elements, spelled
+from opgen.inputs.dictionary import dictionary_of
 from opgen.inputs.generator import Generator, NoValueError
 from opgen.repro.source import sample_source
 from opgen.sources.hints.model import KernelHints

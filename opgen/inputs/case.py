@@ -143,6 +143,11 @@ def with_size(shape: Shape, axis: int, size: int) -> Shape:
     return tuple([size if at == axis else old for at, old in enumerate(shape)])
 
 
+def with_rank(shape: Shape, rank: int) -> Shape:
+    """The last dimensions of a shape, after as many new ones as that takes."""
+    return ((2,) * rank + shape)[len(shape) :]
+
+
 def spelled(value: Value) -> str:
     """A value in short, for a person to read: `float32[3, 4]`."""
     if isinstance(value, TensorSpec):

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple, TypeVar
 
 from opgen.dtypes import SYNONYMS
-from opgen.inputs.case import Case
+from opgen.inputs.case import Case, TensorSpec
 from opgen.inputs.strides import Shape
+from opgen.sources.hints.model import Aspect, Constraint, Operation, Quantity, Strength, Term
 
 T = TypeVar("T")
 
@@ -23,6 +25,7 @@ _LAYOUT_WORDS = {
 }
 # The names under which messages speak of the first argument.
 _FIRST_ARGUMENT = frozenset({"input", "self", "tensor"})
+_USUAL_DTYPES = ("float32", "int64", "int32")
 _LARGEST_SIZE = 4096
 _HIGHEST_RANK = 6
 
@@ -39,6 +42,11 @@ _SIZE = re.compile(
 )
 _LACKS_DIMENSION = re.compile(r"(dimension|axis \d+ is) out of (range|bounds)|has no dimensions")
 _ONE_ELEMENT = re.compile(r"converted to (a |python )?scalar|(one|single|1)[ -]element")
+_EQUAL = {
+    Aspect.DTYPE: re.compile(r"same (scalar |data ?|d)?type"),
+    Aspect.SHAPE: re.compile(r"same (shape|size)"),
+    Aspect.RANK: re.compile(r"same (number of dim|dim|rank)"),
+}
 _BOILERPLATE = re.compile(r" to be true, but got false\.(?: +\(Could this error.*?\.\))?")
 _QUOTED = re.compile(r"""['"`]([\w.+-]{1,24})['"`]""")
 _OFFER = re.compile(r"(?:one of|either|must be|expected|supported|choose from)\b(.*)", re.I)
@@ -60,6 +68,7 @@ class Clues(NamedTuple):
     `topic` is the message without its numbers, so a new one means that another check has failed.
     `numbers` may be sizes or ranks. `bounds` are those that it asks for, however large. `sizes`
     are triples of an argument, a dimension and its size, from text such as `x.size(0) == 1`.
+    `equal` is what it says that tensors must have in common.
     """
 
     topic: str = ""
@@ -76,6 +85,35 @@ class Clues(NamedTuple):
     refused_dtypes: tuple[str, ...] = ()
     lacks_dimension: bool = False
     wants_one_element: bool = False
+    equal: tuple[Aspect, ...] = ()
+
+    def constraints(self, name: str, spec: TensorSpec, first: str) -> Iterator[Constraint]:
+        """What the message may be asking of a tensor, beside the `first`. They are alternatives."""
+        alike = ((aspect, None, Quantity(first, aspect)) for aspect in self.equal)
+        for aspect, at, value in (*alike, *self._equations(name, spec)):
+            equation = Operation("==", (Quantity(name, aspect, at), value))
+            yield Constraint(equation, Strength.LIKELY, subject=name)
+
+    def _equations(self, name: str, spec: TensorSpec) -> Iterator[tuple[Aspect, int | None, Term]]:
+        rank, is_named = len(spec.shape), name in self.arguments
+        yield from ((Aspect.SIZE, axis, size) for owner, axis, size in self.sizes if owner == name)
+        yield from ((Aspect.RANK, None, each) for each in self.ranks)
+        if self.lacks_dimension and not self.ranks:
+            yield Aspect.RANK, None, rank + 1
+        if self.wants_one_element and spec.numel in self.numbers:
+            yield Aspect.SHAPE, None, Operation("{}", (1,))
+        if spec.dtype in self.refused_dtypes or (is_named and self.about_dtype):
+            yield from ((Aspect.DTYPE, None, dtype) for dtype in self.dtypes[:2] or _USUAL_DTYPES)
+        elif self.dtypes and not self.refused_dtypes:
+            yield Aspect.DTYPE, None, self.dtypes[0]
+        if not is_named:
+            return
+        # A check that compares two sizes quotes both.
+        if rank != 1 and spec.numel in self.numbers:
+            yield from ((Aspect.SHAPE, None, Operation("{}", (n,))) for n in self.numbers[:2] if n)
+        sizes = filter(None, dict.fromkeys((*self.numbers[-2:], *self.bounds[:1])))
+        quoted = (axis for axis, size in enumerate(spec.shape) if size in self.numbers)
+        yield from ((Aspect.SIZE, axis, size) for axis, size in product(quoted, sizes))
 
 
 def clues_for(
@@ -120,6 +158,7 @@ def read_clues(message: str, arguments: tuple[str, ...], dtypes: tuple[str, ...]
         _distinct(d for d in _dtypes_in(" ".join(_COMPLAINT.findall(lowered))) if d in dtypes),
         bool(_LACKS_DIMENSION.search(lowered)),
         bool(_ONE_ELEMENT.search(lowered)),
+        tuple(aspect for aspect, words in _EQUAL.items() if words.search(lowered)),
     )
 
 

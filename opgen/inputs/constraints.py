@@ -1,14 +1,13 @@
-"""Change a case until it meets conditions that were read from a kernel's source.
+"""Change a case until it meets constraints, which come from a kernel's source or its errors.
 
-This is a local search that calls no kernel. The conditions may be wrong or partly unknown, so the
+This is a local search that calls no kernel. The constraints may be wrong or partly unknown, so the
 result is only a better guess.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import combinations
-from random import Random
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,7 @@ from opgen.inputs.case import (
     is_list,
     map_specs,
     specs_in,
+    with_rank,
     with_size,
 )
 from opgen.inputs.edits import Edit, Facet
@@ -54,6 +54,8 @@ _WEIGHT_OF_AN_AIM = 1 << 16
 class Solver:
     def __init__(self, generator: Generator, hints: KernelHints) -> None:
         self.generator, self.hints, self.domain = generator, hints, generator.domain
+        self.has_source = hints != KernelHints()
+        self._verdicts = cache(_Verdicts)
         self.weights = {
             each: _WEIGHTS[each.strength]
             for each in hints.constraints
@@ -67,9 +69,9 @@ class Solver:
         is_free = all(each.argument in self.domain.names for each in used)
         return bool(used) and len(elements) < 2 and is_free
 
-    def typed(self, case: Case, rng: Random) -> Case:
+    def _typed(self, case: Case) -> Case:
         """The case with the dtypes and ranks that the kernel reads, and with indices in range."""
-        hints, dtypes = self.hints, self.domain.dtypes
+        hints, dtypes, rng = self.hints, self.domain.dtypes, self.generator.rng
         for name in self.domain.inputs(case):
             spec = specs_in(case[name])[0]
             known = [dtype for dtype in hints.dtypes.get(name, ()) if dtype in dtypes]
@@ -86,11 +88,12 @@ class Solver:
                 ).apply(case)
         return case
 
-    def solve(self, case: Case, rng: Random, aims: Sequence[Constraint] = ()) -> Case:
+    def solve(self, case: Case, aims: Sequence[Constraint] = ()) -> Case:
         """The nearby case that breaks the fewest constraints. The `aims` come before all else."""
+        case, rng = case if aims else self._typed(case), self.generator.rng
         weights = dict.fromkeys(aims, _WEIGHT_OF_AN_AIM)
         weights |= {each: weight for each, weight in self.weights.items() if each not in weights}
-        verdicts = [(each, _Verdicts(each)) for each in weights]
+        verdicts = [(each, self._verdicts(each)) for each in weights]
 
         def broken(case: Case) -> list[Constraint]:
             return [each for each, verdict in verdicts if verdict.on(case) is False]
@@ -116,6 +119,13 @@ class Solver:
             seen.append(case := move)
             best = min(best, case, key=cost)
         return best
+
+    def meet(self, case: Case, constraint: Constraint) -> Case:
+        """The case with one change that meets an equation, whatever else that breaks."""
+        match constraint.term:
+            case Operation("==", (Quantity() as quantity, value)):
+                return self._set(case, quantity, evaluate(value, partial(_value_of, case)))
+        return case
 
     def _strangeness(self, case: Case) -> tuple[int, ...]:
         """Callers use few dtypes, and common ones. Equal sizes hide a kernel's mixing them up."""
@@ -231,7 +241,7 @@ class Solver:
         if type(new) is not int or new < 0:
             return spec
         if aspect is Aspect.RANK and new <= _HIGHEST_RANK:
-            return spec._replace(shape=((2,) * new + shape)[len(shape) :])
+            return spec._replace(shape=with_rank(shape, new))
         if aspect is Aspect.SIZE:
             return spec._replace(shape=with_size(shape, quantity.at or 0, new))
         if aspect is Aspect.NUMEL:

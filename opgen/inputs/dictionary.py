@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from math import isfinite
 
 from opgen.dtypes import DTYPES
+from opgen.sources.hints.model import Aspect, KernelHints
 
 Constant = int | float | str
 
@@ -12,6 +13,8 @@ _MOST_NUMBERS = 48
 _LARGEST_NUMBER = 2**62
 # A larger constant is a threshold, and no size for every dimension of a first guess.
 _LARGEST_SIZE = 512
+# The constants of these are values to try for one argument. Those of the rest are sizes.
+_OF_ONE_ARGUMENT = (Aspect.VALUE, Aspect.ELEMENT, Aspect.DTYPE)
 
 
 class Dictionary:
@@ -49,3 +52,14 @@ class Dictionary:
 
     def _for(self, argument: str) -> list[Constant]:
         return list(self._tied.get(argument, {}) | self._constants)
+
+
+def dictionary_of(hints: KernelHints) -> Dictionary:
+    dictionary = Dictionary()
+    for quantity, constants in hints.compared.items():
+        argument = quantity.argument if quantity.aspect in _OF_ONE_ARGUMENT else ""
+        dictionary.add((each for each in constants if type(each) is not bool), argument)
+    for name, dtypes in hints.dtypes.items():
+        dictionary.add(dtypes, name)
+    dictionary.add(each for each in hints.constants if isinstance(each, str))
+    return dictionary

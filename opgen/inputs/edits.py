@@ -11,9 +11,10 @@ from opgen.inputs.case import (
     is_list,
     map_specs,
     specs_in,
+    with_rank,
     with_size,
 )
-from opgen.inputs.strides import Shape, fits
+from opgen.inputs.strides import fits
 
 # Pairs of an old size and a new one. Equal sizes change together, as one symbol would.
 Resizing = tuple[tuple[int, int], ...]
@@ -86,10 +87,8 @@ def applied(case: Case, *edits: Edit) -> Case:
 
 def _with_rank(value: Value, highest: int, rank: int) -> Value:
     def reshaped(spec: TensorSpec) -> TensorSpec:
-        if len(spec.shape) != highest:
-            return spec
-        shape: Shape = (2,) * rank + spec.shape
-        return spec._replace(shape=shape[len(shape) - rank :])
+        is_highest = len(spec.shape) == highest
+        return spec._replace(shape=with_rank(spec.shape, rank)) if is_highest else spec
 
     return map_specs(value, reshaped)
 

@@ -7,7 +7,7 @@ from random import Random
 from typing import Self, TypeVar
 
 from opgen.dtypes import is_inexact, is_integer
-from opgen.inputs.case import Case, TensorSpec, Token, Value, is_list, specs_in
+from opgen.inputs.case import Case, TensorSpec, Token, Value, is_list, specs_in, with_rank
 from opgen.inputs.clues import Clues
 from opgen.inputs.dictionary import Dictionary
 from opgen.inputs.domain import BOOLEANS, INTEGERS, REALS, TOKENS, Domain, default_of
@@ -183,7 +183,7 @@ class Generator:
         holds_sizes = bool(hint("sizes", name)) and "kernel" not in name
         if holds_sizes != self._departs(_RARELY):
             length = self.pick((type_.size or len(shape), spatial, 1, len(shape) + 2, *asked))
-            return ((2,) * length + shape)[-length:] if length else ()
+            return with_rank(shape, length)
         declared = None if self._departs(_RARELY) else type_.size
         length = declared or self.pick((1, spatial, 2, len(shape), *asked))
         if self._departs(_RARELY):

@@ -111,7 +111,7 @@ def test_errors_that_name_no_tensor_are_followed_one_by_one(as_if_compiled):
     schema = f"f({', '.join(f'Tensor {name}' for name in 'abcdefx')}) -> ()"
     result = fuzz(load(schema, source)).result
     assert WRITE in result.evidence
-    assert result.counters["greedy"].goals and "havoc" not in result.counters
+    assert result.counters["repair"].goals and "havoc" not in result.counters
 
 
 def test_the_callbacks_of_the_collector_are_no_part_of_a_kernel(as_if_compiled):
@@ -151,7 +151,7 @@ def test_an_error_that_names_a_number_in_words_points_at_it(as_if_compiled):
             x += 1
     """
     op = load("f(Tensor x, float eps=0., float max_count=0.) -> ()", source)
-    assert fuzz(op).result.counters["greedy"].goals
+    assert fuzz(op).result.counters["repair"].goals
 
 
 def test_the_reason_quotes_the_check_that_was_reached_last():

@@ -28,7 +28,7 @@ def first_call(write, request):
         schema, rng = schema_of("f", namespace["f"], "f"), Random(request.param)
         generator = Generator(Domain(schema, tuple(DTYPES)), Dictionary(), rng)
         solver = Solver(generator, hints_of(namespace["f"], schema))
-        return solver.solve(solver.typed(generator.case(TensorSpec((3, 4))), rng), rng)
+        return solver.solve(generator.case(TensorSpec((3, 4))))
 
     return solve
 

@@ -1,4 +1,4 @@
-"""The stage that changes one argument of a refused case at a time, where its error points."""
+"""The stage that changes one argument of a rejected case at a time, where its error points."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice, product
@@ -6,7 +6,16 @@ from itertools import islice, product
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
 from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_lead
-from opgen.inputs.case import Case, TensorSpec, Value, is_list, specs_in, with_size, with_spec
+from opgen.inputs.case import (
+    Case,
+    TensorSpec,
+    Value,
+    is_list,
+    specs_in,
+    with_rank,
+    with_size,
+    with_spec,
+)
 from opgen.inputs.clues import Clues
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.generator import RELATIONS, SEARCH_FILLS
@@ -81,12 +90,6 @@ class _Neighbours:
 
     def _tensors(self, name: str, spec: TensorSpec) -> Iterator[TensorSpec]:
         clues, domain = self.clues, self.domain
-        for owner, axis, size in clues.sizes:
-            yield from [spec._replace(shape=with_size(spec.shape, axis, size))] * (owner == name)
-        ranked = [
-            spec._replace(shape=((2,) * n + spec.shape)[len(spec.shape) :]) for n in clues.ranks
-        ]
-        yield from ranked
         if clues.about_dtype:
             at_hand = (other.dtype for other in domain.specs(self.case))
             named = (d for d in self.dictionary.dtypes(name) if d in domain.dtypes)
@@ -108,7 +111,7 @@ class _Neighbours:
         clues, specs, named = self.clues, self.domain.specs(self.case), self._named_sizes()
         yield from _with_one_size(shape, clues.numbers[:4] or named[:2])
         yield from clues.shapes
-        yield from (((2,) * n + shape)[-n:] for n in clues.numbers if 0 < n < _SMALLEST_NAMED_SIZE)
+        yield from (with_rank(shape, n) for n in clues.numbers if 0 < n < _SMALLEST_NAMED_SIZE)
         # Sizes are shared symbols: each is likely to be that of another tensor, or one off it.
         at_hand = list(dict.fromkeys(size for spec in specs for size in spec.shape))
         yield from _with_one_size(shape, at_hand)

@@ -1,11 +1,11 @@
-"""The stage that makes a few random changes to a refused case, most where its error points."""
+"""The stage that searches at random: from nothing, and where a rejected case's error points."""
 
 from collections.abc import Callable
 
 from opgen.dtypes import is_integer
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
-from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_lead
+from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_lead, is_origin
 from opgen.inputs.case import (
     Case,
     TensorSpec,
@@ -13,6 +13,7 @@ from opgen.inputs.case import (
     is_list,
     map_specs,
     specs_in,
+    with_rank,
     with_size,
     with_spec,
 )
@@ -28,11 +29,35 @@ _RANKS = (0, 1, 1, 2, 2, 3, 4, 5)
 # How often it changes all tensors at once, follows the message, takes like arguments along, makes
 # a value up anew, goes back to a default, and changes one item of a list alone.
 _THROUGHOUT, _AS_TOLD, _WITH_PEERS, _ANEW, _DEFAULT, _ONE_ITEM = 0.2, 0.7, 0.35, 0.25, 0.15, 0.5
+# How often a new case has any dtype, any layout, its optional tensors, and tensors of any ranks.
+_ANY_DTYPE, _ANY_LAYOUT, _OPTIONALS, _ANY_RANKS = 0.15, 0.05, 0.4, 0.2
+_SIZES, _LARGEST_CUBE = (2, 2, 3, 4, 4, 1, *KERNEL_SIZES[:3]), 4
 
 
 def _havoc(entry: Entry, context: Context) -> Batches:
     # The entry may drift to another case with the same error, so it is read anew each time.
     return batched(iter(lambda: _Havoc(entry, context).case(), None))
+
+
+def _restart(entry: Entry, context: Context) -> Batches:
+    return batched(iter(lambda: _new_case(context), None))
+
+
+def _new_case(context: Context) -> Case:
+    """Equal sizes meet most checks that relate them. Large ones are for the last dimensions."""
+    domain, rng = context.domain, context.generator.rng
+    generator = context.generator.bolder(rng.choice((0.2, 0.5, 0.9)))
+    size, rank = rng.choice((*_SIZES, *generator.sizes()[:4])), rng.choice((1, 2, 2, 3, 3, 4, 4, 5))
+    if rng.random() < _ANY_RANKS:  # For a kernel that has one message for all its checks.
+        case = context.generator.case(TensorSpec((4,), layout=domain.layouts[0]))
+        specs = {n: spec for n in domain.names if isinstance(spec := case[n], TensorSpec)}
+        return case | {n: s._replace(shape=(4,) * rng.randint(1, 4)) for n, s in specs.items()}
+    shape = with_rank((size,) * (rank if size <= _LARGEST_CUBE else rng.choice((1, 2))), rank)
+    dtype = rng.choice(domain.dtypes) if rng.random() < _ANY_DTYPE else "float32"
+    is_dense = domain.layouts[0] == "dense" and rng.random() > _ANY_LAYOUT
+    layout = "dense" if is_dense else rng.choice(domain.layouts)
+    model = TensorSpec(shape, dtype, rng.choice(SEARCH_FILLS), layout=layout)
+    return generator.case(model, with_optionals=rng.random() < _OPTIONALS)
 
 
 class _Havoc:
@@ -160,3 +185,4 @@ class _Havoc:
 
 
 HAVOC = Stage("havoc", Phase.SEARCH, is_lead, _havoc)
+RESTART = Stage("restart", Phase.SEARCH, is_origin, _restart, weight=12)

@@ -1,30 +1,30 @@
-"""The stages that do to a refused case just what its error asks for."""
+"""The stage that does to a rejected case just what the kernel's source and its error ask for."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice, product
+from itertools import islice
 
 from opgen.dtypes import is_inexact, is_integer
 from opgen.executor.execution import DEATHS, Execution, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
 from opgen.fuzz.stages.base import Batches, Phase, Stage, is_lead
-from opgen.inputs.case import Case, TensorSpec, is_list, specs_in, with_size, with_spec
+from opgen.inputs.case import Case, is_list, specs_in
 from opgen.inputs.clues import Clues
 from opgen.inputs.domain import INTEGERS
 from opgen.inputs.edits import Edit, Facet, applied
 from opgen.inputs.hints import hint
-from opgen.inputs.mutators import retyped
 
 _MOST_CHANGES, _MOST_RIVALS, _MOST_VALUES = 48, 6, 3
 _LONGEST_LIST = 16
-_USUAL_DTYPES = ("float32", "int64", "int32")
 _ROOMY_SIZE, _ROOMY_RANK = 16, 2
 _TAME_FILLS = {"offsets": "ascending", "lengths": "ones"}
 
 
-def _greedy(entry: Entry, context: Context) -> Batches:
+def _repair(entry: Entry, context: Context) -> Batches:
     if entry.is_setback:
         return
+    if context.solver.has_source and not entry.is_repeat:
+        yield [context.solver.solve(entry.case)]
     if entry.execution.status is not Status.REJECTED:
         yield from _until_one_survives(_within_bounds(entry, context), context)
         return
@@ -80,32 +80,14 @@ def _asked_for(case: Case, clues: Clues, names: list[str], context: Context) -> 
         name, value = argument.name, case[argument.name]
         news = context.mutator.alternatives(argument, case)[:_MOST_VALUES]
         for spec in specs_in(value)[:1]:
-            tensors = dict.fromkeys(_tensors(name, spec, clues))
-            news = [with_spec(value, new) for new in tensors if new != spec]
+            asked = clues.constraints(name, spec, inputs[0])
+            met = dict.fromkeys(context.solver.meet(case, each)[name] for each in asked)
+            if name in clues.arguments:  # These values are in most of the ranges that are checked.
+                met[Edit(Facet.FILL, (name,), "unit").apply(case)[name]] = None
+            news = [new for new in met if new != value]
         if is_list(value) and name in clues.arguments:
             news += (value[:1] * length for length in lengths if length <= _LONGEST_LIST)
         yield from ({name: new} for new in news)
-
-
-def _tensors(name: str, spec: TensorSpec, clues: Clues) -> Iterator[TensorSpec]:
-    shape, is_named = spec.shape, name in clues.arguments
-    for owner, axis, size in clues.sizes:
-        yield from [spec._replace(shape=with_size(shape, axis, size))] * (owner == name)
-    for rank in clues.ranks[:2] or [len(shape) + 1] * clues.lacks_dimension:
-        yield spec._replace(shape=((2,) * rank + shape)[len(shape) :])
-    if clues.wants_one_element and spec.numel in clues.numbers:
-        yield spec._replace(shape=(1,))
-    if spec.dtype in clues.refused_dtypes or (is_named and clues.about_dtype):
-        yield from (retyped(spec, dtype) for dtype in clues.dtypes[:2] or _USUAL_DTYPES)
-    elif clues.dtypes and not clues.refused_dtypes:
-        yield retyped(spec, clues.dtypes[0])
-    # A check that compares two sizes quotes both.
-    if is_named and len(shape) != 1 and spec.numel in clues.numbers:
-        yield from (spec._replace(shape=(count,)) for count in clues.numbers[:2] if count)
-    sizes = dict.fromkeys((*clues.numbers[-2:], *clues.bounds[:1]))
-    for axis, new in product(range(len(shape)), sizes if is_named else ()):
-        if shape[axis] in clues.numbers and new:
-            yield spec._replace(shape=with_size(shape, axis, new))
 
 
 def _within_bounds(entry: Entry, context: Context) -> Iterator[Case]:
@@ -147,8 +129,8 @@ def _until_one_survives(cases: Iterator[Case], context: Context) -> Batches:
             return
 
 
-GREEDY = Stage("greedy", Phase.REPAIR, is_lead, _greedy)
+REPAIR = Stage("repair", Phase.REPAIR, is_lead, _repair)
 # What a message asks for may be out of reach at the rank at which it was first seen.
 OTHER_RANKS = Stage(
-    "other ranks", Phase.SEARCH, lambda entry, _: entry.is_repeat, _greedy, weight=2
+    "other ranks", Phase.SEARCH, lambda entry, _: entry.is_repeat, _repair, weight=2
 )

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -189,6 +190,10 @@ def warm_up() -> None:
     import_module("torch._dynamo")
     with torch._subclasses.FakeTensorMode():
         torch.empty(1) + 1
+    if "opgen.emulator.triton.driver" in sys.modules:  # A first launch takes half a second.
+        import_module("opgen.emulator.triton.compiler")
+        if find_spec("triton.experimental"):
+            import_module("triton.experimental.gluon")
 
 
 def _shape_of(schema: Schema) -> list[tuple[str, bool, bool]]:

@@ -72,6 +72,10 @@ class Solver:
     def _typed(self, case: Case) -> Case:
         """The case with the dtypes and ranks that the kernel reads, and with indices in range."""
         hints, dtypes, rng = self.hints, self.domain.dtypes, self.generator.rng
+        for constraint in self.weights:
+            match constraint:
+                case Constraint(Operation("==", (Quantity(_, Aspect.RANK), int())), when=True):
+                    case = self.meet(case, constraint)
         for name in self.domain.inputs(case):
             spec = specs_in(case[name])[0]
             known = [dtype for dtype in hints.dtypes.get(name, ()) if dtype in dtypes]
@@ -155,6 +159,7 @@ class Solver:
                     case = next((m for m in self._moves(part, case) if holds(part, m)), case)
             yield case
         known = [evaluate(each, partial(_value_of, case)) for each in _subterms(term)]
+        leading = [size for spec in self.domain.specs(case)[:1] for size in spec.shape]
         for quantity in dict.fromkeys(quantities(term)):
             name, old = quantity.argument, _value_of(case, quantity)
             if constraint.subject not in ("", name):
@@ -165,7 +170,8 @@ class Solver:
             for value in self._candidates(old, known):
                 yield self._set(case, quantity, value, constraint.for_any)
                 is_size = quantity.aspect is Aspect.SIZE and type(value) is type(old) is int
-                if is_size and value > 0 and not constraint.subject:
+                # Wherever the size stands, unless that would make two of the first tensor's equal.
+                if is_size and value > 0 and value not in leading and not constraint.subject:
                     yield Edit(Facet.SIZES, self.domain.inputs(case), ((old, value),)).apply(case)
 
     def _shapes(self, name: str, case: Case, known: list[Any]) -> list[Shape]:

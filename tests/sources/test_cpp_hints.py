@@ -4,7 +4,7 @@ import pytest
 
 from opgen.schema.parser import parse_schema
 from opgen.sources.cpp.hints.reader import kernel_hints
-from opgen.sources.hints.model import Aspect, Indexing, Operation, Quantity, evaluate
+from opgen.sources.hints.model import Aspect, Indexing, Operation, Quantity, Strength, evaluate
 from opgen.sources.op import Op
 from opgen.sources.registry import read_registry
 
@@ -102,3 +102,29 @@ def test_a_term_is_evaluated_as_in_cpp(operator, other, expected):
         evaluate(Operation(operator, (Quantity("x", Aspect.NUMEL), other)), lambda _: -7)
         == expected
     )
+
+
+def test_the_shapes_beside_parameters_are_constraints(write):
+    source = """
+        void gate(Tensor& out,    // [..., d]
+                  Tensor& in,     // [..., groups *
+                                  //  d]
+                  int64_t groups,
+                  // [of, the, next]
+                  Tensor plain,
+                  Tensor gain) {  // [2][d]
+          out.zero_();
+        }
+        TORCH_LIBRARY(ns, m) {
+          m.def("gate(Tensor! out, Tensor x, int n, Tensor plain, Tensor gain) -> ()", &gate);
+        }
+    """
+    registry = read_registry([write({"ops.cpp": source})])
+    (hints,) = kernel_hints(registry, registry.ops).values()
+    assert {each.strength for each in hints.constraints} == {Strength.DOCUMENTED}
+    assert {str(each.term) for each in hints.constraints} == {
+        *("(out.rank >= 1)", "(x.rank >= 1)", "(gain.rank == 2)"),
+        "(slice(x.shape, 0, -1) == slice(out.shape, 0, -1))",
+        "(x.size(-1) == (n * out.size(-1)))",
+        *("(gain.size(-2) == 2)", "(gain.size(-1) == out.size(-1))"),
+    }

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from opgen.sources.hints.model import END, Aspect, Constraint, Quantity, Strength, Term
 from opgen.sources.hints.notes import operation
 
-_GROUP = re.compile(r"[\[(]([\w\s,.*/+-]{1,160})[\])]")
+_GROUP = re.compile(r"[\[(]((?:[\w\s,.*/+-]|\([\w\s*/+-]{1,60}\)){1,160})[\])]")
 # What stands before a shape, and before an interval.
 _ANNOUNCED = re.compile(r"(?:\b(?:shaped?|size)\W{0,4}|^\W*)$", re.IGNORECASE)
 _INTERVAL = re.compile(r"\b(?:in|range|between|within|of)\W{0,3}$")
 _NO_SIZES = re.compile(r"Tensor|\b(?:optional|default|torch|e\.g|i\.e)\b", re.IGNORECASE)
-_ANY_SIZES = re.compile(r"\.\.\.|\*\w*")
+_ANY_SIZES = re.compile(r"\w*\.\.\.|\*\w*")
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "/"}
 
 
@@ -36,6 +36,7 @@ def documented_shapes(
     found: list[Constraint] = []
     sizes: list[tuple[str, _Size]] = []
     for name, text in texts.items():
+        text = text.replace("][", ", ")  # As C spells an array.
         if not (group := next(_groups(text), None)):
             continue
         is_one_of_several = re.search(r"\b(?:or|if)\b", text[group.end() :])

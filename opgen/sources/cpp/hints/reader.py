@@ -1,12 +1,17 @@
 """Reads the hints for an op from its C++ kernels."""
 
+import re
+
+from opgen.schema.model import Schema
 from opgen.sources.cpp import has_cpp_kernels
 from opgen.sources.cpp.analysis import Analysis
 from opgen.sources.cpp.hints.literals import Globals
 from opgen.sources.cpp.hints.symbols import symbol_for
 from opgen.sources.cpp.hints.walk import Shared, Walk
+from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.writes import kernel_writes
-from opgen.sources.hints.model import KernelHints
+from opgen.sources.hints.documented import documented_shapes
+from opgen.sources.hints.model import Constraint, KernelHints, Quantity
 from opgen.sources.hints.notes import Notes
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
@@ -31,7 +36,23 @@ def kernel_hints(registry: Registry, ops: list[Op], device: str = "cpu") -> dict
                 kernel.parameters[at].name: symbol_for(op.schema.argument(name))
                 for name, at in kernel.positions(op.schema).items()
             }
+            shared.notes.add(*_documented(kernel, op.schema))
             Walk(shared, kernel, variables).run(kernel.body)
         written = {w.argument for k in kernels for w in kernel_writes(analysis, op, k, arguments)}
         found[op] = shared.notes.hints(a.name for a in arguments if a.name in written)
     return found
+
+
+def _documented(kernel: Routine, schema: Schema) -> list[Constraint]:
+    """The shapes in the comments that start on the lines of its parameters."""
+    source, texts, numbers = kernel.function.source, {}, {}
+    places = [each.place - source.base for each in (*kernel.parameters, kernel.body)]
+    places[-1] = source.text.find("\n", places[-1])  # The last comment may follow the `{`.
+    for name, at in kernel.positions(schema).items():
+        argument = schema.argument(name)
+        following = source.text[places[at] : places[at + 1]]
+        if not argument.is_tensor:
+            numbers[kernel.parameters[at].name] = Quantity(name)
+        elif not argument.is_list and "//" in following.partition("\n")[0]:
+            texts[name] = " ".join(re.findall(r"//+\s*(.*)", following))
+    return documented_shapes(texts, numbers)

@@ -18,7 +18,10 @@ _MOST_FRAMES = 7
 
 
 def read_rejection(error: BaseException) -> tuple[str, Site]:
-    text = _TIMESTAMP.sub(r"\1", str(error))
+    # Triton wraps an error of a kernel in one for each function, whose text is mostly source.
+    while type(error).__module__ == "triton.compiler.errors" and error.__cause__:
+        error = error.__cause__
+    text = _TIMESTAMP.sub(r"\1", getattr(error, "error_message", None) or str(error))
     frames = [(f.f_code.co_name, line) for f, line in traceback.walk_tb(error.__traceback__)]
     stack = [f"{function}:{line}" for function, line in frames]
     function, line = frames[-1] if frames else ("", 0)

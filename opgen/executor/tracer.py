@@ -17,7 +17,16 @@ from opgen.dtypes import DTYPES
 from opgen.inputs.dictionary import Constant
 
 # The packages whose code is no part of a kernel.
-FOREIGN = set(sys.stdlib_module_names) | {"torch", "numpy", "cupy", "opgen", "sympy", "ml_dtypes"}
+FOREIGN = {
+    *sys.stdlib_module_names,
+    "torch",
+    "triton",
+    "numpy",
+    "cupy",
+    "opgen",
+    "sympy",
+    "ml_dtypes",
+}
 
 _LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
 _MOST_ITEMS = 32

@@ -17,7 +17,7 @@ class Budget:
     patience: int  # of those, in a row without a new error
     repair: int  # to get one optional tensor, or one mode, accepted
     write: int  # to make it write an argument that it should
-    mutations: int  # for each stage that mutates a root
+    mutations: int  # for each stage that mutates a seed
     coverage: int  # for the mutations of all other entries
     pairs: int  # for two salient edits at once
     mixes: int  # for several random edits at once
@@ -71,6 +71,10 @@ COMPILED = Budget(
 # Its reference says which calls are valid, and on the host each of its accesses is checked.
 CUDA = replace(
     COMPILED.for_python(), coverage=300, survey=16, largest=1 << 19, grows=False, launches=80
+)
+# On the emulated device a call takes milliseconds, and one with new constants a compilation.
+EMULATED = replace(
+    CUDA, search=2000, patience=500, repair=80, write=200, mutations=160, coverage=160, pairs=40
 )
 # A derived variant runs a kernel that has been fuzzed already, in code that opgen wrote.
 DERIVED = replace(COMPILED.for_python(), mutations=48, coverage=0, pairs=8, mixes=8, survey=2)

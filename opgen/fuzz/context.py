@@ -30,7 +30,7 @@ class Context:
 
     `hints` are from the kernel's source, and `depths` those at which some selected check applies.
     `history` has every execution by the fingerprint of its case, and `failures` those that showed
-    each effect. `accepted` are the edits that kept a root valid.
+    each effect. `accepted` are the edits that kept a seed valid.
     """
 
     domain: Domain
@@ -60,7 +60,7 @@ class Context:
         return Solver(self.generator, self.hints)
 
     @property
-    def roots(self) -> list[Entry]:
+    def seeds(self) -> list[Entry]:
         return [entry for entry in self.corpus if entry.reached]
 
     @property

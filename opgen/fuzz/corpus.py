@@ -72,12 +72,12 @@ class Goal:
 class Entry:
     """A case that is worth mutating. It is one of three things.
 
-    A lead is a step toward its `goal`, with the `clues` of its error. A root has `reached` a goal.
-    Any other was accepted, and showed the kinds of feature in `news`. `depth` counts the entries
-    that led to it. `is_passed` says that a case which came from it got further, and `is_setback`
-    that it stops at an earlier check than the case from which it came. One that `is_repeat` has the
-    error of an earlier lead, at another rank. A root that the random search found `is_by_chance`,
-    and has values that it does not need.
+    A rejected one is a step toward its `goal`, with the `clues` of its error. A seed has `reached`
+    a goal. Any other was accepted, and showed the kinds of feature in `news`. `depth` counts the
+    entries that led to it. `is_passed` says that a case which came from it got further, and
+    `is_setback` that it stops at an earlier check than the case from which it came. One that
+    `is_repeat` has the error of an earlier one, at another rank. A seed that the random search
+    found `is_by_chance`, and has values that it does not need.
     """
 
     execution: Execution

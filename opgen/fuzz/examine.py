@@ -10,7 +10,7 @@ from opgen.detectors.observation import Depth
 from opgen.detectors.writes import unwritten
 from opgen.effects import FAULTS, Effect, Evidence, Gap, Kind, OpResult
 from opgen.executor.execution import Checks, Execution, Executor, Settings, Status
-from opgen.fuzz.budget import BUILTIN, COMPILED, Budget
+from opgen.fuzz.budget import BUILTIN, COMPILED, EMULATED, Budget
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import did_work
 from opgen.fuzz.fuzzer import Fuzzer
@@ -86,7 +86,7 @@ def examine(
     verdicts = Judge(op, context, executor, settings).verdicts()
     if context.may_be_corrupt:
         executor.restart()
-    seeds = [root.case for root in context.roots if _is_telling(root.execution, context)]
+    seeds = [seed.case for seed in context.seeds if _is_telling(seed.execution, context)]
     example = next(iter((*seeds, *working)), None)
     furthest = None if working else furthest_refusal(context, fuzzer.first_goal)
     optionals = (a.name for a in op.schema.arguments if a.is_tensor and a.is_optional)
@@ -172,7 +172,8 @@ def _context(op: LoadedOp, settings: Settings, guidance: Guidance) -> Context:
 
 def _budget(op: LoadedOp, guidance: Guidance) -> Budget:
     tensors = sum(argument.is_tensor for argument in op.domain.free)
-    budget = BUILTIN if op.is_builtin else COMPILED.for_tensors(tensors)
+    budget = EMULATED if op.backend.is_emulated else COMPILED
+    budget = BUILTIN if op.is_builtin else budget.for_tensors(tensors)
     return budget.for_second_try() if guidance.borrowed else budget
 
 

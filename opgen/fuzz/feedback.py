@@ -9,7 +9,7 @@ from opgen.inputs.case import Case, specs_in, specs_of
 from opgen.inputs.clues import Clues
 from opgen.inputs.strides import CONTIGUOUS
 
-# One error may stand for several conditions, so a lead now and then moves to meet them in turn.
+# One error may stand for several conditions, so its entry now and then moves on to the next.
 _ODDS_OF_DRIFT = 0.1
 _USUAL_RANKS = {1, 2, 3, 4, 5}
 
@@ -21,7 +21,7 @@ class Feedback:
         self.context, self.first_goal = context, first_goal
         self.fallback: Execution | None = None
         self._features: set[Hashable] = set()
-        self._leads: dict[Hashable, Entry] = {}
+        self._rejected: dict[Hashable, Entry] = {}
         self._untried_ranks: dict[Hashable, set[int]] = {}
         self._topics: dict[str, str] = {}
 
@@ -30,16 +30,16 @@ class Feedback:
         context, domain = self.context, self.context.domain
         goals = (goal for goal in context.goals if execution.returned and not goal.is_reached)
         if reached := [goal for goal in goals if goal.is_met_by(domain, execution)]:
-            self.add_root(execution, reached, is_by_chance)
+            self.add_seed(execution, reached, is_by_chance)
         elif parent.goal and execution.status is not Status.SKIPPED:
-            self._add_lead(execution, parent, parent.goal, is_by_chance)
+            self._add_rejected(execution, parent, parent.goal, is_by_chance)
         elif execution.returned and (new := set(features(domain, execution)) - self._features):
             self._features |= new
             news = frozenset(kind for kind, _ in new)
             context.corpus.append(Entry(execution, news=news, depth=parent.depth + 1))
         return len(reached)
 
-    def add_root(self, execution: Execution, reached: list[Goal], is_by_chance: bool) -> None:
+    def add_seed(self, execution: Execution, reached: list[Goal], is_by_chance: bool) -> None:
         for goal in reached:
             goal.is_reached = True
         for name, value in execution.case.items():
@@ -49,32 +49,35 @@ class Feedback:
         self._features.update(features(self.context.domain, execution))
         self.context.corpus.append(Entry(execution, reached=widest, is_by_chance=is_by_chance))
 
-    def _add_lead(self, execution: Execution, parent: Entry, goal: Goal, may_drift: bool) -> None:
+    def _add_rejected(
+        self, execution: Execution, parent: Entry, goal: Goal, may_drift: bool
+    ) -> None:
         context, clues = self.context, self._clues(execution)
         if execution.returned and goal is self.first_goal:
             self._settle_for(execution)
         # A message stays the same one, even if a string argument happens to be a word of it.
         topic = self._topics.setdefault(execution.message or clues.topic, clues.topic)
         key = goal, topic, execution.site, execution.progress, execution.written
-        lead = Entry(execution, goal, clues=clues, depth=parent.depth + 1)
+        entry = Entry(execution, goal, clues=clues, depth=parent.depth + 1)
         rank = sum(len(spec.shape) for spec in context.domain.specs(execution.case)[:1])
-        if known := self._leads.get(key):
+        if known := self._rejected.get(key):
             if may_drift and not parent.is_repeat:
-                self._drift(known, lead)
+                self._drift(known, entry)
             elif goal is self.first_goal and rank in self._untried_ranks[key]:
                 self._untried_ranks[key].remove(rank)
-                lead.is_repeat = True
-                context.corpus += [lead] * (execution.status is Status.REJECTED)
+                entry.is_repeat = True
+                if execution.status is Status.REJECTED:
+                    context.corpus.append(entry)
             return
         is_further = not _is_setback(parent, execution, clues)
         parent.is_passed |= is_further and bool(parent.case)
-        self._leads[key] = lead
+        self._rejected[key] = entry
         self._untried_ranks[key] = _USUAL_RANKS - {rank}
-        context.corpus.append(lead)
+        context.corpus.append(entry)
         if is_further:
             goal.last_news = goal.calls
         else:
-            lead.demote()
+            entry.demote()
 
     def _drift(self, known: Entry, alike: Entry) -> None:
         is_alive = alike.execution.status not in DEATHS

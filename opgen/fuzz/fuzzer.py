@@ -39,26 +39,26 @@ class Fuzzer:
     @property
     def is_cut_short(self) -> bool:
         """Whether it has stopped mutating, to keep its last deaths for the checks at the end."""
-        return self._is_spent or (self._deaths_left <= _SPARE_DEATHS and bool(self.context.roots))
+        return self._is_spent or (self._deaths_left <= _SPARE_DEATHS and bool(self.context.seeds))
 
     @property
     def _is_spent(self) -> bool:
         context = self.context
         # These calls reached a kernel that the emulator cannot run, and so would any other.
         uncovered = context.failures.get(Effect(Kind.HAS_NO_VERDICT), ())
-        if len(uncovered) >= _MOST_UNCOVERED and not context.roots:
+        if len(uncovered) >= _MOST_UNCOVERED and not context.seeds:
             return True
         if not context.deaths:
             return False
         return (
-            self._deaths_left <= 0 or context.stalls + (not context.roots) >= context.budget.stalls
+            self._deaths_left <= 0 or context.stalls + (not context.seeds) >= context.budget.stalls
         )
 
     @property
     def _deaths_left(self) -> int:
-        """Those of the search are forgiven once it has found a root."""
+        """Those of the search are forgiven once it has found a seed."""
         context = self.context
-        forgiven = self._forgiven if self._forgiven and context.roots else 0
+        forgiven = self._forgiven if self._forgiven and context.seeds else 0
         return context.budget.deaths + forgiven - len(context.deaths)
 
     def run(self) -> None:
@@ -67,16 +67,16 @@ class Fuzzer:
         context.corpus.append(Entry(Execution({}, Status.SKIPPED), self.first_goal))
         for execution in self._execute(context.samples, Depth.THOROUGH, "samples"):
             if execution.returned:
-                self._feedback.add_root(execution, [self.first_goal], is_by_chance=False)
+                self._feedback.add_seed(execution, [self.first_goal], is_by_chance=False)
         self._loop()
-        if not context.roots and self._feedback.fallback:
+        if not context.seeds and self._feedback.fallback:
             # Every call strays or returns early. Its mutations may still show why.
             context.corpus.append(Entry(self._feedback.fallback, reached=self.first_goal))
             self._loop()
 
     def _loop(self) -> None:
         while not self._is_spent:
-            earliest = Phase.FINISH if self.is_cut_short else Phase.SEED
+            earliest = Phase.FINISH if self.is_cut_short else Phase.GUESS
             if not (proposal := self._schedule.next_batch(earliest)):
                 return
             self._run_batch(*proposal)
@@ -126,7 +126,7 @@ class Fuzzer:
         context.generator.dictionary.add(execution.constants)
         if execution.progress:
             context.budget = context.budget.for_python()
-        if execution.lost and not context.roots:
+        if execution.lost and not context.seeds:
             self._forgiven += 1
 
     def _count(self, stage: str, more: Counters) -> None:

@@ -31,20 +31,20 @@ def minimized(case: Case, replay: Replay, passes: Sequence[Pass]) -> Case:
 
 
 def defaults(case: Case, replay: Replay) -> Iterator[Edit]:
-    """Defaults, and else the values of the first root."""
-    root = replay.context.roots[0].case if replay.context.roots else case
+    """Defaults, and else the values of the first seed."""
+    seed = replay.context.seeds[0].case if replay.context.seeds else case
     for argument in replay.domain.free:
         name, has_default = argument.name, argument.default or argument.is_optional
         if has_default or not argument.is_tensor:
-            yield Edit(Facet.VALUE, (name,), default_of(argument) if has_default else root[name])
+            yield Edit(Facet.VALUE, (name,), default_of(argument) if has_default else seed[name])
     lists = tuple(name for name in replay.domain.inputs(case) if is_list(case[name]))
     longest = max((len(specs_in(case[name])) for name in lists), default=0)
     yield from (Edit(Facet.LENGTH, lists, length) for length in range(2, longest))
 
 
 def ordinary_tensors(case: Case, replay: Replay) -> Iterator[Edit]:
-    """Dense, contiguous float32 with ordinary values, or else what the first root has."""
-    domain, root = replay.domain, replay.context.roots[0].case if replay.context.roots else case
+    """Dense, contiguous float32 with ordinary values, or else what the first seed has."""
+    domain, seed = replay.domain, replay.context.seeds[0].case if replay.context.seeds else case
     everything = tuple(name for name in case if specs_in(case[name]))
     for names in (everything, *((name,) for name in everything)):
         yield Edit(Facet.LAYOUT, tuple(n for n in names if n in domain.names), "dense")
@@ -54,7 +54,7 @@ def ordinary_tensors(case: Case, replay: Replay) -> Iterator[Edit]:
     for group in domain.alike(case):
         for names in dict.fromkeys((group, *((name,) for name in group))):
             spec = specs_in(case[names[0]])[0]
-            usual = (*specs_in(root[names[0]]), spec._replace(fill="mixed"))[0]
+            usual = (*specs_in(seed[names[0]]), spec._replace(fill="mixed"))[0]
             if spec.dtype != "float32":
                 yield Edit(
                     Facet.DTYPE, names, "float32" if is_inexact(usual.dtype) else usual.dtype

@@ -42,11 +42,11 @@ class Order:
     def applies(self) -> bool:
         is_cheap = not (self.op.is_builtin or self.op.uses_gpu)
         is_pure = State(self.op).applies() and not self.context.written
-        return is_cheap and is_pure and bool(self.context.roots) and not self.context.reads_wildly
+        return is_cheap and is_pure and bool(self.context.seeds) and not self.context.reads_wildly
 
     def check(self) -> Execution | None:
         """A call whose result an earlier one changes, with that as its observation."""
-        seed = self.context.roots[0].case
+        seed = self.context.seeds[0].case
         variants = self._variants(seed)
         # As the first call of a process, it sets whatever only the first call does.
         unlike = seed | {name: cases[0][name] for name, cases in variants.items()}

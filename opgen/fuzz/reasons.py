@@ -30,16 +30,18 @@ def furthest_refusal(context: Context, goal: Goal) -> Execution | None:
         )
         return is_plain(case) and not is_chosen
 
-    leads = [e for e in context.corpus if e.goal is goal and not e.is_repeat]
-    leads = [e for e in leads if e.execution.status is Status.REJECTED]
-    leads = list(filter(is_ordinary, leads)) or leads
-    best = max(leads, key=lambda e: (e.execution.progress, e.depth, not e.is_passed), default=None)
+    rejected = [e for e in context.corpus if e.goal is goal and not e.is_repeat]
+    rejected = [e for e in rejected if e.execution.status is Status.REJECTED]
+    rejected = list(filter(is_ordinary, rejected)) or rejected
+    best = max(
+        rejected, key=lambda e: (e.execution.progress, e.depth, not e.is_passed), default=None
+    )
     if not best:
         return None
     # Within one function, the line of a check says more than the way that led to it.
-    beside = (e for e in leads if e.execution.site.frame == best.execution.site.frame)
+    beside = (e for e in rejected if e.execution.site.frame == best.execution.site.frame)
     last = max((best, *beside), key=lambda entry: entry.execution.site.line).execution
-    # The lead may have drifted. The first case that got as far is the plainest.
+    # The entry may have drifted. The first case that got as far is the plainest.
     alike = (
         each
         for each in context.history.values()

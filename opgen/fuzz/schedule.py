@@ -9,11 +9,11 @@ from opgen.fuzz.corpus import Entry
 from opgen.fuzz.stages.base import Batches, Phase, Stage
 from opgen.inputs.case import Case
 
-# A lead from which another got further has mostly said what it had to say.
+# An entry from which another got further has mostly said what it had to say.
 _PENALTY_OF_THE_PASSED = 6
 # In calls. With this head start, weights count from a job's first batch on.
 _COST_OF_A_START = 8
-# In calls. A lead that keeps killing the process waits for its turn so much longer.
+# In calls. An entry that keeps killing the process waits for its turn so much longer.
 _COST_OF_A_DEATH = 100
 
 

@@ -7,7 +7,7 @@ result is only a better guess.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from itertools import combinations
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
@@ -123,6 +123,19 @@ class Solver:
             seen.append(case := move)
             best = min(best, case, key=cost)
         return best
+
+    def mend(self, case: Case, origin: Case) -> Case:
+        """An edited case, with the sizes that the edit has left changed to go with the new ones."""
+        if not any(holds(c, case) is False and holds(c, origin) for c in self.weights):
+            return case
+        changed = (
+            Operation("==", (Quantity(name, Aspect.SIZE, axis), size))
+            for name in self.domain.inputs(case)
+            for old, new in zip(specs_in(origin[name])[:1], specs_in(case[name]), strict=False)
+            for axis, size in enumerate(new.shape)
+            if (size,) != old.shape[axis : axis + 1]
+        )
+        return self.solve(case, [Constraint(term) for term in islice(changed, 1)])
 
     def meet(self, case: Case, constraint: Constraint) -> Case:
         """The case with one change that meets an equation, whatever else that breaks."""

@@ -205,7 +205,7 @@ def test_the_time_in_a_logged_message_is_left_out():
     assert read_rejection(error)[0] == "ops.cpp:650 Check failed: T > 0"
 
 
-def test_a_root_loses_the_dimensions_that_a_compiled_kernel_does_not_read(as_if_compiled):
+def test_a_seed_loses_the_dimensions_that_a_compiled_kernel_does_not_read(as_if_compiled):
     source = """
         def kernel(image, boxes):
             if image.ndim < 4 or boxes.ndim < 2:

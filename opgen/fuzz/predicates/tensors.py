@@ -60,7 +60,7 @@ def _on_groups(around: Neighbourhood, facet: Facet) -> Iterator[Predicate]:
 def _is_unusual(around: Neighbourhood, facet: Facet, name: str, spec: TensorSpec) -> bool:
     if facet is Facet.STRIDES:
         return spec.strides != "padded"
-    usual = [each for root in around.replay.context.roots[:1] for each in specs_in(root.case[name])]
+    usual = [each for seed in around.replay.context.seeds[:1] for each in specs_in(seed.case[name])]
     if name in around.domain.fitted:
         return False
     if facet is Facet.DTYPE:

@@ -21,7 +21,7 @@ SEARCH_BATCH = 8
 class Phase(IntEnum):
     """A stage waits until those of earlier phases have nothing to propose."""
 
-    SEED = 0
+    GUESS = 0
     SIMPLIFY = 1
     EXTEND = 2
     MUTATE = 3
@@ -51,16 +51,16 @@ def is_origin(entry: Entry, context: Context) -> bool:
     return bool(entry.goal) and entry is context.corpus[0]
 
 
-def is_lead(entry: Entry, context: Context) -> bool:
+def is_rejected(entry: Entry, context: Context) -> bool:
     return bool(entry.goal) and entry is not context.corpus[0] and not entry.is_repeat
 
 
-def is_root(entry: Entry, context: Context) -> bool:
+def is_seed(entry: Entry, context: Context) -> bool:
     return bool(entry.reached)
 
 
-def is_first_root(entry: Entry, context: Context) -> bool:
-    return bool(entry.reached) and entry is context.roots[0]
+def is_first_seed(entry: Entry, context: Context) -> bool:
+    return bool(entry.reached) and entry is context.seeds[0]
 
 
 def batched(items: Iterable[T], size: int = SEARCH_BATCH) -> Iterator[list[T]]:

@@ -8,7 +8,7 @@ from opgen.detectors.observation import Depth
 from opgen.effects import FAULTS
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
-from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_first_root
+from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_first_seed
 from opgen.fuzz.stages.mutate import is_salient
 from opgen.inputs.case import Case, elements
 from opgen.inputs.edits import Edit, Facet, applied
@@ -54,7 +54,7 @@ def _pairs(entry: Entry, context: Context) -> Batches:
 
 
 def _mixes(entry: Entry, context: Context) -> Batches:
-    """A few random edits at once, on any root and at any rank."""
+    """A few random edits at once, on any seed and at any rank."""
     if not context.budget.wide and not any(e.kind in FAULTS for e in context.failures):
         return  # Faults come in clusters, and no single edit has shown one.
     rng = context.generator.rng
@@ -76,5 +76,5 @@ def _mixes(entry: Entry, context: Context) -> Batches:
     yield from batched(draw(), _BATCH)
 
 
-PAIRS = Stage("pairs", Phase.COMBINE, is_first_root, _pairs, Depth.USUAL)
-MIXES = Stage("mixes", Phase.COMBINE, is_first_root, _mixes, Depth.USUAL)
+PAIRS = Stage("pairs", Phase.COMBINE, is_first_seed, _pairs, Depth.USUAL)
+MIXES = Stage("mixes", Phase.COMBINE, is_first_seed, _mixes, Depth.USUAL)

@@ -6,14 +6,14 @@ from opgen.detectors.observation import Depth
 from opgen.executor.execution import Execution
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import MEMORY_FAULTS, Entry, did_work
-from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_root
+from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_seed
 from opgen.inputs.case import Case, specs_in
 from opgen.inputs.edits import Edit, Facet
 
 _LARGE_SIZES = (1_100, 70_000)
 # A result counts as at least this many elements, since each costs a tensor.
 _COST_OF_A_RESULT, _LARGEST_GROWN_RESULT = 64, 1 << 14
-_MOST_PARTS, _MOST_DEEP_ROOTS = 4, 3
+_MOST_PARTS, _MOST_DEEP_SEEDS = 4, 3
 
 
 def _grow(entry: Entry, context: Context) -> Batches:
@@ -60,9 +60,9 @@ def _margins(entry: Entry, context: Context) -> Batches:
 
 
 def _deep(entry: Entry, context: Context) -> Batches:
-    """The few cases that get the costly checks: some roots, with sizes that are odd and unequal."""
-    for root in context.roots[:_MOST_DEEP_ROOTS]:
-        yield [root.case, *list(_with_odd_sizes(root.case, context))[:1]]
+    """The few cases that get the costly checks: some seeds, with sizes that are odd and unequal."""
+    for seed in context.seeds[:_MOST_DEEP_SEEDS]:
+        yield [seed.case, *list(_with_odd_sizes(seed.case, context))[:1]]
 
 
 def _with_odd_sizes(case: Case, context: Context) -> Iterator[Case]:
@@ -78,15 +78,15 @@ def _with_odd_sizes(case: Case, context: Context) -> Iterator[Case]:
 
 
 def _unguarded(entry: Entry, context: Context) -> Batches:
-    """Each root with tensors that own their buffers, unless the kernel would corrupt the heap."""
+    """Each seed with tensors that own their buffers, unless the kernel would corrupt the heap."""
     if not any(effect.kind in MEMORY_FAULTS for effect in context.failures):
         yield [
-            Edit(Facet.STRIDES, tuple(root.case), "plain").apply(root.case)
-            for root in context.roots
+            Edit(Facet.STRIDES, tuple(seed.case), "plain").apply(seed.case)
+            for seed in context.seeds
         ]
 
 
-GROW = Stage("grow", Phase.COMBINE, is_first_root, _grow, Depth.USUAL)
-MARGINS = Stage("margins", Phase.COMBINE, is_first_root, _margins, Depth.USUAL, weight=0.001)
-DEEP = Stage("deep", Phase.FINISH, is_first_root, _deep, Depth.DEEP)
-UNGUARDED = Stage("unguarded", Phase.FINISH, is_first_root, _unguarded, Depth.USUAL)
+GROW = Stage("grow", Phase.COMBINE, is_first_seed, _grow, Depth.USUAL)
+MARGINS = Stage("margins", Phase.COMBINE, is_first_seed, _margins, Depth.USUAL, weight=0.001)
+DEEP = Stage("deep", Phase.FINISH, is_first_seed, _deep, Depth.DEEP)
+UNGUARDED = Stage("unguarded", Phase.FINISH, is_first_seed, _unguarded, Depth.USUAL)

@@ -5,7 +5,7 @@ from itertools import islice, product
 
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
-from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_lead
+from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_rejected
 from opgen.inputs.case import (
     Case,
     TensorSpec,
@@ -129,4 +129,4 @@ def _with_one_size(shape: Shape, sizes: Iterable[int]) -> Iterator[Shape]:
         yield with_size(shape, axis, size)
 
 
-FOLLOW = Stage("follow", Phase.SEARCH, is_lead, _follow)
+FOLLOW = Stage("follow", Phase.SEARCH, is_rejected, _follow)

@@ -6,7 +6,7 @@ from itertools import combinations, islice, product
 
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry, Goal
-from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_first_root
+from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_first_seed
 from opgen.inputs.case import Case, Segments, TensorSpec, Value, map_specs, specs_in
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.hints import hint
@@ -120,16 +120,16 @@ def _writes(entry: Entry, context: Context) -> Batches:
         *context.hints.written,
         *(domain.written if budget.wide or not context.written else ()),
     )
-    given = {name for root in context.roots for name in domain.inputs(root.case)}
+    given = {name for seed in context.seeds for name in domain.inputs(seed.case)}
     missing = tuple(name for name in wanted if name in given and name not in context.written)
     while missing:
         goal = Goal(budget.write, budget.write, writes=missing)
-        context.pursue(goal, *(root.execution for root in context.roots))
+        context.pursue(goal, *(seed.execution for seed in context.seeds))
         yield []
         missing = tuple(name for name in missing if goal.is_reached and name not in context.written)
 
 
-OPTIONALS = Stage("optionals", Phase.EXTEND, is_first_root, _optionals)
-SEGMENTS = Stage("segments", Phase.EXTEND, is_first_root, _segments)
-BRANCHES = Stage("branches", Phase.MUTATE, is_first_root, _branches)
-WRITES = Stage("writes", Phase.FINISH, is_first_root, _writes)
+OPTIONALS = Stage("optionals", Phase.EXTEND, is_first_seed, _optionals)
+SEGMENTS = Stage("segments", Phase.EXTEND, is_first_seed, _segments)
+BRANCHES = Stage("branches", Phase.MUTATE, is_first_seed, _branches)
+WRITES = Stage("writes", Phase.FINISH, is_first_seed, _writes)

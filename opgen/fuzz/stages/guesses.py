@@ -43,4 +43,4 @@ def _plain_cases(context: Context) -> Iterator[Case]:
             yield context.generator.case(model, with_optionals=True)
 
 
-GUESS = Stage("guess", Phase.SEED, is_origin, _guesses)
+GUESS = Stage("guess", Phase.GUESS, is_origin, _guesses)

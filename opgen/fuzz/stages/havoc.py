@@ -5,7 +5,7 @@ from collections.abc import Callable
 from opgen.dtypes import is_integer
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
-from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_lead, is_origin
+from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_origin, is_rejected
 from opgen.inputs.case import (
     Case,
     TensorSpec,
@@ -184,5 +184,5 @@ class _Havoc:
         return self.rng.choice((1, 2, 3, 4, *near, *KERNEL_SIZES[:3], *self.domain.sizes(case)))
 
 
-HAVOC = Stage("havoc", Phase.SEARCH, is_lead, _havoc)
+HAVOC = Stage("havoc", Phase.SEARCH, is_rejected, _havoc)
 RESTART = Stage("restart", Phase.SEARCH, is_origin, _restart, weight=12)

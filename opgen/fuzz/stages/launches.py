@@ -6,7 +6,7 @@ from itertools import islice
 from opgen.detectors.observation import Depth
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
-from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_root
+from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_seed
 from opgen.inputs.case import Case, elements, specs_in
 from opgen.inputs.edits import Edit, Facet, Resizing
 
@@ -20,29 +20,32 @@ _LARGEST = 1 << 14
 _LONG = 70_001
 
 
-def _cases(root: Case, context: Context) -> Iterator[Case]:
-    sizes = [size for size in reversed(context.domain.sizes(root)) if size > 1]
+def _cases(seed: Case, context: Context) -> Iterator[Case]:
+    sizes = [size for size in reversed(context.domain.sizes(seed)) if size > 1]
     # Several tiles along every dimension at once, and not equally many.
-    yield from _resized(root, tuple((old, 16 * old + 5) for old in sizes), context)
+    yield from _resized(seed, tuple((old, 16 * old + 5) for old in sizes), context)
     for new in (*_ROUND, *_RAGGED):
         for old in sizes:
-            for case in _resized(root, ((old, new),), context):
+            for case in _resized(seed, ((old, new),), context):
                 yield case
                 yield from _unaligned(case, context) if new in _ROUND else ()
-    longest = max(context.domain.specs(root), key=lambda spec: spec.numel, default=None)
+    longest = max(context.domain.specs(seed), key=lambda spec: spec.numel, default=None)
     if longest and longest.numel and longest.shape:
         old = longest.shape[-1]
-        yield from _resized(root, ((old, _LONG * old // longest.numel | 1),), context, 8 * _LONG)
+        yield from _resized(seed, ((old, _LONG * old // longest.numel | 1),), context, 8 * _LONG)
     # A half-precision path has vectors, and tails, of its own.
     for edit in [edit for edit in context.accepted if edit.facet is Facet.DTYPE]:
         if edit.value in ("float16", "bfloat16", "float64") and sizes:
             for new in (_ROUND[0], _RAGGED[0]):
-                for case in _resized(edit.apply(root), ((sizes[0], new),), context):
+                for case in _resized(edit.apply(seed), ((sizes[0], new),), context):
                     yield from islice(_unaligned(case, context), 1) if new in _ROUND else [case]
 
 
 def _resized(case: Case, change: Resizing, context: Context, most: int = _LARGEST) -> list[Case]:
-    cases = (edit.apply(case) for edit in context.mutator.resized(case, change))
+    cases = [edit.apply(case) for edit in context.mutator.resized(case, change)]
+    # One size may be a multiple of another, and then has to follow it.
+    if (mended := context.solver.mend(cases[0], case)) not in cases:
+        cases.append(mended)
     return [each for each in cases if elements(each) <= most]
 
 
@@ -54,13 +57,13 @@ def _unaligned(case: Case, context: Context) -> Iterator[Case]:
 
 def _launches(entry: Entry, context: Context) -> Batches:
     # An optional tensor, or a mode, may have a kernel of its own.
-    for root in context.roots:
-        most = context.budget.launches // (1 if root is entry else 4)
-        yield list(islice(_cases(root.case, context), most))
+    for seed in context.seeds:
+        most = context.budget.launches // (1 if seed is entry else 4)
+        yield list(islice(_cases(seed.case, context), most))
 
 
 def _takes(entry: Entry, context: Context) -> bool:
-    return bool(context.budget.launches) and is_first_root(entry, context)
+    return bool(context.budget.launches) and is_first_seed(entry, context)
 
 
 LAUNCHES = Stage("launches", Phase.COMBINE, _takes, _launches, Depth.USUAL)

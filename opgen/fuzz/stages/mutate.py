@@ -8,7 +8,7 @@ from opgen.detectors.observation import Depth
 from opgen.executor.execution import Execution, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry, Goal
-from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_first_root, is_root
+from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_first_seed, is_seed
 from opgen.inputs.case import Case, elements
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.mutators import UNKNOWN_STRING, Mutator
@@ -74,7 +74,7 @@ def _stage(
     depth: Depth,
 ) -> Stage:
     def propose(entry: Entry, context: Context) -> Batches:
-        # A root that only adds an argument to the first has less to show.
+        # A seed that only adds an argument to the first has less to show.
         most = context.budget.mutations // (1 if _is_main(entry, context) else 4)
         yield from _try(entry.case, edits(context.mutator, entry.case), context, most)
 
@@ -82,13 +82,13 @@ def _stage(
 
 
 def _is_main(entry: Entry, context: Context) -> bool:
-    """Whether it is a root that is no mere variation of another."""
+    """Whether it is a seed that is no mere variation of another."""
     goal = entry.reached
     return bool(goal) and not (goal and (goal.given or goal.values))
 
 
 def _deserves_all(entry: Entry, context: Context) -> bool:
-    return _is_main(entry, context) or (is_root(entry, context) and context.budget.wide)
+    return _is_main(entry, context) or (is_seed(entry, context) and context.budget.wide)
 
 
 def _has_no_mode(entry: Entry, context: Context) -> bool:
@@ -106,7 +106,7 @@ def _scalars(entry: Entry, context: Context) -> Batches:
         for edit in (edit for edit in edits if edit.value == UNKNOWN_STRING):
             if refusal := _refusal(edit, case, context):
                 dictionary.add(context.clues(refusal).strings, edit.names[0])
-    if is_first_root(entry, context):
+    if is_first_seed(entry, context):
         for edit in [edit for edit in edits if _is_refused_mode(edit, case, context)][:_MOST_MODES]:
             repair = context.budget.repair // 4
             goal = Goal(repair, repair, values={edit.names[0]: edit.value})

@@ -7,7 +7,7 @@ from opgen.dtypes import is_inexact, is_integer
 from opgen.executor.execution import DEATHS, Execution, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
-from opgen.fuzz.stages.base import Batches, Phase, Stage, is_lead
+from opgen.fuzz.stages.base import Batches, Phase, Stage, is_rejected
 from opgen.inputs.case import Case, is_list, specs_in
 from opgen.inputs.clues import Clues
 from opgen.inputs.domain import INTEGERS
@@ -36,19 +36,19 @@ def _repair(entry: Entry, context: Context) -> Batches:
         changes = islice(_asked_for(case, clues, suspects, context), _MOST_CHANGES)
         yield [case | change for change in changes]
         if news := [new for new in context.corpus[known:] if new.goal and not new.is_setback]:
-            leads = [new for new in news if not new.is_repeat]
-            if leads:
-                yield from _keep_the_furthest(case, leads[:_MOST_RIVALS], context)
-            if leads or entry.is_repeat:
+            further = [new for new in news if not new.is_repeat]
+            if further:
+                yield from _keep_the_furthest(case, further[:_MOST_RIVALS], context)
+            if further or entry.is_repeat:
                 return
 
 
-def _keep_the_furthest(case: Case, leads: Sequence[Entry], context: Context) -> Batches:
+def _keep_the_furthest(case: Case, further: Sequence[Entry], context: Context) -> Batches:
     """A change to the wrong tensor also gives a new error, from an earlier check.
 
     A case with two of the changes stops at the earlier of their checks, which tells them apart.
     """
-    best, *rivals = leads
+    best, *rivals = further
     for rival in rivals:
         yield [both := best.case | {n: v for n, v in rival.case.items() if v != case[n]}]
         outcome = context.execution(both)
@@ -129,7 +129,7 @@ def _until_one_survives(cases: Iterator[Case], context: Context) -> Batches:
             return
 
 
-REPAIR = Stage("repair", Phase.REPAIR, is_lead, _repair)
+REPAIR = Stage("repair", Phase.REPAIR, is_rejected, _repair)
 # What a message asks for may be out of reach at the rank at which it was first seen.
 OTHER_RANKS = Stage(
     "other ranks", Phase.SEARCH, lambda entry, _: entry.is_repeat, _repair, weight=2

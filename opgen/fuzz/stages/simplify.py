@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from opgen.dtypes import is_inexact
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry, Goal
-from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_root, is_root
+from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_seed, is_seed
 from opgen.inputs.case import TensorSpec, specs_in
 from opgen.inputs.domain import INTEGERS, default_of
 from opgen.inputs.edits import Edit, Facet
@@ -16,7 +16,7 @@ _ENOUGH_ELEMENTS, _TOO_MANY_ELEMENTS = 4, 256
 
 
 def _is_made_up(entry: Entry, context: Context) -> bool:
-    return is_root(entry, context) and entry.case not in context.samples
+    return is_seed(entry, context) and entry.case not in context.samples
 
 
 def _simplify(entry: Entry, context: Context) -> Batches:
@@ -29,7 +29,7 @@ def _simplify(entry: Entry, context: Context) -> Batches:
             execution = context.execution(simpler)
             if execution and entry.reached.is_met_by(context.domain, execution):
                 entry.execution = execution
-    if is_first_root(entry, context) and _is_tiny(entry, context):
+    if is_first_seed(entry, context) and _is_tiny(entry, context):
         budget = context.budget
         goal = Goal(3 * budget.repair, budget.repair, elements=_ENOUGH_ELEMENTS)
         context.pursue(goal, entry.execution)
@@ -96,7 +96,7 @@ def _likeliest_values(entry: Entry, context: Context) -> Iterator[Edit]:
 
 
 def _shrinkings(entry: Entry, context: Context) -> Iterator[Edit]:
-    """Every later call starts from the root, and costs in proportion to its elements."""
+    """Every later call starts from the seed, and costs in proportion to its elements."""
     domain = context.domain
 
     def large() -> list[str]:

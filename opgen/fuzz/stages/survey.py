@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from opgen.detectors.observation import Depth
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import MEMORY_FAULTS, Entry, did_work
-from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_root
+from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_seed
 from opgen.inputs.case import Case, elements, specs_in, specs_of
 from opgen.inputs.fills import EXTREME_FILLS
 
@@ -34,9 +34,9 @@ def _traits(case: Case) -> Iterator[Trait]:
 
 
 def varied(context: Context, most: int) -> list[Case]:
-    """The roots, and accepted cases of which each has a trait that none before it has."""
+    """The seeds, and accepted cases of which each has a trait that none before it has."""
     executions = {id(execution): execution for execution in context.history.values()}.values()
-    cases = [root.case for root in context.roots] + [
+    cases = [seed.case for seed in context.seeds] + [
         execution.case
         for execution in executions
         if execution.returned and _is_moderate(execution.case)
@@ -66,4 +66,4 @@ def _survey(entry: Entry, context: Context) -> Batches:
         yield varied(context, context.budget.survey)
 
 
-SURVEY = Stage("survey", Phase.FINISH, is_first_root, _survey, Depth.EXTENDED)
+SURVEY = Stage("survey", Phase.FINISH, is_first_seed, _survey, Depth.EXTENDED)

@@ -8,7 +8,7 @@ from opgen.effects import Effect, Kind
 from opgen.executor.execution import Execution
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import MEMORY_FAULTS, Entry, did_work
-from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_root
+from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_seed
 from opgen.inputs.case import Case, elements, specs_in, specs_of
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.strides import CONTIGUOUS
@@ -48,11 +48,11 @@ def _destinations(entry: Entry, context: Context) -> Batches:
 
 def _has_destinations(entry: Entry, context: Context) -> bool:
     domain = context.domain
-    return is_first_root(entry, context) and bool(domain.fitted and domain.inputs(entry.case)[1:])
+    return is_first_seed(entry, context) and bool(domain.fitted and domain.inputs(entry.case)[1:])
 
 
 def _modes(entry: Entry, context: Context) -> Batches:
-    """Calls that resize an argument, and calls in another mode than any root's."""
+    """Calls that resize an argument, and calls in another mode than any seed's."""
 
     def mode(execution: Execution) -> Hashable:
         values = execution.case.values()
@@ -66,14 +66,14 @@ def _modes(entry: Entry, context: Context) -> Batches:
 
     resizing = context.failures.get(Effect(Kind.RESIZES), [])
     yield list(islice(_one_of_each(resizing, context, growth), _MOST_RESIZES))
-    usual = {mode(root.execution) for root in context.roots[:3]}
+    usual = {mode(seed.execution) for seed in context.seeds[:3]}
     others = [each for each in context.history.values() if mode(each) not in usual]
     yield list(islice(_one_of_each(others, context, mode), _MOST_MODES))
 
 
 def _may_be_compiled(entry: Entry, context: Context) -> bool:
     is_custom_torch_op = context.domain.resizes_out and context.budget.wide
-    return is_first_root(entry, context) and is_custom_torch_op and Depth.DEEP in context.depths
+    return is_first_seed(entry, context) and is_custom_torch_op and Depth.DEEP in context.depths
 
 
 DESTINATIONS = Stage("destinations", Phase.COMBINE, _has_destinations, _destinations, Depth.USUAL)

@@ -120,7 +120,7 @@ class Validity:
     def _is_a_seed_grown(self, case: Case) -> bool:
         """Whether it has the integers of an accepted call, with tensors that are no smaller."""
         domain = self.context.domain
-        for seed in (entry.case for entry in self.context.roots):
+        for seed in (entry.case for entry in self.context.seeds):
             pairs = zip(domain.specs(seed), domain.specs(case), strict=False)
             is_grown = all(
                 (old.dtype, len(old.shape)) == (new.dtype, len(new.shape))

@@ -46,8 +46,9 @@ def kernel_hints(registry: Registry, ops: list[Op], device: str = "cpu") -> dict
 def _documented(kernel: Routine, schema: Schema) -> list[Constraint]:
     """The shapes in the comments that start on the lines of its parameters."""
     source, texts, numbers = kernel.function.source, {}, {}
-    places = [each.place - source.base for each in (*kernel.parameters, kernel.body)]
-    places[-1] = source.text.find("\n", places[-1])  # The last comment may follow the `{`.
+    places = [each.place - source.base for each in kernel.parameters]
+    # The last comment may follow the `{`.
+    places.append(source.text.find("\n", kernel.body.place - source.base))
     for name, at in kernel.positions(schema).items():
         argument = schema.argument(name)
         following = source.text[places[at] : places[at + 1]]

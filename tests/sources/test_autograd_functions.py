@@ -52,6 +52,7 @@ PASSES = [
     (f"{SAVE}(x, None, w)", "*_, last = ctx.saved_tensors\nlast.zero_()", "w"),
     (f"{SAVE}(x, w)", "a, b = ctx.saved_tensors\n(a * b).zero_()", ""),
     (f"{SAVE}((x * 2).detach())", "(dx,) = ctx.saved_tensors\ndx.mul_(grad)", "dx"),
+    (f"{SAVE}(*[w, x + 1])", "both = ctx.saved_tensors\n_, dx = both\nscale(dx, 2, True)", "dx"),
     ("remember(ctx, w, x)", "a, b = ctx.saved_tensors\nb.zero_()", "x"),
     ("ctx.kept = w", "ctx.kept.zero_()", "w"),
     ("ctx.kept = w", "getattr(ctx, 'kept').zero_()", "w"),

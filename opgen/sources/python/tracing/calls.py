@@ -193,22 +193,22 @@ class CallingFlow(Flow):
             holder = Holder.POINTER if is_kernel and alias.holder is Holder.TENSOR else alias.holder
             is_untyped = alias.is_untyped and (is_kernel or name not in usage.tensors)
             alias = replace(alias, origin=len(passed) - 1, holder=holder, is_untyped=is_untyped)
-            return replace(alias, depth=None, guards=frozenset(), steps=())
+            return replace(alias, depth=None, guards=frozenset(), steps=(), variable="")
 
         def returned(alias: Alias) -> Alias:
             outer = passed[alias.origin]
             back = replace(alias, origin=outer.origin, depth=outer.depth, guards=outer.guards)
-            back = replace(back, steps=outer.steps)
+            back = replace(back, steps=outer.steps, variable=outer.variable)
             return back if alias.depth is None else back.only_if([UNKNOWN_GUARD], self.depth)
 
         facts = {}
         for name, given in givens.items():
             facts[name] = given.fact.mapped(numbered)
         summary = self.program.summary(function, facts)
-        for number, (steps, tests) in summary.writes.items():
+        for number, (steps, tests, variable) in summary.writes.items():
             # A kernel's flags may be set by its decorators, from any of its arguments.
             outer = frozenset({None}) if tests and is_kernel else _outer_tests(tests, usage, givens)
-            self.write([passed[number]], Write(steps, outer))
+            self.write([passed[number]], Write(steps, outer, variable))
         for stored in summary.stored:
             self.stored[stored._replace(fact=stored.fact.mapped(returned))] = None
         return summary.result.mapped(returned)

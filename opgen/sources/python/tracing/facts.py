@@ -51,6 +51,7 @@ class Alias:
     depth: int | None = None
     guards: frozenset[Guard] = frozenset()
     steps: tuple[Step, ...] = field(default=(), compare=False)
+    variable: str = field(default="", compare=False)  # The first one that held it alone.
 
     def then(self, *steps: Step) -> Alias:
         return replace(self, steps=(*self.steps, *steps)[-_MAX_STEPS:])
@@ -145,6 +146,11 @@ class Fact:
             items=self.items and tuple(item.mapped(change) for item in self.items),
             fields=self.fields and tuple((key, f.mapped(change)) for key, f in self.fields),
         )
+
+    def named(self, variable: str) -> Fact:
+        if not self.holds(Holder.TENSOR):
+            return self
+        return self.mapped(lambda alias: replace(alias, variable=alias.variable or variable))
 
     def within(self, other: Fact) -> Fact:
         """The same value, without the inputs that the other does not alias."""

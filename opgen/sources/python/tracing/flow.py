@@ -205,7 +205,7 @@ class Flow:
                 if fact.has_alias:
                     old = (self.state.get(name) or UNKNOWN).origins()
                     step = Step(self.scope.span(target), f"`{name}` refers to its memory")
-                    fact = fact.mapped(lambda a: a if a.origin in old else a.then(step))
+                    fact = fact.mapped(lambda a: a if a.origin in old else a.then(step)).named(name)
                 self.state.set(name, fact)
             case ast.Tuple(targets) | ast.List(targets):
                 for each, item in zip(targets, expressions.unpacked(fact, targets), strict=True):

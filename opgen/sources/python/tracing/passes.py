@@ -64,14 +64,18 @@ def _backward_writes(
         facts[parameter.arg] = Fact((Alias(len(origins), holder),), may_be_none=True)
         origins.append(_parameter(backward, parameter, Subject.GRADIENT))
     attributes = _attributes(stored)
+    # What is no input, or one among `*args`, goes by the name that the backward pass gives it.
+    rest = (vararg := function.forward.node.args.vararg) and vararg.arg
     calls = (each for each in stored if isinstance(each.place.node, ast.Call))
     saves = [each for each in calls if each.name == "save_for_backward"]
     # Which tensors are saved may depend on a flag, and their number tells the cases apart.
     cases = {len(each.fact.items or ()): each for each in reversed(saves)}
-    for saved in [_saved(each, saves, origins, backward) for each in cases.values()] or [UNKNOWN]:
+    for saved in [_saved(each, saves, origins) for each in cases.values()] or [UNKNOWN]:
         context = Fact(fields=(("saved_tensors", saved), *attributes.items()))
         for at, write in _run(program, function, backward, context, facts).writes.items():
             name, subject, step = origins[at]
+            if subject is Subject.SAVED_TENSOR or (subject is Subject.SAVED_INPUT and name == rest):
+                name = write.variable or name
             yield TracedWrite(function.op, name, (step, *write.steps), subject)
 
 
@@ -152,9 +156,7 @@ def _kept(step: Step, alias: Alias) -> Alias | None:
     return None if alias.guards else alias.then(step)
 
 
-def _saved(
-    save: Stored, saves: Sequence[Stored], origins: list[_Origin], backward: FunctionDefinition
-) -> Fact:
+def _saved(save: Stored, saves: Sequence[Stored], origins: list[_Origin]) -> Fact:
     """What `ctx.saved_tensors` is after this call. Each tensor in it is added to `origins`."""
     scope, call = save.place
     assert isinstance(call, ast.Call)
@@ -165,7 +167,6 @@ def _saved(
     count = len(save.fact.items)
     rivals = [each.fact.items for each in saves if len(each.fact.items or ()) == count]
     nodes = call.args if len(call.args) == count else [call] * count
-    names = _unpacked_as(backward, count)
     items = []
     for at, node in enumerate(nodes):
         facts = [rival[at] for rival in rivals if rival]
@@ -177,17 +178,7 @@ def _saved(
         if inputs and all(inputs[0] in fact.origins() for fact in facts):
             origins.append(origins[inputs[0]]._replace(step=step))
         else:
-            name = names[at] or dotted(node) or f"saved_tensors[{at}]"
+            name = dotted(node) or f"saved_tensors[{at}]"
             origins.append(_Origin(name, Subject.SAVED_TENSOR, step))
         items.append(Fact((Alias(len(origins) - 1),), may_be_none=True))
     return Fact(items=tuple(items))
-
-
-def _unpacked_as(backward: FunctionDefinition, count: int) -> list[str]:
-    """The name that `backward` gives to each of that many saved tensors, or an empty one."""
-    for node in ast.walk(backward.node):
-        match node:
-            case ast.Assign([ast.Tuple(targets)], ast.Attribute(_, "saved_tensors")):
-                if len(targets) == count:
-                    return list(map(dotted, targets))
-    return [""] * count

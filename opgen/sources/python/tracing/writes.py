@@ -17,6 +17,7 @@ class Write(NamedTuple):
 
     steps: tuple[Step, ...]
     tests: Tests = frozenset()
+    variable: str = ""
 
 
 class Writes:
@@ -37,7 +38,8 @@ class Writes:
         if alias.is_copy or (alias.depth is not None and self._may_exclude(alias, write)):
             return
         tests = write.tests.union(guard.test for guard in alias.guards)
-        self._keep(alias.origin, Write(alias.then(*write.steps).steps, tests))
+        steps = alias.then(*write.steps).steps
+        self._keep(alias.origin, Write(steps, tests, alias.variable or write.variable))
 
     def assume(self, guards: Sequence[Guard]) -> None:
         self._holding.update(dict.fromkeys(guard for guard in guards if guard.test))

@@ -19,6 +19,7 @@
 
 - func: rms_norm(Tensor x, Tensor weight, float eps=1e-06) -> (Tensor y, Tensor rstd)
   autogen: rms_norm.out
+  output_differentiability: [true, false]
   derivatives:
     x, weight: rms_norm_backward(grad, x, weight, rstd)
 

@@ -1,7 +1,7 @@
 """What NumPy and CuPy arrays have in common, without importing CuPy."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import Any, Literal, TypeAlias
 
@@ -23,12 +23,15 @@ _SEQUENCES = (list, tuple)
 
 
 class Shaped:
-    """The shape and dtype of an array, without its data. A size may be one of torch's symbols."""
+    """The shape and dtype of an array, without its data.
+
+    A size may be one of torch's symbols. In a result, None stands for one that follows the data.
+    """
 
     __slots__ = ("dtype", "shape")
 
-    def __init__(self, shape: Iterable[int], dtype: DTypeLike) -> None:
-        self.shape = tuple(shape)
+    def __init__(self, shape: Iterable[int | None], dtype: DTypeLike) -> None:
+        self.shape: tuple[Any, ...] = tuple(shape)
         self.dtype = as_dtype(dtype)
 
     @property
@@ -94,7 +97,7 @@ def may_overlap(first: Any, second: Any) -> bool:
 def check_target(op: str, name: str, target: Any, value: Any, *, cast: bool) -> None:
     """Raise unless `target` can receive `value`. `cast` allows another dtype of the same kind."""
     where = f"{op}: `{name}`"
-    if tuple(target.shape) != tuple(value.shape):
+    if shapes_differ(target.shape, value.shape):
         raise ValueError(f"{where} has shape {target.shape}, but the result has {value.shape}")
     is_same = np.can_cast(value.dtype, target.dtype, "equiv")
     if not (is_same or (cast and can_narrow(value.dtype, target.dtype))):
@@ -124,11 +127,32 @@ def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:
     result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
-            if result[axis] == 1:
+            if surely(result[axis] == 1):
                 result[axis] = size
-            elif size != 1 and size != result[axis]:
+            elif not (surely(size == 1) or _assumed(size == result[axis])):
                 raise ValueError(f"shapes {', '.join(map(str, shapes))} do not broadcast")
     return tuple(result)
+
+
+def shapes_differ(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    """Whether two shapes are known to differ. A size that follows the data may match any."""
+    if type(first) is type(second) is tuple and {*map(type, first + second)} <= {int}:
+        return first != second
+    return len(first) != len(second) or any(
+        a is not None and b is not None and surely(a != b)
+        for a, b in zip(first, second, strict=True)
+    )
+
+
+def surely(condition: Any) -> bool:
+    """A comparison of sizes. One of torch's that only the data can decide counts as false."""
+    node: Any = getattr(condition, "node", None)
+    return bool(node.guard_or_false("", 0) if hasattr(node, "guard_or_false") else condition)
+
+
+def _assumed(condition: Any) -> bool:
+    """As `surely`, but it counts as true, and torch checks it when the graph runs."""
+    return bool(condition.node.expect_true("", 0) if hasattr(condition, "node") else condition)
 
 
 def map_leaves(function: Any, value: Any) -> Any:

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from importlib.machinery import ModuleSpec
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import module_from_spec
 from itertools import filterfalse
 from pathlib import Path
 from typing import Any
+
+from opgen.runtime.module_files import module_files
 
 BODY_CLASSES = ("Pointwise", "Rowwise")
 
@@ -49,11 +51,12 @@ class KernelFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
         self.unreadable: dict[Path, str] = {}
+        self._files = module_files(self.path)
 
     @cached_property
     def import_root(self) -> Path:
         """The folder to have on `sys.path`: the parent of the outermost package."""
-        return next(p for p in self.path.parents if not (p / "__init__.py").exists())
+        return next(p for p in self.path.parents if not self._files.is_package(p))
 
     @property
     def package(self) -> str:
@@ -90,9 +93,8 @@ class KernelFolder:
             if home in (Path(p).resolve() for p in getattr(sys.modules[name], "__path__", ())):
                 return name
             name += "_"
-        init = home / "__init__.py"
-        spec = spec_from_file_location(name, init) if init.exists() else ModuleSpec(name, None)
-        assert spec
+        is_package = self._files.is_package(home)
+        spec = self._files.package_spec(name, home) if is_package else ModuleSpec(name, None)
         spec.submodule_search_locations = [str(home)]
         sys.modules[name] = module = module_from_spec(spec)
         try:
@@ -121,15 +123,26 @@ class KernelFolder:
         return any(module.partition(".")[0] == "cupy" for module in modules)
 
     @cached_property
+    def sources(self) -> dict[Path, bytes]:
+        """The text of each module."""
+        sources = {}
+        for path in sorted(self._files.under(self.path)):
+            parts = path.relative_to(self.import_root).with_suffix("").parts
+            if not any("." in part for part in parts):
+                try:
+                    sources[path] = self._files.read(path)
+                except OSError as error:
+                    self.unreadable[path] = f"cannot be read: {error}"
+        return sources
+
+    @cached_property
     def _definitions(self) -> dict[str, list[Definition]]:
         definitions = defaultdict(list)
-        for path in sorted(self.path.rglob("*.py")):
+        for path, source in self.sources.items():
             parts = path.relative_to(self.import_root).with_suffix("").parts
-            if any("." in part for part in parts) or not path.is_file():
-                continue
             try:
-                tree = ast.parse(path.read_bytes(), path)
-            except (OSError, SyntaxError, ValueError, RecursionError, MemoryError) as error:
+                tree = ast.parse(source, path)
+            except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
                 self.unreadable[path] = f"cannot be read: {error}"
                 continue
             module = ".".join(parts).removesuffix(".__init__")

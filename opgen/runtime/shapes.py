@@ -1,13 +1,22 @@
 """The shapes and dtypes of what an op produces, worked out without its data."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opgen.runtime.arrays import Array, DType, Shaped, broadcast_shapes, leaves, map_leaves, pack
+from opgen.runtime.arrays import (
+    Array,
+    DType,
+    Shaped,
+    broadcast_shapes,
+    leaves,
+    map_leaves,
+    pack,
+    surely,
+)
 from opgen.runtime.dtypes import promote
 from opgen.runtime.folder import MissingKernelError
 from opgen.runtime.kernels import Kernels
@@ -15,6 +24,13 @@ from opgen.runtime.operator import Operator
 from opgen.runtime.signature import Signature, Values
 
 Fill = Callable[[int, DType], Array]
+
+
+DYNAMIC = "dynamic_output_shape"
+
+
+class Guess(int):
+    """A size that was the same on all made-up data. Other data may still change it."""
 
 
 def _outliers(count: int, dtype: DType) -> Array:
@@ -39,7 +55,10 @@ def destination_shapes(op: Operator, kernels: Kernels, args: Any, kwargs: Values
     the op is pointwise.
     """
     if function := kernels.shape_function(op):
-        return function(*args, **kwargs)
+        shapes = function(*args, **kwargs)
+        if any(size is None for like in leaves(shapes) for size in like.shape):
+            raise ValueError(f"{op.name}: `{kernels.shape}` must give every size of a destination")
+        return shapes
     signature = Signature([p for p in op.parameters if not p.destination])
     values = signature.join(args, kwargs)
     tensors = leaves([values[name] for name in signature.tensors])
@@ -54,7 +73,10 @@ def destination_shapes(op: Operator, kernels: Kernels, args: Any, kwargs: Values
 
 
 def result_shapes(op: Operator, kernels: Kernels, values: Values) -> Any:
-    """What a call returns, with `Shaped` for each tensor in the arguments and in the results."""
+    """What a call returns, with `Shaped` for each tensor in the arguments and in the results.
+
+    A size is None if it follows the data, and a `Guess` if nothing but trials vouches for it.
+    """
     written = op.signature.written
     if all(result.alias in written for result in op.results):
         return pack([values[result.alias] for result in op.results if result.alias])
@@ -64,14 +86,8 @@ def result_shapes(op: Operator, kernels: Kernels, values: Values) -> Any:
         results = function(*args, **kwargs)
     elif not all(result.is_tensor for result in op.results):
         raise _needs_shape_function(op, kernels, "it returns something other than tensors")
-    elif "pointwise" in op.tags and (tensors := leaves([values[n] for n in op.signature.tensors])):
-        shape = broadcast_shapes(*(tensor.shape for tensor in tensors))
-        small = next(_trials(op, kernels, values, shape=(1,)))
-        results = map_leaves(lambda like: like and Shaped(shape, like.dtype), small)
     else:
-        results, *others = _trials(op, kernels, values)
-        if any(repr(other) != repr(results) for other in others):
-            raise _needs_shape_function(op, kernels, "its result's shape depends on the data")
+        results = _if_pointwise(op, kernels, values) or _guessed(op, kernels, values)
     pairs = zip(op.results, unpack(op, results), strict=True)
     return pack([values[r.alias] if r.alias in written else value for r, value in pairs])
 
@@ -95,13 +111,51 @@ def output_values(op: Operator, values: Values, returned: Any) -> list[Any]:
     ]
 
 
-def _trials(
-    op: Operator, kernels: Kernels, values: Values, shape: tuple[int, ...] | None = None
-) -> Iterator[Any]:
-    """What the reference returns for each kind of made-up data that it accepts."""
-    refusals = []
+def _if_pointwise(op: Operator, kernels: Kernels, values: Values) -> Any:
+    """The results of an op that is tagged `pointwise`, if small inputs bear that out."""
+    tensors = leaves([values[name] for name in op.signature.tensors])
+    if "pointwise" not in op.tags or DYNAMIC in op.tags or not tensors:
+        return None
+    shape = broadcast_shapes(*(tensor.shape for tensor in tensors))
+    small = {name: map_leaves(_shrunk, value) for name, value in values.items()}
+    expected = broadcast_shapes(*(_shrunk(tensor).shape for tensor in tensors))
+    trials, _ = _trials(op, small)
+    if not trials or any(like.shape != expected for like in leaves(trials)):
+        return None
+    return map_leaves(lambda like: like and Shaped(shape, like.dtype), trials[0])
+
+
+def _shrunk(value: Any) -> Any:
+    """A tensor of a few elements, which broadcasts as this one does."""
+    if not isinstance(value, Shaped):
+        return value
+    sizes = enumerate(value.shape, -value.ndim)
+    return Shaped([1 if surely(size == 1) else 2 + axis % 2 for axis, size in sizes], value.dtype)
+
+
+def _guessed(op: Operator, kernels: Kernels, values: Values) -> Any:
+    trials, refusals = _trials(op, values)
+    if not trials:
+        refusals[0].add_note(f"{op.name} ran on made-up data, for want of `{kernels.shape}`.")
+        raise refusals[0]
+    outlines = {repr(map_leaves(lambda like: like and (like.ndim, like.dtype), t)) for t in trials}
+    if len(outlines) > 1:
+        raise _needs_shape_function(op, kernels, "the rank or dtype of a result follows the data")
+    versions = zip(*map(leaves, trials), strict=True)
+
+    def merged(like: Shaped) -> Shaped:
+        seen = map(set, zip(*(version.shape for version in next(versions)), strict=True))
+        shape = [None if DYNAMIC in op.tags or len(s) > 1 else Guess(*s) for s in seen]
+        return Shaped(shape, like.dtype)
+
+    return map_leaves(lambda like: like and merged(like), trials[0])
+
+
+def _trials(op: Operator, values: Values) -> tuple[list[Any], list[Exception]]:
+    """What the reference returns for each kind of made-up data, and what it raises."""
+    trials, refusals = [], []
     for seed, fill in enumerate(_FILLS):
-        arguments = {n: map_leaves(partial(_made_up, fill, shape), v) for n, v in values.items()}
+        arguments = {name: map_leaves(partial(_made_up, fill), v) for name, v in values.items()}
         arguments.update({p.name: "cpu" for p in op.parameters if p.type in ("Device", "Device?")})
         arguments.update(dict.fromkeys(op.signature.generators, np.random.default_rng(seed)))
         args, kwargs = op.signature.split(arguments)
@@ -111,21 +165,19 @@ def _trials(
         except Exception as error:
             refusals.append(error)
         else:
-            yield map_leaves(_describe, returned)
-    if len(refusals) == len(_FILLS):
-        refusals[0].add_note(f"{op.name} ran on made-up data, for want of `{kernels.shape}`.")
-        raise refusals[0]
+            trials.append(map_leaves(_describe, returned))
+    return trials, refusals
 
 
-def _made_up(fill: Fill, shape: tuple[int, ...] | None, value: Any) -> Any:
+def _made_up(fill: Fill, value: Any) -> Any:
     if not isinstance(value, Shaped):
-        return concrete(value)
-    shape = shape or tuple(map(int, value.shape))
+        return _concrete(value)
+    shape = tuple(map(int, value.shape))
     with np.errstate(all="ignore"):
         return fill(math.prod(shape), value.dtype).astype(value.dtype).reshape(shape)
 
 
-def concrete(value: Any) -> Any:
+def _concrete(value: Any) -> Any:
     """The number behind one of torch's symbolic ones."""
     casts = {"SymInt": int, "SymFloat": float, "SymBool": bool}
     cast = casts.get(type(value).__name__)

@@ -29,7 +29,19 @@ REGISTRY = """
       derivatives: {x: negate(grad)}
     - func: noisy(Tensor self, Tensor(a!) noise) -> Tensor
       autogen: noisy_, noisy.functional
-      derivatives: {self: "mul(grad, noise)"}
+      derivatives: {self: "mul(grad, noise)", noise: non_differentiable}
+    - func: accumulate(Tensor! out, Tensor x) -> ()
+      derivatives: {x: grad}
+    - func: add_up(Tensor! out, Tensor x) -> ()
+      derivatives: {out: grad, x: grad}
+    - func: track(Tensor x, Tensor! total) -> Tensor
+      derivatives: {x: grad}
+    - func: with_square(Tensor x) -> (Tensor cube, Tensor square)
+      derivatives: {x: 3 * grad * square}
+    - func: mean(Tensor x, Tensor shift) -> (Tensor mean, Tensor copy)
+      output_differentiability: [true, false]
+      derivatives: {x: "spread(grad / x.numel(), x.shape)", shift: non_differentiable}
+    - func: spread(Tensor x, SymInt[] size) -> Tensor
     - func: pair(Tensor x, Tensor? y) -> (Tensor same, Tensor scaled, Tensor constant)
       derivatives: {x: "pair_backward(grad_same, grad_scaled, y)"}
     - func: pair_backward(Tensor first, Tensor second, Tensor? y) -> Tensor
@@ -53,6 +65,12 @@ KERNELS = """
     def exp_cpu(result, x): result[...] = np.exp(x)
     def negate_out_cpu(x, *, out): return np.negative(x, out=out)
     def noisy_cpu(self, noise): noise[...] = 3; return self * noise
+    def accumulate_cpu(out, x): out += x
+    def add_up_cpu(out, x): out += x
+    def track_cpu(x, total): total += x; return x.copy()
+    def with_square_cpu(x): return x**3, x**2
+    def mean_cpu(x, shift): return x.mean() + shift, x.copy()
+    def spread_cpu(x, size): return np.full(size, x)
     def pair_cpu(x, y): return x.copy(), x * (2 if y is None else y), x.copy()
     def pair_backward_cpu(first, second, y): return first + second * (2 if y is None else y)
     def triple_cpu(xs): return [3 * x for x in xs]
@@ -80,6 +98,8 @@ def leaf(*shape):
 def every_form(ops, x, y):
     into, view_of = torch.zeros_like(x), x * 1
     ops.exp(into, x)
+    ops.exp(into[1], y)  # It has a history by now.
+    ops.add_up(into, x)
     ops.square_(view_of[1:])
     twice = x * 1
     return (
@@ -148,11 +168,57 @@ print(x.grad.item())
         assert float(subprocess.check_output([sys.executable, "-Bc", script], cwd=root)) == by
 
 
-def test_state_and_results_whose_gradient_no_formula_uses_have_no_history(ops):
-    noise = torch.zeros(3)
+def test_what_is_marked_has_no_history(ops):
+    noise, x, shift = torch.zeros(3), leaf(4), leaf()
     assert ops.noisy(leaf(3), noise).grad_fn.name() == "NoisyBackward"
     assert (noise.tolist(), noise.requires_grad) == ([3] * 3, False)
-    assert [result.requires_grad for result in ops.pair(leaf(3), None)] == [True, True, False]
+    mean, copy = ops.mean(x, shift)
+    assert (copy.requires_grad, mean.grad_fn.saved_tensors) == (False, ())
+    mean.backward()
+    assert (x.grad.tolist(), shift.grad) == ([0.25] * 4, None)
+
+
+@compiles
+def test_compiled_code_refuses_a_dropped_gradient_only_if_one_arrives(ops):
+    compiled, x = torch.compile(ops.with_square, backend="aot_eager", fullgraph=True), leaf(3)
+    assert torch.equal(torch.autograd.grad(compiled(x)[0].sum(), x)[0], 3 * x**2)
+    with pytest.raises(NotImplementedError, match=r"`grad_square`.*`output_differentiability:`"):
+        compiled(x)[1].sum().backward()
+
+
+def test_torch_func_gives_what_autograd_gives(ops):
+    def loss(x, y):
+        return sum((index * value).sum() for index, value in enumerate(every_form(ops, x, y), 1))
+
+    xs, y = leaf(2, 2, 3), leaf(3)
+    rows = [x.detach().requires_grad_() for x in xs]
+    expected = [
+        *map(
+            torch.stack, zip(*(torch.autograd.grad(loss(x, y), (x, y)) for x in rows), strict=True)
+        )
+    ]
+    per_sample = torch.vmap(torch.func.grad(loss, (0, 1)), (0, None))
+    torch.testing.assert_close(per_sample(xs, y), expected)
+    torch.testing.assert_close(
+        torch.autograd.grad(torch.vmap(loss, (0, None))(xs, y).sum(), xs)[0], expected[0]
+    )
+    pulled = torch.func.vjp(loss, xs[0], y)[1](torch.tensor(1.0).double())
+    torch.testing.assert_close(pulled, [each[0] for each in expected])
+
+
+def test_nested_transforms_give_second_derivatives(ops):
+    x = leaf(3)
+    hessian = torch.func.jacrev(torch.func.grad(lambda x: ops.square_(ops.mul(x, x)).sum()))(x)
+    torch.testing.assert_close(hessian, torch.diag(12 * x**2))
+
+
+def test_a_transform_refuses_a_write_to_a_tensor_from_outside_it(ops):
+    outside = torch.zeros(3).double()
+    with pytest.raises(RuntimeError, match="captured"):
+        torch.func.grad(lambda x: written(ops.add_up, outside, x).sum())(leaf(3))
+    with pytest.raises(RuntimeError, match="vmap"):
+        torch.vmap(lambda x: written(ops.add_up, outside, x))(leaf(2, 3).detach())
+    assert not outside.any()
 
 
 def written(op, target, *others):
@@ -168,7 +234,11 @@ def written(op, target, *others):
         lambda ops, x: written(ops.fill, torch.zeros_like(x), x),
         lambda ops, x: written(ops.fill, x * 1, torch.zeros_like(x)),
         lambda ops, x: ops.pair(torch.ones_like(x), x)[1],
-        lambda ops, x: written(lambda noise: ops.noisy(x.detach(), noise), x * 1),
+        lambda ops, x: written(ops.accumulate, x * 1, torch.zeros_like(x)),
+        lambda ops, x: written(lambda total: ops.track(x, total), torch.zeros_like(x)),
+        lambda ops, x: ops.track(x.detach(), x * 1),
+        lambda ops, x: ops.with_square(x)[1],
+        lambda ops, x: torch.autograd.grad(ops.with_square(x)[0].sum(), x, create_graph=True)[0],
     ],
 )
 def test_with_no_formula_the_backward_pass_raises_and_names_the_key(ops, call):

@@ -7,7 +7,8 @@ from torch.autograd import forward_ad
 
 from opgen.runtime.arrays import leaves
 from opgen.runtime.operator import Kernel, Operator
-from opgen.runtime.pytorch import backward, composite, kernels, overloads, views
+from opgen.runtime.pytorch import backward, composite, kernels, overloads, tracing, views
+from opgen.runtime.pytorch.levels import IS_PASSED_ON
 from opgen.runtime.signature import Values
 from opgen.runtime.variants import Variant
 
@@ -24,18 +25,17 @@ def _requires_grad(*args: Any, **kwargs: Any) -> bool:
 _any_requires_grad = getattr(torch._C, "_any_requires_grad", _requires_grad)
 
 
-def kernel(op: Operator, on_cpu: Kernel) -> Kernel:
-    """The op's Autograd kernel.
+def kernel(overload: Any, record: Kernel, on_cpu: Kernel) -> Kernel:
+    """An Autograd kernel. `record` takes the calls that need a history.
 
     `on_cpu` is the op's CPU kernel. It is called directly when no other key lies between.
     """
-    overload = overloads.OVERLOADS[op]
 
     def differentiate(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         if forward_ad._current_level >= 0:
-            _refuse_tangents(op, leaves([*args, *kwargs.values()]))
+            _refuse_tangents(overload.name(), leaves([*args, *kwargs.values()]))
         if torch.is_grad_enabled() and _any_requires_grad(*args, **kwargs):
-            return _record(op, kernels.bound(op, args, kwargs))
+            return record(*args, **kwargs)
         if _bits(keys) == _PLAIN_CPU:
             return on_cpu(*args, **kwargs)
         with torch._C._AutoDispatchBelowAutograd():
@@ -44,8 +44,9 @@ def kernel(op: Operator, on_cpu: Kernel) -> Kernel:
     return differentiate
 
 
-def _record(op: Operator, given: Values) -> Any:
-    if any(p.destination and p.keyword_only for p in op.parameters):
+def record(op: Operator, given: Values) -> Any:
+    """Call the op so that its outputs get a history."""
+    if any(p.destination and p.keyword_only for p in op.parameters) and not IS_PASSED_ON.get():
         raise RuntimeError(
             f"{op.name}: functions with out=... arguments don't support automatic "
             "differentiation, but one of the arguments requires grad"
@@ -53,8 +54,17 @@ def _record(op: Operator, given: Values) -> Any:
     if isinstance(op.implementation, Variant):
         return composite.run(op, given, _call_source)
     if views.returns_views_alone(op) and not op.derivatives:
-        return views.trace(op, given)
+        return _record_views(op, given)
     return backward.record(op, given)
+
+
+def _record_views(op: Operator, given: Values) -> Any:
+    try:
+        return views.trace(op, given)
+    except NotImplementedError:
+        if tracing.is_tracing() or tracing.in_transform():
+            raise
+    return kernels.run(op, given)  # It ends in `as_strided`, which autograd records.
 
 
 def _call_source(source: Operator, values: Values) -> Any:
@@ -63,7 +73,7 @@ def _call_source(source: Operator, values: Values) -> Any:
     return (backward.record if source.signature.written else overloads.call)(source, values)
 
 
-def _refuse_tangents(op: Operator, values: list[Any]) -> None:
+def _refuse_tangents(name: str, values: list[Any]) -> None:
     tensors = (value for value in values if isinstance(value, torch.Tensor))
     if any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
-        raise NotImplementedError(f"{op.name} does not support forward-mode differentiation")
+        raise NotImplementedError(f"{name} does not support forward-mode differentiation")

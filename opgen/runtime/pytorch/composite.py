@@ -1,13 +1,14 @@
 """A derived variant as calls of its source op on tensors, which PyTorch can see through."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 
 from opgen.runtime.arrays import leaves, map_leaves
 from opgen.runtime.operator import Operator
-from opgen.runtime.pytorch import exchange, kernels
+from opgen.runtime.pytorch import exchange, kernels, sizes
 from opgen.runtime.shapes import destination_shapes
 from opgen.runtime.signature import Values
 from opgen.runtime.variants import Source, Variant
@@ -26,7 +27,8 @@ def run(op: Operator, given: Values, call: Callable[[Operator, Values], Any]) ->
         return call(variant.source, values)
 
     args, kwargs = op.signature.split(given)
-    return variant.around(op, source, None, _TensorSource)(*args, **kwargs)
+    with sizes.internal() if all(result.alias for result in op.results) else nullcontext():
+        return variant.around(op, source, None, _TensorSource)(*args, **kwargs)
 
 
 def spared(value: Any, written: list[Any]) -> Any:

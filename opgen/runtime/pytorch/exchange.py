@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from opgen.runtime.arrays import Backend, DType, address, is_cupy
+from opgen.runtime import buffers
+from opgen.runtime.arrays import Backend, DType, address, is_cupy, leaves
 from opgen.runtime.dtypes import ML_DTYPES, as_dtype, is_ml_dtype
 
 # What torch.compile takes for granted of a new tensor.
@@ -82,6 +83,45 @@ def as_tensor(array: Any) -> Any:
     else:
         tensor = torch.from_numpy(array)
     return tensor.clone() if tensor.data_ptr() % ALIGNMENT else tensor
+
+
+def take_tensors(results: list[Any]) -> list[Any]:
+    """New results as tensors. Nothing but the list may hold them, and it is used up.
+
+    An array is copied if anything else can reach its memory: an argument, another result, or a
+    cache that the kernel keeps. A write to the tensor would otherwise change that too.
+    """
+    for index in range(len(results)):
+        if isinstance(results[index], list | tuple):
+            results[index] = [*results[index]]
+            take_tensors(results[index])
+            continue
+        # One reference is the list's, or the view's, and one is that of `getrefcount` itself.
+        is_alone = sys.getrefcount(results[index]) == 2
+        if is_alone and getattr(results[index], "base", None) is not None:
+            is_alone = sys.getrefcount(results[index].base) == 2 and _owns(results[index].base)
+        results[index] = as_tensor(results[index] if is_alone else _copied(results[index]))
+    return results
+
+
+def _owns(base: Any) -> bool:
+    return (isinstance(base, np.ndarray) or is_cupy(base)) and base.base is None
+
+
+def _copied(value: Any) -> Any:
+    return buffers.dense_copy(value) if isinstance(value, np.ndarray) or is_cupy(value) else value
+
+
+def all_close(first: Any, second: Any) -> Any:
+    """Whether two calls gave the same tensors but for rounding, as a tensor."""
+    verdict = torch.tensor(True)
+    for a, b in zip(leaves(first), leaves(second), strict=True):
+        if isinstance(a, torch.Tensor) and a.shape == b.shape:
+            a, b = (t.float() if t.element_size() == 1 else t for t in (a, b))
+            verdict = verdict & torch.isclose(a, b, equal_nan=True).all()
+        else:
+            verdict = verdict & (not isinstance(a, torch.Tensor) and a == b)
+    return verdict
 
 
 def dense_copy(tensor: Any) -> Any:

@@ -1,6 +1,8 @@
 """The real and the fake kernel that PyTorch calls for an op."""
 
-from functools import cache
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -9,12 +11,15 @@ from opgen.runtime.arrays import Backend, Shaped, leaves, map_leaves, pack
 from opgen.runtime.kernels import Kernels
 from opgen.runtime.operator import Kernel, Operator
 from opgen.runtime.parameters import Result
-from opgen.runtime.pytorch import exchange, views
+from opgen.runtime.pytorch import caches, exchange, randomness, sizes, views
 from opgen.runtime.shapes import result_shapes, unpack
 from opgen.runtime.signature import Values
 from opgen.runtime.variants import Variant
 
+Body = Callable[[Operator, Values], Any]
+
 _NUMBERS = frozenset({bool, int, float})
+_NO_GENERATORS: nullcontext[Values] = nullcontext({})
 
 
 def bound(op: Operator, args: tuple[Any, ...], kwargs: Values) -> Values:
@@ -28,7 +33,7 @@ def bound(op: Operator, args: tuple[Any, ...], kwargs: Values) -> Values:
 def cpu_kernel(op: Operator) -> Kernel:
     """The kernel for the CPU key. Most ops only read and return tensors, and take a short path."""
     signature = op.signature
-    if signature.written or signature.generators or not all(map(_is_new_tensor, op.results)):
+    if signature.written or randomness.is_random(op) or not all(map(_is_new_tensor, op.results)):
         return lambda *args, **kwargs: run_on(op, bound(op, args, kwargs))
     count, is_single = len(signature.positional), len(op.results) == 1
 
@@ -41,10 +46,11 @@ def cpu_kernel(op: Operator) -> Kernel:
             args += defaults()[0][len(args) :]
         if signature.keywords:
             kwargs = {name: _to_kernel(value) for name, value in (defaults()[1] | kwargs).items()}
-        returned = op.kernel("cpu")(*map(_to_kernel, args), **kwargs)
+        results = [op.kernel("cpu")(*map(_to_kernel, args), **kwargs)]
         if is_single:
-            return exchange.as_tensor(returned)
-        return pack([*map(exchange.as_tensor, unpack(op, returned))])
+            return exchange.take_tensors(results)[0]
+        results = unpack(op, results.pop())
+        return pack(exchange.take_tensors(results))
 
     return kernel
 
@@ -64,21 +70,32 @@ def run(op: Operator, given: Values) -> Any:
 
 def run_on(op: Operator, given: Values, backend: Backend = "cpu") -> Any:
     """Run one backend's kernel over the tensors' memory, and return its results as tensors."""
+    if randomness.is_random(op):
+        rehearse = partial(on_copies, op, partial(_run_on, backend=backend), given)
+        randomness.require_repeatable(op, given, rehearse)
+    return _run_on(op, given, backend)
+
+
+def on_copies(op: Operator, body: Body, given: Values) -> Any:
+    """A call without its writes: its new results, then the new value of each written argument."""
+    written = (p.name for p in op.parameters if p.written)
+    copies = {name: map_leaves(exchange.dense_copy, given[name]) for name in written}
+    pairs = zip(op.results, unpack(op, body(op, given | copies)), strict=True)
+    return pack([*(value for result, value in pairs if not result.alias), *copies.values()])
+
+
+def _run_on(op: Operator, given: Values, backend: Backend) -> Any:
     values = {name: _to_kernel(value) for name, value in given.items()}
-    seeded = [exchange.Seeded(given[name], backend) for name in op.signature.generators]
-    if seeded:
-        values.update(zip(op.signature.generators, (s.generator for s in seeded), strict=True))
-    args, kwargs = op.signature.split(values)
-    returned = op.kernel(backend)(*args, **kwargs)
-    for generator in reversed(seeded):
-        generator.rewind_if_unused()
+    lending = randomness.lent(op, given, backend) if randomness.is_random(op) else _NO_GENERATORS
+    with lending as generators:
+        args, kwargs = op.signature.split(values | generators)
+        results = unpack(op, op.kernel(backend)(*args, **kwargs))
     # The writes went past autograd, which must know of them to refuse a stale backward pass.
     for name in op.signature.written:
         for tensor in leaves(given[name]):
             if not tensor.is_inference():
                 torch.autograd.graph.increment_version(tensor)
-    pairs = zip(op.results, unpack(op, returned), strict=True)
-    return pack([_from_kernel(op, result, value, given, values) for result, value in pairs])
+    return pack([_from_kernel(op, r, [results.pop(0)], given, values) for r in op.results])
 
 
 def fake(op: Operator, given: Values) -> Any:
@@ -92,9 +109,7 @@ def fake(op: Operator, given: Values) -> Any:
     device = _device(op, given)
 
     def empty(like: Any) -> Any:
-        if like is None:
-            return None
-        return torch.empty(like.shape, dtype=exchange.torch_dtype(like.dtype), device=device)
+        return like and sizes.empty(op, like, device)
 
     results = []
     for result, like in zip(op.results, unpack(op, _describer(op)(*args, **kwargs)), strict=True):
@@ -102,6 +117,7 @@ def fake(op: Operator, given: Values) -> Any:
             results.append(given[result.alias])
         else:
             results.append(map_leaves(empty, like) if result.is_tensor else like)
+    caches.note_outcome(op, results)
     return pack(results)
 
 
@@ -133,13 +149,16 @@ def _device(op: Operator, given: Values) -> Any:
     return torch.device(candidates[0] if candidates else "cpu")
 
 
-def _from_kernel(op: Operator, result: Result, value: Any, given: Values, values: Values) -> Any:
+def _from_kernel(
+    op: Operator, result: Result, returned: list[Any], given: Values, values: Values
+) -> Any:
+    """One result as torch gets it. It comes in a list, which alone holds it."""
     if not result.is_tensor:
-        return map_leaves(lambda item: item.item() if hasattr(item, "item") else item, value)
+        return map_leaves(lambda item: item.item() if hasattr(item, "item") else item, returned[0])
     if result.alias is None:
-        return map_leaves(exchange.as_tensor, value)
+        return exchange.take_tensors(returned)[0]
     if views.is_view(op, result):
-        return views.restride(op, result, value, given, values)
+        return views.restride(op, result, returned[0], given, values)
     return given[result.alias]
 
 

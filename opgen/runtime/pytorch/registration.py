@@ -1,6 +1,5 @@
 """Defining ops in `torch.library`, so that eager mode, export and the compiler all take them."""
 
-import hashlib
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -8,21 +7,30 @@ from typing import Any
 
 import torch
 
-from opgen import __version__
-from opgen.runtime.arrays import leaves, map_leaves, pack
-from opgen.runtime.kernels import Kernels
+from opgen.runtime.arrays import leaves, pack
 from opgen.runtime.operator import Kernel, Operator
-from opgen.runtime.pytorch import autocast, autograd, composite, exchange, kernels, overloads, views
+from opgen.runtime.pytorch import (
+    autocast,
+    autograd,
+    backward,
+    batching,
+    caches,
+    composite,
+    kernels,
+    overloads,
+    randomness,
+    views,
+)
 from opgen.runtime.pytorch.dynamo import untraced
-from opgen.runtime.shapes import unpack
+from opgen.runtime.pytorch.kernels import Body
+from opgen.runtime.shapes import DYNAMIC
 from opgen.runtime.signature import Values
 from opgen.runtime.variants import Variant
 
-Body = Callable[[Operator, Values], Any]
-
 # PyTorch's own functionalisation passes arguments by name, to functions that have these already.
 _CLASHING_NAMES = frozenset({"mode", "dispatch_key", "_mutable_op", "_all_bases"})
-_RANDOM = "nondeterministic_seeded"
+# The key at which a call reaches `torch.func`, before any of its transforms has seen it.
+_TRANSFORMS = "FuncTorchDynamicLayerFrontMode"
 
 
 class Libraries(dict[str, Any]):
@@ -39,33 +47,26 @@ def register(operators: Sequence[Operator], namespace: str) -> Libraries:
         home = op.namespace or namespace
         _define(libraries[home], op)
         if views.returns_views_alone(op):
-            libraries[home].impl(op.__name__, _kernel(op, views.trace), "Functionalize")
-        elif _needs_functionalization(op):
-            body = _functionalized(libraries, home, op)
-            libraries[home].impl(op.__name__, _kernel(op, body), "Functionalize")
-    _tag_compiler_caches(operators)
+            trace = _kernel(op, views.trace)
+            libraries[home].impl(op.__name__, trace, "Functionalize")
+            _replaceable(libraries[home], op, "FuncTorchBatched", trace, with_keyset=False)
+        elif any(views.is_view(op, result) for result in op.results):
+            continue
+        elif op.signature.written:
+            _functionalize(libraries, home, op)
+        else:
+            _batch(libraries[home], op, overloads.OVERLOADS[op])
+    caches.note_sources(operators)
     return libraries
 
 
-def _tag_compiler_caches(operators: Sequence[Operator]) -> None:
-    """Add a digest of the ops to the key of the compiler's caches on disk.
-
-    They know an op by its name alone, and would keep an old formula, view or shape.
-    """
-    if config := getattr(torch.compiler, "config", None):
-        traced = [(op.schema, op.autocast, op.derivatives) for op in operators]
-        declared = (op.implementation for op in operators)
-        folders = {each.folder.path for each in declared if isinstance(each, Kernels)}
-        modules = sorted(path for folder in folders for path in folder.rglob("*.py"))
-        sources = [path.read_bytes() for path in modules if path.is_file()]
-        digest = hashlib.sha256(repr((__version__, traced, sources)).encode()).hexdigest()
-        config.cache_key_tag += f"+opgen.{digest[:16]}"
-
-
 def _declare(library: Any, op: Operator, schema: str) -> Any:
-    library.define(schema, tags=_tags(op))
+    # TorchScript merges equal calls of an op that writes nothing, unless it is told this.
+    is_random, parsed = randomness.is_random(op), torch._C.parse_schema(schema)
+    has_aliases = any(each.alias_info for each in (*parsed.arguments, *parsed.returns))
+    library.define(schema, "CONSERVATIVE" if is_random and not has_aliases else "", tags=_tags(op))
     overload = overloads.find_overload(library.ns, op)
-    if _RANDOM in op.tags:
+    if is_random:
         from torch._functorch.compile_utils import rand_ops
 
         # In training the compiler merges equal calls of any op but these, whatever its tags.
@@ -85,14 +86,23 @@ def _define(library: Any, op: Operator) -> None:
     torch.library.register_fake(f"{library.ns}::{op.__name__}", fake, lib=library)
     if not op.signature.tensors:
         return
-    _replaceable(library, op, "Autograd", autograd.kernel(op, on_cpu), with_keyset=True)
+    differentiate = autograd.kernel(overloads.OVERLOADS[op], _kernel(op, autograd.record), on_cpu)
+    _replaceable(library, op, "Autograd", differentiate, with_keyset=True)
     if op.autocast != "none" and not any(views.is_view(op, result) for result in op.results):
         for device_type, key in autocast.KEYS.items():
             _replaceable(library, op, key, autocast.kernel(op, device_type), with_keyset=False)
 
 
+def _batch(library: Any, op: Operator, overload: Any) -> None:
+    """Register the rule for vmap. A random op needs it even where no tensor is batched."""
+    is_random = randomness.is_random(op)
+    kernel = batching.kernel(overload, is_random=is_random)
+    key = "FuncTorchVmapMode" if is_random else "FuncTorchBatched"
+    _replaceable(library, op, key, kernel, with_keyset=False)
+
+
 def _replaceable(library: Any, op: Operator, key: str, kernel: Kernel, with_keyset: bool) -> None:
-    """Register a kernel that `register_autograd` or `register_autocast` may replace."""
+    """Register a kernel that `register_autograd`, `register_vmap` and their like may replace."""
     # `Library.impl` would record it, and torch 2.4 refuses to replace a recorded kernel.
     library.m.impl(op.__name__, key, untraced(kernel), with_keyset)
     _spend_override_warning()
@@ -119,24 +129,34 @@ def _tags(op: Operator) -> list[Any]:
     # Inductor miscompiles ops with either of these tags. It calls an `out` form with its defaults
     # twice, and reuses the result of an `inplace` one and its argument as two buffers.
     names = {*op.tags - {"inplace", "out"}, "pt2_compliant_tag"}
+    if randomness.is_random(op):
+        names.add(randomness.TAG)
     return [tag for name, tag in torch.Tag.__members__.items() if name in names]
 
 
+def _functionalize(libraries: Libraries, home: str, op: Operator) -> None:
+    """Where PyTorch cannot follow the op's writes, make it a functional call and then `copy_`."""
+    keys = []
+    if _needs_functionalization(op):
+        keys.append("Functionalize")
+    if any(p.written and p.is_list for p in op.parameters):
+        keys.append("Tracer")  # torch.jit.trace would drop the call.
+    variant, body = op.implementation, partial(composite.run, call=overloads.call)
+    if not isinstance(variant, Variant) or variant.source.signature.written or DYNAMIC in op.tags:
+        twin = cache(lambda: _define_twin(libraries[f"{home}_functional"], op))
+        if keys:
+            twin()  # A saved graph may name it.
+        body = partial(_through_twin, twin)
+    for key in (*keys, _TRANSFORMS):
+        libraries[home].impl(op.__name__, _kernel(op, body), key)
+
+
 def _needs_functionalization(op: Operator) -> bool:
-    """Whether the op writes, in a way that PyTorch cannot make a functional graph of by itself."""
-    if not op.signature.written or any(views.is_view(op, result) for result in op.results):
-        return False
+    """Whether PyTorch cannot make a functional graph of the op's writes by itself."""
     # PyTorch's own wrapper hides that an op is random, and two such calls would be merged.
-    if _RANDOM in op.tags or any(p.name in _CLASHING_NAMES for p in op.parameters):
+    if randomness.is_random(op) or any(p.name in _CLASHING_NAMES for p in op.parameters):
         return True
     return any(r.alias or r.type != "Tensor" for r in op.results)
-
-
-def _functionalized(libraries: Libraries, home: str, op: Operator) -> Body:
-    """The op as a call that writes nothing, and then a `copy_` into each written argument."""
-    if isinstance(op.implementation, Variant) and not op.implementation.source.signature.written:
-        return partial(composite.run, call=overloads.call)
-    return partial(_through_twin, _define_twin(libraries[f"{home}_functional"], op))
 
 
 def _define_twin(library: Any, op: Operator) -> Any:
@@ -146,24 +166,27 @@ def _define_twin(library: Any, op: Operator) -> Any:
     types += (p.type for p in op.parameters if p.written)
     schema = f"{op.__name__}({', '.join(arguments)}) -> ({', '.join(types)})"
     twin = _declare(library, op, schema)
-    for_real, for_fake = (_on_copies(op, body) for body in (kernels.run, kernels.fake))
+    recording = autograd.record if isinstance(op.implementation, Variant) else backward.record
+    for_real, for_fake, record = (
+        _on_copies(op, body) for body in (kernels.run, kernels.fake, recording)
+    )
     library.impl(op.__name__, for_real, "CompositeExplicitAutograd")
     torch.library.register_fake(f"{library.ns}::{op.__name__}", for_fake, lib=library)
+    _replaceable(library, op, "Autograd", autograd.kernel(twin, record, for_real), with_keyset=True)
+    _batch(library, op, twin)
     return twin
 
 
 def _on_copies(op: Operator, body: Body) -> Kernel:
     def kernel(*args: Any) -> Any:
         given = {p.name: value for p, value in zip(op.parameters, args, strict=True)}
-        written = (p.name for p in op.parameters if p.written)
-        copies = {name: map_leaves(exchange.dense_copy, given[name]) for name in written}
-        pairs = zip(op.results, unpack(op, body(op, given | copies)), strict=True)
-        return pack([*(value for result, value in pairs if not result.alias), *copies.values()])
+        return kernels.on_copies(op, body, given)
 
     return untraced(kernel)
 
 
-def _through_twin(twin: Any, op: Operator, given: Values) -> Any:
+def _through_twin(find_twin: Callable[[], Any], op: Operator, given: Values) -> Any:
+    twin = find_twin()
     written = [given[p.name] for p in op.parameters if p.written]
     outputs = twin(*given.values())
     values = iter(outputs if len(twin._schema.returns) > 1 else [outputs])

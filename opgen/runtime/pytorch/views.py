@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from opgen.runtime.arrays import DType, leaves, map_leaves, may_overlap, pack
+from opgen.runtime.arrays import DType, leaves, map_leaves, may_overlap
 from opgen.runtime.operator import Operator
 from opgen.runtime.parameters import Result
-from opgen.runtime.pytorch import exchange
-from opgen.runtime.shapes import concrete, unpack
+from opgen.runtime.pytorch import caches, exchange
+from opgen.runtime.shapes import unpack
 from opgen.runtime.signature import Values
 
 
@@ -25,6 +25,10 @@ class Viewable:
     @property
     def dtype(self) -> DType:
         return exchange.numpy_dtype(self.tensor.dtype)
+
+    @property
+    def size(self) -> Any:
+        return self.tensor.numel()
 
     @property
     def T(self) -> Viewable:
@@ -63,11 +67,20 @@ class Viewable:
     def broadcast_to(self, shape: Any) -> Viewable:
         return Viewable(self.tensor.expand(leaves(shape)))
 
+    def array_split(self, indices_or_sections: Any, axis: int = 0) -> list[Viewable]:
+        return [*map(Viewable, self.tensor.tensor_split(indices_or_sections, axis))]
+
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return getattr(args[0], function.__name__)(*args[1:], **kwargs)
+        if args and args[0] is self and callable(method := getattr(self, function.__name__, None)):
+            return method(*args[1:], **kwargs)
+        # NumPy writes many of its functions, such as `split`, in terms of the ones above.
+        return function.__wrapped__(*args, **kwargs)
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
         raise TypeError("a traced tensor has no data")
+
+    # Python would otherwise answer these without the data.
+    __bool__ = __eq__ = __ne__ = __array__
 
 
 def is_view(op: Operator, result: Result) -> bool:
@@ -80,32 +93,27 @@ def returns_views_alone(op: Operator) -> bool:
 
 
 def trace(op: Operator, given: Values) -> Any:
-    """Run the reference of a view op on tensors that have no data."""
+    """Run the reference of a view op on tensors, without their data.
+
+    Nothing falls back on `as_strided`: the compiler may lay a tensor out anew, and an offset into
+    its storage then means other elements.
+    """
     try:
-        return _on_tensors(op, given)
-    except (AttributeError, TypeError):
-        # It does more than `Viewable` offers. Memory that stays untouched shows the outcome, at
-        # the price of fixing every size.
-        values = {name: map_leaves(_laid_out_alike, value) for name, value in given.items()}
-        pairs = zip(op.results, unpack(op, _reference(op, values)), strict=True)
-    return pack(
-        [restride(op, result, value, given, values, has_data=False) for result, value in pairs]
-    )
+        returned = _on_tensors(op, given)
+    except (AttributeError, TypeError) as error:
+        raise NotImplementedError(
+            f"{op.name} cannot be traced ({error}): make its views by indexing, `transpose`, "
+            "`reshape`, `split` and the like"
+        ) from error
+    caches.note_outcome(op, returned)
+    return returned
 
 
-def restride(
-    op: Operator,
-    result: Result,
-    returned: Any,
-    given: Values,
-    values: Values,
-    *,
-    has_data: bool = True,
-) -> Any:
+def restride(op: Operator, result: Result, returned: Any, given: Values, values: Values) -> Any:
     """What a kernel made of the arrays in `values`, as the same views of the tensors in `given`."""
     assert result.alias
     # Where torch gives a view of rank 0, NumPy gives a copy of the element.
-    if has_data and returns_views_alone(op) and any(map(np.isscalar, leaves(returned))):
+    if returns_views_alone(op) and any(map(np.isscalar, leaves(returned))):
         with suppress(AttributeError, TypeError):  # It does more than `Viewable` offers.
             pairs = zip(op.results, unpack(op, _on_tensors(op, given)), strict=True)
             return next(views for each, views in pairs if each is result)
@@ -116,10 +124,8 @@ def restride(
             if not view.size or may_overlap(base, view):
                 return exchange.as_view(tensor, base, view)
         # As with `reshape`, the kernel may have had to copy.
-        if not has_data:
-            raise RuntimeError(
-                f"{op.name} cannot be traced or differentiated on arguments that make it copy"
-            )
+        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor, _ in bases):
+            raise RuntimeError(f"{op.name} cannot be differentiated on arguments that make it copy")
         # The kernel saw the memory, and not the signs that torch keeps beside it.
         copy, (source, _) = exchange.as_tensor(view), bases[0]
         copy = copy.conj_physical() if source.is_conj() else copy
@@ -129,23 +135,10 @@ def restride(
 
 
 def _on_tensors(op: Operator, given: Values) -> Any:
-    returned = _reference(op, {name: map_leaves(_viewable, v) for name, v in given.items()})
+    args, kwargs = op.signature.split({n: map_leaves(_viewable, v) for n, v in given.items()})
+    returned = op.kernel("cpu")(*args, **kwargs)
     return map_leaves(lambda view: torch.ops.aten.alias(view.tensor), returned)
-
-
-def _reference(op: Operator, values: Values) -> Any:
-    args, kwargs = op.signature.split(values)
-    return op.kernel("cpu")(*args, **kwargs)
 
 
 def _viewable(value: Any) -> Any:
     return Viewable(value) if isinstance(value, torch.Tensor) else exchange.plain(value)
-
-
-def _laid_out_alike(value: Any) -> Any:
-    if not isinstance(value, torch.Tensor):
-        return concrete(exchange.plain(value))
-    dtype = exchange.numpy_dtype(value.dtype)
-    shape, strides = [*map(int, value.shape)], [*map(int, value.stride())]
-    span = 1 + sum(max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True))
-    return np.ndarray(shape, dtype, np.zeros(span, dtype), 0, [s * dtype.itemsize for s in strides])

@@ -1,0 +1,97 @@
+"""Random kernels follow torch's generators, so that torch can seed them and draw again."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from threading import RLock
+from typing import Any
+
+import numpy as np
+import torch
+
+from opgen.runtime.arrays import Backend, import_cupy, leaves
+from opgen.runtime.operator import Operator
+from opgen.runtime.pytorch import exchange
+from opgen.runtime.signature import Values
+
+TAG = "nondeterministic_seeded"
+# Set while vmap relies on equal states giving equal draws.
+MUST_REPEAT = ContextVar("opgen_must_repeat", default=False)
+
+_GLOBAL_STATE = RLock()
+_SEEN_TO_FOLLOW: set[Operator] = set()
+
+
+def is_random(op: Operator) -> bool:
+    return TAG in op.tags or bool(op.signature.generators)
+
+
+class Snapshot:
+    """The states of the generators that a call with these values may draw from."""
+
+    def __init__(self, values: list[Any]) -> None:
+        given = [value for value in leaves(values) if isinstance(value, torch.Generator)]
+        generators = [torch.default_generator, *torch.cuda.default_generators, *given]
+        self._states = [(generator, generator.get_state()) for generator in generators]
+
+    def restore(self) -> None:
+        for generator, state in self._states:
+            generator.set_state(state)
+
+    def has_advanced(self) -> bool:
+        return not all(generator.get_state().equal(state) for generator, state in self._states)
+
+
+@contextmanager
+def lent(op: Operator, given: Values, backend: Backend) -> Iterator[Values]:
+    """A generator for each such argument. For an op with none, the global ones are seeded."""
+    seeded = {name: exchange.Seeded(given[name], backend) for name in op.signature.generators}
+    with ExitStack() as stack:
+        if not seeded:
+            stack.enter_context(_seeding_globals(backend))
+        yield {name: each.generator for name, each in seeded.items()}
+    for each in reversed(seeded.values()):
+        each.rewind_if_unused()
+
+
+def require_repeatable(op: Operator, given: Values, run_on_copies: Callable[[], Any]) -> None:
+    """If torch counts on drawing the same numbers again, refuse a kernel that would not.
+
+    It does so under vmap, and when a backward pass recomputes what `checkpoint` dropped.
+    """
+    is_counted_on = MUST_REPEAT.get() or torch._C._current_graph_task_id() >= 0
+    if not is_counted_on or op in _SEEN_TO_FOLLOW:
+        return
+    before = Snapshot([*given.values()])
+    first = run_on_copies()
+    has_drawn = before.has_advanced()
+    before.restore()
+    if not exchange.all_close(first, run_on_copies()):
+        raise RuntimeError(
+            f"{op.name} draws from a source that torch cannot seed, so checkpoint and vmap cannot "
+            "repeat it: draw from an argument `Generator? generator=None`"
+        )
+    before.restore()
+    if has_drawn:
+        _SEEN_TO_FOLLOW.add(op)
+
+
+@contextmanager
+def _seeding_globals(backend: Backend) -> Iterator[None]:
+    """Seed the functions of `np.random` and `cupy.random` for one call."""
+    seeded = exchange.Seeded(None, backend)
+    with _GLOBAL_STATE, ExitStack() as stack:
+        stack.callback(np.random.set_state, np.random.get_state(legacy=False))
+        if backend == "cuda":
+            seed = seeded.generator.integers(0, 2**31, size=2).tolist()
+            random = import_cupy().random
+            stack.callback(random.set_random_state, random.get_random_state())
+            random.set_random_state(random.RandomState(seed[0] << 31 | seed[1]))
+        else:
+            seed = seeded.generator.bit_generator.seed_seq.generate_state(4)
+        np.random.seed(seed)
+        yield
+        following = np.random.random()
+        np.random.seed(seed)
+        if following == np.random.random():
+            seeded.rewind_if_unused()

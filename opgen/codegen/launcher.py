@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from opgen.codegen.catalogue import Overload
+from opgen.codegen.sketch import HELPERS, Holds, Sketch
 from opgen.runtime.cuda.frame import identifier
-from opgen.runtime.parameters import Parameter, python_names, result_name, unused_name
+from opgen.runtime.parameters import Parameter
 
 # The C++ type of each kind of number in a schema, and the NumPy scalar that carries it.
 _NUMBERS = {
@@ -15,66 +16,69 @@ _NUMBERS = {
     "bool": ("bool", "bool_"),
     "SymBool": ("bool", "bool_"),
 }
-# A stub's function uses these besides the op's own names.
-_HELPERS = ("cupy", "np", "zip", "dense", "empty", "grid_for")
+# As arguments these have the type that the kernel computes in.
+_COMPUTED = {"Scalar": "T", "float": "Real"}
 
 
 @dataclass(frozen=True)
-class Variable:
-    """A value that the kernel gets. `name` is its name in Python, and `item` that in a loop."""
+class PassedArray:
+    """An array that the kernel gets. `name` is its name in Python, and `item` that in a loop."""
 
     name: str
     item: str
     declaration: str
+    holds: Holds | None
     is_list: bool = False
+    is_optional: bool = False
 
 
 @dataclass(frozen=True)
 class New:
-    """A result to allocate. `dtype` is set for a number, which the kernel writes to an array."""
+    """A result to allocate. `dtype` is set unless it has the op's, as for a number."""
 
-    variable: Variable
-    dtype: str | None = None
+    variable: PassedArray
+    like: str
+    dtype: str | None
 
 
-class Launcher:
+class StubLauncher:
     """The names and the parameters with which a stub launches its kernel.
 
-    There is one thread for each element of the first tensor, and one launch for each tensor of a
+    There is one thread for each element of the first result, and one launch for each tensor of a
     list.
     """
 
-    def __init__(self, overload: Overload) -> None:
-        self._spelled = python_names(p.name for p in overload.parameters)
-        self._taken = {*self._spelled.values(), *_HELPERS}
-        self._parameters = overload.parameters
-        tensors = [p for p in overload.parameters if p.is_tensor]
-        self.read = [self._tensor(p) for p in tensors if not p.written]
-        self.written = [self._tensor(p) for p in tensors if p.written]
-        required = [p for p in tensors if "?" not in p.type]
-        # Results are made like this one: a list if there is one, and an input if possible.
-        first = min(required, key=lambda p: (not p.is_list, p.destination), default=None)
-        variables = {v.name: v for v in (*self.read, *self.written)}
-        self.first = variables[self._spelled[first.name]] if first else None
+    def __init__(self, overload: Overload, sketch: Sketch) -> None:
+        self._sketch, self._parameters = sketch, overload.parameters
+        tensors = [(p, self._tensor(p)) for p in self._parameters if p.is_tensor]
+        self.read = [variable for p, variable in tensors if not p.written]
+        self.written = [variable for p, variable in tensors if p.written]
+        # It gives the kernel's dtype: a list if there is one, and an input of values if possible.
+        tensors.sort(
+            key=lambda t: (not t[0].is_list, t[1].holds is not Holds.VALUES, t[0].destination)
+        )
+        self.first = next((variable for _, variable in tensors if not variable.is_optional), None)
         self.new: list[New] = []
-        self.returned: list[str] = []
-        for index, result in enumerate(overload.results):
-            if result.alias:
-                self.returned.append(self._spelled[result.alias])
-                continue
-            name = self._local(result.name or result_name(index, len(overload.results)))
-            type_, dtype = ("Stored", None) if result.is_tensor else _NUMBERS[result.type]
-            is_list = "[" in result.type
-            item = self._local(f"{name}_item") if is_list else name
-            self.new.append(New(Variable(name, item, f"{type_}* {self._c(name)}", is_list), dtype))
-            self.returned.append(f"{name}.item()" if dtype else name)
-        self.count, self.arrays, self.shapes = map(self._local, ("count", "arrays", "shapes"))
-        self.index = self._local("i")
+        self.returned = [*sketch.returned]
+        fresh = [(i, result) for i, result in enumerate(overload.results) if not result.alias]
+        for (index, result), new in zip(fresh, sketch.new, strict=True):
+            tensor = new.holds.c_type, new.holds.dtype
+            type_, dtype = tensor if result.is_tensor else _NUMBERS[result.type]
+            is_list, holds = "[" in result.type, new.holds if result.is_tensor else None
+            item = sketch.local(f"{new.name}_item") if is_list else new.name
+            variable = PassedArray(new.name, item, f"{type_}* {self._c(new.name)}", holds, is_list)
+            self.new.append(New(variable, new.like, dtype))
+            if not result.is_tensor:
+                self.returned[index] += ".item()"
+        self.count, self.arrays, self.number, self.index = map(
+            sketch.local, ("count", "arrays", "number", "i")
+        )
+        self.shapes = {sketch.local(f"{v.name}_shape"): v for v in (*self.read, *self.written)}
         self.numbers = [p for p in overload.parameters if p.type in _NUMBERS]
 
     @staticmethod
-    def of(overload: Overload) -> "Launcher | None":
-        """The op's launcher, or None if it returns a view or a string, or hides a helper's name."""
+    def of(overload: Overload, sketch: Sketch) -> "StubLauncher | None":
+        """The op's launcher, or None if it cannot allocate the results or use its helpers."""
         parameters, results = overload.parameters, overload.results
         written = {p.name for p in parameters if p.written}
         has_list = any(p.type == "Tensor[]" for p in parameters)
@@ -85,54 +89,65 @@ class Launcher:
         if has_tensor:
             types.update(_NUMBERS)
         if (
-            any(p.name in _HELPERS or p.type.count("[") > 1 for p in parameters)
+            sketch.is_dynamic
+            or any(p.name in HELPERS or p.type.count("[") > 1 for p in parameters)
             or any(p.is_tensor and p.type.endswith("]?") for p in parameters)
             or any(r.alias not in written if r.alias else r.type not in types for r in results)
             or not (has_tensor or any(result.is_tensor for result in results))
         ):
             return None
-        return Launcher(overload)
+        return StubLauncher(overload, sketch)
 
     @property
-    def outputs(self) -> list[Variable]:
+    def outputs(self) -> list[PassedArray]:
         return [*self.written, *(new.variable for new in self.new)]
 
     @property
-    def lists(self) -> list[Variable]:
+    def sized(self) -> PassedArray:
+        """The array that has a thread for each element."""
+        candidates = [*(new.variable for new in self.new), *self.written, self.first]
+        usable = [v for v in candidates if v and v.holds and not v.is_optional]
+        return max(usable, key=lambda variable: variable.is_list)
+
+    @property
+    def lists(self) -> list[PassedArray]:
         return [variable for variable in (*self.read, *self.outputs) if variable.is_list]
+
+    @property
+    def has_computed_numbers(self) -> bool:
+        return any(p.type in _COMPUTED for p in self.numbers)
 
     @property
     def declarations(self) -> list[str]:
         """The kernel's parameters, in the order in which the launcher passes them."""
-        numbers = [f"{_NUMBERS[p.type][0]} {self._c(p.name)}" for p in self.numbers]
         tensors = [variable.declaration for variable in (*self.read, *self.outputs)]
-        return [*tensors, f"long long {self.count}", *numbers]
+        shapes = [f"opgen::Shape {name}" for name in self.shapes]
+        numbers = [
+            f"{_COMPUTED.get(p.type, _NUMBERS[p.type][0])} {self._c(p.name)}" for p in self.numbers
+        ]
+        return [*tensors, *shapes, f"long long {self.count}", *numbers]
 
     @property
     def scalars(self) -> list[str]:
-        numbers = [f"np.{_NUMBERS[p.type][1]}({self._spelled[p.name]})" for p in self.numbers]
-        return [f"np.int64({self.count})", *numbers]
+        """What the launcher passes after the arrays."""
+        scalars = [f"shape_of({variable.item})" for variable in self.shapes.values()]
+        scalars.append(f"np.int64({self.count})")
+        for p in self.numbers:
+            make = self.number if p.type in _COMPUTED else f"np.{_NUMBERS[p.type][1]}"
+            scalars.append(f"{make}({self._sketch.spelled[p.name]})")
+        return scalars
 
     @property
     def not_passed(self) -> list[str]:
         """The arguments that have no plain C++ form."""
         return [p.name for p in self._parameters if not p.is_tensor and p.type not in _NUMBERS]
 
-    @property
-    def shape_arguments(self) -> list[str]:
-        named = [(p, self._spelled[p.name]) for p in self._parameters if not p.destination]
-        return [f"{name}={name}" if p.keyword_only else name for p, name in named]
-
-    def _local(self, name: str) -> str:
-        name = unused_name(python_names([name])[name], self._taken)
-        self._taken.add(name)
-        return name
-
-    def _tensor(self, parameter: Parameter) -> Variable:
-        name, constness = self._spelled[parameter.name], "" if parameter.written else "const "
-        item = self._local(f"{name}_item") if parameter.is_list else name
-        declaration = f"{constness}Stored* {self._c(parameter.name)}"
-        return Variable(name, item, declaration, parameter.is_list)
+    def _tensor(self, parameter: Parameter) -> PassedArray:
+        name = self._sketch.spelled[parameter.name]
+        holds, constness = self._sketch.holds(name), "" if parameter.written else "const "
+        item = self._sketch.local(f"{name}_item") if parameter.is_list else name
+        declaration = f"{constness}{holds.c_type}* {self._c(parameter.name)}"
+        return PassedArray(name, item, declaration, holds, parameter.is_list, "?" in parameter.type)
 
     def _c(self, name: str) -> str:
         return identifier(name, self._parameters)

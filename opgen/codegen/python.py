@@ -25,10 +25,11 @@ _BUILTIN_TYPES = {"SymInt": "int", "DeviceIndex": "int", "SymBool": "bool", "Dev
 _BUILTIN_TYPES |= {name: name for name in ("int", "float", "complex", "bool", "str")}
 _KERNEL_TYPES = _BUILTIN_TYPES | {"Scalar": "Scalar", "Generator": "Generator"}
 _KERNEL_TYPES |= {"Tensor": "Array", "ScalarType": "DType"}
-# A signature is seen from one of three sides, and each has its own idea of a tensor.
+# A signature is seen from one of these sides, and each has its own idea of a tensor.
 _TYPES = {
     "kernel": _KERNEL_TYPES,
     "caller": _KERNEL_TYPES | {"Tensor": "ArrayLike", "ScalarType": "DTypeLike"},
+    "checked": _KERNEL_TYPES,  # A shape function's arguments: arrays too, when a kernel calls it.
     "shape": _KERNEL_TYPES | {"Tensor": "Shaped"},
 }
 
@@ -49,8 +50,9 @@ class Module:
             self._imported[key] = self.fresh(name)
         return self._imported[key]
 
-    def use_numpy(self) -> None:
+    def use_numpy(self) -> str:
         self._uses_numpy = True
+        return "np"
 
     def fresh(self, name: str) -> str:
         name = unused_name(name, self._taken)
@@ -87,6 +89,8 @@ class Module:
             inner = self.annotation(element, side)
             single = f"{inner} | " if size and side == "caller" else ""
             return f"{single}{self.use('Sequence')}[{inner}]"
+        if side == "checked" and type_ == "Tensor":
+            return f"{self.use('Shaped')} | {self.use('Array')}"
         return self.use(_TYPES[side].get(type_, "Any"))
 
     def returns(self, results: Sequence[Result], side: str = "kernel") -> str:
@@ -157,6 +161,14 @@ def bracketed(opening: str, items: Sequence[str], closing: str, indent: int = 0)
     if not items or ("\n" not in line and indent + len(line) <= WIDTH):
         return line
     return exploded(opening, items, closing).replace("\n", "\n" + " " * indent)
+
+
+def returning(items: Sequence[str], comment: str = "") -> str:
+    """The `return` statement of a top-level function."""
+    line = f"return {', '.join(items)}{comment}"
+    if len(items) == 1 or 4 + len(line) <= WIDTH:
+        return line
+    return exploded("return (", [*items], f"){comment}").replace("\n", "\n    ")
 
 
 def exploded(opening: str, items: Sequence[str], closing: str) -> str:

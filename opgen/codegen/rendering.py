@@ -27,7 +27,9 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(bracketed=python.bracketed, exploded=python.exploded)
+    environment.globals.update(
+        bracketed=python.bracketed, exploded=python.exploded, returning=python.returning
+    )
     environment.filters.update(
         string=python.string, long_string=python.long_string, docstring=python.docstring
     )

@@ -7,11 +7,11 @@ import sys
 from importlib.resources import files
 from pathlib import Path
 
-from opgen import __version__
 from opgen.codegen.catalogue import Catalogue
 from opgen.codegen.generate import stale_files
 from opgen.codegen.python import Module
 from opgen.codegen.rendering import render
+from opgen.codegen.requirement import opgen_source
 from opgen.errors import OpgenError
 from opgen.sources.project import Project, as_shown
 from opgen.sources.reading import Input
@@ -58,7 +58,7 @@ def _package_files(folder: Path, package: str) -> dict[Path, str]:
         home / "torch_ops.py": "torch_ops.py",
     }
     texts = {
-        path: render(f"package/{name}", Module(), package=package, version=__version__)
+        path: render(f"package/{name}", Module(), package=package, source=opgen_source())
         for path, name in templates.items()
     }
     texts |= {home / "py.typed": "", folder / _REGISTRY: _starter(_REGISTRY)}

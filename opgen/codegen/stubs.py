@@ -11,28 +11,37 @@ from pathlib import Path
 
 from opgen.codegen.catalogue import Catalogue, Overload
 from opgen.codegen.declaration import KernelName, plain_name
-from opgen.codegen.launcher import Launcher
+from opgen.codegen.launcher import StubLauncher
 from opgen.codegen.python import Module
 from opgen.codegen.rendering import render
+from opgen.codegen.sketch import Sketch, Template
 from opgen.errors import OpgenError
-from opgen.runtime.cuda.frame import Frame, Use, frame_of
-from opgen.runtime.folder import KernelFolder, MissingKernelError
-from opgen.runtime.parameters import Parameter, Result
+from opgen.runtime.folder import Definition, KernelFolder, MissingKernelError
+from opgen.runtime.parameters import Parameter, Result, unused_name
 
 _MAX_STEM_LENGTH = 100
 
 
 @dataclass(frozen=True)
-class Stub:
-    """A kernel to write a stub for.
+class ShapeFunctionName:
+    """The function that the other stubs call. `module` is relative, and None for their own file."""
 
-    `role` is `cpu`, `cuda` or `shape`. `shape_function` names one in the same file.
-    """
+    name: str
+    module: str | None = None
+
+    def spelled(self, module: Module) -> str:
+        return module.use(self.name, self.module) if self.module else self.name
+
+
+@dataclass(frozen=True)
+class Stub:
+    """A kernel to write a stub for. `role` is `cpu`, `cuda` or `shape`."""
 
     name: str
     role: str
     overload: Overload
-    shape_function: str | None = None
+    sketch: Sketch
+    shape_function: ShapeFunctionName | None
 
     @property
     def inputs(self) -> list[Parameter]:
@@ -45,31 +54,34 @@ class Stub:
         return destinations or self.overload.results
 
     @property
-    def frame(self) -> Frame | None:
-        """The variables of its scalar CUDA body, if it gets one."""
-        if self.role != "cuda" or "pointwise" not in self.overload.op.tags:
-            return None
-        try:
-            return frame_of(self.overload.parameters, self.overload.results, "")
-        except TypeError:
-            return None
+    def dtypes(self) -> str:
+        """The constant that lists the dtypes of the op's values."""
+        return f"{self.overload.variable.removesuffix('_default').upper()}_DTYPES"
+
+    @property
+    def uses_dtypes(self) -> bool:
+        if self.role == "cuda":
+            return self.sketch.template is not Template.RAW or self.launcher is not None
+        values = self.sketch.holding("VALUES")
+        has_values = any(not tensor.is_optional for tensor in values)
+        return self.role == "shape" and self.sketch.is_regular and has_values
 
     @cached_property
-    def launcher(self) -> Launcher | None:
+    def launcher(self) -> StubLauncher | None:
         """The launcher of a whole kernel, if it gets one. Without a tensor it needs its shapes."""
-        launcher = Launcher.of(self.overload) if self.role == "cuda" and not self.frame else None
-        return launcher if launcher and (launcher.first or self.shape_function) else None
+        launcher = StubLauncher.of(self.overload, self.sketch)
+        is_described = self.shape_function and self.sketch.is_regular
+        return launcher if launcher and (launcher.first or is_described) else None
 
-    @property
-    def assigned(self) -> list[str]:
-        assert self.frame
-        return [operand.name for operand in self.frame.operands if operand.use is not Use.READ]
+    @cached_property
+    def axis(self) -> str:
+        return unused_name("axis", self.sketch.spelled.values())
 
-    @property
-    def read(self) -> list[str]:
-        assert self.frame
-        tensors = [operand.name for operand in self.frame.operands if operand.use is not Use.RESULT]
-        return tensors + [number.name for number in self.frame.numbers]
+    @cached_property
+    def sizes(self) -> dict[str, str]:
+        """A variable for the shape of each tensor that is described."""
+        taken = [self.name, *self.sketch.spelled.values()]
+        return {t.name: unused_name(f"{t.name}_shape", taken) for t in self.sketch.described}
 
 
 def render_stubs(catalogue: Catalogue, kernels: Path) -> dict[Path, str]:
@@ -88,7 +100,9 @@ def render_stubs(catalogue: Catalogue, kernels: Path) -> dict[Path, str]:
     files: dict[Path, str] = {}
     for name, group in by_op.items():
         module = Module((stub.name for stub in group), runtime="opgen.runtime")
-        files[_new_path(kernels, name, files)] = render("stub.py", module, name=name, stubs=group)
+        constants = {stub.dtypes: stub.sketch.dtypes for stub in group if stub.uses_dtypes}
+        text = render("stub.py", module, name=name, stubs=group, dtype_constants=constants)
+        files[_new_path(kernels, name, files)] = text
     if files and not kernels.exists():
         files[kernels / "__init__.py"] = '"""The kernels of the ops in the registry."""\n'
     return files
@@ -101,14 +115,41 @@ def _wanted(overload: Overload, folder: KernelFolder) -> Iterator[Stub]:
     """
     names = overload.kernels
     is_new = _is_absent(names.cpu, folder)
+    needs_cuda = (is_new or names.cuda.key) and _is_absent(names.cuda, folder)
+    if not (is_new or needs_cuda or (names.shape.key and _is_absent(names.shape, folder))):
+        return
+    reference = _found(names.cpu, folder)
+    sketch = Sketch(overload, reference.node if reference and not reference.is_stub else None)
+    is_called = sketch.is_regular and (is_new or needs_cuda)
+    needs_shape = names.shape.key or is_called or (is_new and not _implies_shape(overload))
+    shape = _existing_shape_function(names.shape, folder)
+    if needs_shape and _is_absent(names.shape, folder):
+        shape = ShapeFunctionName(names.shape.name) if sketch.is_regular else None
+        yield Stub(names.shape.name, "shape", overload, sketch, shape)
     if is_new:
-        yield Stub(names.cpu.name, "cpu", overload)
-    needs_shape = names.shape.key or (is_new and not _implies_shape(overload))
-    shape = names.shape.name if needs_shape and _is_absent(names.shape, folder) else None
-    if (is_new or names.cuda.key) and _is_absent(names.cuda, folder):
-        yield Stub(names.cuda.name, "cuda", overload, shape)
-    if shape:
-        yield Stub(shape, "shape", overload)
+        yield Stub(names.cpu.name, "cpu", overload, sketch, shape)
+    if needs_cuda:
+        yield Stub(names.cuda.name, "cuda", overload, sketch, shape)
+
+
+def _found(kernel: KernelName, folder: KernelFolder) -> Definition | None:
+    try:
+        return folder.find(kernel.name)
+    except MissingKernelError:  # It is defined twice, which lint reports.
+        return None
+
+
+def _existing_shape_function(kernel: KernelName, folder: KernelFolder) -> ShapeFunctionName | None:
+    found = _found(kernel, folder)
+    if not (found and found.path):
+        return None
+    module = found.module.removeprefix(folder.package) or "."
+    is_importable = all(map(_is_identifier, filter(None, module.split("."))))
+    return ShapeFunctionName(found.name, module) if is_importable else None
+
+
+def _is_identifier(name: str) -> bool:
+    return name.isidentifier() and name.isascii() and not keyword.iskeyword(name)
 
 
 def _is_absent(kernel: KernelName, folder: KernelFolder) -> bool:
@@ -116,7 +157,7 @@ def _is_absent(kernel: KernelName, folder: KernelFolder) -> bool:
 
     A name with a module is not ours to define: that module would have to be edited.
     """
-    if not (kernel.name.isidentifier() and kernel.name.isascii()) or keyword.iskeyword(kernel.name):
+    if not _is_identifier(kernel.name):
         return False
     try:
         return folder.find(kernel.name) is None

@@ -16,7 +16,7 @@ from opgen.runtime.cuda.pointwise import Pointwise
 from opgen.runtime.cuda.program import RawKernel
 from opgen.runtime.cuda.rowwise import Rowwise
 from opgen.runtime.cuda.toolchain import CompileError
-from opgen.runtime.cuda.typed import TypedKernels, grid_for
+from opgen.runtime.cuda.typed import TypedKernels, grid_for, shape_of
 from opgen.runtime.dtypes import (
     BFLOAT16,
     BOOLEAN,
@@ -68,5 +68,6 @@ __all__ = [
     "require_dim",
     "require_dtype",
     "require_shape",
+    "shape_of",
     "working_dtype",
 ]

@@ -34,9 +34,15 @@ class Definition:
 
     @property
     def is_stub(self) -> bool:
-        """Whether it begins by raising NotImplementedError, or is a CUDA body with no code."""
+        """Whether it begins by raising NotImplementedError, or is a CUDA body with no code.
+
+        So is a function that still assigns `NotImplemented` in place of its arithmetic.
+        """
         match self.node:
             case ast.FunctionDef(body=statements):
+                assigned = (line.value for line in statements if isinstance(line, ast.Assign))
+                if any(getattr(value, "id", None) == "NotImplemented" for value in assigned):
+                    return True
                 first = next(filterfalse(_is_docstring_or_import, statements), None)
                 raised = first.exc if isinstance(first, ast.Raise) else None
                 return raised is not None and ast.unparse(raised).startswith("NotImplementedError")

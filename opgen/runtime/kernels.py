@@ -41,6 +41,8 @@ class Kernels:
         if definition is None:
             why = self.folder.why_absent(name)
             raise MissingKernelError(f"{op.name} has no {key} kernel: {why}")
+        if definition.is_stub and isinstance(definition.node, ast.FunctionDef):
+            raise MissingKernelError(f"{op.name}: {definition.name} is still a stub")
         if backend != "host":
             return self._load(op, definition, backend)
         imports = self._host_imports()

@@ -1,7 +1,9 @@
 """What `generate` writes, and what it must never touch."""
 
 import ast
+import importlib
 import os
+import re
 import subprocess
 import sys
 
@@ -26,6 +28,9 @@ AWKWARD = r"""
     - func: __slots__(Tensor self) -> int
     - func: a_name_as_long_as_those_of_fused_kernels(Tensor self) -> Tensor
     - func: nothing() -> ()
+    - func: rows(Tensor shape, Tensor? mask, int axis, bool keepdim) -> (Tensor dtype, Tensor ids)
+    - func: gather(Tensor! out, Tensor x, Tensor? index, Scalar number, int count) -> ()
+    - func: both(Tensor mask, Tensor other_mask, Generator? generator) -> Tensor
     - func: top(Tensor self, Tensor from) -> (Tensor index, Tensor lambda)
       autocast: low
       derivatives:
@@ -142,9 +147,9 @@ def test_code_of_a_later_format_is_refused():
 @pytest.mark.parametrize(
     ("entry", "names"),
     [
-        (ONE, ["twice_cpu", "twice_cuda", "twice_shape"]),
+        (ONE, ["twice_shape", "twice_cpu", "twice_cuda"]),
         (ONE + "  tags: pointwise", ["twice_cpu", "twice_cuda"]),
-        (ONE + "  dispatch: {CPU: a, CUDA: b, Meta: c}", ["a", "b", "c"]),
+        (ONE + "  dispatch: {CPU: a, CUDA: b, Meta: c}", ["c", "a", "b"]),
         ("- func: twice_(Tensor(a!) self) -> Tensor(a!)", ["twice__cpu", "twice__cuda"]),
     ],
 )
@@ -155,14 +160,34 @@ def test_stubs_are_written_once(write, regenerate, entry, names):
     assert regenerate() == []
 
 
+@pytest.mark.parametrize(
+    ("arguments", "reference", "expected"),
+    [
+        ("", "return np.where(y, np.exp(x), 0).astype(x.dtype)", 'dtype_of={"y": "bool"}'),
+        ("", "check(x[0])\n    return x * y", "= Pointwise("),
+        ("", "return y * x / x.sum(axis=-1, keepdims=True)", "dim=-1,\n    per_row=[]"),
+        (", int along", "return np.max(x + y, along)", 'dim="along",\n    per_row=["result"]'),
+        (", int dim", "return np.cumsum(x, dim) + y", "= TypedKernels("),
+        ("", "return x / y.max()", "= TypedKernels("),
+        (", float by", "return x[y.ravel()] * by", "const long long* y,"),
+        (", float by", "return x @ y * by", "Real by)"),
+    ],
+)
+def test_a_cuda_stub_follows_the_reference(write, regenerate, arguments, reference, expected):
+    entry = f"- func: f(Tensor x, Tensor y{arguments}) -> Tensor\n  dispatch: {{CUDA: f_cuda}}"
+    root = write({"registry/a.yaml": entry, "kernels/a.py": f"def f_cpu(*_):\n    {reference}"})
+    regenerate()
+    assert expected in (root / "kernels/f.py").read_text()
+
+
 @pytest.mark.usefixtures("compiler")
 def test_the_launcher_in_a_stub_works_once_its_kernel_is_written(library, tmp_path):
-    ops = library(
+    package = library(
         """
         - func: f(Tensor x, Tensor? bias, Tensor(a!) seen, float by) -> (Tensor, int last)
         - func: g(Tensor[] xs, *, int from) -> Tensor[]
         """
-    ).ops
+    )
     bodies = {
         "f": "result0[i] = T(x[i]) * by + (bias ? T(bias[i]) : 0); seen[i] = 1;"
         "if (!i) *last = count;",
@@ -170,10 +195,10 @@ def test_the_launcher_in_a_stub_works_once_its_kernel_is_written(library, tmp_pa
     }
     for name, body in bodies.items():
         (stub,) = tmp_path.glob(f"*/kernels/{name}.py")
-        text = stub.read_text().replace("// Compute element i here.", body)
-        stub.write_text(
-            text.replace(f'raise NotImplementedError("{name}_cuda is still a stub")', "")
-        )
+        text = re.sub(r"// TODO: compute element.*", body, stub.read_text())
+        stub.write_text(re.sub(r'raise .*_cuda is still a stub"\)', "", text))
+    importlib.reload(package.operators)
+    ops = importlib.reload(package.ops)
     x, seen = np.arange(6, dtype="float16").reshape(2, 3), np.zeros((3, 2), "float16").T
     result, last = ops.f.default.on_host(x[::-1], None, seen, 2)
     assert (result.tolist(), last, seen.sum()) == ((2 * x[::-1]).tolist(), 6, 6)

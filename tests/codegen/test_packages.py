@@ -1,12 +1,16 @@
 """Projects as they are shipped: wheels side by side, and code that an earlier release generated."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
 
 import pytest
 
+from opgen import __version__
+from opgen.codegen.requirement import opgen_source
 from opgen.codegen.scaffold import init
 from opgen.errors import OpgenError
 
@@ -80,8 +84,44 @@ def test_two_wheels_work_side_by_side(opgen, tmp_path):
         with zipfile.ZipFile(next(root.glob("dist/*.whl"))) as wheel:
             tops |= {member.partition("/")[0] for member in wheel.namelist()}
             wheel.extractall(site)
+            assert b"Requires-Dist: opgen @ file:" in wheel.read(f"{name}-0.1.0.dist-info/METADATA")
     assert tops == {"first", "second", "first-0.1.0.dist-info", "second-0.1.0.dist-info"}
     python("-c", USE_BOTH + IN_TORCH, cwd=tmp_path, path=[site])
+
+
+@pytest.mark.parametrize(
+    ("record", "source"),
+    [
+        (None, f">={__version__}"),
+        ({"url": "file:///wheels/opgen.whl", "archive_info": {}}, " @ file:///wheels/opgen.whl"),
+        (
+            {
+                "url": "file:///r",
+                "vcs_info": {"vcs": "git", "commit_id": "ab"},
+                "subdirectory": "s",
+            },
+            " @ git+file:///r@ab#subdirectory=s",
+        ),
+    ],
+)
+def test_a_package_depends_on_the_opgen_that_wrote_it(write, monkeypatch, record, source):
+    site = write({"opgen-1.dist-info/METADATA": "Name: opgen"})
+    if record:
+        write({"opgen-1.dist-info/direct_url.json": json.dumps(record)})
+    monkeypatch.setattr("opgen.__file__", str(site / "opgen/__init__.py"))
+    assert opgen_source() == source
+
+
+@pytest.mark.parametrize("first", ["pass", "sys.modules['kernels'] = sys"])
+def test_an_application_finds_its_kernels_in_its_zip(write, regenerate, tmp_path_factory, first):
+    kernels = {"__init__.py": "BY = 2", "a.py": "from . import BY\ndef f_cpu(x): return BY * x"}
+    root = write({f"kernels/{name}": text for name, text in kernels.items()})
+    write({"registry/a.yaml": "- func: f(Tensor x) -> Tensor"})
+    regenerate()
+    elsewhere = tmp_path_factory.mktemp("zipped")
+    archive = shutil.make_archive(elsewhere / "application", "zip", root)
+    script = f"import sys, numpy, generated; {first}; assert generated.ops.f(numpy.ones(1)) == 2"
+    python("-c", script, cwd=elsewhere, path=[archive])
 
 
 @pytest.mark.torch

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from opgen.runtime.cuda import launch, prelude
 from opgen.runtime.cuda.program import Program, RawKernel
 from opgen.runtime.dtypes import TRAINABLE, dtype_name
+
+MAX_RANK = 16  # The room in shape.cuh
 
 _REDUCTION = re.compile(r"\b(warp|block)_(sum|max|min|reduce)\b")
 
@@ -48,6 +51,8 @@ class _TypedKernel(RawKernel):
     @cached_property
     def program(self) -> Program:
         headers = ["reduce.cuh"] if _REDUCTION.search(self.code) else []
+        if "opgen::Shape" in self.code:
+            headers.append("shape.cuh")
         lines = [
             prelude.text([self._dtype], *headers),
             f"using Stored = {prelude.STORED_TYPES[self._dtype]};",
@@ -56,6 +61,17 @@ class _TypedKernel(RawKernel):
             self._origin.marked(self.code),
         ]
         return Program("\n".join(lines), [self.name], self.options)
+
+
+def shape_of(array: Any) -> Any:
+    """The value of an `opgen::Shape` parameter. For None it has no dimensions and no elements."""
+    shape = np.zeros(1, [("ndim", "i8"), ("size", "i8"), ("sizes", "i8", MAX_RANK)])
+    if array is not None:
+        if array.ndim > MAX_RANK:
+            raise ValueError(f"a kernel takes {MAX_RANK} dimensions at most, not {array.ndim}")
+        shape["ndim"], shape["size"] = array.ndim, array.size
+        shape["sizes"][0, : array.ndim] = array.shape
+    return shape
 
 
 def grid_for(count: int) -> tuple[tuple[int], tuple[int]]:

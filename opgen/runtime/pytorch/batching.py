@@ -40,7 +40,7 @@ class _BatchedCall:
             return self.by_rows(mode == "different")
         if tracing.is_tracing():
             raise NotImplementedError(f"{self.name} cannot be traced in vmap(randomness={mode!r})")
-        before, token = randomness.Snapshot(self.values), randomness.MUST_REPEAT.set(True)
+        before, token = randomness.GeneratorStates(self.values), randomness.MUST_REPEAT.set(True)
         try:
             returned = self.by_rows(self.is_batched, before if mode == "same" else None)
         finally:
@@ -52,7 +52,7 @@ class _BatchedCall:
             )
         return returned
 
-    def by_rows(self, rows_differ: bool, start: randomness.Snapshot | None = None) -> Any:
+    def by_rows(self, rows_differ: bool, start: randomness.GeneratorStates | None = None) -> Any:
         if not rows_differ:
             return self.overload(*self.args, **self.kwargs)
         rows = []

@@ -26,7 +26,7 @@ def is_random(op: Operator) -> bool:
     return TAG in op.tags or bool(op.signature.generators)
 
 
-class Snapshot:
+class GeneratorStates:
     """The states of the generators that a call with these values may draw from."""
 
     def __init__(self, values: list[Any]) -> None:
@@ -62,7 +62,7 @@ def require_repeatable(op: Operator, given: Values, run_on_copies: Callable[[], 
     is_counted_on = MUST_REPEAT.get() or torch._C._current_graph_task_id() >= 0
     if not is_counted_on or op in _SEEN_TO_FOLLOW:
         return
-    before = Snapshot([*given.values()])
+    before = GeneratorStates([*given.values()])
     first = run_on_copies()
     has_drawn = before.has_advanced()
     before.restore()

@@ -1,6 +1,7 @@
-import layers.torch_ops  # noqa: F401
 import torch
 from torch.nn import functional
+
+import layers.torch_ops  # noqa: F401
 
 P = 0.25
 

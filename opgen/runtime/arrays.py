@@ -97,7 +97,7 @@ def may_overlap(first: Any, second: Any) -> bool:
 def check_target(op: str, name: str, target: Any, value: Any, *, cast: bool) -> None:
     """Raise unless `target` can receive `value`. `cast` allows another dtype of the same kind."""
     where = f"{op}: `{name}`"
-    if shapes_differ(target.shape, value.shape):
+    if lacks_shape(target, value.shape):
         raise ValueError(f"{where} has shape {target.shape}, but the result has {value.shape}")
     is_same = np.can_cast(value.dtype, target.dtype, "equiv")
     if not (is_same or (cast and can_narrow(value.dtype, target.dtype))):
@@ -127,20 +127,23 @@ def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:
     result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
-            if surely(result[axis] == 1):
+            known = result[axis]
+            if known == 1 if type(known) is int else surely(known == 1):
                 result[axis] = size
-            elif not (surely(size == 1) or _assumed(size == result[axis])):
+            elif size is not known and not (surely(size == 1) or _assumed(size == known)):
                 raise ValueError(f"shapes {', '.join(map(str, shapes))} do not broadcast")
     return tuple(result)
 
 
-def shapes_differ(first: Sequence[Any], second: Sequence[Any]) -> bool:
-    """Whether two shapes are known to differ. A size that follows the data may match any."""
-    if type(first) is type(second) is tuple and {*map(type, first + second)} <= {int}:
-        return first != second
-    return len(first) != len(second) or any(
+def lacks_shape(array: Any, shape: Sequence[Any]) -> bool:
+    """Whether its shape is known to be another. A size that follows the data may match any."""
+    if not isinstance(array, Shaped):
+        return tuple(array.shape) != tuple(shape)
+    # A symbol differs from any subclass of int.
+    shape = [int(size) if isinstance(size, int) else size for size in shape]
+    return array.ndim != len(shape) or any(
         a is not None and b is not None and surely(a != b)
-        for a, b in zip(first, second, strict=True)
+        for a, b in zip(array.shape, shape, strict=True)
     )
 
 

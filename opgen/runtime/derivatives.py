@@ -111,8 +111,9 @@ class Call:
 
     def with_defaults(self) -> Values:
         """Every argument of the op, by name."""
-        assert isinstance(self.arguments, Mapping)
-        return {p.name: self.arguments.get(p.name, p.fresh_default()) for p in self.op.parameters}
+        given: Any = self.arguments
+        parameters = self.op.parameters
+        return {p.name: given[p.name] if p.name in given else p.fresh_default() for p in parameters}
 
     def evaluate(self, values: Mapping[Term, Any], run: Callable[[Operator, Values], Any]) -> Any:
         def value_of(operand: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from opgen.runtime.arrays import shapes_differ
+from opgen.runtime.arrays import lacks_shape
 from opgen.runtime.dtypes import TRAINABLE, DType, dtype_name
 
 
@@ -25,7 +25,7 @@ def require_dtype(dtypes: Iterable[DTypeLike] = TRAINABLE, /, **arrays: Any) -> 
 def require_shape(shape: Sequence[int], /, **arrays: Any) -> None:
     """Raise unless each of the arrays has this shape. None is skipped."""
     for name, array in arrays.items():
-        if array is not None and shapes_differ(array.shape, shape):
+        if array is not None and lacks_shape(array, shape):
             raise ValueError(f"{name} must have shape {tuple(shape)}, not {tuple(array.shape)}")
 
 

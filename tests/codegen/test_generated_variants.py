@@ -254,7 +254,8 @@ def test_a_fake_kernel_does_not_guess_at_what_depends_on_data(library, returns, 
     __import__(f"{generated.__name__}.torch_ops")
     hits = getattr(torch.ops, generated.__name__.partition(".")[0]).hits
     assert hits(torch.tensor([2])) == (0 if returns == "int" else 2)
-    with pytest.raises(NotImplementedError, match="needs the shape function `hits_shape`"):
+    why = "needs the shape function `hits_shape`" if returns == "int" else "data.dependent"
+    with pytest.raises(RuntimeError, match=why):
         hits(torch.ones(3, device="meta"))
 
 

@@ -252,7 +252,7 @@ def test_the_key_of_the_compilers_caches_follows_what_a_kernel_imports(library, 
     part = getattr(torch.ops, package.partition(".")[0]).part
     for start in (0, 2):
         monkeypatch.setenv("START", str(start))
-        monkeypatch.setattr(torch.compiler.config, "cache_key_tag", "mine")
         torch.compiler.reset()
-        assert torch.compile(lambda x: part(x) * 2)(torch.arange(5))[0] == 2 * start
-        assert torch.compiler.config.cache_key_tag.startswith("mine+opgen")
+        with torch.compiler.config.patch(cache_key_tag="mine"):
+            assert torch.compile(lambda x: part(x) * 2)(torch.arange(5))[0] == 2 * start
+            assert torch.compiler.config.cache_key_tag.startswith("mine+opgen")

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from functools import cache
+from importlib.resources import files
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from opgen.runtime.cuda.toolchain import INCLUDE
 from opgen.runtime.dtypes import COMPLEX, dtype_name, working_dtype
 
 STORED_TYPES = {
@@ -67,4 +67,5 @@ def text(dtypes: Iterable[str], *headers: str) -> str:
 
 @cache
 def _header(name: str) -> str:
-    return f'#line 1 "<opgen>/{name}"\n' + (INCLUDE / name).read_text("utf-8")
+    header = files("opgen.runtime.cuda") / "include" / name
+    return f'#line 1 "<opgen>/{name}"\n' + header.read_text("utf-8")

@@ -12,8 +12,6 @@ from typing import Any
 from opgen.emulator.faults import UnavailableError
 from opgen.runtime.cuda.cache import cached, content_of
 
-INCLUDE = Path(__file__).parent / "include"
-
 # What CuPy passes, for the architecture that stands in when there is no device to ask.
 # Each has a short name too, and NVRTC refuses one that is given twice.
 _NVRTC_OPTIONS = {

@@ -149,7 +149,7 @@ class _Function(LevelFunction):
         needs = list(zip(slots, ctx.needs_input_grad[1:], strict=True))
         wanted = {name for (name, _, _), is_needed in needs if is_needed}
         saved, incoming = ctx.saved_tensors, _fill(call.outputs, grads)
-        zeros = leaves([*_refusals(call, incoming, saved)])
+        zeros = [zero for zero in _refusals(call, incoming, saved) if zero is not None]
         found = _run_formulas(call, wanted, saved, incoming)
 
         def gradient(name: str, position: int, slot: _Slot) -> Any:
@@ -216,9 +216,7 @@ def _run_formulas(call: _Call, wanted: set[str], saved: Any, incoming: list[Any]
         slots = call.outputs[term.index]
         if isinstance(term, Output):
             return slots
-        pairs = zip(_items(slots), _items(incoming[term.index]), strict=True)
-        filled = [slot.zeros() if slot and grad is None else grad for slot, grad in pairs]
-        return filled if isinstance(slots, list | tuple) else filled[0]
+        return _or_zeros(slots, incoming[term.index])
 
     found: Values = {}
     # The saved tensors have been cast already, and a backward op must get them as they are.
@@ -232,8 +230,14 @@ def _run_formulas(call: _Call, wanted: set[str], saved: Any, incoming: list[Any]
     return found
 
 
+def _or_zeros(slot: Any, grad: Any) -> Any:
+    if isinstance(grad, (list, tuple)):
+        return [*map(_or_zeros, slot, grad)]
+    return slot.zeros() if grad is None and slot else grad
+
+
 def _items(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+    return value if isinstance(value, (list, tuple)) else [value]
 
 
 def _split(values: list[Any]) -> tuple[list[Any], list[Any]]:

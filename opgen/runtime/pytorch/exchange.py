@@ -4,6 +4,7 @@ import ctypes
 import sys
 from contextlib import AbstractContextManager
 from functools import cache
+from sys import getrefcount
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ import torch
 
 from opgen.runtime import buffers
 from opgen.runtime.arrays import Backend, DType, address, is_cupy, leaves
-from opgen.runtime.dtypes import ML_DTYPES, as_dtype, is_ml_dtype
+from opgen.runtime.dtypes import ML_DTYPES, as_dtype
 
 # What torch.compile takes for granted of a new tensor.
 ALIGNMENT = 16
+_SEQUENCES = (list, tuple)
 
 
 @cache
@@ -72,36 +74,35 @@ def as_tensor(array: Any) -> Any:
 
             return device.as_tensor(array, torch_dtype(array.dtype))
         array = np.asarray(array)
-    if not array.size:
-        return torch.empty(array.shape, dtype=torch_dtype(array.dtype))
+    shape = array.shape
+    if 0 in shape:
+        return torch.empty(shape, dtype=torch_dtype(array.dtype))
     if not array.flags.carray:
         array = array.copy(order="C")
-    if 1 in array.shape:  # Such a dimension may have any stride, and gets the one that torch would.
-        array = array.reshape(-1).reshape(array.shape)
-    if is_ml_dtype(array.dtype):
+    if 1 in shape:  # Such a dimension may have any stride, and gets the one that torch would.
+        array = array.reshape(-1).reshape(shape)
+    if array.dtype.isbuiltin == 2:  # It is one of ml_dtypes'.
         tensor = torch.from_numpy(array.view(f"i{array.itemsize}")).view(torch_dtype(array.dtype))
     else:
         tensor = torch.from_numpy(array)
     return tensor.clone() if tensor.data_ptr() % ALIGNMENT else tensor
 
 
-def take_tensors(results: list[Any]) -> list[Any]:
-    """New results as tensors. Nothing but the list may hold them, and it is used up.
+def take(results: list[Any], index: int = 0) -> Any:
+    """A new result as a tensor, or a list of them. Nothing of the caller's but `results` holds it.
 
     An array is copied if anything else can reach its memory: an argument, another result, or a
     cache that the kernel keeps. A write to the tensor would otherwise change that too.
     """
-    for index in range(len(results)):
-        if isinstance(results[index], list | tuple):
-            results[index] = [*results[index]]
-            take_tensors(results[index])
-            continue
-        # One reference is the list's, or the view's, and one is that of `getrefcount` itself.
-        is_alone = sys.getrefcount(results[index]) == 2
-        if is_alone and getattr(results[index], "base", None) is not None:
-            is_alone = sys.getrefcount(results[index].base) == 2 and _owns(results[index].base)
-        results[index] = as_tensor(results[index] if is_alone else _copied(results[index]))
-    return results
+    # One reference is the list's, or the view's, and one is that of `getrefcount` itself.
+    is_alone = getrefcount(results[index]) == 2
+    value = results[index]
+    if isinstance(value, _SEQUENCES):
+        results[index] = value = [*value]
+        return [take(value, position) for position in range(len(value))]
+    if is_alone and getattr(value, "base", None) is not None:
+        is_alone = getrefcount(value.base) == 2 and _owns(value.base)
+    return as_tensor(value if is_alone else _copied(value))
 
 
 def _owns(base: Any) -> bool:

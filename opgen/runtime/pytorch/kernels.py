@@ -1,7 +1,6 @@
 """The real and the fake kernel that PyTorch calls for an op."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any
 
@@ -18,8 +17,8 @@ from opgen.runtime.variants import Variant
 
 Body = Callable[[Operator, Values], Any]
 
-_NUMBERS = frozenset({bool, int, float})
-_NO_GENERATORS: nullcontext[Values] = nullcontext({})
+_TENSOR = torch.Tensor
+_PLAIN = frozenset({bool, int, float, type(None)})
 
 
 def bound(op: Operator, args: tuple[Any, ...], kwargs: Values) -> Values:
@@ -36,6 +35,7 @@ def cpu_kernel(op: Operator) -> Kernel:
     if signature.written or randomness.is_random(op) or not all(map(_is_new_tensor, op.results)):
         return lambda *args, **kwargs: run_on(op, bound(op, args, kwargs))
     count, is_single = len(signature.positional), len(op.results) == 1
+    indices, reference = range(len(op.results)), cache(lambda: op.kernel("cpu"))
 
     @cache
     def defaults() -> tuple[tuple[Any, ...], Values]:
@@ -46,11 +46,11 @@ def cpu_kernel(op: Operator) -> Kernel:
             args += defaults()[0][len(args) :]
         if signature.keywords:
             kwargs = {name: _to_kernel(value) for name, value in (defaults()[1] | kwargs).items()}
-        results = [op.kernel("cpu")(*map(_to_kernel, args), **kwargs)]
+        results = [reference()(*map(_to_kernel, args), **kwargs)]
         if is_single:
-            return exchange.take_tensors(results)[0]
+            return exchange.take(results)
         results = unpack(op, results.pop())
-        return pack(exchange.take_tensors(results))
+        return tuple([exchange.take(results, index) for index in indices]) or None
 
     return kernel
 
@@ -70,7 +70,7 @@ def run(op: Operator, given: Values) -> Any:
 
 def run_on(op: Operator, given: Values, backend: Backend = "cpu") -> Any:
     """Run one backend's kernel over the tensors' memory, and return its results as tensors."""
-    if randomness.is_random(op):
+    if randomness.is_random(op) and randomness.may_be_repeated():
         rehearse = partial(on_copies, op, partial(_run_on, backend=backend), given)
         randomness.require_repeatable(op, given, rehearse)
     return _run_on(op, given, backend)
@@ -86,10 +86,17 @@ def on_copies(op: Operator, body: Body, given: Values) -> Any:
 
 def _run_on(op: Operator, given: Values, backend: Backend) -> Any:
     values = {name: _to_kernel(value) for name, value in given.items()}
-    lending = randomness.lent(op, given, backend) if randomness.is_random(op) else _NO_GENERATORS
-    with lending as generators:
-        args, kwargs = op.signature.split(values | generators)
+    seeded = {name: exchange.Seeded(given[name], backend) for name in op.signature.generators}
+    for name, each in seeded.items():
+        values[name] = each.generator
+    args, kwargs = op.signature.split(values)
+    if seeded or randomness.TAG not in op.tags:
         results = unpack(op, op.kernel(backend)(*args, **kwargs))
+    else:
+        with randomness.seeding_globals(backend):
+            results = unpack(op, op.kernel(backend)(*args, **kwargs))
+    for each in reversed(seeded.values()):
+        each.rewind_if_unused()
     # The writes went past autograd, which must know of them to refuse a stale backward pass.
     for name in op.signature.written:
         for tensor in leaves(given[name]):
@@ -156,7 +163,7 @@ def _from_kernel(
     if not result.is_tensor:
         return map_leaves(lambda item: item.item() if hasattr(item, "item") else item, returned[0])
     if result.alias is None:
-        return exchange.take_tensors(returned)[0]
+        return exchange.take(returned)
     if views.is_view(op, result):
         return views.restride(op, result, returned[0], given, values)
     return given[result.alias]
@@ -167,10 +174,11 @@ def _is_new_tensor(result: Result) -> bool:
 
 
 def _to_kernel(value: Any) -> Any:
-    if isinstance(value, torch.Tensor):
-        return exchange.as_array(value)
-    if type(value) in _NUMBERS:
+    kind = type(value)
+    if kind in _PLAIN:
         return value
+    if kind is _TENSOR or isinstance(value, _TENSOR):
+        return exchange.as_array(value)
     return list(map(_to_kernel, value)) if isinstance(value, list) else exchange.plain(value)
 
 

@@ -42,25 +42,17 @@ class GeneratorStates:
         return not all(generator.get_state().equal(state) for generator, state in self._states)
 
 
-@contextmanager
-def lent(op: Operator, given: Values, backend: Backend) -> Iterator[Values]:
-    """A generator for each such argument. For an op with none, the global ones are seeded."""
-    seeded = {name: exchange.Seeded(given[name], backend) for name in op.signature.generators}
-    with ExitStack() as stack:
-        if not seeded:
-            stack.enter_context(_seeding_globals(backend))
-        yield {name: each.generator for name, each in seeded.items()}
-    for each in reversed(seeded.values()):
-        each.rewind_if_unused()
-
-
-def require_repeatable(op: Operator, given: Values, run_on_copies: Callable[[], Any]) -> None:
-    """If torch counts on drawing the same numbers again, refuse a kernel that would not.
+def may_be_repeated() -> bool:
+    """Whether torch counts on drawing the same numbers again.
 
     It does so under vmap, and when a backward pass recomputes what `checkpoint` dropped.
     """
-    is_counted_on = MUST_REPEAT.get() or torch._C._current_graph_task_id() >= 0
-    if not is_counted_on or op in _SEEN_TO_FOLLOW:
+    return MUST_REPEAT.get() or bool(torch._C._current_graph_task_id() >= 0)
+
+
+def require_repeatable(op: Operator, given: Values, run_on_copies: Callable[[], Any]) -> None:
+    """Refuse a kernel whose results torch's generators do not decide."""
+    if op in _SEEN_TO_FOLLOW:
         return
     before = GeneratorStates([*given.values()])
     first = run_on_copies()
@@ -77,8 +69,8 @@ def require_repeatable(op: Operator, given: Values, run_on_copies: Callable[[], 
 
 
 @contextmanager
-def _seeding_globals(backend: Backend) -> Iterator[None]:
-    """Seed the functions of `np.random` and `cupy.random` for one call."""
+def seeding_globals(backend: Backend) -> Iterator[None]:
+    """Seed the functions of `np.random` and `cupy.random` for a call of an op with no generator."""
     seeded = exchange.Seeded(None, backend)
     with _GLOBAL_STATE, ExitStack() as stack:
         stack.callback(np.random.set_state, np.random.get_state(legacy=False))

@@ -70,6 +70,12 @@ class Viewable:
     def array_split(self, indices_or_sections: Any, axis: int = 0) -> list[Viewable]:
         return [*map(Viewable, self.tensor.tensor_split(indices_or_sections, axis))]
 
+    def sliding_window_view(self, window_shape: Any, axis: Any = None) -> Viewable:
+        tensor, axes = self.tensor, range(self.ndim) if axis is None else leaves(axis)
+        for dim, size in zip(axes, leaves(window_shape), strict=True):
+            tensor = tensor.unfold(dim % self.ndim, size, 1)
+        return Viewable(tensor)
+
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if args and args[0] is self and callable(method := getattr(self, function.__name__, None)):
             return method(*args[1:], **kwargs)

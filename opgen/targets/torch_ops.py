@@ -15,7 +15,7 @@ import torch
 from opgen.backends.torch_backend import TorchBackend
 from opgen.effects import CUDA_NOT_ASKED_FOR
 from opgen.errors import OpgenError
-from opgen.schema.model import Schema
+from opgen.schema.model import Named, Schema
 from opgen.schema.parser import SchemaError, parse_schema
 from opgen.sources.op import Op
 from opgen.targets.base import Context, LoadedOp, TorchKernels
@@ -71,7 +71,9 @@ def declaration(namespace: str, full_name: str) -> Op:
 
 def declaration_of(overload: Any) -> Op:
     schema = replace(live_schema(overload), namespace="")
-    return Op(schema, overload.namespace, tags=live_tags(overload))
+    return Op(
+        schema, overload.namespace, tags=live_tags(overload), is_inferred=_is_inferred(schema)
+    )
 
 
 def live_schema(overload: Any) -> Schema:
@@ -110,6 +112,11 @@ def bind(namespace: str, schema: Schema, device: str, imports: tuple[str, ...]) 
     """The registered op that `schema` declares. `imports` are the statements that load it."""
     overload = find_overload(namespace, schema.full_name)
     live = live_schema(overload)
+    if _is_inferred(live) and len(live.arguments) == len(schema.arguments):
+        pairs = zip(live.arguments, schema.arguments, strict=True)
+        live = replace(live, arguments=tuple(replace(own, name=its.name) for own, its in pairs))
+        if schema.varreturns or any(each.type == Named("Any") for each in schema.arguments):
+            schema = replace(live, namespace=schema.namespace)  # Reading did not know every type.
     if _shape_of(live) != _shape_of(schema):
         raise UnboundError(f"the registered op has other arguments: {live}")
     name, key = f"{namespace}::{schema.full_name}", device.upper()
@@ -194,6 +201,12 @@ def warm_up() -> None:
         import_module("opgen.emulator.triton.compiler")
         if find_spec("triton.experimental"):
             import_module("triton.experimental.gluon")
+
+
+def _is_inferred(schema: Schema) -> bool:
+    """Whether torch took the schema from a C++ signature, and so numbered its arguments."""
+    names = [argument.name for argument in schema.arguments]
+    return bool(names) and names == [f"_{at}" for at in range(len(names))]
 
 
 def _shape_of(schema: Schema) -> list[tuple[str, bool, bool]]:

@@ -18,7 +18,7 @@ from opgen.sources.trace import Limit, Step, TracedWrite
 Given = Mapping[str, bool | int | None]
 
 _MAX_QUOTED = 80
-_CONTROL = re.compile(r"\b(?:for|if|while)\b|[;{]")
+_CONTROL = re.compile(r"\b(?:for|if|while)\b")
 _TENSOR = Value(Kind.TENSOR, Trail())
 
 
@@ -152,8 +152,9 @@ def quoted(span: Span) -> str:
     """The code from the span's line to the end of its statement, on one short line."""
     text = span.file.text
     start = max(span.file.line_start(span.start), span.start - _MAX_QUOTED)
-    if span.start - start > _MAX_QUOTED // 3 and _CONTROL.search(text, start, span.start):
-        start = span.start
+    if span.start - start > _MAX_QUOTED // 3:
+        start = max(start, *(text.rfind(mark, start, span.start) + 1 for mark in ";{"))
+        start = span.start if _CONTROL.search(text, start, span.start) else start
     rest = re.match(r"[^;{]*(?:\{[^;\n]*)?;?", text[span.start : span.start + 4 * _MAX_QUOTED])
     line = " ".join((text[start : span.start] + (rest[0] if rest else "")).split())
     return line if len(line) <= _MAX_QUOTED else f"{line[: _MAX_QUOTED - 3]}..."

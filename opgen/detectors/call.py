@@ -133,8 +133,11 @@ class Call:
 
         Several detectors share it, since it nearly always clears them all at once.
         """
-        _ = self.outputs  # A second call may overwrite them.
-        pages, function = self.runner.library.pages, replace(self.run, fill=NAN_FILL).function
+        outputs = self.outputs.values()  # Now, since a second call may overwrite them.
+        # A spare block of NumPy's may still hold the fill of an earlier rerun.
+        has_nans = self.run.sizes and any(bytes([NAN_FILL] * 2) in o.tobytes() for o in outputs)
+        pages, fill = self.runner.library.pages, 0 if has_nans else NAN_FILL
+        function = replace(self.run, fill=fill).function
         if not self.announce(plain_call(self.case, function), RERUN):
             return Rerun(None, [])
 

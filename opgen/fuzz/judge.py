@@ -1,8 +1,9 @@
 """Give each thing that the fuzzer saw its verdict: shrink it, weigh the call, and confirm it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 from opgen.detectors import catalogue
 from opgen.detectors.observation import Depth, Observation
@@ -25,7 +26,7 @@ from opgen.fuzz.verdicts import (
     in_order,
     possible_causes,
 )
-from opgen.inputs.case import Case, elements, fingerprint
+from opgen.inputs.case import Case, elements
 from opgen.repro.helpers.common import repeated
 from opgen.repro.script import reproducer
 from opgen.repro.terms import Apply, Deferred
@@ -38,8 +39,17 @@ _FOR_AN_ERROR, _FOR_A_WARNING = (3, 5), (1, 2)
 _ON_ANY_CALL = (Kind.WRITES, Kind.TOUCHES, Kind.LEAVES, Kind.FAILS_TO_COMPILE, Kind.MISFITS_KERNEL)
 _STALLS = (Kind.HANGS, Kind.EXHAUSTS_MEMORY)
 
-# A call that shows an effect, and the precondition that it breaks, if any.
-Witness = tuple[Case, Observation, Invalid | None]
+
+class Witness(NamedTuple):
+    """A call that shows an effect, and the precondition that it breaks, if any.
+
+    `guarded` is the same call before its guard bands were taken off.
+    """
+
+    case: Case
+    seen: Observation
+    invalid: Invalid | None
+    guarded: Case | None = None
 
 
 class Judge:
@@ -50,7 +60,6 @@ class Judge:
         self._replay = cache(lambda effect, depth: Replay(context, executor, effect, depth))
         self._validity = Validity(op, context, executor, self._replay_of)
         self._detectors = catalogue.detectors_for(op)
-        self._guarded: dict[object, Case] = {}
         self._is_noisy = NOISY_TAG in op.tags or Effect(Kind.VARIES) in context.failures
 
     def verdicts(self) -> dict[Effect, Verdict]:
@@ -82,65 +91,61 @@ class Judge:
         if not (effect := owner.in_view_of(seen_as, showings) if owner else seen_as):
             return ExplainedBy(None)
         doubt: Verdict | None = None
-        for case, seen, invalid in self._witnesses(seen_as):
-            verdict = self._confirm(effect, case, seen, invalid)
+        for witness in self._witnesses(seen_as):
+            verdict = self._confirm(effect, witness)
             if isinstance(verdict, Confirmed):
-                return self._with_condition(verdict, case, seen)
+                return verdict
             doubt = doubt or verdict
         return doubt or Flaky(first.detail, effect.is_mild)
 
     def _witnesses(self, effect: Effect) -> Iterator[Witness]:
         """Calls that show it: the well-formed before the rest, and of each the smallest first."""
-        ordinary = []
-        for execution in self._candidates(effect):
-            ordinary.append(self._shrunk(execution.case, _observation(execution, effect), False))
-            if not ordinary[-1][2]:
-                yield from self._smallest_first(ordinary.pop())
-        for witness in ordinary:
+        shown = [(each, _observation(each, effect)) for each in self.context.failures[effect]]
+        invalid = []
+        for case, seen in self._candidates([pair for pair in shown if pair[1].depth is not None]):
+            witness = self._shrunk(case, seen, minimize.ORDINARY)
+            if witness.invalid:
+                invalid.append(witness)
+            else:
+                yield from self._smallest_first(witness)
+        for witness in invalid:
             yield from self._smallest_first(witness)
+        # What no detector can see again cannot be shrunk.
+        unique = ((each.case, seen) for each, seen in shown if seen.depth is None)
+        rest = [Witness(case, seen, self._invalid(case, seen)) for case, seen in unique]
+        rest.sort(key=lambda witness: (bool(witness.invalid), elements(witness.case)))
+        yield from rest[:_MOST_CANDIDATES]
 
     def _smallest_first(self, witness: Witness) -> Iterator[Witness]:
-        case, seen, invalid = witness
-        if seen.depth is not None:
-            small = self._shrunk(case, seen, True)
-            best = small if bool(small[2]) <= bool(invalid) else witness
-            # Without guard bands a call is shorter to write down.
-            if not self.context.goes_out_of_bounds:
-                replay = self._replay_of(seen)
-                brief = minimize.minimized(best[0], replay, [minimize.unguarded])
-                if brief != best[0]:
-                    brief, shown = self._shown(brief, replay)
-                    self._guarded[fingerprint(brief)] = best[0]
-                    yield brief, shown, best[2]
-            if best[0] != case:
-                yield best
+        small, replay = self._shrunk(*witness[:2], minimize.ALL), self._replay_of(witness.seen)
+        best = small if bool(small.invalid) <= bool(witness.invalid) else witness
+        # Without guard bands a call is shorter to write down.
+        if not self.context.goes_out_of_bounds:
+            brief = minimize.minimized(best.case, replay, [minimize.unguarded])
+            if brief != best.case:
+                yield Witness(*self._shown(brief, replay), best.invalid, guarded=best.case)
+        if best.case != witness.case:
+            yield best
         yield witness
 
-    def _candidates(self, effect: Effect) -> list[Execution]:
+    def _candidates(
+        self, shown: list[tuple[Execution, Observation]]
+    ) -> list[tuple[Case, Observation]]:
         """The least doubtful of the failing calls, and the earliest of each shape."""
 
-        def doubtfulness(execution: Execution) -> tuple[bool, int]:
-            return not execution.returned, len(list(evident_doubts(execution.case, self.context)))
+        def doubtfulness(pair: tuple[Execution, Observation]) -> tuple[bool, int]:
+            return not pair[0].returned, len(list(evident_doubts(pair[0].case, self.context)))
 
-        failures = self.context.failures[effect]
-        distinct: dict[object, Execution] = {}
-        for execution in sorted(failures[:_MOST_CONSIDERED], key=doubtfulness):
+        distinct: dict[object, tuple[Case, Observation]] = {}
+        for execution, seen in sorted(shown[:_MOST_CONSIDERED], key=doubtfulness):
             specs = self.context.domain.specs(execution.case)
-            distinct.setdefault(tuple((spec.shape, spec.strides) for spec in specs), execution)
-        # What no detector can see again is not shrunk, and so costs little.
-        unrepeatable = [e for e in failures if _observation(e, effect).depth is None]
-        looks = sorted(
-            unrepeatable, key=lambda e: bool(self._invalid(e.case, _observation(e, effect)))
-        )
-        repeatable = [e for e in distinct.values() if _observation(e, effect).depth is not None]
-        return repeatable[:_MOST_CANDIDATES] + looks[:_MOST_CANDIDATES]
+            distinct.setdefault(tuple((s.shape, s.strides) for s in specs), (execution.case, seen))
+        return list(distinct.values())[:_MOST_CANDIDATES]
 
-    def _shrunk(self, case: Case, seen: Observation, in_size: bool) -> Witness:
-        if seen.depth is not None:
-            replay = self._replay_of(seen)
-            small = minimize.minimized(case, replay, minimize.ALL if in_size else minimize.ORDINARY)
-            case, seen = self._shown(small, replay)
-        return case, seen, self._invalid(case, seen)
+    def _shrunk(self, case: Case, seen: Observation, passes: Sequence[minimize.Pass]) -> Witness:
+        replay = self._replay_of(seen)
+        case, seen = self._shown(minimize.minimized(case, replay, passes), replay)
+        return Witness(case, seen, self._invalid(case, seen))
 
     def _shown(self, case: Case, replay: Replay) -> tuple[Case, Observation]:
         (execution,) = replay.executions([case])
@@ -156,9 +161,8 @@ class Judge:
         replay: Replay = self._replay(seen.effect, seen.depth)
         return replay
 
-    def _confirm(
-        self, effect: Effect, case: Case, seen: Observation, invalid: Invalid | None
-    ) -> Verdict:
+    def _confirm(self, effect: Effect, witness: Witness) -> Verdict:
+        case, seen, invalid, guarded = witness
         is_mild = effect.is_mild or bool(invalid)
         needed, tries = _FOR_A_WARNING if is_mild else _FOR_AN_ERROR
         if effect.kind in _STALLS:
@@ -181,6 +185,9 @@ class Judge:
                 evidence = Evidence(
                     seen.detail, None, script, seen.results, invalid and invalid.text
                 )
+                if not invalid and claim is seen.claim and seen.depth is not None:
+                    when = condition(guarded or case, self._replay_of(seen))
+                    evidence = replace(evidence, condition=when)
                 return Confirmed(effect, evidence, invalid)
         is_comparison = bool(seen.depth) and effect.kind is not Kind.OUT_OF_BOUNDS_WRITE
         if Proof.IS_NOISY in proofs or (self._is_noisy and is_comparison):
@@ -195,14 +202,6 @@ class Judge:
             is_fresh = self.context.may_be_corrupt or set(proofs) != {Proof.FAILS}
             proofs.append(self.executor.prove(script, len(proofs), is_fresh))
         return proofs
-
-    def _with_condition(self, verdict: Confirmed, case: Case, seen: Observation) -> Confirmed:
-        """What an invalid call takes is said by the precondition that it breaks."""
-        if verdict.invalid or seen.depth is None:
-            return verdict
-        replay = self._replay_of(seen)
-        when = condition(self._guarded.get(fingerprint(case), case), replay)
-        return verdict._replace(evidence=replace(verdict.evidence, condition=when))
 
 
 def _observation(execution: Execution, effect: Effect) -> Observation:

@@ -23,7 +23,12 @@ class Replay:
         self._checks = context.checks(depth, effect.kind)
         self._calls_left = _MOST_DEEP_CALLS if depth is Depth.DEEP else _MOST_CALLS
         self.deaths = 0
-        self._executions = {fingerprint(each.case): each for each in self.failures[:_MOST_CALLS]}
+        shown = (
+            each
+            for each in self.failures
+            if (seen := each.observation(effect)) and seen.depth is not None
+        )
+        self._executions = {fingerprint(each.case): each for each in shown}
 
     @property
     def is_spent(self) -> bool:

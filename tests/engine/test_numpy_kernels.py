@@ -198,6 +198,6 @@ def test_an_op_that_takes_only_empty_tensors_is_not_checked(lint_kernels):
 def test_kernels_out_of_reach(opgen, write):
     write({"ops.yaml": "- func: f(Tensor x) -> Tensor\n- func: g(Tensor x) -> Tensor"})
     result = opgen("lint", "ops.yaml")
-    assert result.status == 0
+    assert result.status == 1
     assert (result.out + result.err).count("--torch NAMESPACE") == 1
     assert "2 not checked" in result.out

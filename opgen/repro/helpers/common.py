@@ -126,6 +126,7 @@ def fill_new_memory(byte: int, sizes: Iterable[int] = ()) -> None:
     """Make uninitialized memory hold `byte`: what glibc hands out, and NumPy's spare blocks."""
     if sys.platform == "linux" and hasattr(libc := ctypes.pythonapi, "mallopt"):
         libc.mallopt(-6, byte ^ 0x1FF)  # M_PERTURB, which 0 would switch off
+        bytearray(5003)  # This sorts the freed blocks, which could otherwise miss the fill.
     for size in sizes:
         [np.full(size, byte, np.uint8) for _ in range(8)]
 

@@ -113,7 +113,8 @@ def differences(
 def variation(label: str, runs: list[Outputs], exempt: Exemption | None) -> float | None:
     """How far an output moves between runs that should be equal. None if it is unbounded."""
     first, furthest = {label: runs[0][label]}, 0.0
-    for found in (each for other in runs[1:] for each in differences(other, first, 0.0, exempt)):
+    own = (lambda actual, expected: exempt(expected, expected)) if exempt else None
+    for found in (each for other in runs[1:] for each in differences(other, first, 0.0, own)):
         if found.wrong is None or is_exact(found.expected):
             return None
         gap = np.abs(found.actual - found.expected)[found.wrong].max()

@@ -10,6 +10,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+from opgen.emulator import torch_device
+
 _SECONDS_TO_EXIT = 1
 
 
@@ -22,7 +24,8 @@ def survives_fork() -> bool:
     tasks = "/proc/self/task"
     threads = len(os.listdir(tasks)) if os.path.isdir(tasks) else threading.active_count()
     torch = sys.modules.get("torch")
-    return can_fork() and threads == 1 and not (torch and torch.cuda.is_initialized())
+    holds_gpu = torch and torch.cuda.is_initialized() and not torch_device.is_enabled()
+    return can_fork() and threads == 1 and not holds_gpu
 
 
 class Child:

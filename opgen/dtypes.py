@@ -7,7 +7,8 @@ class Dtype(NamedTuple):
     """`kind` is `bool`, `int`, `uint`, `float` or `complex`.
 
     `epsilon` is the gap between 1 and the next number. `tolerance` is the relative difference that
-    another order of summation, a fused multiply-add or a rounded intermediate may make.
+    another order of summation, a fused multiply-add or a rounded intermediate may make. It counts
+    twice, for a value and for its array's largest, so that of float8 allows one step.
     """
 
     kind: str
@@ -30,14 +31,14 @@ DTYPES = {
     "int8": Dtype("int"),
     "int16": Dtype("int"),
     "complex128": Dtype("complex", 2.0**-52, 1e-6),
-    "float8_e4m3fn": Dtype("float", 2.0**-3, 0.5, in_numpy=False),
-    "float8_e5m2": Dtype("float", 2.0**-2, 0.5, in_numpy=False),
+    "float8_e4m3fn": Dtype("float", 2.0**-3, 0.07, in_numpy=False),
+    "float8_e5m2": Dtype("float", 2.0**-2, 0.13, in_numpy=False),
     "uint16": Dtype("uint"),
     "uint32": Dtype("uint"),
     "uint64": Dtype("uint"),
     "complex32": Dtype("complex", 2.0**-10, 1e-2, in_numpy=False),
-    "float8_e4m3fnuz": Dtype("float", 2.0**-3, 0.5, in_numpy=False),
-    "float8_e5m2fnuz": Dtype("float", 2.0**-2, 0.5, in_numpy=False),
+    "float8_e4m3fnuz": Dtype("float", 2.0**-3, 0.07, in_numpy=False),
+    "float8_e5m2fnuz": Dtype("float", 2.0**-2, 0.13, in_numpy=False),
     "float8_e8m0fnu": Dtype("float", 1.0, 0.5, in_numpy=False),
 }
 NUMPY_DTYPES = tuple(name for name, dtype in DTYPES.items() if dtype.in_numpy)

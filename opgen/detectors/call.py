@@ -124,6 +124,8 @@ class Call:
 
     def tolerance_for(self, pair: Pair | None) -> float:
         """Runs that differ only in the memory around them compute alike, in any dtype."""
+        if pair and pair.tolerance:
+            return pair.tolerance
         is_alike = not pair or pair.is_about_memory
         return min(self.tolerance, _BETWEEN_RERUNS) if is_alike else self.tolerance
 

@@ -10,6 +10,7 @@ from opgen.detectors.compiler.fake_device import FakeDevice
 from opgen.detectors.compiler.fakes import Fakes, FakeStrides, MissingFake
 from opgen.detectors.compiler.shape_function import ShapeFunction
 from opgen.detectors.compiler.specialization import Specialization
+from opgen.detectors.distributions import Distributions
 from opgen.detectors.gradients.compiled import CompiledBackward
 from opgen.detectors.gradients.incoming import IncomingStrides
 from opgen.detectors.gradients.missing import MissingAutograd, Versions
@@ -40,6 +41,7 @@ DETECTORS: list[type[Detector]] = [
     Resizes,
     Draws,
     Variants,
+    Distributions,
     Transient,
     Reuse,
     StrayDraws,

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from opgen.detectors.call import Call
-from opgen.detectors.run import Run
+from opgen.detectors.run import Pair, Run
 from opgen.dtypes import DTYPES, is_inexact
 from opgen.inputs import fills
 from opgen.inputs.case import Case, Given, TensorSpec, specs_of
@@ -52,6 +52,25 @@ def is_marginal(call: Call, expected: Run, found: Difference) -> bool:
             if beside is not None and beside.shape == explained.shape:
                 explained |= _moves_as_far(found, widened(beside))
     return bool(2 * (explained & found.wrong).sum() > found.wrong.sum())
+
+
+def is_nearer_the_truth(call: Call, pair: Pair, found: Difference) -> bool:
+    """Whether it is the reference that loses digits, as NumPy does in some sums of float16."""
+    floating = _floating(pair.expected.case, call.runner.seed)
+    wider = {
+        name: spec._replace(dtype="float32", fill=Given.of(values))
+        for name, (spec, values, _) in floating.items()
+        if DTYPES[spec.dtype].epsilon > DTYPES["float32"].epsilon
+    }
+    if found.wrong is None or not wider:
+        return False
+    try:
+        truth = call.outputs_of(replace(pair.expected, case=pair.expected.case | wider))
+    except KernelError:
+        return False
+    if found.label not in truth:
+        return False
+    return call.agree({found.label: found.actual}, {found.label: widened(truth[found.label])}, pair)
 
 
 def is_past_the_range(call: Call, expected: Run, found: Difference) -> bool:

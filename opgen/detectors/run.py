@@ -53,7 +53,8 @@ class Pair(NamedTuple):
     """Two runs that differ in one factor, which the `circumstance` names: "with a strided `x`".
 
     If that factor is the content of memory, the pair `is_about_memory`. Elements that `exempt`
-    marks may differ. `known` are the outputs of `expected`, if it has been run.
+    marks may differ. `known` are the outputs of `expected`, if it has been run. A `tolerance`
+    replaces that of the call.
     """
 
     effect: Effect
@@ -63,6 +64,7 @@ class Pair(NamedTuple):
     is_about_memory: bool = False
     exempt: Exemption | None = None
     known: Outputs | None = None
+    tolerance: float | None = None
 
     def claim(self, tolerance: float, tags: Container[str]) -> Apply:
         """Its value is the `Difference` between the runs, if there is one beyond noise."""

@@ -14,13 +14,28 @@ _ROUNDING = 1 / 8
 
 def tolerance_of(inputs: Sequence[TensorSpec], results: Sequence[tuple[Shape, str]]) -> float:
     """A relative difference, by the least precise dtype and the longest possible sum."""
-    shapes = [shape for shape, _ in results] or [spec.shape for spec in inputs]
-    fewest = max(min(map(prod, shapes), default=1), 1)
-    terms = max((n for spec in inputs for n in (*spec.shape, spec.numel // fewest)), default=1)
     names = {spec.dtype for spec in inputs} | {dtype for _, dtype in results}
-    dtypes = [DTYPES[name] for name in names & DTYPES.keys() if is_inexact(name)]
+    return _allowed(names, _terms(inputs, [shape for shape, _ in results]), coarsest_sum=1.0)
+
+
+def tolerance_of_backend(
+    inputs: Sequence[TensorSpec], shapes: Sequence[Shape], dtype: str
+) -> float:
+    """For one output of a CUDA kernel, which should sum in float32 and not compute in float8."""
+    computed = {"float32" if spec.dtype.startswith("float8") else spec.dtype for spec in inputs}
+    return _allowed(computed | {dtype}, _terms(inputs, shapes), DTYPES["float32"].epsilon)
+
+
+def _terms(inputs: Sequence[TensorSpec], results: Sequence[Shape]) -> int:
+    shapes = results or [spec.shape for spec in inputs]
+    fewest = max(min(map(prod, shapes), default=1), 1)
+    return max((n for spec in inputs for n in (*spec.shape, spec.numel // fewest)), default=1)
+
+
+def _allowed(names: set[str], terms: int, coarsest_sum: float) -> float:
+    dtypes = [DTYPES[name] for name in names if is_inexact(name)]
     allowed = (
-        max(dtype.tolerance, min(terms * _ROUNDING * dtype.epsilon, _WIDEST))
+        max(dtype.tolerance, min(terms * _ROUNDING * min(dtype.epsilon, coarsest_sum), _WIDEST))
         for dtype in dtypes or [DTYPES["float64"]]
     )
     return float(f"{max(allowed):.2g}")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from math import isfinite
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from opgen.detectors.baseline import Baseline, baseline_of
 from opgen.detectors.call import Call
 from opgen.detectors.observation import Depth
 from opgen.detectors.run import Pair
+from opgen.detectors.tolerance import tolerance_of_backend
 from opgen.effects import Effect, Kind
 from opgen.inputs.case import specs_in, specs_of
 from opgen.inputs.fills import EXTREME_FILLS
@@ -60,13 +61,22 @@ class Variants(Relation):
                     replace(call.run, outputs={label: label}),
                     exempt=exempt,
                     known={label: call.runner.library.elements(tensor)},
+                    tolerance=self._tolerance(call, tensor),
                 )
 
     def weigh(self, call: Call, pair: Pair, found: Difference) -> Effect | None:
         if not self._has_own_algorithm or pair.exempt is all_but_new_nans:
             return pair.effect
+        if self.op.reference and margins.is_nearer_the_truth(call, pair, found):
+            return None
         tests = margins.is_past_the_range, margins.is_marginal
         return replace(pair.effect, marginal=any(t(call, pair.expected, found) for t in tests))
+
+    def _tolerance(self, call: Call, expected: Any) -> float | None:
+        if not self.op.reference:
+            return None
+        shapes = [self.op.backend.describe(result.tensor)[0] for result in call.results]
+        return tolerance_of_backend(specs_of(call.case), shapes, expected.dtype.name)
 
     @property
     def _has_own_algorithm(self) -> bool:
@@ -87,5 +97,5 @@ class Variants(Relation):
 
 
 def all_but_new_nans(actual: Array, expected: Array) -> Array:
-    """Of random results, only the shape can be compared, and that every element was filled."""
+    """One call of a random op shows only its shapes, and that every element was filled."""
     return np.asarray(~np.isnan(actual) | np.isnan(expected).any())

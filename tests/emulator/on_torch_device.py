@@ -394,6 +394,8 @@ def test_cupy_draws_from_all_of_torchs_seed_and_never_waits(lent):
 
     assert state(1) == state(1) != state(1 + 2**32)
     assert state(1)[24:48] == bytes(24) != state(1)[48:72]
+    bits = lent.generator(torch.Generator("cuda")).bit_generator
+    assert bits.seed_on_host() != bits.seed_on_host()
 
 
 def test_compile_and_fake_tensors():

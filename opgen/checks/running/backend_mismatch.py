@@ -12,9 +12,10 @@ def backend_mismatch(op: Op, seen: OpResult) -> Iterator[Finding]:
 
     The reference says what the op means. Without a GPU the CUDA source runs on the host, so this
     holds in any CI. Values are compared within a tolerance for the dtype, which allows for fused
-    multiply-adds and flushed subnormals. As with `variant-mismatch`, a difference only at a tie,
-    a rounding boundary, an infinity or a NaN is a warning. An exception on a call that the
-    reference accepts counts too: a typo, a missing dtype, or NumPy called on a device array.
+    multiply-adds, and random values by their distribution. As with `variant-mismatch`, a difference
+    only at a tie, a rounding boundary, an infinity or a NaN is a warning. An exception on a call
+    that the reference accepts counts too: a typo, a missing dtype, or NumPy called on a device
+    array.
 
     Wrong:
 

@@ -102,8 +102,14 @@ def _scaled_mm(
     out: Any = None,
 ) -> Any:
     """A product of float8 matrices, with a scale for each, or for each row and each column."""
-    if first.size(1) % 16 or second.size(1) % 16:
-        raise RuntimeError(f"mat2 shape {tuple(second.shape)} must be divisible by 16")
+    # The words are torch's, since tests match them.
+    if first.size(1) % 16:
+        raise RuntimeError(
+            "Expected trailing dimension of mat1 to be divisible by 16"
+            " but got mat1 shape: ({}x{}).".format(*first.shape)
+        )
+    if second.size(1) % 16:
+        raise RuntimeError("mat2 shape ({}x{}) must be divisible by 16".format(*second.shape))
     if first.stride(1) != 1 or second.stride(0) != 1:
         raise RuntimeError(
             "Only multiplication of row-major and column-major matrices is supported"

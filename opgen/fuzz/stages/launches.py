@@ -24,21 +24,30 @@ def _cases(seed: Case, context: Context) -> Iterator[Case]:
     sizes = [size for size in reversed(context.domain.sizes(seed)) if size > 1]
     # Several tiles along every dimension at once, and not equally many.
     yield from _resized(seed, tuple((old, 16 * old + 5) for old in sizes), context)
+    dtypes = [edit for edit in context.accepted if edit.facet is Facet.DTYPE]
+    # A sum that is kept in half precision stops growing after a few thousand terms.
+    for edit in [edit for edit in dtypes if edit.value in ("float16", "bfloat16")]:
+        yield from _long(edit.apply(seed), _LONG // 2, context)
     for new in (*_ROUND, *_RAGGED):
         for old in sizes:
             for case in _resized(seed, ((old, new),), context):
                 yield case
                 yield from _unaligned(case, context) if new in _ROUND else ()
-    longest = max(context.domain.specs(seed), key=lambda spec: spec.numel, default=None)
-    if longest and longest.numel and longest.shape:
-        old = longest.shape[-1]
-        yield from _resized(seed, ((old, _LONG * old // longest.numel | 1),), context, 8 * _LONG)
+    yield from _long(seed, _LONG, context)
     # A half-precision path has vectors, and tails, of its own.
-    for edit in [edit for edit in context.accepted if edit.facet is Facet.DTYPE]:
+    for edit in dtypes:
         if edit.value in ("float16", "bfloat16", "float64") and sizes:
             for new in (_ROUND[0], _RAGGED[0]):
                 for case in _resized(edit.apply(seed), ((sizes[0], new),), context):
                     yield from islice(_unaligned(case, context), 1) if new in _ROUND else [case]
+
+
+def _long(case: Case, count: int, context: Context) -> list[Case]:
+    longest = max(context.domain.specs(case), key=lambda spec: spec.numel, default=None)
+    if not (longest and longest.numel and longest.shape):
+        return []
+    old = longest.shape[-1]
+    return _resized(case, ((old, count * old // longest.numel | 1),), context, 8 * count)
 
 
 def _resized(case: Case, change: Resizing, context: Context, most: int = _LARGEST) -> list[Case]:

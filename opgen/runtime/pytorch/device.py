@@ -17,6 +17,8 @@ cupy = import_cupy()
 
 # cuRAND's XORWOW keeps six random words for each thread, and then six that start at zero.
 _STATE_WORDS, _RANDOM_WORDS = 12, 6
+# A CUDA generator's offset counts Philox's outputs, which come four at a time.
+_PHILOX_STEP = 4
 _THREADS = 1 << 15  # CuPy's own default
 
 
@@ -87,6 +89,14 @@ class _TorchBits(cupy.random.BitGenerator):  # type: ignore[name-defined, misc]
     def seed_words(self, count: int) -> Any:
         """For a kernel that has a counter-based generator of its own, and so needs no state."""
         return as_array(self._words(count), np.dtype(np.uint32), None)
+
+    def seed_on_host(self) -> list[int]:
+        """For a generator that the host seeds. torch refuses this while a graph is captured."""
+        source = self._source or torch.cuda.default_generators[torch.cuda.current_device()]
+        offset = source.get_offset()
+        source.set_offset(offset + _PHILOX_STEP)
+        words = np.random.SeedSequence([source.initial_seed(), offset]).generate_state(2)
+        return list(map(int, words))
 
     def state(self) -> int:
         return int(self._state.data_ptr())

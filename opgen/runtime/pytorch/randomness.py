@@ -75,10 +75,10 @@ def seeding_globals(backend: Backend) -> Iterator[None]:
     with _GLOBAL_STATE, ExitStack() as stack:
         stack.callback(np.random.set_state, np.random.get_state(legacy=False))
         if backend == "cuda":
-            seed = seeded.generator.integers(0, 2**31, size=2).tolist()
+            seed = seeded.generator.bit_generator.seed_on_host()
             random = import_cupy().random
             stack.callback(random.set_random_state, random.get_random_state())
-            random.set_random_state(random.RandomState(seed[0] << 31 | seed[1]))
+            random.set_random_state(random.RandomState(seed[0] << 32 | seed[1]))
         else:
             seed = seeded.generator.bit_generator.seed_seq.generate_state(4)
         np.random.seed(seed)

@@ -6,6 +6,7 @@ profile function notes the arguments of each call as it begins.
 
 import inspect
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from types import CodeType, FrameType
@@ -32,6 +33,7 @@ class LauncherRecorder:
         self._backend, self._ledger, self._context, self._wants = backend, ledger, context, wants
         # By `id`, since hashing code is slow. Keeping the code keeps its `id` taken.
         self._signatures: dict[int, tuple[CodeType, inspect.Signature | None]] = {}
+        self._thread: int | None = None
         self._unrecorded: dict[FrameType, dict[str, Any]] = {}
 
     @contextmanager
@@ -40,10 +42,12 @@ class LauncherRecorder:
             self._ledger.notes.append("plain functions were not recorded, since a profiler is on")
             yield
             return
+        self._thread = threading.get_ident()
         sys.setprofile(self._on_event)
         try:
             yield
         finally:
+            self._thread = None
             sys.setprofile(None)
             self._unrecorded.clear()
 
@@ -73,6 +77,9 @@ class LauncherRecorder:
 
     def record(self) -> None:
         """A kernel is about to run."""
+        # Python drops a profile function in which a signal's handler raises, as a timeout's does.
+        if self._thread == threading.get_ident() and not sys.getprofile():
+            sys.setprofile(self._on_event)
         while self._unrecorded:
             self._record_call(*self._unrecorded.popitem())
 

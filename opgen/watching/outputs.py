@@ -35,8 +35,8 @@ def save_recording(file: OutputFile, ledger: Ledger, has_failed: bool) -> Iterat
     A run that has failed, or has recorded nothing, may only add ops to an earlier recording.
     """
     calls = ledger.recorded()
-    if file.has_content and (has_failed or not calls):
-        earlier = read_recording(file.path)
+    earlier = read_recording(file.path) if file.has_content and (has_failed or not calls) else {}
+    if earlier:
         if calls.keys() - earlier.keys():
             file.write(recording_bytes(calls | earlier))
         why = "failed" if has_failed else "recorded none"

@@ -49,7 +49,8 @@ class Finding:
     message is a predicate, and reports put the op's name in front. `about` is the name of an op
     for which there is no `Op`, since its schema could not be read. A watch adds the `tests` that
     showed the fault, and `notes` on where else it did. `trace` is the path to a write that was
-    found by reading, and `replaces` a finding of the same fault on weaker evidence.
+    found by reading, and `stands_for` the rule and argument of the finding that would prove it.
+    `replaces` is a finding of the same fault on weaker evidence.
     """
 
     op: Op | None
@@ -65,6 +66,7 @@ class Finding:
     tests: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     trace: tuple[Step, ...] = ()
+    stands_for: tuple[str, str | None] | None = None
     replaces: "Finding | None" = None
 
     @property

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opgen.checks.apply import unwaived
+from opgen.checks.precedence import strongest
 from opgen.checks.rule import Finding, Scope
 from opgen.errors import OpgenError
 from opgen.fix.plan import plan_repairs
@@ -19,7 +20,7 @@ from opgen.lint.options import Clock, Progress
 from opgen.lint.reach import Reach
 from opgen.lint.request import Request
 from opgen.report.model import OpRow, Report, counted
-from opgen.sources.op import name_matches
+from opgen.sources.op import OpKind, name_matches
 from opgen.sources.registry import Registry, read_registry
 from opgen.sources.waivers import Waiver, Waivers, read_waivers
 from opgen.sources.workspace import Unit, default_paths, governing_project, paths_for, read_units
@@ -197,14 +198,18 @@ class Lint:
     def report(self) -> Report:
         units = [inspection.unit for inspection in self.inspections]
         waivers = self.waivers(units)
+        groups = [[f for f in each.findings if not _is_schemaless(f)] for each in self.inspections]
         plans = [
-            plan_repairs(inspection.unit.registry, unwaived(inspection.findings, waivers))
-            for inspection in self.inspections
+            plan_repairs(unit.registry, unwaived(group, waivers))
+            for unit, group in zip(units, groups, strict=True)
         ]
-        changes, notes = self._compare(units)
+        others, notes = self._compare(units)
+        # An op with no schema is read by one inspection and run by another, and has no repairs.
+        every = (found for inspection in self.inspections for found in inspection.findings)
+        others += strongest(list(filter(_is_schemaless, every)))
         findings = [finding for plan in plans for finding in plan.findings]
-        findings += unwaived(changes, waivers)
-        waived = sum(len(each.findings) for each in self.inspections) + len(changes) - len(findings)
+        findings += unwaived(others, waivers)
+        waived = sum(map(len, groups)) + len(others) - len(findings)
         rows = _merged(row for inspection in self.inspections for row in inspection.rows)
         reach = Reach(self.request, rows)
         spared = waivers.used.union(self._lent)
@@ -294,6 +299,10 @@ class Lint:
         if elsewhere := len(unresolved) - in_aten:
             yield f"{counted(elsewhere, 'bare name')} outside aten not resolved"
         yield from self.fixes.refusals if self.fixes else ()
+
+
+def _is_schemaless(finding: Finding) -> bool:
+    return finding.op is not None and finding.op.kind is not OpKind.SCHEMA
 
 
 def _merged(rows: Iterable[OpRow]) -> list[OpRow]:

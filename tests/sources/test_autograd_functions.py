@@ -285,3 +285,17 @@ def test_a_damaged_function_gives_no_traceback(lint):
         for at in random.sample(words, 3):
             tokens[at] = random.choice([tokens[random.choice(words)], "None", "()", "*x", "ctx"])
         assert lint({"helpers.py": HELPERS, "ops.py": "".join(tokens)}).json["version"] == 1
+
+
+@pytest.mark.torch
+def test_a_run_replaces_what_reading_found(opgen, write):
+    source = function("x.mul_(2)\ny = x + w", "grad.mul_(2)").replace("from helpers", "#")
+    write({"ops.py": source.replace("w, n)", "w, n: int)")})
+    rules = "likely-mutation", "undeclared-mutation", "backward-mutation"
+    selected = (part for rule in rules for part in ("--select", rule))
+    result = opgen("lint", "ops.py", "--function", "ops.py:F", "--format", "json", *selected)
+    assert sorted(result.findings) == [
+        ("backward-mutation", "ops::F", None),
+        ("undeclared-mutation", "ops::F", "x"),
+    ]
+    assert [(row["op"], row["status"]) for row in result.json["ops"]] == [("ops::F", "checked")]

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from opgen.checks.precedence import PROVED, PROVED_IN_BACKWARD
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.checks.running.corrections import with_write
 from opgen.sources.op import OpKind
@@ -38,7 +39,7 @@ def likely_mutation(registry: Registry) -> Iterator[Finding]:
     and an op without this finding is not known to be free of writes.
 
     An `autograd.Function` declares a write with `ctx.mark_dirty`. In its `backward`, the incoming
-    gradients and the saved tensors are read-only.
+    gradients and the saved tensors are read-only, and the proof is `backward-mutation`.
 
     It stands in for `no-effect`, and `undeclared-mutation` replaces it when a run proves the write.
     Their waivers and baseline entries cover it too. `--fix --unsafe-fixes` annotates the argument.
@@ -81,10 +82,30 @@ def _of_schema(write: TracedWrite) -> Iterator[Finding]:
         fixed = with_write(op.schema, name)
         message = f"appears to write `{name}`, which its schema declares read-only"
         advice = str(fixed.argument(name))
-        yield Finding(op, name, message, fix=str(fixed), advice=advice, trace=write.steps)
+        yield Finding(
+            op,
+            name,
+            message,
+            fix=str(fixed),
+            advice=advice,
+            trace=write.steps,
+            stands_for=(PROVED, name),
+        )
 
 
 def _of_function(write: TracedWrite) -> Finding:
     message, advice = (text.format(write.argument) for text in _OF_A_FUNCTION[write.subject])
-    span = write.steps[0].span
-    return Finding(write.op, write.argument, message, advice=advice, span=span, trace=write.steps)
+    proofs = {
+        Subject.ARGUMENT: (PROVED, write.argument),
+        Subject.SAVED_INPUT: (PROVED_IN_BACKWARD, write.argument),
+        Subject.GRADIENT: (PROVED_IN_BACKWARD, None),
+    }
+    return Finding(
+        write.op,
+        write.argument,
+        message,
+        advice=advice,
+        span=write.steps[0].span,
+        trace=write.steps,
+        stands_for=proofs.get(write.subject),
+    )

@@ -7,7 +7,7 @@ to one element, and counts only if the function is smooth there at several step 
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
 from itertools import pairwise
 from math import inf
@@ -151,7 +151,8 @@ class Differences:
 
     `outputs` is `forward(point)`. `dtype` is the narrowest among the inputs and the outputs, and
     one of `PRECISIONS`. All arrays are float64. `mismatches` sets `may_round` if it puts one down
-    to rounding, and `rounds` if that is beyond doubt.
+    to rounding, and `rounds` if that is beyond doubt. `jumps` says for each input whether the
+    function jumps along it. That is dear to find out, so calls in one mode share it.
     """
 
     forward: Forward
@@ -159,6 +160,7 @@ class Differences:
     outputs: Sequence[Array]
     weights: Sequence[Array]
     dtype: str
+    jumps: dict[str, bool] = field(default_factory=dict)
     rounds: bool = False
     may_round: bool = False
 
@@ -298,6 +300,12 @@ class Differences:
 
     def _excused_by_jumps(self, found: Mismatch) -> Mismatch:
         """Where the function jumps along the element, its gradient may be a surrogate."""
+        if found.label not in self.jumps:
+            self.jumps[found.label] = self._has_jump(found)
+        excuse = "the result jumps as it changes, as a quantizer's does"
+        return found._replace(excuse=excuse) if self.jumps[found.label] else found
+
+    def _has_jump(self, found: Mismatch) -> bool:
         unit = np.zeros(self.point[found.label].shape)
         unit[found.element] = 1
 
@@ -318,10 +326,7 @@ class Differences:
                     return False
             return True
 
-        spans = pairwise(sorted((0.0, *_STAIRS, *(-stair for stair in _STAIRS))))
-        if _for_any(is_jump, spans):
-            return found._replace(excuse="the result jumps as it changes, as a quantizer's does")
-        return found
+        return _for_any(is_jump, pairwise(sorted((0.0, *_STAIRS, *(-stair for stair in _STAIRS)))))
 
 
 def _for_any(test: Callable[[_T], bool], items: Iterable[_T]) -> bool:

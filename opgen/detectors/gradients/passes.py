@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,7 @@ class Passes:
     call: Call
     trials: Sequence[Trial]
     is_brief: bool
+    jumps: dict[str, bool]
     sensitive: set[str] = field(default_factory=set)
     has_run: bool = False
     _outputs: list[str] = field(default_factory=list)
@@ -127,7 +129,8 @@ class Passes:
         self.sensitive.update(label for label in claimed if claimed[label].any())
         weights = [*map(self._values, self.call.runner.value(trial.incoming_term)().values())]
         usual = [outputs[label] for label in trial.incoming]
-        function = Differences(lambda at: self._forward(trial, at), point, usual, weights, dtype)
+        forward = partial(self._forward, trial)
+        function = Differences(forward, point, usual, weights, dtype, self.jumps)
         yield Observation(Effect(Kind.COMPARES_GRADIENT))
         for found in function.mismatches(claimed):
             if found.label not in dropped:

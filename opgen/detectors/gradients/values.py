@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from opgen.detectors.base import Showings
 from opgen.detectors.call import Call
@@ -18,15 +19,19 @@ class Gradients(BackwardDetector):
 
     kinds = (Kind.WRONG_GRADIENT, Kind.DROPS_GRADIENT, Kind.BACKWARD_RAISES, Kind.DIFFERENTIATES)
 
+    @cached_property
+    def _jumps(self) -> dict[object, dict[str, bool]]:
+        return {}
+
     def check(self, call: Call) -> Iterator[Observation]:
         """In the widest real dtype that the op takes, and then in the call's own."""
         if not differences.is_ordinary(call.case) or call.drew_from_stray or not call.is_steady:
             return
-        seed, found = call.runner.seed, []
+        seed, found, jumps = call.runner.seed, [], self._jumps.setdefault(_flags(call.case), {})
         own = differences.off_kinks(call.case, seed)
         for dtype in differences.PRECISIONS:
             case = differences.off_kinks(call.case, seed, dtype)
-            wide = Passes(call, self.trials(call, case), self.is_brief)
+            wide = Passes(call, self.trials(call, case), self.is_brief, jumps)
             found = wide.observations(is_thorough=True)
             if wide.has_run:
                 break
@@ -37,7 +42,7 @@ class Gradients(BackwardDetector):
             is_faulty = any(seen.effect.kind in FAULTS for seen in found)
             if own == case or is_complex or is_faulty or self.is_brief:
                 return
-        narrow = Passes(call, self.trials(call, own), self.is_brief, wide.sensitive)
+        narrow = Passes(call, self.trials(call, own), self.is_brief, jumps, wide.sensitive)
         for seen in narrow.observations(is_thorough=not wide.has_run):
             first = next(iter(floating_inputs(self.op, own).values()))
             yield seen._replace(detail=f"in {first.dtype}, {seen.detail}") if wide.has_run else seen

@@ -155,18 +155,20 @@ def unlike_the_foreseen(op: LoadedOp, case: Case, replay: Replay) -> Iterator[In
 
 
 def _unread_sizes(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
-    """A size of 1 that is neither refused nor broadcast, or a matrix that is read as a vector."""
+    """A size of 1 that is neither refused nor broadcast, or matrices that are read as vectors."""
     domain, (execution,) = op.domain, replay.executions([case])
     made = execution.results if execution else ()
     shapes, largest = {spec.shape for spec in domain.specs(case)}, max([1, *domain.sizes(case)])
     if any(1 in r.shape and r.shape in shapes for r in made) and len(shapes) > 1 and largest > 1:
         equal = Edit(Facet.SIZES, domain.inputs(case), ((1, largest),))
         yield Invalid("the sizes of its tensors do not agree", [equal])
+    flat = case
     for name in domain.inputs(case)[1:]:
-        if (rank := len(specs_in(case[name])[0].shape)) > 1:
-            flat = Edit(Facet.RANK, (name,), 1)
-            if any(e and e.results == made for e in replay.executions([flat.apply(case)])):
-                yield Invalid(f"`{name}` has rank {rank}", [flat])
+        rank, flatter = len(specs_in(case[name])[0].shape), Edit(Facet.RANK, (name,), 1).apply(flat)
+        if rank > 1 and any(e and e.results == made for e in replay.executions([flatter])):
+            flat = flatter
+            if replay.shows(flat) is False:
+                yield Invalid(f"`{name}` has rank {rank}")
 
 
 def _unlike(case: Case, known: list[Case], *traits: _Trait) -> Iterator[Invalid]:

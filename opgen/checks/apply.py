@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from opgen.checks.precedence import accepted_as, replaced_by
 from opgen.checks.rule import Finding, Rule, Scope
@@ -18,8 +19,8 @@ def reading_findings(registry: Registry, rules: Iterable[Rule]) -> Iterator[Find
         if rule.scope is Scope.REGISTRY:
             yield from rule.findings(registry)
         elif rule.scope is Scope.OP:
-            for op in declared:
-                yield from rule.findings(op, registry)
+            found = chain.from_iterable(rule.check(op, registry) for op in declared)
+            yield from map(rule.completed, found)
 
 
 def running_findings(

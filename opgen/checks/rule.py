@@ -120,11 +120,14 @@ class Rule:
         return self.explanation.partition("\n")[0]
 
     def findings(self, *subjects: Any) -> Iterator[Finding]:
-        for found in self.check(*subjects):
-            span = found.span or (found.op.span(found.argument) if found.op else None)
-            # A fault that takes an invalid call is a missing input check, whatever its rule.
-            severity = Severity.WARNING if found.is_excused else found.severity or self.severity
-            yield replace(found, rule=self.name, severity=severity, span=span)
+        return map(self.completed, self.check(*subjects))
+
+    def completed(self, found: Finding) -> Finding:
+        """A finding of the check, with the rule's name, a severity and a place."""
+        span = found.span or (found.op.span(found.argument) if found.op else None)
+        # A fault that takes an invalid call is a missing input check, whatever its rule.
+        severity = Severity.WARNING if found.is_excused else found.severity or self.severity
+        return replace(found, rule=self.name, severity=severity, span=span)
 
 
 _RULES: dict[str, Rule] = {}

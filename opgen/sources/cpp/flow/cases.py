@@ -39,7 +39,7 @@ def _flags(routine: Routine, traced: set[str]) -> Iterator[str]:
     uses = [
         tokens.texts[at - 1]
         for at in tokens.occurrences.get("?", ())
-        if not traced.isdisjoint(takewhile(_goes_on, tokens.texts[at : at + _MAX_ARMS]))
+        if traced.intersection(_arms(tokens.texts, at))
     ]
     for variable in filter(None, map(routine.local, dict.fromkeys(uses))):
         if variable in routine.parameters:
@@ -50,8 +50,8 @@ def _flags(routine: Routine, traced: set[str]) -> Iterator[str]:
             yield variable.name
 
 
-def _goes_on(text: str) -> bool:
-    return text not in (",", ";")
+def _arms(texts: list[str], mark: int) -> Iterator[str]:
+    return takewhile(lambda text: text not in (",", ";"), texts[mark : mark + _MAX_ARMS])
 
 
 def _tags(routine: Routine) -> Iterator[tuple[str, tuple[Constant, ...]]]:

@@ -27,6 +27,7 @@ Fill = Callable[[int, DType], Array]
 
 
 DYNAMIC = "dynamic_output_shape"
+_MAX_TRIAL_SIZE = 1 << 18
 
 
 class Guess(int):
@@ -112,25 +113,32 @@ def output_values(op: Operator, values: Values, returned: Any) -> list[Any]:
 
 
 def _if_pointwise(op: Operator, kernels: Kernels, values: Values) -> Any:
-    """The results of an op that is tagged `pointwise`, if small inputs bear that out."""
+    """The results of an op that is tagged `pointwise`, if made-up data bears that out."""
     tensors = leaves([values[name] for name in op.signature.tensors])
     if "pointwise" not in op.tags or DYNAMIC in op.tags or not tensors:
         return None
     shape = broadcast_shapes(*(tensor.shape for tensor in tensors))
-    small = {name: map_leaves(_shrunk, value) for name, value in values.items()}
-    expected = broadcast_shapes(*(_shrunk(tensor).shape for tensor in tensors))
-    trials, _ = _trials(op, small)
+    expected = _affordable(shape)
+
+    def shrunk(value: Any) -> Any:
+        if not isinstance(value, Shaped):
+            return value
+        sizes = enumerate(value.shape, -value.ndim)
+        return Shaped([1 if surely(n == 1) else expected[axis] for axis, n in sizes], value.dtype)
+
+    trials, _ = _trials(op, {name: map_leaves(shrunk, value) for name, value in values.items()})
     if not trials or any(like.shape != expected for like in leaves(trials)):
         return None
     return map_leaves(lambda like: like and Shaped(shape, like.dtype), trials[0])
 
 
-def _shrunk(value: Any) -> Any:
-    """A tensor of a few elements, which broadcasts as this one does."""
-    if not isinstance(value, Shaped):
-        return value
-    sizes = enumerate(value.shape, -value.ndim)
-    return Shaped([1 if surely(size == 1) else 2 + axis % 2 for axis, size in sizes], value.dtype)
+def _affordable(shape: tuple[Any, ...]) -> tuple[int, ...]:
+    """The shape, with its longest dimensions cut. A symbol gives its example, and stays free."""
+    examples = (size.node.hint if hasattr(size, "node") else size for size in shape)
+    sizes = [3 if size is None else int(size) for size in examples]
+    while math.prod(sizes) > _MAX_TRIAL_SIZE and max(sizes) > 3:
+        sizes[sizes.index(max(sizes))] //= 2
+    return tuple(sizes)
 
 
 def _guessed(op: Operator, kernels: Kernels, values: Values) -> Any:

@@ -25,6 +25,8 @@ REGISTRY = """
     - func: without_40(Tensor x) -> Tensor
     - func: scaled(Tensor x) -> (Tensor, Tensor scale)
       tags: pointwise
+    - func: head(Tensor x) -> Tensor
+      tags: pointwise
     - func: add(Tensor x, Tensor y) -> Tensor
       tags: pointwise
     - func: drop(Tensor x, bool training=True) -> (Tensor, Tensor mask)
@@ -50,6 +52,7 @@ KERNELS = """
     def rows_with_shape(x, value): return Shaped((None, x.shape[1]), x.dtype)
     def without_40_cpu(x): return x[x != 40]
     def scaled_cpu(x): return x / x.max(), x.max()
+    def head_cpu(x): return x[:5].copy()
     def add_cpu(x, y): return x + y
     def jitter_cpu(x): return x * np.random.default_rng().random(x.shape, np.float32)
     def double_all_cpu(xs): [np.multiply(x, 2, out=x) for x in xs]
@@ -154,6 +157,12 @@ def test_a_guessed_size_never_gives_a_wrong_number(ops):
 def test_a_false_pointwise_tag_gives_no_false_shape(ops):
     results = ops.scaled(torch.empty(8, 16, device="meta"))
     assert [result.shape for result in results] == [(8, 16), ()]
+    assert ops.head(torch.empty(8, 16, device="meta")).shape == (5, 16)
+
+
+def test_an_expanded_tensor_is_not_written(ops):
+    with pytest.raises(RuntimeError, match="elements share memory"):
+        ops.double_all([torch.ones(1).expand(3)])
 
 
 def test_a_new_result_shares_its_memory_with_nothing(ops):

@@ -10,7 +10,8 @@ def undeclared_randomness(op: Op, seen: OpResult) -> Iterator[Finding]:
     """The kernel draws random numbers, and lacks the tag `nondeterministic_seeded`.
 
     Without the tag a compiler may merge two equal calls, fold one into a constant, or run one again
-    in the backward pass without restoring the generator.
+    in the backward pass without restoring the generator. Draw from a `Generator` argument too, so
+    that torch can seed it.
 
     Wrong:
 
@@ -28,8 +29,15 @@ def undeclared_randomness(op: Op, seen: OpResult) -> Iterator[Finding]:
     Right:
 
     ```yaml
-    - func: jitter(Tensor self) -> Tensor
+    - func: jitter(Tensor self, Generator? generator=None) -> Tensor
       tags: nondeterministic_seeded
+    ```
+
+    ```python
+    import numpy as np
+
+    def jitter_cpu(self, generator):
+        return self + (generator or np.random).random(self.shape)
     ```
     """
     for _, evidence in seen.of(Kind.DRAWS):

@@ -193,7 +193,11 @@ def _refusals(call: _Call, incoming: list[Any], saved: Any) -> Iterator[Any]:
             )
             yield missing.refuse_if(missing.flows(grads), why)
     if call.doubted:
-        why = f"{_no_formula(op, call.doubted[0])}. Its kernel reads or keeps the old values"
+        name = call.doubted[0]
+        why = (
+            f"{op.name} has no gradient for the old values of `{name}`, which its kernel reads or "
+            f"keeps: under `derivatives:` in its entry, add a formula such as `{name}: grad`"
+        )
         yield missing.refuse_if(missing.flows(leaves(incoming)) & saved[-1], why)
 
 

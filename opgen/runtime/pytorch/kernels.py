@@ -85,6 +85,10 @@ def on_copies(op: Operator, body: Body, given: Values) -> Any:
 
 
 def _run_on(op: Operator, given: Values, backend: Backend) -> Any:
+    written = [tensor for name in op.signature.written for tensor in leaves(given[name])]
+    for tensor in written:
+        if not tensor.is_contiguous() and _is_expanded(tensor):
+            raise RuntimeError(f"{op.name} cannot write to a tensor whose elements share memory")
     values = {name: _to_kernel(value) for name, value in given.items()}
     seeded = {name: exchange.Seeded(given[name], backend) for name in op.signature.generators}
     for name, each in seeded.items():
@@ -98,10 +102,9 @@ def _run_on(op: Operator, given: Values, backend: Backend) -> Any:
     for each in reversed(seeded.values()):
         each.rewind_if_unused()
     # The writes went past autograd, which must know of them to refuse a stale backward pass.
-    for name in op.signature.written:
-        for tensor in leaves(given[name]):
-            if not tensor.is_inference():
-                torch.autograd.graph.increment_version(tensor)
+    for tensor in written:
+        if not tensor.is_inference():
+            torch.autograd.graph.increment_version(tensor)
     return pack([_from_kernel(op, r, [results.pop(0)], given, values) for r in op.results])
 
 
@@ -167,6 +170,10 @@ def _from_kernel(
     if views.is_view(op, result):
         return views.restride(op, result, returned[0], given, values)
     return given[result.alias]
+
+
+def _is_expanded(tensor: Any) -> bool:
+    return any(n > 1 and not step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
 
 
 def _is_new_tensor(result: Result) -> bool:

@@ -24,7 +24,8 @@ class Detector(ABC):
     An exception that escapes from `check` is a fault of opgen, and the op is not checked. So catch
     `KernelError` where a kernel has the right to refuse a further call, and nothing else. With
     `sees_errors`, `check` also gets the calls that raised. `during` says where a crash in one of
-    its further calls happened, and `makes_valid_calls` that such a crash is an error.
+    its further calls happened, and `makes_valid_calls` that such a crash is an error. Unless it
+    `can_shrink`, its claims are about calls of its own making, and are proved as they stand.
     """
 
     kinds: ClassVar[tuple[Kind, ...]]
@@ -33,6 +34,7 @@ class Detector(ABC):
     needs_autograd: ClassVar[bool] = False
     during: ClassVar[str] = ""
     makes_valid_calls: ClassVar[bool] = True
+    can_shrink: ClassVar[bool] = True
 
     def __init__(self, op: LoadedOp, is_brief: bool = False) -> None:
         self.op, self.is_brief = op, is_brief

@@ -3,6 +3,7 @@
 from collections.abc import Set
 
 from opgen.detectors.aliases import Aliases, Reuse
+from opgen.detectors.autotuning import Autotuning, BackwardAutotuning
 from opgen.detectors.base import Detector
 from opgen.detectors.compiler.compiled import Compiled, CompiledNumbers
 from opgen.detectors.compiler.fake_autocast import FakeAutocast
@@ -16,6 +17,7 @@ from opgen.detectors.gradients.incoming import IncomingStrides
 from opgen.detectors.gradients.missing import MissingAutograd, Versions
 from opgen.detectors.gradients.values import Gradients
 from opgen.detectors.gradients.writes import BackwardFaults, BackwardWrites
+from opgen.detectors.huge_calls import HugeCalls
 from opgen.detectors.overlap import Overlap, SelfOverlap
 from opgen.detectors.overreads import IdleOverreads, Overreads
 from opgen.detectors.randomness import Draws, StrayDraws
@@ -49,9 +51,11 @@ DETECTORS: list[type[Detector]] = [
     Uninitialized,
     Strides,
     State,
+    Autotuning,
     SideStream,
     SecondDevice,
     BackwardFaults,
+    BackwardAutotuning,
     BackwardWrites,
     Gradients,
     IncomingStrides,
@@ -70,6 +74,7 @@ DETECTORS: list[type[Detector]] = [
     Compiled,
     CompiledNumbers,
     CompiledBackward,
+    HugeCalls,
     IdleOverreads,
 ]
 

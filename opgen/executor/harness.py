@@ -241,7 +241,8 @@ class Harness:
             if call.error and not detector.sees_errors:
                 continue
             call.announce = partial(self._announce_check, detector, checks, outs)
-            marks = {"depth": detector.depth, "needs_autograd": detector.needs_autograd}
+            depth = detector.depth if detector.can_shrink else None
+            marks = {"depth": depth, "needs_autograd": detector.needs_autograd}
             try:
                 with self._context_of(detector):
                     found = list(detector.check(call))

@@ -45,6 +45,8 @@ def examples():
 def test_example(rule, side, opgen, lint, write):
     if "CUDA" in rule.explanation and rule.scope is Scope.RUN and not find_spec("cupy"):
         pytest.skip("needs CuPy")
+    if "import triton" in rule.explanation and not find_spec("triton"):
+        pytest.skip("needs Triton")
     example = sides(rule)[side]
     last = None if example[-1][0] else example.pop()[1]
     for name, content in example:

@@ -36,7 +36,7 @@ class IncomingStrides(BackwardDetector, Relation):
                     return
 
     def _of_trial(self, call: Call, trial: Trial) -> Iterator[Pair]:
-        usual = call.outputs_of(_run(trial))
+        usual = call.outputs_of(run_of(trial))
         # Terms so large cancel otherwise in each order of summation.
         if any(np.abs(each).max(initial=0) > LARGEST_OUTPUT for each in usual.values()):
             return
@@ -45,7 +45,7 @@ class IncomingStrides(BackwardDetector, Relation):
             if usual and strided != dense:
                 effect, known = Effect(Kind.MISREADS_GRADIENT), usual if dense == trial else None
                 circumstance = f"where the incoming gradient is {pattern}"
-                yield Pair(effect, circumstance, _run(dense), _run(strided), known=known)
+                yield Pair(effect, circumstance, run_of(dense), run_of(strided), known=known)
 
     def compare(self, call: Call, pair: Pair) -> Observation | None:
         try:
@@ -56,7 +56,7 @@ class IncomingStrides(BackwardDetector, Relation):
         return Observation(replace(pair.effect, marginal=True), detail, claim) if error else None
 
 
-def _run(trial: Trial) -> Run:
+def run_of(trial: Trial) -> Run:
     names = (f"the gradient of {label}" for label in trial.inputs)
     return Run(trial.case, {n: f"result[{i}]" for i, n in enumerate(names)}, trial.both_passes)
 

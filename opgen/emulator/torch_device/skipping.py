@@ -16,6 +16,11 @@ _CUDA = torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA)
 class SkipLargeOps(TorchDispatchMode):  # type: ignore[misc]
     """A skipped op leaves its arguments as they are, and returns new memory."""
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Otherwise torch imports Dynamo at the first op, which takes seconds."""
+        return False
+
     def __torch_dispatch__(
         self, op: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:

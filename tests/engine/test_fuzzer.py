@@ -16,6 +16,8 @@ from opgen.fuzz.examine import Guidance, examine
 from opgen.fuzz.siblings import Siblings
 from opgen.inputs.case import TensorSpec
 from opgen.schema.parser import parse_schema
+from opgen.sources.hints.documented import documented_shapes
+from opgen.sources.hints.model import KernelHints
 from opgen.sources.op import Op
 from opgen.targets.base import LoadedOp
 from opgen.targets.binding import Callee
@@ -234,3 +236,26 @@ def test_a_failure_of_opgen_is_its_own_unless_the_kernel_corrupts_memory(strays)
         result = examine(op, harness, settings, Guidance()).result
     assert result.is_internal_error != strays
     assert (Effect(Kind.OUT_OF_BOUNDS_WRITE, "x") in result.evidence) == strays
+
+
+def test_a_scalar_is_tried_as_each_type_of_one():
+    op, seen = load("f(Tensor x, Scalar alpha) -> Tensor", "def kernel(x, alpha): ..."), set()
+    object.__setattr__(op.callee, "function", lambda x, alpha: seen.add(repr(alpha)) or x.copy())
+    fuzz(op)
+    assert {"1", "1.0", "True"} <= seen
+
+
+@pytest.mark.parametrize(("limit", "is_error"), [("2 * len(out)", False), ("0", True)])
+def test_a_call_that_breaks_a_documented_shape_proves_no_error(limit, is_error):
+    source = f"""
+        def kernel(out, x):
+            if out.ndim != 1 or x.ndim != 1 or not x.size or x.strides[0] <= 0:
+                raise ValueError("both must be 1-D")
+            if len(x) > {limit}:
+                np.lib.stride_tricks.as_strided(x, [x.size + 1])[-1] = 1
+            return out.copy()
+    """
+    op = load("f(Tensor out, Tensor x) -> Tensor", source)
+    hints = KernelHints(constraints=tuple(documented_shapes({"out": "[d]", "x": "[2 * d]"}, {})))
+    proof = fuzz(op, hints=hints).result.evidence[Effect(Kind.OUT_OF_BOUNDS_WRITE, "x")]
+    assert (proof.oddity is None) == is_error

@@ -10,9 +10,11 @@ from opgen.dtypes import is_inexact, is_integer
 from opgen.fuzz.context import Context
 from opgen.inputs import fills
 from opgen.inputs.case import Case, TensorSpec, Value, leaves, specs_in
+from opgen.inputs.constraints import holds
 from opgen.inputs.domain import INTEGERS, Domain, default_of
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.hints import hint
+from opgen.sources.hints.model import Strength, quantities
 
 
 class Topic(Enum):
@@ -36,7 +38,7 @@ UNKNOWN = Invalid("its sizes, indices and numbers are made up, and need not agre
 
 
 def evident_doubts(case: Case, context: Context) -> Iterator[Invalid]:
-    """Indices and numbers that are out of range on the face of it, unless a sample has them."""
+    """Indices, numbers and shapes that are wrong on the face of it, unless a sample has them."""
     domain = context.domain
     for argument in domain.free:
         name, value = argument.name, case[argument.name]
@@ -51,6 +53,17 @@ def evident_doubts(case: Case, context: Context) -> Iterator[Invalid]:
         )
         if is_chosen and hint("integer", name).get("role") != "axis":
             yield wrong_number(name, value)
+    yield from _against_the_documents(case, context)
+
+
+def _against_the_documents(case: Case, context: Context) -> Iterator[Invalid]:
+    """A comment may be stale or misread. It counts if the first seed and every sample obey it."""
+    known = (*(entry.case for entry in context.seeds[:1]), *context.samples)
+    for each in context.hints.constraints:
+        is_broken = each.strength is Strength.DOCUMENTED and holds(each, case) is False
+        if is_broken and all(holds(each, other) is not False for other in known):
+            name = next(quantities(each.term)).argument
+            yield Invalid(f"the shape of `{name}` is not the documented one", (), Topic.SIZES)
 
 
 def is_sampled(name: str, case: Case, context: Context) -> bool:

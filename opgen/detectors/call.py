@@ -162,8 +162,11 @@ class Call:
             return True
         return self.agree(self.read(returned, self.run.outputs), self.outputs)
 
+    def is_identical(self, expected: Outputs) -> bool:
+        return _are_identical(self.outputs, expected)
+
     def agree(self, actual: Outputs, expected: Outputs, pair: Pair | None = None) -> bool:
-        if all(_is_identical(actual.get(label), each) for label, each in expected.items()):
+        if _are_identical(actual, expected):
             return True
         exempt = pair.exempt if pair else None
         return not any(differences(actual, expected, self.tolerance_for(pair), exempt))
@@ -179,7 +182,7 @@ class Call:
     def outputs_of(self, run: Run) -> Outputs:
         """Those of the observed call cost nothing."""
         outputs: Outputs = self.outputs
-        if replace(run, outputs=self.run.outputs) != self.run:
+        if not run.is_the_call_of(self.run):
             outputs = self.value(Apply(run.term("actual")))
         return outputs
 
@@ -189,6 +192,12 @@ class Call:
         return not self.agree(self.outputs_of(pair.actual), expected, pair)
 
 
-def _is_identical(actual: Any, expected: Any) -> bool:
-    is_alike = actual is not None and actual.shape == expected.shape
-    return bool(is_alike and actual.tobytes() == expected.tobytes())
+def _are_identical(actual: Outputs, expected: Outputs) -> bool:
+    """A quick answer, which is the usual one."""
+    for label, theirs in expected.items():
+        ours = actual.get(label)
+        if ours is None or (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
+            return False
+        if ours.tobytes() != theirs.tobytes():
+            return False
+    return True

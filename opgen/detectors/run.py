@@ -35,6 +35,10 @@ class Run:
         """The run with `route(via, *terms)` in the place of the op."""
         return replace(self, via=Apply(route, self.via, *terms))
 
+    def is_the_call_of(self, other: "Run") -> bool:
+        """Whether the two differ at most in what is read."""
+        return vars(self) | {"outputs": None} == vars(other) | {"outputs": None}
+
     @property
     def function(self) -> Term:
         if self.fill is None:

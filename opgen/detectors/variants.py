@@ -37,9 +37,9 @@ class Variants(Relation):
         return baseline
 
     def pairs(self, call: Call) -> Iterator[Pair]:
-        return self.to_baseline(call)
+        return self.to_baseline(call, only_unequal=True)
 
-    def to_baseline(self, call: Call) -> Iterator[Pair]:
+    def to_baseline(self, call: Call, only_unequal: bool = False) -> Iterator[Pair]:
         """A pair for each output, since one may differ marginally and the next plainly."""
         if not call.expected or not self._is_comparable(call):
             return
@@ -52,6 +52,9 @@ class Variants(Relation):
         for label, tensor in tensors.items():
             # An in-place form keeps the dtype of `self`.
             if label in made and (self.op.reference or made[label].dtype == tensor.dtype):
+                known = {label: call.runner.library.elements(tensor)}
+                if only_unequal and call.is_identical(known):
+                    continue
                 root = next(name for name in expected.outputs if f"{label}[".startswith(f"{name}["))
                 theirs = {label: expected.outputs[root] + label.removeprefix(root)}
                 yield Pair(
@@ -60,7 +63,7 @@ class Variants(Relation):
                     replace(expected, outputs=theirs, fill=call.run.fill, sizes=call.run.sizes),
                     replace(call.run, outputs={label: label}),
                     exempt=exempt,
-                    known={label: call.runner.library.elements(tensor)},
+                    known=known,
                     tolerance=self._tolerance(call, tensor),
                 )
 
@@ -90,8 +93,13 @@ class Variants(Relation):
         if is_touchy and any(spec.strides not in CONTIGUOUS for spec in specs):
             return False
         # Outside aten, an out= form need not resize its destination.
-        unsized = (n for n in case if any(spec.strides == UNSIZED for spec in specs_in(case[n])))
-        left = call.read(call.returned, {parameter(name): parameter(name) for name in unsized})
+        unsized = (
+            n
+            for n in self.op.domain.written
+            if any(spec.strides == UNSIZED for spec in specs_in(case[n]))
+        )
+        labels = {parameter(name): parameter(name) for name in unsized}
+        left = call.read(call.returned, labels) if labels else {}
         is_finite = all(isfinite(value) for value in case.values() if type(value) is float)
         return is_finite and all(each.size for each in left.values())
 

@@ -5,7 +5,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from textwrap import shorten
 from typing import Any, Self
@@ -237,30 +237,31 @@ class Harness:
         return call, seconds
 
     def _detect(self, call: Call, checks: Checks, outs: Case) -> Iterator[Observation]:
+        call.announce = lambda *step: self._announce_check(detector, checks, outs, *step)
         for detector in self._detectors(checks):
             if call.error and not detector.sees_errors:
                 continue
-            call.announce = partial(self._announce_check, detector, checks, outs)
-            depth = detector.depth if detector.can_shrink else None
-            marks = {"depth": depth, "needs_autograd": detector.needs_autograd}
             try:
-                with self._context_of(detector):
-                    found = list(detector.check(call))
+                found = self._check(detector, call)
             except UnreadableTensorError:
                 found = [_UNREADABLE]
             except Exception as error:
                 found = [_failure(error)]
-            for seen in (seen for seen in found if seen.effect.kind not in self._excluded):
-                yield seen._replace(**marks) if seen.claim else seen  # type: ignore[arg-type]
+            for seen in found:
+                if seen.claim:
+                    depth = detector.depth if detector.can_shrink else None
+                    seen = seen._replace(depth=depth, needs_autograd=detector.needs_autograd)
+                if seen.effect.kind not in self._excluded:
+                    yield seen
 
-    def _context_of(self, detector: Detector) -> AbstractContextManager[Any]:
+    def _check(self, detector: Detector, call: Call) -> list[Observation]:
         """Kernels are otherwise called in inference mode, or with gradients off."""
         if not (detector.needs_autograd and self.op.context.source):
-            return nullcontext()
+            return list(detector.check(call))
         import torch
 
-        context: AbstractContextManager[Any] = torch.inference_mode(False)
-        return context
+        with torch.inference_mode(False):
+            return list(detector.check(call))
 
     def _announce_check(
         self, detector: Detector, checks: Checks, outs: Case, term: Term, name: str = ""

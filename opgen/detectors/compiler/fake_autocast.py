@@ -26,6 +26,7 @@ class FakeAutocast(FakeDetector):
 
     kinds = (Kind.FAKE_AUTOCAST_DIFFERS,)
     depth = Depth.EXTENDED
+    needs_autograd = True
     during = "under autocast"
     # Autocast hands a kernel dtypes that it may never have been meant for.
     makes_valid_calls = False

@@ -27,7 +27,6 @@ class FakeDetector(Detector):
     """A detector that sets a call against that of the op's fake kernel."""
 
     depth: ClassVar[Depth] = Depth.THOROUGH
-    needs_autograd = True
     during = "on fake tensors"
 
     def applies(self) -> bool:

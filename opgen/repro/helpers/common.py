@@ -82,8 +82,13 @@ def labelled(value: Any, label: str) -> dict[str, Any]:
 
 
 def tensors_in(**values: Any) -> dict[str, Any]:
-    found = (pair for name, value in values.items() for pair in labelled(value, name).items())
-    return {k: v for k, v in found if hasattr(v, "dtype") and not isinstance(v, type)}
+    found = {}
+    for name, value in values.items():
+        if isinstance(value, (list, tuple)):
+            found.update(tensors_in(**labelled(value, name)))
+        elif hasattr(value, "dtype") and not isinstance(value, type):
+            found[name] = value
+    return found
 
 
 def mapped(change: Callable[[str, Any], Any], values: dict[str, Any]) -> dict[str, Any]:

@@ -27,11 +27,13 @@ def on_blanks(op: Function, device: Any = None) -> Function:
 
 def on_fakes(op: Function, device: Any = None) -> Function:
     """The op as a tracer calls it, which runs its fake kernel."""
+    import torch
     from torch.fx.experimental.proxy_tensor import make_fx
 
     def call(**values: Any) -> Any:
         results = []
-        make_fx(lambda: results.append(on_blanks(op, device)(**values)), tracing_mode="fake")()
+        with torch.inference_mode(False):
+            make_fx(lambda: results.append(on_blanks(op, device)(**values)), tracing_mode="fake")()
         return results[0]
 
     return call

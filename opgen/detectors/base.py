@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import ClassVar
 
 from opgen.detectors.call import Call
@@ -55,6 +56,10 @@ class Relation(Detector):
 
     depth = Depth.THOROUGH
 
+    @cached_property
+    def _shown(self) -> set[Effect]:
+        return set()
+
     @abstractmethod
     def pairs(self, call: Call) -> Iterable[Pair]: ...
 
@@ -75,9 +80,13 @@ class Relation(Detector):
             return None
         claim = pair.claim(call.tolerance_for(pair), self.op.tags)
         try:
-            found = call.value(claim)
+            # Once an effect has stood up to every repeat, one will do to tell where else it shows.
+            found = call.value(
+                claim.with_options(repeats=1) if pair.effect in self._shown else claim
+            )
         except NoVerdict as noise:
             return Observation(Effect(Kind.VARIES), str(noise))
         if not found or not (effect := self.weigh(call, pair, found)):
             return None
+        self._shown.add(pair.effect)
         return Observation(effect, ", ".join(filter(None, (pair.circumstance, str(found)))), claim)

@@ -40,9 +40,11 @@ class Order:
         self.op, self.context, self.executor = op, context, executor
 
     def applies(self) -> bool:
-        is_cheap = not (self.op.is_builtin or self.op.uses_gpu)
-        is_pure = State(self.op).applies() and not self.context.written
-        return is_cheap and is_pure and bool(self.context.seeds) and not self.context.reads_wildly
+        """Nor is it needed where earlier calls are known to show through."""
+        context, is_cheap = self.context, not (self.op.is_builtin or self.op.uses_gpu)
+        is_known = any(e.kind in (Kind.HIDDEN_STATE, Kind.UNINITIALIZED) for e in context.failures)
+        is_pure = State(self.op).applies() and not (context.written or context.reads_wildly)
+        return is_cheap and is_pure and bool(context.seeds) and not is_known
 
     def check(self) -> Execution | None:
         """A call whose result an earlier one changes, with that as its observation."""

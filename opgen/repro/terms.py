@@ -79,6 +79,9 @@ class Apply:
         self.function, self.terms, self.keywords = function, terms, keywords
         self.name = ""
 
+    def with_options(self, **keywords: Term) -> Apply:
+        return Apply(self.function, *self.terms, **self.keywords | keywords)
+
     def named(self, name: str) -> Apply:
         self.name = name
         return self

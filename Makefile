@@ -40,6 +40,7 @@ $(VENV)/.base: pyproject.toml
 
 $(VENV)/.dev: $(VENV)/.base
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-deps triton==3.9.0  # torch pins another release.
 	touch $@
 
 $(OLDEST_TORCH)/.test: pyproject.toml

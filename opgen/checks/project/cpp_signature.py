@@ -12,7 +12,7 @@ from opgen.sources.registry import Registry
 
 # Every run imports all of `checks`, and few have C++ to analyze.
 if TYPE_CHECKING:
-    from opgen.sources.cpp.signatures import Signature
+    from opgen.sources.cpp.signatures import CppSignature
 
 
 def cpp_misfits(registry: Registry) -> Iterator[Finding]:
@@ -36,7 +36,7 @@ def cpp_misfits(registry: Registry) -> Iterator[Finding]:
             yield found
 
 
-def _misfit(op: Op, function: Signature) -> Finding | None:
+def _misfit(op: Op, function: CppSignature) -> Finding | None:
     from opgen.sources.cpp.signatures import type_of
 
     def finding(argument: str | None, how: str, severity: Severity | None = None) -> Finding:

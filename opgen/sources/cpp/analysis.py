@@ -7,12 +7,12 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from opgen.sources.cpp import cpp_files
-from opgen.sources.cpp.bindings import Binding, Bindings
+from opgen.sources.cpp.bindings import Bindings, KernelBinding
 from opgen.sources.cpp.callgraph import CallGraph
 from opgen.sources.cpp.flow.summaries import Summaries
 from opgen.sources.cpp.lookup import Lookup
 from opgen.sources.cpp.outside import is_vendored
-from opgen.sources.cpp.program import Program
+from opgen.sources.cpp.program import CppProgram
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.op import Op, OpKind
 from opgen.sources.registry import Registry
@@ -28,12 +28,12 @@ class Analysis:
     """
 
     def __init__(self, files: list[SourceFile], ops: list[Op]) -> None:
-        self.program = Program([file for file in files if not is_vendored(file.path)])
+        self.program = CppProgram([file for file in files if not is_vendored(file.path)])
         self.lookup = Lookup(self.program)
         self.bindings = Bindings(self.lookup)
         self.summaries = Summaries(self.bindings)
         self.calls = CallGraph(self.lookup)
-        self.exported: dict[Op, Binding] = {}
+        self.exported: dict[Op, KernelBinding] = {}
         self._ops = ops
 
     @cached_property
@@ -50,7 +50,7 @@ class Analysis:
             _ANALYSES[registry] = Analysis(cpp_files(registry), registry.ops)
         return _ANALYSES[registry]
 
-    def registered(self, op: Op) -> list[Binding]:
+    def registered(self, op: Op) -> list[KernelBinding]:
         """The registrations of a function for the op."""
         if op in self.exported:
             return [self.exported[op]]

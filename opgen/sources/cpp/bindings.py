@@ -10,7 +10,13 @@ from itertools import pairwise
 from opgen.sources.cpp import outside
 from opgen.sources.cpp.lookup import Lookup
 from opgen.sources.cpp.program import fits_template, shared_length
-from opgen.sources.cpp.registrars import ANY_LIBRARY_MACRO, Call, calls, constant_named, registrars
+from opgen.sources.cpp.registrars import (
+    ANY_LIBRARY_MACRO,
+    RegistrarCall,
+    calls,
+    constant_named,
+    registrars,
+)
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.declarations import parse_parameters, parse_type, pointer_parameters
@@ -26,7 +32,7 @@ _KEY = re.compile(rf"k?({'|'.join(sorted(_DEVICES))}|Autocast\w*|Autograd\w*|Fun
 
 
 @dataclass(frozen=True, eq=False)
-class Binding:
+class KernelBinding:
     """One `impl`, or a `def` with a function. An unknown namespace or dispatch key is empty."""
 
     namespace: str
@@ -43,7 +49,9 @@ class Binding:
             match expression(node):
                 case nodes.Unary("&", operand) | nodes.Cast(_, operand):
                     node = operand
-                case nodes.Call(nodes.Name(name), [*_, last]) if name in outside.FUNCTION_WRAPPERS:
+                case nodes.CallExpr(nodes.Name(name), [*_, last]) if (
+                    name in outside.FUNCTION_WRAPPERS
+                ):
                     node = last
                 case nodes.Name(_, _, arguments):
                     return arguments
@@ -56,14 +64,14 @@ class Bindings:
 
     def __init__(self, lookup: Lookup) -> None:
         self.lookup = lookup
-        self._by_name: dict[str, list[Binding]] = defaultdict(list)
+        self._by_name: dict[str, list[KernelBinding]] = defaultdict(list)
         self.registrars = list(registrars(lookup))
         for registrar in self.registrars:
             for binding in filter(None, map(binding_of, calls(registrar))):
                 self._by_name[binding.name].append(binding)
         self._templated = [name for name in self._by_name if "$" in name]
 
-    def named(self, namespace: str, name: str) -> list[Binding]:
+    def named(self, namespace: str, name: str) -> list[KernelBinding]:
         """The bindings of a name.
 
         A name from a Jinja template matches any text in place of its expressions.
@@ -76,7 +84,7 @@ class Bindings:
         ]
         return [b for b in found if not (namespace and b.namespace) or b.namespace == namespace]
 
-    def of(self, op: Op, rivals: list[Op]) -> list[Binding]:
+    def of(self, op: Op, rivals: list[Op]) -> list[KernelBinding]:
         """The bindings that belong to this declaration of an op.
 
         `rivals` declare the same name. Each is of another build, whose kernels lie nearest to it.
@@ -84,17 +92,19 @@ class Bindings:
         found = self.named(op.namespace, op.schema.full_name)
         return [b for b in found if all(_closeness(b, op) >= _closeness(b, r) for r in rivals)]
 
-    def running(self, bindings: list[Binding], device: str = "") -> list[Routine]:
+    def running(self, bindings: list[KernelBinding], device: str = "") -> list[Routine]:
         """The functions that run on real tensors: those of one device's key, or else of any."""
         return list(dict.fromkeys(kernel for kernel, _ in self.instances(bindings, device)))
 
-    def instances(self, bindings: list[Binding], device: str = "") -> list[tuple[Routine, Binding]]:
+    def instances(
+        self, bindings: list[KernelBinding], device: str = ""
+    ) -> list[tuple[Routine, KernelBinding]]:
         """Each function that runs, with each binding of it, which may give template arguments."""
         skipped = (_DEVICES - {device}) if device else {"Meta"}
         chosen = (b for b in bindings if b.key.removeprefix("Autograd") not in skipped)
         return [(kernel, binding) for binding in chosen for kernel in self.kernels(binding)]
 
-    def dispatched(self, callee: nodes.Member, caller: Routine) -> list[Binding]:
+    def dispatched(self, callee: nodes.MemberExpr, caller: Routine) -> list[KernelBinding]:
         """The bindings of the op that `op.call` runs, if `op` was given by `findSchemaOrThrow`."""
         handle = expression(callee.owner)
         if callee.name.name not in ("call", "redispatch") or not isinstance(handle, nodes.Name):
@@ -104,7 +114,7 @@ class Bindings:
         namespace, _, name = ".".join(filter(None, strings)).rpartition("::")
         return self.named(namespace, name)
 
-    def kernels(self, binding: Binding) -> list[Routine]:
+    def kernels(self, binding: KernelBinding) -> list[Routine]:
         found = self.lookup.referents(binding.function, binding.registrar)
         if len(found) > 1 and (listed := _cast_to(binding.function)) is not None:
             types = [each.type.name for each in parse_parameters(listed)]
@@ -118,12 +128,12 @@ class Bindings:
 def _cast_to(function: Fragment) -> Fragment | None:
     """The types of the parameters, if a cast chooses among the function's overloads."""
     match expression(function):
-        case nodes.Call(nodes.Name("overload_cast", _, types)):
+        case nodes.CallExpr(nodes.Name("overload_cast", _, types)):
             return types
     return pointer_parameters(function)
 
 
-def _closeness(binding: Binding, op: Op) -> tuple[int, int]:
+def _closeness(binding: KernelBinding, op: Op) -> tuple[int, int]:
     """How near a binding's file lies to the declaration's, as a sort key."""
     span, path = op.span(), binding.registrar.function.source.file.path
     theirs = span.file.path.parts if span else ()
@@ -131,7 +141,7 @@ def _closeness(binding: Binding, op: Op) -> tuple[int, int]:
     return shared, shared - len(theirs)
 
 
-def binding_of(call: Call) -> Binding | None:
+def binding_of(call: RegistrarCall) -> KernelBinding | None:
     """The function that a call registers, if it has one and the op's name is known."""
     registrar, namespace, key = call.registrar, "", ""
     if not (call.function and (named := _op_name(call.name, registrar, not call.is_macro))):
@@ -143,7 +153,7 @@ def binding_of(call: Call) -> Binding | None:
     others = call.arguments.split()[1:]
     words = (text for other in others for text in other.texts[:_KEY_TOKENS] if is_name(text))
     keys = [found[1] for found in map(_KEY.fullmatch, words) if found]
-    return Binding(named[1] or namespace, named[2], (*keys, key)[0], call.function, registrar)
+    return KernelBinding(named[1] or namespace, named[2], (*keys, key)[0], call.function, registrar)
 
 
 def _op_name(argument: Fragment, registrar: Routine, is_method: bool) -> re.Match[str] | None:

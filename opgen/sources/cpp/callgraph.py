@@ -11,7 +11,7 @@ from opgen.sources.cpp import outside
 from opgen.sources.cpp.lookup import Lookup
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
-from opgen.sources.cpp.syntax.preprocessor import Source
+from opgen.sources.cpp.syntax.preprocessor import CppSource
 from opgen.sources.cpp.syntax.tokens import Fragment, is_name
 
 _AUTOGRAD = ("forward", "backward")
@@ -79,7 +79,7 @@ class CallGraph:
             targets = []
         yield from (Edge(at, target, arguments) for target in targets)
 
-    def _is_declared(self, target: Routine, user: Source) -> bool:
+    def _is_declared(self, target: Routine, user: CppSource) -> bool:
         """Whether a name that is not called can mean a function, and not a namesake."""
         visible = self.program.visible(user)
         prototype = re.compile(rf"{re.escape(target.name)}(?<=[\s*&]{re.escape(target.name)})\s*\(")

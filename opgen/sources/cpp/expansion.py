@@ -9,12 +9,12 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from opgen.sources.cpp.syntax.lexer import blanked, tokenize
-from opgen.sources.cpp.syntax.macros import Expander, Run
-from opgen.sources.cpp.syntax.preprocessor import Macro, Source
+from opgen.sources.cpp.syntax.macros import Expander, TokenRun
+from opgen.sources.cpp.syntax.preprocessor import CppSource, Macro
 from opgen.sources.cpp.syntax.tokens import Tokens
 
 if TYPE_CHECKING:
-    from opgen.sources.cpp.program import Program
+    from opgen.sources.cpp.program import CppProgram
 
 # How many tokens macros may add to one definition. To a whole file they may add a fixed number,
 # and some for each character, so that no file can use up another's share.
@@ -29,10 +29,10 @@ _ATTRIBUTES = frozenset({"__attribute__", "__declspec", "__launch_bounds__", "_P
 class Expansion:
     """The macros of a program, and what is left of each file's budget for them."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: CppProgram) -> None:
         self.program = program
         self.macros: dict[str, list[Macro]] = defaultdict(list)
-        self._budgets: dict[Source, int] = {}
+        self._budgets: dict[CppSource, int] = {}
         for source in program.sources:
             self._budgets[source] = FILE_EXPANSION + EXPANSION_PER_CHARACTER * len(source.text)
             for macro in source.macros:
@@ -41,9 +41,9 @@ class Expansion:
         self._known = cache(self._find_known)
         self._choices = cache(self._find_choices)
 
-    def tokens(self, source: Source, start: int, end: int, build: int = 0) -> Tokens:
+    def tokens(self, source: CppSource, start: int, end: int, build: int = 0) -> Tokens:
         """The tokens between two offsets. `build` chooses among the definitions of each macro."""
-        run, home, builds = Run(*_plain(source, start, end)), source.home, 1
+        run, home, builds = TokenRun(*_plain(source, start, end)), source.home, 1
         if source.is_expansion:
             return Tokens(*run)
 
@@ -63,13 +63,13 @@ class Expansion:
             self.program.stop(run.places[0], f"a macro has more than {MAX_BUILDS} definitions")
         return tokens
 
-    def as_sources(self, source: Source, start: int, end: int) -> Iterator[Source]:
+    def as_sources(self, source: CppSource, start: int, end: int) -> Iterator[CppSource]:
         """What a macro that is used outside any function expands to, in each build."""
         first = self.tokens(source, start, end)
         others = (self.tokens(source, start, end, build) for build in range(1, first.builds))
         for texts in (tokens.texts for tokens in (first, *others)):
             code = (blanked(text) if text.startswith(('"', "'")) else text for text in texts)
-            yield Source(
+            yield CppSource(
                 source.file,
                 source.base + start,
                 " ".join(texts),
@@ -87,7 +87,7 @@ class Expansion:
             self.may_define(word, depth - 1) for word in words & self.macros.keys()
         )
 
-    def _definitions(self, source: Source, name: str, offset: int) -> tuple[Macro, ...]:
+    def _definitions(self, source: CppSource, name: str, offset: int) -> tuple[Macro, ...]:
         """What a name may stand for at an offset, in one build or another."""
         if name not in self.macros:
             return ()
@@ -100,7 +100,7 @@ class Expansion:
                 return self._choices(*found)  # No build that has the use lacks this one.
         return self._choices(*found, *included)
 
-    def _find_known(self, source: Source, name: str) -> tuple[list[Macro], list[Macro]]:
+    def _find_known(self, source: CppSource, name: str) -> tuple[list[Macro], list[Macro]]:
         """The source's own definitions, and those of the one other file that likely counts."""
         every, visible = self.macros[name], self.program.visible(source)
         others = [m for m in every if m.source in visible and m.source is not source]
@@ -126,11 +126,11 @@ def _does_something(body: tuple[str, ...]) -> bool:
     return is_call or ";" in body or "=" in body
 
 
-def unexpanded(source: Source, start: int, end: int) -> Tokens:
+def unexpanded(source: CppSource, start: int, end: int) -> Tokens:
     """The tokens between two offsets, as they are written."""
     return Tokens(*_plain(source, start, end))
 
 
-def _plain(source: Source, start: int, end: int) -> tuple[list[str], list[int]]:
+def _plain(source: CppSource, start: int, end: int) -> tuple[list[str], list[int]]:
     texts, places = tokenize(source.code[start:end], source.text[start:end], source.base + start)
     return texts, [source.base] * len(texts) if source.is_expansion else places

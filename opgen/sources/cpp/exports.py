@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from opgen.sources.cpp.bindings import Binding
+from opgen.sources.cpp.bindings import KernelBinding
 from opgen.sources.cpp.libraries import BEFORE_A_STATEMENT, arguments_of, receivers
 from opgen.sources.cpp.lookup import Lookup
 from opgen.sources.cpp.routines import Routine
@@ -20,7 +20,7 @@ _BINDERS = frozenset({"py", "pybind11", "nb", "nanobind"})
 _MAX_HELPER_DEPTH = 8
 
 
-class Module(NamedTuple):
+class BoundModule(NamedTuple):
     """A module, or a class in one, whose methods' names then have a `prefix`.
 
     A module that only the build names goes by its file's stem, and `library` is that file's path.
@@ -34,8 +34,8 @@ class Module(NamedTuple):
 class Export(NamedTuple):
     """One `def`. `keywords` are its `py::arg`s, each with the default that it is given."""
 
-    module: Module
-    binding: Binding
+    module: BoundModule
+    binding: KernelBinding
     name: Fragment
     at: int
     keywords: list[tuple[str, Fragment | None]]
@@ -43,7 +43,7 @@ class Export(NamedTuple):
 
 def exports(lookup: Lookup) -> tuple[list[Export], list[int]]:
     """Each `def`, and the places at which a module may be given functions that cannot be seen."""
-    walk, program = _Walk(lookup), lookup.program
+    walk, program = _ModuleWalk(lookup), lookup.program
     for name in filter(_MODULE_MACRO.fullmatch, list(program.functions)):
         for routine in map(lookup.routine, program.functions[name]):
             if len(given := routine.parameter_list.split()) >= 2:
@@ -58,25 +58,29 @@ def exports(lookup: Lookup) -> tuple[list[Export], list[int]]:
     return list(walk.found.values()), sorted(walk.gaps)
 
 
-def _module_of(routine: Routine, name: Fragment | None) -> Module:
+def _module_of(routine: Routine, name: Fragment | None) -> BoundModule:
     spelled, file = "".join(name.texts if name else ()), routine.function.source.file
     is_macro = spelled.isupper() and len(spelled.strip("_")) > 1
     if spelled.isidentifier() and not is_macro and not file.extension:
-        return Module(spelled)
-    return Module(file.extension) if file.extension else Module(file.path.stem, str(file.path))
+        return BoundModule(spelled)
+    return (
+        BoundModule(file.extension)
+        if file.extension
+        else BoundModule(file.path.stem, str(file.path))
+    )
 
 
-class _Walk:
+class _ModuleWalk:
     """Follows a module's variable through its block, its submodules and its helpers."""
 
     def __init__(self, lookup: Lookup) -> None:
         self.lookup = lookup
-        self.found: dict[tuple[Module, str, int, str], Export] = {}
+        self.found: dict[tuple[BoundModule, str, int, str], Export] = {}
         self.reached: set[Routine] = set()
         self.gaps: set[int] = set()
-        self._followed: set[tuple[Routine, tuple[tuple[str, Module], ...]]] = set()
+        self._followed: set[tuple[Routine, tuple[tuple[str, BoundModule], ...]]] = set()
 
-    def follow(self, routine: Routine, modules: dict[str, Module], depth: int = 0) -> None:
+    def follow(self, routine: Routine, modules: dict[str, BoundModule], depth: int = 0) -> None:
         key = routine, tuple(modules.items())
         if depth > _MAX_HELPER_DEPTH:
             reason = f"a module passes through more than {_MAX_HELPER_DEPTH} helpers"
@@ -87,7 +91,7 @@ class _Walk:
             for build in (routine, *routine.other_builds):
                 self._follow_body(build, dict(modules), depth)
 
-    def _follow_body(self, routine: Routine, modules: dict[str, Module], depth: int) -> None:
+    def _follow_body(self, routine: Routine, modules: dict[str, BoundModule], depth: int) -> None:
         tokens = routine.body.tokens
         chains = receivers(tokens)
         for opening in sorted(at for at in tokens.ends if tokens.texts[at] == "("):
@@ -111,7 +115,7 @@ class _Walk:
                 self._follow_call(routine, name, given, depth)
 
     def _follow_call(
-        self, caller: Routine, callee: Fragment, given: list[Module | None], depth: int
+        self, caller: Routine, callee: Fragment, given: list[BoundModule | None], depth: int
     ) -> None:
         name = expression(callee)
         if not isinstance(name, nodes.Name) or not _BINDERS.isdisjoint(name.scope):
@@ -125,9 +129,9 @@ class _Walk:
         if is_call and not (helpers or caller.local(name.name) or name.name in ("if", "enum_")):
             self.gaps.add(name.place)
 
-    def _add(self, routine: Routine, module: Module, name: str, at: int) -> None:
+    def _add(self, routine: Routine, module: BoundModule, name: str, at: int) -> None:
         spelled, function, *extras = arguments_of(routine.body.tokens, at)
-        binding = Binding(module.name, module.prefix + name, "", function, routine)
+        binding = KernelBinding(module.name, module.prefix + name, "", function, routine)
         keywords = [found for extra in extras if (found := _keyword(extra))]
         key = module, name, spelled.place, "".join(function.texts)
         self.found.setdefault(key, Export(module, binding, spelled, at, keywords))

@@ -87,7 +87,7 @@ def _results(kernel: Routine, types: Types, lookup: Lookup) -> Results | None:
     if all(tokens.texts[at + 1] == ";" for at in returns):
         return ()
     match expression(Fragment(tokens, returns[-1] + 1, tokens.statement_end(returns[-1]))):
-        case nodes.Call(nodes.Name(name, scope), arguments):
+        case nodes.CallExpr(nodes.Name(name, scope), arguments):
             for callee in lookup.functions(name, scope, kernel.function, len(arguments))[:1]:
                 return _results(callee, replace(types, routine=callee), lookup)
         case nodes.Name(name, ()):

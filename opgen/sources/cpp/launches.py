@@ -48,7 +48,7 @@ class _Summary:
             _keep(self.streams.setdefault(stream, {}), path)
 
 
-class Launch(NamedTuple):
+class TracedLaunch(NamedTuple):
     """Work that an op queues. `steps` lead to it from the op's function, and `others` are alike."""
 
     op: Op
@@ -57,7 +57,7 @@ class Launch(NamedTuple):
     others: tuple[Span, ...]
 
 
-def on_default_stream(registry: Registry) -> Iterator[Launch]:
+def on_default_stream(registry: Registry) -> Iterator[TracedLaunch]:
     """For each op that has any, the work that goes to the default stream."""
     for op, summaries in _summaries(registry):
         paths = [path for each in summaries for path in each.streams.get(DEFAULT, {}).values()]
@@ -65,7 +65,7 @@ def on_default_stream(registry: Registry) -> Iterator[Launch]:
             yield _launch(registry, op, paths)
 
 
-def unguarded(registry: Registry) -> Iterator[Launch]:
+def unguarded(registry: Registry) -> Iterator[TracedLaunch]:
     """For each op that takes a tensor, the launches before which nothing sets the device."""
     for op, summaries in _summaries(registry):
         paths = [path for each in summaries for path in each.unguarded.values()]
@@ -100,19 +100,19 @@ def _ops(registry: Registry) -> list[Op]:
 def _summaries(registry: Registry) -> Iterator[tuple[Op, list[_Summary]]]:
     analysis = Analysis.of(registry)
     if analysis.program.kernels or any(outside.may_queue(s.text) for s in analysis.program.sources):
-        walk = _Walk(analysis.calls)
+        walk = _LaunchWalk(analysis.calls)
         for op in _ops(registry):
             yield op, [walk.summary(kernel, 0) for kernel in analysis.kernels(op)]
 
 
-def _launch(registry: Registry, op: Op, paths: Sequence[_Path]) -> Launch:
+def _launch(registry: Registry, op: Op, paths: Sequence[_Path]) -> TracedLaunch:
     span = Analysis.of(registry).program.span
     first = min(paths, key=lambda path: not path.work.is_launch)
     steps = [Step(span(place), f"it calls {callee}") for place, callee in first.calls]
     last = span(first.work.place)
     steps.append(Step(last, f"`{quoted(last)}`"))
     others = sorted({path.work.place for path in paths} - {first.work.place})
-    return Launch(op, first.work.what, tuple(steps), tuple(map(span, others)))
+    return TracedLaunch(op, first.work.what, tuple(steps), tuple(map(span, others)))
 
 
 def _keep(paths: dict[int, _Path], path: _Path) -> None:
@@ -120,7 +120,7 @@ def _keep(paths: dict[int, _Path], path: _Path) -> None:
         paths.setdefault(path.work.place, path)
 
 
-class _Walk:
+class _LaunchWalk:
     def __init__(self, calls: CallGraph) -> None:
         self.calls = calls
         self.known: dict[Routine, _Summary] = {}

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
 from opgen.sources.cpp import outside
-from opgen.sources.cpp.program import Program
+from opgen.sources.cpp.program import CppProgram
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.declarations import parse_type
 from opgen.sources.cpp.syntax.expressions import expression
 from opgen.sources.cpp.syntax.outline import Class, Function
-from opgen.sources.cpp.syntax.preprocessor import Source
+from opgen.sources.cpp.syntax.preprocessor import CppSource
 from opgen.sources.cpp.syntax.tokens import Fragment
 
 # A function that picks one of many instances of a kernel is followed to the first few.
@@ -29,7 +29,7 @@ _LAUNCH_GAPS = (4, 0, 2, 3, 1, 5)
 class Lookup:
     """Resolves the names of functions, methods and classes in one program, with caching."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: CppProgram) -> None:
         self.program = program
         self.routine = cache(lambda function: Routine(program, function))
         self.functions = cache(self._functions)
@@ -146,7 +146,7 @@ class Lookup:
             return {tuple(self.fields(name, caller))}
         return _tightest((class_.fields for class_ in named), count)
 
-    def _position_of(self, field: str, count: int, source: Source) -> int | None:
+    def _position_of(self, field: str, count: int, source: CppSource) -> int | None:
         """Which of `count` items in braces is this field, if all classes in sight agree."""
         seen = (c for each in self.program.visible(source) for c in self.program.classes_in[each])
         layouts = _tightest((c.fields for c in seen if field in c.fields), count)
@@ -194,13 +194,13 @@ class Lookup:
                 further = [table]
             case nodes.Braces(items) | nodes.Series(items):
                 further = items
-            case nodes.Conditional(_, chosen, otherwise):
+            case nodes.Ternary(_, chosen, otherwise):
                 further = [chosen, otherwise]
-            case nodes.Call(nodes.Name(name), arguments) if name in outside.FUNCTION_WRAPPERS:
+            case nodes.CallExpr(nodes.Name(name), arguments) if name in outside.FUNCTION_WRAPPERS:
                 further = arguments[-1:]
-            case nodes.Call(nodes.Lambda() as chooser):
+            case nodes.CallExpr(nodes.Lambda() as chooser):
                 return self._returned(self._lambda(caller, chooser, "a lambda"), hops - 1)
-            case nodes.Call(nodes.Name(name, scope), arguments):
+            case nodes.CallExpr(nodes.Name(name, scope), arguments):
                 choosers = self.functions(name, scope, caller.function, len(arguments))
                 found = _first(self._returned(chooser, hops - 1) for chooser in choosers)
                 addresses = [each for each in arguments if each.first == "&"]

@@ -14,8 +14,8 @@ from typing import TypeVar
 from opgen.sources.cpp.expansion import Expansion
 from opgen.sources.cpp.syntax.conditionals import MAX_READINGS
 from opgen.sources.cpp.syntax.lexer import tokenize
-from opgen.sources.cpp.syntax.outline import Class, Function, Outline, outline
-from opgen.sources.cpp.syntax.preprocessor import Source, preprocess
+from opgen.sources.cpp.syntax.outline import Class, FileOutline, Function, outline
+from opgen.sources.cpp.syntax.preprocessor import CppSource, preprocess
 from opgen.sources.cpp.syntax.tokens import Fragment
 from opgen.sources.text import SourceFile, Span
 
@@ -32,7 +32,7 @@ _STRING_CONSTANT = r'{name}(?<!\w{name})\s*+(?:\[\s*+\]\s*+)?=(\s*+R?"[^;]*+);'
 _STUB = re.compile(r"\w*+\s*+\(\s*+(\w++)\s*+,(?:[\s\w:]*+,)?\s*+&?(?:\w*+::)*+(\w++)\s*+[<)]")
 
 
-class Program:
+class CppProgram:
     """The functions, classes and macros of a set of files.
 
     Only an outline of each file is made at once. A body is read when a trace comes to it. `stops`
@@ -40,13 +40,13 @@ class Program:
     """
 
     def __init__(self, files: Sequence[SourceFile]) -> None:
-        self.sources: list[Source] = []
+        self.sources: list[CppSource] = []
         self.functions: dict[str, list[Function]] = defaultdict(list)
         self.classes: dict[str, list[Class]] = defaultdict(list)
-        self.classes_in: dict[Source, list[Class]] = defaultdict(list)
+        self.classes_in: dict[CppSource, list[Class]] = defaultdict(list)
         self.stops: dict[int, str] = {}
-        self._registered: list[tuple[str, str, Source]] = []
-        self._by_name: dict[str, list[Source]] = defaultdict(list)
+        self._registered: list[tuple[str, str, CppSource]] = []
+        self._by_name: dict[str, list[CppSource]] = defaultdict(list)
         # Cached for each program, so that nothing outlives it.
         self.visible = cache(self._visible)
         self._included = cache(self._find_included)
@@ -67,7 +67,7 @@ class Program:
             self._add_readings(source)
         self._templated = [name for name in self.functions if name.find("$") >= _MIN_PREFIX]
 
-    def _add_readings(self, source: Source) -> None:
+    def _add_readings(self, source: CppSource) -> None:
         """Add the source's definitions, and those that differ with other arms of its `#if`s."""
         seen: set[str] = set()
 
@@ -79,7 +79,7 @@ class Program:
         for reading in source.readings():
             found, code = outline(reading), reading.code
             if source.arms.whole.readings > 1:
-                found = Outline(
+                found = FileOutline(
                     [f for f in found.functions if is_new(f"{f.opening}{code[f.opening : f.end]}")],
                     [c for c in found.classes if is_new(f"{c.name}{c.bases}{c.fields}")],
                     [use for use in found.macro_uses if is_new(f"{use}{code[use[0] : use[1]]}")],
@@ -89,7 +89,7 @@ class Program:
             reason = f"the file's `#if`s take more than {MAX_READINGS} readings"
             self.stop(source.base + arm.start, reason)
 
-    def _add(self, source: Source, found: Outline) -> None:
+    def _add(self, source: CppSource, found: FileOutline) -> None:
         for function in found.functions:
             self.functions[function.name].append(function)
         for class_ in found.classes:
@@ -107,7 +107,7 @@ class Program:
         """Note that a trace goes no further than a place."""
         self.stops.setdefault(place, reason)
 
-    def source_at(self, place: int) -> Source:
+    def source_at(self, place: int) -> CppSource:
         return self.sources[bisect_right(self.sources, place, key=lambda source: source.base) - 1]
 
     def span(self, place: int) -> Span:
@@ -118,7 +118,9 @@ class Program:
         texts, _ = tokenize(code, code, 0)
         return Span(source.file, start, start + len("".join(texts[:1])))
 
-    def nearest(self, items: Sequence[T], source_of: Callable[[T], Source], to: Source) -> list[T]:
+    def nearest(
+        self, items: Sequence[T], source_of: Callable[[T], CppSource], to: CppSource
+    ) -> list[T]:
         """The items whose folder has most in common with that of `to`."""
         if len(items) < 2:
             return list(items)
@@ -160,7 +162,7 @@ class Program:
         """Each alias with the last part of the name that it stands for."""
         return {pair for source in self.sources for pair in _NAMESPACE_ALIAS.findall(source.code)}
 
-    def string_constant(self, name: str, user: Source) -> list[str]:
+    def string_constant(self, name: str, user: CppSource) -> list[str]:
         """The tokens of `name = "...";`, if the source and its headers have just one such."""
         pattern = re.compile(_STRING_CONSTANT.format(name=re.escape(name)))
         found = [
@@ -170,7 +172,7 @@ class Program:
         ]
         return self.tokens(found[0][0], *found[0][1]).whole.texts if len(found) == 1 else []
 
-    def _type_alias(self, name: str, user: Source) -> Fragment | None:
+    def _type_alias(self, name: str, user: CppSource) -> Fragment | None:
         """The type that the source or its headers give this name, if they give it only one."""
         found = {
             source.code[slice(*offsets)].strip(): (source, offsets)
@@ -202,7 +204,7 @@ class Program:
             return True  # Another file may instantiate it.
         return self.may_meet(function.source, caller.source)
 
-    def _may_meet(self, header: Source, other: Source) -> bool:
+    def _may_meet(self, header: CppSource, other: CppSource) -> bool:
         """Whether some file includes both. One that nothing is seen to include may be anywhere."""
         theirs = self._includers(header.home)
         return header.is_header and (
@@ -210,24 +212,24 @@ class Program:
         )
 
     @cached_property
-    def _included_by(self) -> dict[Source, list[Source]]:
+    def _included_by(self) -> dict[CppSource, list[CppSource]]:
         found = defaultdict(list)
         for source in self.sources:
             for header in self._included(source):
                 found[header].append(source)
         return found
 
-    def _find_includers(self, source: Source) -> frozenset[Source]:
+    def _find_includers(self, source: CppSource) -> frozenset[CppSource]:
         return _closure(source, self._included_by.__getitem__)
 
-    def _visible(self, source: Source) -> frozenset[Source]:
+    def _visible(self, source: CppSource) -> frozenset[CppSource]:
         """The source and all that it includes, directly or not."""
         return _closure(source.home, self._included)
 
-    def _find_included(self, source: Source) -> list[Source]:
+    def _find_included(self, source: CppSource) -> list[CppSource]:
         return [file for name in source.includes.values() for file in self.included(name, source)]
 
-    def included(self, name: str, source: Source) -> list[Source]:
+    def included(self, name: str, source: CppSource) -> list[CppSource]:
         """The files that an `#include` of the source may mean.
 
         The include path is not known, so a file counts if its path ends as the name does.
@@ -241,7 +243,7 @@ class Program:
         return self.nearest(fitting, lambda other: other, source)
 
 
-def _aliases(source: Source) -> dict[str, list[tuple[int, int]]]:
+def _aliases(source: CppSource) -> dict[str, list[tuple[int, int]]]:
     """The offsets of the type in each `using` and `typedef`, by its new name."""
     found = defaultdict(list)
     for match in _TYPE_ALIAS.finditer(source.code):
@@ -259,7 +261,9 @@ def fits_template(name: str, pattern: str) -> bool:
     return fnmatchcase(name, re.sub(r"\$\w*\$", "*", pattern))
 
 
-def _closure(start: Source, neighbours: Callable[[Source], list[Source]]) -> frozenset[Source]:
+def _closure(
+    start: CppSource, neighbours: Callable[[CppSource], list[CppSource]]
+) -> frozenset[CppSource]:
     seen, waiting = {start}, [start]
     while waiting:
         new = [other for other in neighbours(waiting.pop()) if other not in seen]

@@ -20,7 +20,7 @@ from opgen.sources.cpp.libraries import (
 )
 from opgen.sources.cpp.strings import Strings
 from opgen.sources.cpp.syntax.outline import outline
-from opgen.sources.cpp.syntax.preprocessor import Source, preprocess
+from opgen.sources.cpp.syntax.preprocessor import CppSource, preprocess
 from opgen.sources.cpp.syntax.tokens import Fragment, Tokens, is_name
 from opgen.sources.op import Site
 from opgen.sources.text import Literal, SourceFile, Span
@@ -44,7 +44,7 @@ def read_cpp(file: SourceFile, namespace: str = "") -> Contents:
     for comment in source.comments() if has_waivers else ():
         contents.comments += (Span(file, *each.span()) for each in _WAIVER.finditer(text, *comment))
     if may_declare:
-        _Reader(source, contents).read()
+        _SchemaReader(source, contents).read()
     return contents
 
 
@@ -55,7 +55,7 @@ def _is_schema(text: str, *, needs_arrow: bool = False) -> bool:
     return ("->" in text or not needs_arrow) and is_surely_schema(text)
 
 
-def _relevant_tokens(source: Source) -> Tokens:
+def _relevant_tokens(source: CppSource) -> Tokens:
     """The tokens, without those of each function that can have no part in a declaration."""
     parts, at = list[str](), 0
     for function in outline(source).functions:
@@ -85,8 +85,8 @@ class _Variable(NamedTuple):
     end: int
 
 
-class _Reader:
-    def __init__(self, source: Source, contents: Contents) -> None:
+class _SchemaReader:
+    def __init__(self, source: CppSource, contents: Contents) -> None:
         self.source, self.file, self.contents = source, source.file, contents
         self.has_legacy_api = "RegisterOperators" in source.text
         self.declared: set[tuple[int, str]] = set()

@@ -17,7 +17,7 @@ _LEGACY_USE = re.compile(rf"{_LEGACY}\b(?!\s*::)")
 _BRACKET_OR_END = re.compile(r"[();{}]")
 
 
-class Call(NamedTuple):
+class RegistrarCall(NamedTuple):
     """A `def`, an `impl`, a legacy `op`, or a macro from outside that may stand for one.
 
     `name` is the argument with the op's name or schema, and `at` the index of the callee.
@@ -74,7 +74,7 @@ def _statement_end(code: str, at: int) -> int:
     return found.start() if found else len(code)
 
 
-def calls(registrar: Routine) -> Iterator[Call]:
+def calls(registrar: Routine) -> Iterator[RegistrarCall]:
     tokens = registrar.body.tokens
     texts = tokens.texts
     for opening in sorted(tokens.ends):
@@ -88,7 +88,7 @@ def calls(registrar: Routine) -> Iterator[Call]:
         else:  # The constructor takes an op too.
             is_wanted = (is_method and callee == "op") or opening <= 2
         if is_wanted and (arguments := tokens.inside(opening).split()):
-            yield Call(registrar, opening - 1, *_name_and_function(arguments))
+            yield RegistrarCall(registrar, opening - 1, *_name_and_function(arguments))
 
 
 def _name_and_function(arguments: list[Fragment]) -> tuple[Fragment, Fragment | None]:

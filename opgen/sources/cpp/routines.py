@@ -8,13 +8,13 @@ from functools import cache, cached_property
 
 from opgen.schema.model import Schema
 from opgen.sources.cpp.expansion import unexpanded
-from opgen.sources.cpp.program import Program
+from opgen.sources.cpp.program import CppProgram
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.declarations import parse_declaration, parse_parameters
 from opgen.sources.cpp.syntax.expressions import expression
-from opgen.sources.cpp.syntax.nodes import Variable
+from opgen.sources.cpp.syntax.nodes import VarDecl
 from opgen.sources.cpp.syntax.outline import Function, closing
-from opgen.sources.cpp.syntax.preprocessor import Source
+from opgen.sources.cpp.syntax.preprocessor import CppSource
 from opgen.sources.cpp.syntax.tokens import Fragment, is_name
 
 _MAX_DEFINITIONS = 8
@@ -30,7 +30,7 @@ _CHANGES = frozenset({"=", "++", "--", *(f"{sign}=" for sign in (*"+-*/%&|^", "<
 class Routine:
     """A function or a lambda. `function` is its definition, or the one that it stands in."""
 
-    def __init__(self, program: Program, function: Function) -> None:
+    def __init__(self, program: CppProgram, function: Function) -> None:
         self.program, self.function, self.name = program, function, function.name
         self.outer: Routine | None = None
         self.local = cache(self._local)
@@ -47,7 +47,7 @@ class Routine:
         return not self.outer and self.function.is_kernel
 
     @classmethod
-    def of_statement(cls, program: Program, source: Source, start: int, end: int) -> Routine:
+    def of_statement(cls, program: CppProgram, source: CppSource, start: int, end: int) -> Routine:
         """A statement that may stand outside any function, as the body of one with no name."""
         routine = cls(program, Function("", (), source, start, start, end))
         routine.parameters, routine.initializers = [], []
@@ -65,7 +65,7 @@ class Routine:
         return routine
 
     @cached_property
-    def parameters(self) -> list[Variable]:
+    def parameters(self) -> list[VarDecl]:
         listed = parse_parameters(self.parameter_list)
         # A macro from outside, at the end, adds parameters that another macro fills in.
         is_added = listed and not listed[-1].name and len(listed[-1].type.name) >= _MIN_MACRO_NAME
@@ -76,7 +76,7 @@ class Routine:
         return self._expanded(self.function.opening + 1, self._listed - 1)
 
     @cached_property
-    def template_parameters(self) -> list[Variable]:
+    def template_parameters(self) -> list[VarDecl]:
         tokens = self.head.tokens
         keywords = [
             at for at in self.head.outermost(is_type=True) if tokens.texts[at] == "template"
@@ -161,7 +161,7 @@ class Routine:
         return self._required <= count and (count <= len(self.parameters) or self.is_variadic)
 
     @cached_property
-    def op_parameters(self) -> list[Variable]:
+    def op_parameters(self) -> list[VarDecl]:
         """The parameters that a schema describes, without a leading `DispatchKeySet`."""
         has_keys = bool(self.parameters) and self.parameters[0].type.name == "DispatchKeySet"
         return self.parameters[1:] if has_keys else self.parameters
@@ -242,10 +242,10 @@ class Routine:
         return name in self.body.tokens.called
 
     @cached_property
-    def _by_name(self) -> dict[str, Variable]:
+    def _by_name(self) -> dict[str, VarDecl]:
         return {parameter.name: parameter for parameter in self.parameters}
 
-    def _local(self, name: str) -> Variable | None:
+    def _local(self, name: str) -> VarDecl | None:
         """The parameter with this name, or else the first local."""
         if name in self._by_name:
             return self._by_name[name]
@@ -292,7 +292,7 @@ class Routine:
         if isinstance(node, nodes.Name) and (variable := self.local(node.name)):
             name = variable.type.name
             node = expression(variable.value) if name == "auto" and variable.value else node
-        if isinstance(node, nodes.Call) and isinstance(node.callee, nodes.Name):
+        if isinstance(node, nodes.CallExpr) and isinstance(node.callee, nodes.Name):
             name = node.callee.name
         return name
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from opgen.schema import model
 from opgen.sources.cpp import outside
 from opgen.sources.cpp.analysis import Analysis
-from opgen.sources.cpp.bindings import Binding
+from opgen.sources.cpp.bindings import KernelBinding
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.schema_types import Types
 from opgen.sources.cpp.syntax import nodes
@@ -23,7 +23,7 @@ _TYPES = Types(outside.SCHEMA_TYPES)
 
 
 @dataclass(frozen=True)
-class Signature:
+class CppSignature:
     """The parameters and results of a C++ function.
 
     Each type is as `type_of` spells it, or None if it is not known. `results` is None if their
@@ -37,7 +37,7 @@ class Signature:
 
 
 @dataclass(frozen=True)
-class Registration:
+class CppRegistration:
     """A function that is registered under a name. Any of `ops` may be what it is built with.
 
     `definitions` are its overloads, or its variants for several builds. `prototypes` finds the
@@ -45,11 +45,11 @@ class Registration:
     """
 
     ops: list[Op]
-    definitions: list[Signature]
+    definitions: list[CppSignature]
     analysis: Analysis
-    binding: Binding
+    binding: KernelBinding
 
-    def prototypes(self) -> Iterator[Signature | None]:
+    def prototypes(self) -> Iterator[CppSignature | None]:
         """The declarations that the registration sees, with None for one not understood."""
         program, name = self.analysis.program, self.definitions[0].name
         declared = re.compile(rf"{re.escape(name)}\s*\(")
@@ -64,7 +64,7 @@ class Registration:
                     yield _signature(Routine(program, function))
 
 
-def registrations(registry: Registry) -> Iterator[Registration]:
+def registrations(registry: Registry) -> Iterator[CppRegistration]:
     analysis, ops = Analysis.of(registry), defaultdict(list)
     for op in registry.ops:
         for binding in analysis.registered(op) if op.literal and not op.is_inferred else ():
@@ -75,17 +75,17 @@ def registrations(registry: Registry) -> Iterator[Registration]:
             continue
         signatures = [signature for signature in map(_signature, routines) if signature]
         if signatures and len(signatures) == len(routines):
-            yield Registration(named, signatures, analysis, binding)
+            yield CppRegistration(named, signatures, analysis, binding)
 
 
-def _is_named(binding: Binding, routines: list[Routine]) -> bool:
+def _is_named(binding: KernelBinding, routines: list[Routine]) -> bool:
     """Whether it is a function's name or a lambda, and not what an adapter makes of one."""
     node = expression(binding.function)
     while True:
         match node:
             case nodes.Unary("&", operand):
                 node = expression(operand)
-            case nodes.Call(nodes.Name(name), [*_, last]) if name in outside.PLAIN_WRAPPERS:
+            case nodes.CallExpr(nodes.Name(name), [*_, last]) if name in outside.PLAIN_WRAPPERS:
                 node = expression(last)
             case nodes.Name(name):
                 return any(routine.name == name for routine in routines)
@@ -93,7 +93,7 @@ def _is_named(binding: Binding, routines: list[Routine]) -> bool:
                 return isinstance(node, nodes.Lambda)
 
 
-def _signature(routine: Routine) -> Signature | None:
+def _signature(routine: Routine) -> CppSignature | None:
     """The signature, or None if a pack, an outside macro or `#if` decides the parameters."""
     function = routine.function
     end = closing(function.source.code, function.opening, "()")
@@ -103,7 +103,7 @@ def _signature(routine: Routine) -> Signature | None:
     typed = tuple((each.name, _TYPES.spelled(each.type)) for each in routine.op_parameters)
     written = None if routine.outer else routine.return_type
     results = _TYPES.results(written) if written else None
-    return Signature(routine.name, routine.program.span(routine.place), typed, results)
+    return CppSignature(routine.name, routine.program.span(routine.place), typed, results)
 
 
 def type_of(type_: model.Type) -> str | None:

@@ -89,22 +89,24 @@ def _stream_at(arguments: Sequence[Fragment], position: int, routine: Routine) -
 def stream_of(node: nodes.Expression, routine: Routine, hops: int = _MAX_HOPS) -> int | None:
     """The stream that an expression stands for."""
     match expression(node) if hops else None:
-        case nodes.Literal("0"):
+        case nodes.LiteralExpr("0"):
             return DEFAULT
-        case nodes.Name(name) | nodes.Call(nodes.Name(name)) if outside.is_a(
+        case nodes.Name(name) | nodes.CallExpr(nodes.Name(name)) if outside.is_a(
             "streams", "default", name
         ):
             return DEFAULT
-        case nodes.Cast(_, inner) | nodes.Call(nodes.Member(inner, nodes.Name("stream")), []):
+        case nodes.Cast(_, inner) | nodes.CallExpr(
+            nodes.MemberExpr(inner, nodes.Name("stream")), []
+        ):
             return stream_of(inner, routine, hops - 1)
-        case nodes.Call(nodes.Name(name), [inner]) if outside.is_a("streams", "type", name):
+        case nodes.CallExpr(nodes.Name(name), [inner]) if outside.is_a("streams", "type", name):
             return stream_of(inner, routine, hops - 1)
         case nodes.Name(name, ()) if variable := routine.local(name):
             return _held(variable, routine, hops)
     return None
 
 
-def _held(variable: nodes.Variable, routine: Routine, hops: int) -> int | None:
+def _held(variable: nodes.VarDecl, routine: Routine, hops: int) -> int | None:
     """The stream in a parameter that is never changed, or in a local that is set only once."""
     values = routine.assigned(variable.name)
     if variable.name in routine.lent:

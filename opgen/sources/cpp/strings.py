@@ -5,7 +5,7 @@ from collections import Counter
 
 from opgen.schema.parser import MAX_SCHEMA_LENGTH
 from opgen.sources.cpp.libraries import PLACEHOLDER, STRING_WRAPPERS, arguments_of
-from opgen.sources.cpp.syntax.preprocessor import Source
+from opgen.sources.cpp.syntax.preprocessor import CppSource
 from opgen.sources.cpp.syntax.tokens import Fragment, Tokens
 from opgen.sources.escapes import string_literal
 from opgen.sources.text import Literal, SourceFile, joined
@@ -20,7 +20,7 @@ class Strings:
     `constants` are what `#define NAME ...` and `name = "...";` stand for, if each is set only once.
     """
 
-    def __init__(self, source: Source, tokens: Tokens) -> None:
+    def __init__(self, source: CppSource, tokens: Tokens) -> None:
         self.source = source
         found = [(macro.name, Tokens(*macro.tokens).whole) for macro in source.macros]
         texts = tokens.texts

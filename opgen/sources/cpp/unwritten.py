@@ -27,7 +27,7 @@ from opgen.sources.cpp.libraries import (
     receivers,
     tags_in,
 )
-from opgen.sources.cpp.registrars import Call, calls, constant_named
+from opgen.sources.cpp.registrars import RegistrarCall, calls, constant_named
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.strings import literal_at
 from opgen.sources.cpp.syntax.outline import closing
@@ -94,7 +94,7 @@ class _Unwritten:
             else:
                 self.count_unread(span)
 
-    def op_of(self, call: Call, text: str, span: Span) -> Op | None:
+    def op_of(self, call: RegistrarCall, text: str, span: Span) -> Op | None:
         is_inferred = bool(_BARE_NAME.fullmatch(text))
         if not (schema := self.inferred(call, text) if is_inferred else _parsed(text)):
             return None
@@ -119,14 +119,14 @@ class _Unwritten:
             obstacle=obstacle,
         )
 
-    def inferred(self, call: Call, name: str) -> Schema | None:
+    def inferred(self, call: RegistrarCall, name: str) -> Schema | None:
         binding = binding_of(call)
         kernels = self.analysis.bindings.kernels(binding) if binding else []
         schemas = [inferred_schema(name, each, self.analysis.lookup) for each in kernels]
         shapes = {each and tuple(a.type for a in each.arguments) for each in schemas}
         return schemas[0] if len(shapes) == 1 else None
 
-    def scope(self, call: Call, span: Span) -> str:
+    def scope(self, call: RegistrarCall, span: Span) -> str:
         """As in `Site`. It is empty only for a declaration that every build makes."""
         registrar, arms = call.registrar, call.registrar.function.source.arms
         is_sure = not (arms.at(span.start).start or "if" in registrar.body.words)

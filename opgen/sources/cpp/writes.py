@@ -5,10 +5,10 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 
 from opgen.schema.model import Argument
 from opgen.sources.cpp.analysis import Analysis
-from opgen.sources.cpp.flow.contexts import Constants, Context, context_of, may_decide
-from opgen.sources.cpp.flow.frame import Frame
-from opgen.sources.cpp.flow.passing import Site, is_other_instance
-from opgen.sources.cpp.flow.values import ITEMS, Kind, Trail, Value, record
+from opgen.sources.cpp.flow.contexts import CallContext, Constants, context_of, may_decide
+from opgen.sources.cpp.flow.frame import FlowFrame
+from opgen.sources.cpp.flow.passing import CallSite, is_other_instance
+from opgen.sources.cpp.flow.values import ITEMS, FlowValue, Trail, ValueKind, record
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
@@ -19,7 +19,7 @@ Given = Mapping[str, bool | int | None]
 
 _MAX_QUOTED = 80
 _CONTROL = re.compile(r"\b(?:for|if|while)\b")
-_TENSOR = Value(Kind.TENSOR, Trail())
+_TENSOR = FlowValue(ValueKind.TENSOR, Trail())
 
 
 def cpp_writes(registry: Registry) -> Iterator[TracedWrite]:
@@ -102,27 +102,31 @@ def _fixed(op: Op, kernel: Routine, constants: Given) -> Constants:
     )
 
 
-def _instances(analysis: Analysis, op: Op, kernel: Routine) -> list[Context]:
+def _instances(analysis: Analysis, op: Op, kernel: Routine) -> list[CallContext]:
     """What the template arguments fix, in each registration of the kernel for the op."""
     if "template" not in kernel.head.texts:
-        return [Context(())]
+        return [CallContext(())]
     contexts = []
     for routine, binding in analysis.bindings.instances(analysis.registered(op)):
-        registrar = Frame(analysis.summaries, binding.registrar, Context(()))
-        site = Site((), (), binding.function.place, binding.template)
+        registrar = FlowFrame(analysis.summaries, binding.registrar, CallContext(()))
+        site = CallSite((), (), binding.function.place, binding.template)
         if routine is kernel and not is_other_instance(registrar, kernel, site):
             contexts.append(context_of(kernel, site, registrar))
     return list(dict.fromkeys(contexts))
 
 
 def _instance_writes(
-    analysis: Analysis, op: Op, kernel: Routine, instance: Context, arguments: Sequence[Argument]
+    analysis: Analysis,
+    op: Op,
+    kernel: Routine,
+    instance: CallContext,
+    arguments: Sequence[Argument],
 ) -> Iterator[TracedWrite]:
     positions = kernel.positions(op.schema)
     tensors = {positions[a.name]: a for a in arguments if a.is_tensor and a.name in positions}
 
     def write_of(traced: Sequence[int], constants: Constants | None) -> Trail | None:
-        inputs: list[Value | None] = [None] * (len(kernel.parameters) + 1)
+        inputs: list[FlowValue | None] = [None] * (len(kernel.parameters) + 1)
         for at in traced:
             inputs[at] = record({ITEMS: _TENSOR}) if tensors[at].is_list else _TENSOR
         return analysis.summaries.of(kernel, inputs, instance._replace(constants=constants)).write

@@ -15,10 +15,10 @@ from opgen.sources.cpp.syntax.statements import statement
 from opgen.sources.cpp.syntax.tokens import Fragment
 
 if TYPE_CHECKING:
-    from opgen.sources.cpp.flow.frame import Frame
+    from opgen.sources.cpp.flow.frame import FlowFrame
 
 
-def branch(frame: Frame, node: nodes.If) -> bool:
+def branch(frame: FlowFrame, node: nodes.If) -> bool:
     """Follow each arm that may run, and say whether a constant makes control leave."""
     outer, strided, leaves = frame.enter(), frame.strided, False
     ends: list[tuple[Fragment | None, Variables]] = []
@@ -46,7 +46,7 @@ def branch(frame: Frame, node: nodes.If) -> bool:
     return leaves
 
 
-def _after(frame: Frame, ends: Sequence[tuple[Fragment | None, Variables]]) -> Variables:
+def _after(frame: FlowFrame, ends: Sequence[tuple[Fragment | None, Variables]]) -> Variables:
     """What the variables hold after the arms, of which some may return or fail."""
     first = ends[0][1]
     if all(variables == first for _, variables in ends):
@@ -62,7 +62,7 @@ def _after(frame: Frame, ends: Sequence[tuple[Fragment | None, Variables]]) -> V
     return merged(going_on or [variables for _, variables in ends])
 
 
-def switch(frame: Frame, node: nodes.Switch) -> None:
+def switch(frame: FlowFrame, node: nodes.Switch) -> None:
     """Follow the cases that may run. Each starts from what held before, and what falls into it."""
     before, outer, ends = dict(frame.variables), frame.enter(), list[Variables]()
     is_reached = False
@@ -103,7 +103,7 @@ def _may_jump_early(fragment: Fragment) -> bool:
     return not JUMPS.isdisjoint(texts[:-1])
 
 
-def _selected(frame: Frame, node: nodes.Switch) -> Sequence[Fragment]:
+def _selected(frame: FlowFrame, node: nodes.Switch) -> Sequence[Fragment]:
     """The statements of a `switch` that may run: all, unless a constant picks its label."""
     statements, routine = node.statements, frame.routine
     if (chosen := constant(node.subject, routine, frame.constants)) is None:

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, product, takewhile
 
 from opgen.sources.cpp.flow.constants import Constant, constant, equal
-from opgen.sources.cpp.flow.contexts import Context, may_decide
-from opgen.sources.cpp.flow.values import Value
+from opgen.sources.cpp.flow.contexts import CallContext, may_decide
+from opgen.sources.cpp.flow.values import FlowValue
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.statements import statement
@@ -21,7 +21,9 @@ _MAX_VARIABLES, _MAX_VALUES = 3, 4
 _MAX_ARMS = 24  # Tokens.
 
 
-def cases_of(routine: Routine, inputs: Sequence[Value | None], context: Context) -> list[Context]:
+def cases_of(
+    routine: Routine, inputs: Sequence[FlowValue | None], context: CallContext
+) -> list[CallContext]:
     """The context with each combination of such values."""
     if context.constants is None:
         return [context]
@@ -74,6 +76,6 @@ def contradicts(body: Fragment, routine: Routine, known: Mapping[str, Constant])
     block = statement(body)
     return any(
         equal(known[each.first], constant(each.after(each.start + 1), routine, {})) is False
-        for each in (block.statements if isinstance(block, nodes.Block) else [body])
+        for each in (block.statements if isinstance(block, nodes.Compound) else [body])
         if isinstance(known.get(each.first), tuple) and each.tokens.texts[each.start + 1] == "="
     )

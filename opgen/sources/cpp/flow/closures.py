@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING
 
 from opgen.sources.cpp.flow.exits import may_return_early
 from opgen.sources.cpp.flow.scopes import merged
-from opgen.sources.cpp.flow.values import Value, join
+from opgen.sources.cpp.flow.values import FlowValue, join
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.expressions import expression
 
 if TYPE_CHECKING:
-    from opgen.sources.cpp.flow.frame import Frame
+    from opgen.sources.cpp.flow.frame import FlowFrame
 
 
-def run_lambda(frame: Frame, node: nodes.Lambda) -> Value | None:
+def run_lambda(frame: FlowFrame, node: nodes.Lambda) -> FlowValue | None:
     """Follow a lambda as if it might be called where it stands, and return its result."""
     outer, results, frame.results = frame.enter(), frame.results, []
     captures = node.captures.split()
     for capture in captures:
         if (equals := capture.find("=")) is not None and equals > capture.start:
-            own = nodes.Variable(capture.before(equals).last, nodes.Type("auto"), capture.place)
+            own = nodes.VarDecl(capture.before(equals).last, nodes.Type("auto"), capture.place)
             frame.bind(own, frame.value(capture.after(equals)))
     for parameter in node.parameters:
         frame.bind(parameter, None)
@@ -38,7 +38,7 @@ def run_lambda(frame: Frame, node: nodes.Lambda) -> Value | None:
     return returned
 
 
-def called(frame: Frame, callee: nodes.Expression) -> None:
+def called(frame: FlowFrame, callee: nodes.Expression) -> None:
     """Take a lambda as surely called, so that what it rebinds no longer holds the argument."""
     if isinstance(node := expression(callee), nodes.Lambda):
         for name in frame.rebound.get(node, ()):

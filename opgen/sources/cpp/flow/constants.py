@@ -42,7 +42,7 @@ def constant(
         return constant(inner, routine, known, depth + 1)
 
     match expression(node):
-        case nodes.Literal(text) if digits := _INTEGER.fullmatch(text):
+        case nodes.LiteralExpr(text) if digits := _INTEGER.fullmatch(text):
             return int(digits[1])
         case nodes.Name(name) if name in _LITERALS:
             return _LITERALS[name]
@@ -56,9 +56,9 @@ def constant(
             return owner, name
         case nodes.Cast(_, operand):
             return of(operand)
-        case nodes.Call(nodes.Member(owner, nodes.Name("has_value" | "defined" | "value"))):
+        case nodes.CallExpr(nodes.MemberExpr(owner, nodes.Name("has_value" | "defined" | "value"))):
             return of(owner)
-        case nodes.Call(nodes.Member(_, nodes.Name(name))):
+        case nodes.CallExpr(nodes.MemberExpr(_, nodes.Name(name))):
             return (outside.is_a("methods", "pointer", name) and name != "data") or None
         case nodes.Unary("!", operand):
             return None if (holds := truth(of(operand))) is None else not holds
@@ -73,7 +73,7 @@ def constant(
         case nodes.Binary(symbol, left, right) if known and symbol in _ORDERS:
             if type(one := of(left)) is int and type(other := of(right)) is int:
                 return _ORDERS[symbol](one, other)
-        case nodes.Conditional(condition, chosen, otherwise):
+        case nodes.Ternary(condition, chosen, otherwise):
             if (holds := truth(of(condition))) is not None:
                 return of(chosen if holds else otherwise)
     return None

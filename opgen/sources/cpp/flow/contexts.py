@@ -5,19 +5,19 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from opgen.sources.cpp.flow.constants import Constant, constant
-from opgen.sources.cpp.flow.passing import Site
+from opgen.sources.cpp.flow.passing import CallSite
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.declarations import ARITHMETIC, parse_type
 from opgen.sources.cpp.syntax.tokens import Fragment
 
 if TYPE_CHECKING:
-    from opgen.sources.cpp.flow.frame import Frame
+    from opgen.sources.cpp.flow.frame import FlowFrame
 
 Constants = tuple[tuple[str, Constant], ...]
 
 
-class Context(NamedTuple):
+class CallContext(NamedTuple):
     """The constants, functions and classes that one call gives to a function.
 
     Each part pairs the names of parameters with what they are given. With None for `constants`,
@@ -29,7 +29,7 @@ class Context(NamedTuple):
     classes: tuple[tuple[str, str], ...] = ()
 
 
-def context_of(routine: Routine, site: Site, caller: Frame) -> Context:
+def context_of(routine: Routine, site: CallSite, caller: FlowFrame) -> CallContext:
     template = site.template.split() if site.template else []
     types = list(zip(routine.template_parameters, template, strict=False)) if template else []
     given = [*zip(routine.parameters, site.arguments, strict=False), *types]
@@ -40,7 +40,7 @@ def context_of(routine: Routine, site: Site, caller: Frame) -> Context:
     ]
     classes = [(p.name, caller.class_named(parse_type(a).name)) for p, a in types]
     has_constants = caller.context.constants is not None
-    return Context(
+    return CallContext(
         _constants(routine, site, given, len(template), caller) if has_constants else None,
         tuple((name, routines) for name, routines in callbacks if routines),
         tuple((name, class_) for name, class_ in classes if class_),
@@ -49,10 +49,10 @@ def context_of(routine: Routine, site: Site, caller: Frame) -> Context:
 
 def _constants(
     routine: Routine,
-    site: Site,
-    given: list[tuple[nodes.Variable, Fragment]],
+    site: CallSite,
+    given: list[tuple[nodes.VarDecl, Fragment]],
     template_count: int,
-    caller: Frame,
+    caller: FlowFrame,
 ) -> Constants:
     """The parameters that may settle a condition and are constant, as given or by default."""
     constants = [
@@ -73,7 +73,7 @@ def _constants(
 
 
 def _is_handed_on(
-    routine: Routine, parameter: nodes.Variable, argument: Fragment, caller: Frame
+    routine: Routine, parameter: nodes.VarDecl, argument: Fragment, caller: FlowFrame
 ) -> bool:
     """Whether the argument may be a function or a functor, which a further callee then calls."""
     is_function = argument.first == "[" or argument.first in caller.callbacks
@@ -85,7 +85,7 @@ def _is_handed_on(
     )
 
 
-def may_decide(routine: Routine, parameter: nodes.Variable) -> bool:
+def may_decide(routine: Routine, parameter: nodes.VarDecl) -> bool:
     """Whether a constant that the parameter is given could settle a condition."""
     type_, name = parameter.type, parameter.name
     if type_.name in ARITHMETIC - {"bool", "float", "double"} and not type_.is_pointer:

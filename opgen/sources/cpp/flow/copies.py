@@ -11,12 +11,12 @@ from opgen.sources.cpp.syntax.expressions import expression
 from opgen.sources.cpp.syntax.tokens import Fragment
 
 if TYPE_CHECKING:
-    from opgen.sources.cpp.flow.frame import Frame
+    from opgen.sources.cpp.flow.frame import FlowFrame
 
 _MAX_DEPTH = 6
 
 
-def assume(frame: Frame, conditions: Iterable[nodes.Expression], *, holds: bool) -> None:
+def assume(frame: FlowFrame, conditions: Iterable[nodes.Expression], *, holds: bool) -> None:
     """Go on as if each condition held, or failed. The caller puts `frame.strided` back."""
     for condition in conditions:
         if isinstance(condition, Fragment) and outside.COPY_TESTS.isdisjoint(condition.texts):
@@ -25,7 +25,7 @@ def assume(frame: Frame, conditions: Iterable[nodes.Expression], *, holds: bool)
             _assume_failed(frame, failed)
 
 
-def is_copy(frame: Frame, node: nodes.Call) -> bool:
+def is_copy(frame: FlowFrame, node: nodes.CallExpr) -> bool:
     """Whether the call is `contiguous` of a tensor that is known not to be."""
     if not (made := _method(node, "compacting")) or node.arguments:
         return False
@@ -49,13 +49,15 @@ def _failed(node: nodes.Expression, holds: bool, depth: int) -> Iterator[nodes.E
             yield node
 
 
-def _assume_failed(frame: Frame, test: nodes.Expression) -> None:
+def _assume_failed(frame: FlowFrame, test: nodes.Expression) -> None:
     match test:
         case nodes.Binary("==", left, right):
             _differ(frame, _method(left, "pointer"), _method(right, "pointer"))
-        case nodes.Call(_, [other]):
+        case nodes.CallExpr(_, [other]):
             _differ(frame, _method(test, "identity"), expression(other))
-        case nodes.Call(_, []) if isinstance(tensor := _method(test, "compactness"), nodes.Name):
+        case nodes.CallExpr(_, []) if isinstance(
+            tensor := _method(test, "compactness"), nodes.Name
+        ):
             if not (value := frame.variables.get(tensor.name)):
                 return
             frame.strided = {**frame.strided, tensor.name: value}
@@ -64,17 +66,19 @@ def _assume_failed(frame: Frame, test: nodes.Expression) -> None:
                     _forget_copy(frame, nodes.Name(name, (), None, 0, tensor.index), tensor)
 
 
-def _differ(frame: Frame, one: nodes.Expression | None, other: nodes.Expression | None) -> None:
+def _differ(frame: FlowFrame, one: nodes.Expression | None, other: nodes.Expression | None) -> None:
     if isinstance(one, nodes.Name) and isinstance(other, nodes.Name):
         _forget_copy(frame, one, other)
         _forget_copy(frame, other, one)
 
 
-def _forget_copy(frame: Frame, variable: nodes.Name, original: nodes.Name) -> None:
+def _forget_copy(frame: FlowFrame, variable: nodes.Name, original: nodes.Name) -> None:
     """Drop a variable that is `original.contiguous()`. Any other view would still share memory."""
     given = [expression(value) for value in frame.routine.reaching(variable)]
     sources = [
-        _method(each, "compacting") if isinstance(each, nodes.Call) and not each.arguments else None
+        _method(each, "compacting")
+        if isinstance(each, nodes.CallExpr) and not each.arguments
+        else None
         for each in given
     ]
     if sources and all(isinstance(s, nodes.Name) and s.name == original.name for s in sources):
@@ -84,6 +88,8 @@ def _forget_copy(frame: Frame, variable: nodes.Name, original: nodes.Name) -> No
 def _method(node: nodes.Expression, kind: str) -> nodes.Expression | None:
     """The object whose method the expression calls, if that method is of this kind."""
     match expression(node):
-        case nodes.Call(nodes.Member(owner, name)) if outside.is_a("methods", kind, name.name):
+        case nodes.CallExpr(nodes.MemberExpr(owner, name)) if outside.is_a(
+            "methods", kind, name.name
+        ):
             return expression(owner)
     return None

@@ -11,12 +11,12 @@ from opgen.sources.cpp.flow.constants import constant, truth
 from opgen.sources.cpp.flow.copies import assume
 from opgen.sources.cpp.flow.library import hand_over, set_field
 from opgen.sources.cpp.flow.objects import braced
-from opgen.sources.cpp.flow.passing import Site, apply, as_struct
+from opgen.sources.cpp.flow.passing import CallSite, apply, as_struct
 from opgen.sources.cpp.flow.values import (
     ITEMS,
     RESULT,
-    Kind,
-    Value,
+    FlowValue,
+    ValueKind,
     converted,
     join,
     record,
@@ -27,21 +27,21 @@ from opgen.sources.cpp.syntax.expressions import expression
 from opgen.sources.cpp.syntax.tokens import Fragment
 
 if TYPE_CHECKING:
-    from opgen.sources.cpp.flow.frame import Frame
+    from opgen.sources.cpp.flow.frame import FlowFrame
 
 _MAX_TARGET_DEPTH = 16  # Of fields and indices, as in `a.b[i].c = x`.
 
 
-def evaluate(frame: Frame, node: nodes.Expression) -> Value | None:
+def evaluate(frame: FlowFrame, node: nodes.Expression) -> FlowValue | None:
     """The value of an expression other than a name or a call."""
     match node:
-        case nodes.Member(owner, name, is_arrow):
+        case nodes.MemberExpr(owner, name, is_arrow):
             return _member(frame, frame.value(owner), name.name, is_arrow)
         case nodes.Index(owner, index):
             frame.value(index)
             container = frame.value(owner)
             if container and container.type:
-                site = Site((), (), index.place, None, owner, container)
+                site = CallSite((), (), index.place, None, owner, container)
                 return apply(frame, operators(frame, container.type, "[]", 1), site)
             return indexed(container, _position(index))
         case nodes.Cast(type_, operand):
@@ -52,7 +52,7 @@ def evaluate(frame: Frame, node: nodes.Expression) -> Value | None:
             return _unary(frame, node)
         case nodes.Binary(operator, left, right):
             return _arithmetic(operator, frame.value(left), frame.value(right))
-        case nodes.Conditional(condition, chosen, otherwise):
+        case nodes.Ternary(condition, chosen, otherwise):
             frame.value(condition)
             holds = truth(constant(condition, frame.routine, frame.constants))
             if holds is None:
@@ -67,7 +67,7 @@ def evaluate(frame: Frame, node: nodes.Expression) -> Value | None:
     return None
 
 
-def _arm(frame: Frame, node: nodes.Conditional, *, holds: bool) -> Value | None:
+def _arm(frame: FlowFrame, node: nodes.Ternary, *, holds: bool) -> FlowValue | None:
     """The value of one arm of `?:`, given what its condition says."""
     before, strided = dict(frame.variables), frame.strided
     assume(frame, [node.condition], holds=holds)
@@ -83,49 +83,49 @@ def _position(index: Fragment) -> str:
     return index.first if is_literal else ""
 
 
-def indexed(owner: Value | None, position: str = "") -> Value | None:
+def indexed(owner: FlowValue | None, position: str = "") -> FlowValue | None:
     """The value of `owner[position]`. An empty position is any."""
-    if owner is None or owner.kind is Kind.ELEMENT:
+    if owner is None or owner.kind is ValueKind.ELEMENT:
         return owner
-    if owner.kind is Kind.RECORD:
+    if owner.kind is ValueKind.RECORD:
         return owner.item(position)
     if owner.is_tensor:
-        return owner.becomes(Kind.VIEW)
+        return owner.becomes(ValueKind.VIEW)
     if owner.rank > 1:
-        return owner.becomes(Kind.POINTER, owner.rank - 1)
-    return owner.becomes(Kind.ELEMENT)
+        return owner.becomes(ValueKind.POINTER, owner.rank - 1)
+    return owner.becomes(ValueKind.ELEMENT)
 
 
-def _unary(frame: Frame, node: nodes.Unary) -> Value | None:
+def _unary(frame: FlowFrame, node: nodes.Unary) -> FlowValue | None:
     value = frame.value(node.operand)
     match node.operator, value and value.kind:
         case "++" | "--", _:
-            frame.write([value], node.place, Kind.ELEMENT)
-        case "*", Kind.POINTER:
+            frame.write([value], node.place, ValueKind.ELEMENT)
+        case "*", ValueKind.POINTER:
             return indexed(value)
-        case "*", Kind.RECORD if value:
+        case "*", ValueKind.RECORD if value:
             return value.pointee or value
-        case "&", Kind.ELEMENT if value:
-            return value.becomes(Kind.POINTER)
-        case "&", Kind.POINTER:
+        case "&", ValueKind.ELEMENT if value:
+            return value.becomes(ValueKind.POINTER)
+        case "&", ValueKind.POINTER:
             return record({ITEMS: value})
-        case ("*", Kind.ELEMENT) | ("!" | "-" | "~", _):
+        case ("*", ValueKind.ELEMENT) | ("!" | "-" | "~", _):
             return None
     return value
 
 
-def _assign(frame: Frame, node: nodes.Assignment) -> Value | None:
+def _assign(frame: FlowFrame, node: nodes.Assignment) -> FlowValue | None:
     value, target = frame.value(node.value), frame.value(node.target)
-    frame.write([target], node.place, Kind.ELEMENT)
+    frame.write([target], node.place, ValueKind.ELEMENT)
     if node.operator != "=" or _is_temporary(node.target, frame):
-        frame.write([target], node.place, Kind.TENSOR, Kind.VIEW)
+        frame.write([target], node.place, ValueKind.TENSOR, ValueKind.VIEW)
         return target
-    value = None if value and value.kind is Kind.ELEMENT else value
+    value = None if value and value.kind is ValueKind.ELEMENT else value
     match value and (expression(node.target), expression(node.value)):
         case nodes.Name(name), nodes.Braces() if value and (local := frame.routine.local(name)):
             hand_over(frame, local.type, value.items(), node.place)
             value = as_struct(frame, value, frame.class_named(local.type.name))
-        case nodes.Member(_, field), _:
+        case nodes.MemberExpr(_, field), _:
             set_field(frame, field.name, value, node.place)
     if value or target:
         kept = value and value.noting(node.place, f"it is kept in `{_spelled(node.target)}`")
@@ -133,16 +133,16 @@ def _assign(frame: Frame, node: nodes.Assignment) -> Value | None:
     return value
 
 
-def store(frame: Frame, target: nodes.Expression, value: Value | None) -> None:
+def store(frame: FlowFrame, target: nodes.Expression, value: FlowValue | None) -> None:
     """Put a value in a variable, or in a field or an item of one."""
     for _ in range(_MAX_TARGET_DEPTH):
         match expression(target):
             case nodes.Name(name, ()):
                 frame.set(name, value)
                 return
-            case nodes.Member(nodes.Name("this"), name):
+            case nodes.MemberExpr(nodes.Name("this"), name):
                 target = name
-            case nodes.Member(target, field):
+            case nodes.MemberExpr(target, field):
                 value = with_field(frame.value(target), field.name, value)
             case nodes.Index(target, index) if position := _position(index):
                 held = frame.value(target)
@@ -152,7 +152,7 @@ def store(frame: Frame, target: nodes.Expression, value: Value | None) -> None:
             case nodes.Index(nodes.Name(name), index) if (
                 not value and (name, *index.texts) in frame.swept
             ):
-                if (held := frame.variables.get(name)) and held.kind is Kind.RECORD:
+                if (held := frame.variables.get(name)) and held.kind is ValueKind.RECORD:
                     frame.set(name, None)
                 return
             case nodes.Index(target) | nodes.Unary("*", target) if value:
@@ -160,9 +160,9 @@ def store(frame: Frame, target: nodes.Expression, value: Value | None) -> None:
                 value = with_field(held, ITEMS, join([held and held.get(ITEMS), value]))
             case nodes.Unary("&", target):
                 value = value and (value.pointee or value)
-            case nodes.Cast(_, target) | nodes.Call(nodes.Member(target)) if value:
+            case nodes.Cast(_, target) | nodes.CallExpr(nodes.MemberExpr(target)) if value:
                 pass
-            case nodes.Call(nodes.Name("tie"), targets):
+            case nodes.CallExpr(nodes.Name("tie"), targets):
                 for at, each in enumerate(targets):
                     if len(each) == 1:
                         frame.set(each.first, value and value.item(str(at)))
@@ -171,29 +171,31 @@ def store(frame: Frame, target: nodes.Expression, value: Value | None) -> None:
                 return
 
 
-def _is_temporary(target: nodes.Expression, frame: Frame) -> bool:
+def _is_temporary(target: nodes.Expression, frame: FlowFrame) -> bool:
     """Whether the target is a temporary tensor, so that `x[0] = y` copies into `x`."""
     match expression(target):
         case nodes.Index(owner):
             return bool((value := frame.value(owner)) and value.is_tensor)
-        case nodes.Call(nodes.Member(_, name)):
+        case nodes.CallExpr(nodes.MemberExpr(_, name)):
             return outside.is_a("methods", "view", name.name)
     return False
 
 
-def _member(frame: Frame, owner: Value | None, name: str, is_arrow: bool) -> Value | None:
+def _member(
+    frame: FlowFrame, owner: FlowValue | None, name: str, is_arrow: bool
+) -> FlowValue | None:
     if owner is None:
         return None
-    if owner.kind is Kind.RECORD:
+    if owner.kind is ValueKind.RECORD:
         pointee = owner.pointee
         return _field(frame, owner, name) or (pointee and _field(frame, pointee, name))
-    if owner.kind is Kind.POINTER and not is_arrow:
-        return owner.becomes(Kind.POINTER) if name == "data" else None
-    is_in_memory = owner.kind is (Kind.POINTER if is_arrow else Kind.ELEMENT)
-    return owner.becomes(Kind.ELEMENT) if is_in_memory else None
+    if owner.kind is ValueKind.POINTER and not is_arrow:
+        return owner.becomes(ValueKind.POINTER) if name == "data" else None
+    is_in_memory = owner.kind is (ValueKind.POINTER if is_arrow else ValueKind.ELEMENT)
+    return owner.becomes(ValueKind.ELEMENT) if is_in_memory else None
 
 
-def _field(frame: Frame, owner: Value, name: str) -> Value | None:
+def _field(frame: FlowFrame, owner: FlowValue, name: str) -> FlowValue | None:
     if (found := owner.get(name)) or not owner.is_numbered:
         return found
     if name in ("first", "second"):
@@ -202,9 +204,13 @@ def _field(frame: Frame, owner: Value, name: str) -> Value | None:
     return owner.get(str(frame.lookup.position_of(name, owner.rank, frame.routine.function.source)))
 
 
-def _arithmetic(operator: str, left: Value | None, right: Value | None) -> Value | None:
+def _arithmetic(operator: str, left: FlowValue | None, right: FlowValue | None) -> FlowValue | None:
     """The value of a binary operator. An offset from a pointer is one, and a distance is not."""
-    moved = [side for side in (left, right) if side and side.kind in (Kind.POINTER, Kind.RECORD)]
+    moved = [
+        side
+        for side in (left, right)
+        if side and side.kind in (ValueKind.POINTER, ValueKind.RECORD)
+    ]
     if moved and (operator == "+" or (operator == "-" and moved == [left])):
         # An offset moves the items of an array to other positions.
         return moved[0].with_items_as(ITEMS) if moved[0].pointee else moved[0]
@@ -218,9 +224,14 @@ def _spelled(node: nodes.Expression) -> str:
         match expression(node):
             case nodes.Name(name):
                 return ".".join([name, *reversed(fields)])
-            case nodes.Member(node, name):
+            case nodes.MemberExpr(node, name):
                 fields.append(name.name)
-            case nodes.Index(node) | nodes.Unary(_, node) | nodes.Cast(_, node) | nodes.Call(node):
+            case (
+                nodes.Index(node)
+                | nodes.Unary(_, node)
+                | nodes.Cast(_, node)
+                | nodes.CallExpr(node)
+            ):
                 fields.clear()
             case _:
                 return "memory"

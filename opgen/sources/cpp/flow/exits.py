@@ -33,7 +33,7 @@ def exit_of(fragment: Fragment, routine: Routine, depth: int = 0) -> Exit:
     if fragment.first == "throw":
         return Exit.FAILURE
     match statement(fragment) if depth < _MAX_DEPTH else None:
-        case nodes.Block([*_, _] as statements):
+        case nodes.Compound([*_, _] as statements):
             last = _last(statements)
             # A statement under an `#if` is missing from some builds.
             if is_divided(last.place, fragment, routine):
@@ -44,7 +44,7 @@ def exit_of(fragment: Fragment, routine: Routine, depth: int = 0) -> Exit:
             return min(found, Exit.RETURN) if "return" in fragment.words else found
         case nodes.If(arms) if _is_exhaustive(arms, routine):
             return min(exit_of(body, routine, depth + 1) for _, body in arms)
-        case nodes.Call(nodes.Name(name), arguments) if _fails(name, arguments, routine):
+        case nodes.CallExpr(nodes.Name(name), arguments) if _fails(name, arguments, routine):
             return Exit.FAILURE
     return Exit.NEXT
 
@@ -57,7 +57,7 @@ def is_divided(start: int, fragment: Fragment, routine: Routine) -> bool:
 
 def may_return_early(body: Fragment) -> bool:
     """Whether a function may return before its last statement."""
-    if "return" not in body.words or not isinstance(block := statement(body), nodes.Block):
+    if "return" not in body.words or not isinstance(block := statement(body), nodes.Compound):
         return False
     *earlier, last = block.statements or [body]
     return any("return" in each.words for each in earlier) or "return" in last.texts[1:]

@@ -13,12 +13,19 @@ from opgen.sources.cpp.flow.branches import branch, switch
 from opgen.sources.cpp.flow.calls import call
 from opgen.sources.cpp.flow.closures import called
 from opgen.sources.cpp.flow.constants import Constant
-from opgen.sources.cpp.flow.contexts import Context
+from opgen.sources.cpp.flow.contexts import CallContext
 from opgen.sources.cpp.flow.evaluation import evaluate, store
 from opgen.sources.cpp.flow.loops import loop, range_loop
 from opgen.sources.cpp.flow.objects import initialized
 from opgen.sources.cpp.flow.scopes import Scopes, merged
-from opgen.sources.cpp.flow.values import Kind, Value, Written, converted, described, record
+from opgen.sources.cpp.flow.values import (
+    FlowValue,
+    ValueKind,
+    Written,
+    converted,
+    described,
+    record,
+)
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.expressions import expression
@@ -34,18 +41,18 @@ MAX_DEPTH = 170
 _BASE_FUEL, _FUEL_PER_TOKEN = 1000, 8
 
 
-class Frame(Scopes):
+class FlowFrame(Scopes):
     """One pass through a function. `variables` are those that hold the traced argument."""
 
-    def __init__(self, summaries: Summaries, routine: Routine, context: Context) -> None:
+    def __init__(self, summaries: Summaries, routine: Routine, context: CallContext) -> None:
         super().__init__()
         self.summaries, self.routine = summaries, routine
         self.constants: Mapping[str, Constant] = dict(context.constants or ())
         self.context, self.lookup = context, summaries.lookup
         self.callbacks, self._classes = dict(context.callbacks), dict(context.classes)
-        self.results: list[Value | None] = []
+        self.results: list[FlowValue | None] = []
         # The tensors that a condition has shown not to be contiguous.
-        self.strided: Mapping[str, Value] = {}
+        self.strided: Mapping[str, FlowValue] = {}
         # Each list whose positions a loop is going through, with the loop's counter.
         self.swept: tuple[tuple[str, str], ...] = ()
         # The variables that a call of each lambda takes the argument out of.
@@ -73,7 +80,7 @@ class Frame(Scopes):
     def _call_closure(self, fragment: Fragment) -> None:
         """Follow `name(...)`, if that is a local lambda. It need not name what it rebinds."""
         match statement(fragment):
-            case nodes.Call(nodes.Name(_, ()) as name):
+            case nodes.CallExpr(nodes.Name(_, ()) as name):
                 if len(values := self.routine.reaching(name)) == 1:
                     for node in [each for each in self.rebound if _is_in(each, values[0])]:
                         called(self, node)
@@ -103,7 +110,7 @@ class Frame(Scopes):
         match node:
             case nodes.Declaration():
                 self._declare(node)
-            case nodes.Block(statements):
+            case nodes.Compound(statements):
                 outer, leaves = self.enter(), False
                 for each in statements:
                     if leaves := self.run(each):
@@ -122,7 +129,7 @@ class Frame(Scopes):
                 self.results.append(self.value(returned))
             case nodes.Assembly(text, operands, place):
                 addresses = map(self.value, outside.stored(text, operands))
-                self.write(map(described, addresses), place, Kind.POINTER)
+                self.write(map(described, addresses), place, ValueKind.POINTER)
             case nodes.Case():
                 pass
             case _:
@@ -150,18 +157,18 @@ class Frame(Scopes):
                 value = self._unpacked(value, variable.value, position)
             self.bind(variable, converted(value, variable.type))
 
-    def _unpacked(self, value: Value, whole: Fragment, position: int) -> Value | None:
+    def _unpacked(self, value: FlowValue, whole: Fragment, position: int) -> FlowValue | None:
         """One name of a structured binding, from a tuple or a struct."""
         if value.is_numbered or not (owner := value.type or self.class_of(whole)):
             return value.item(str(position))
         fields = self.lookup.fields(owner, self.routine.function)
         return value.get(fields[position]) if position < len(fields) else None
 
-    def bind(self, variable: nodes.Variable, value: Value | None) -> None:
+    def bind(self, variable: nodes.VarDecl, value: FlowValue | None) -> None:
         name = variable.name
         self.declare(name, value and value.noting(variable.place, f"`{name}` refers to it"))
 
-    def this(self) -> Value | None:
+    def this(self) -> FlowValue | None:
         """The object whose method this is, as its fields are now."""
         lookup, function = self.lookup, self.routine.function
         owner = lookup.owner(function)
@@ -169,13 +176,13 @@ class Frame(Scopes):
             {name: self.variables.get(name) for name in lookup.fields(owner, function)}, owner
         )
 
-    def write(self, targets: Iterable[Value | None], place: int, *kinds: Kind) -> None:
+    def write(self, targets: Iterable[FlowValue | None], place: int, *kinds: ValueKind) -> None:
         """End the trace, if a target is of one of the kinds that make this a write."""
         for target in targets:
             if target and target.kind in kinds:
                 raise Written(target.trail.then((place, "")))
 
-    def value(self, node: nodes.Expression) -> Value | None:
+    def value(self, node: nodes.Expression) -> FlowValue | None:
         """What the expression has to do with the traced argument, or None for nothing."""
         if isinstance(node, Fragment):
             if node.stop == node.start + 1:  # Most arguments are one name.
@@ -188,11 +195,11 @@ class Frame(Scopes):
         if not self._descend():
             return None
         try:
-            return call(self, node) if isinstance(node, nodes.Call) else evaluate(self, node)
+            return call(self, node) if isinstance(node, nodes.CallExpr) else evaluate(self, node)
         finally:
             self.summaries.depth -= 1
 
-    def store(self, target: nodes.Expression, value: Value | None) -> None:
+    def store(self, target: nodes.Expression, value: FlowValue | None) -> None:
         store(self, target, value)
 
     def class_named(self, name: str) -> str:

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from opgen.sources.cpp.flow import library
-from opgen.sources.cpp.flow.passing import Site, apply, as_struct, site_of
-from opgen.sources.cpp.flow.values import Value, numbered, record
+from opgen.sources.cpp.flow.passing import CallSite, apply, as_struct, site_of
+from opgen.sources.cpp.flow.values import FlowValue, numbered, record
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.tokens import Fragment
 
 if TYPE_CHECKING:
-    from opgen.sources.cpp.flow.frame import Frame
+    from opgen.sources.cpp.flow.frame import FlowFrame
 
 
 def initialized(
-    frame: Frame, type_: nodes.Type, arguments: list[Fragment], place: int
-) -> Value | None:
+    frame: FlowFrame, type_: nodes.Type, arguments: list[Fragment], place: int
+) -> FlowValue | None:
     """The value of a variable or a member that is given arguments in brackets."""
     if arguments and arguments[0].first == ".":
         return braced(frame, arguments, frame.class_named(type_.name))
@@ -33,7 +33,7 @@ def initialized(
     return made or numbered(site.values, type_.name)
 
 
-def constructed(frame: Frame, owner: str, site: Site) -> Value | None:
+def constructed(frame: FlowFrame, owner: str, site: CallSite) -> FlowValue | None:
     """An object of one of the project's classes."""
     first, count = site.values[0] if site.values else None, len(site.values)
     if count == 1 and first and first.type == owner:
@@ -43,7 +43,7 @@ def constructed(frame: Frame, owner: str, site: Site) -> Value | None:
     return as_struct(frame, numbered(site.values), owner)
 
 
-def braced(frame: Frame, items: Sequence[Fragment], type_: str = "") -> Value | None:
+def braced(frame: FlowFrame, items: Sequence[Fragment], type_: str = "") -> FlowValue | None:
     """The value of a list in braces, whose items may be designated."""
     if items and items[0].first == ".":
         return record({name: frame.value(value) for name, value in map(designated, items)}, type_)

@@ -6,26 +6,34 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from opgen.sources.cpp.flow.constants import constant, equal
-from opgen.sources.cpp.flow.values import Kind, Value, Written, converted, join, numbered, record
+from opgen.sources.cpp.flow.values import (
+    FlowValue,
+    ValueKind,
+    Written,
+    converted,
+    join,
+    numbered,
+    record,
+)
 from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.tokens import Fragment
 
 if TYPE_CHECKING:
-    from opgen.sources.cpp.flow.frame import Frame
+    from opgen.sources.cpp.flow.frame import FlowFrame
 
 THIS = -1  # The position of `this` among a call's inputs and outputs.
 
 
-class Site(NamedTuple):
+class CallSite(NamedTuple):
     """One call. `this` is the value of `receiver`, the object whose method is called."""
 
     arguments: Sequence[Fragment]
-    values: Sequence[Value | None]
+    values: Sequence[FlowValue | None]
     place: int
     template: Fragment | None = None
     receiver: nodes.Expression | None = None
-    this: Value | None = None
+    this: FlowValue | None = None
 
     @property
     def arity(self) -> int | None:
@@ -34,17 +42,17 @@ class Site(NamedTuple):
         return None if is_open else len(self.values)
 
 
-def site_of(frame: Frame, arguments: Sequence[Fragment], place: int) -> Site:
-    given, values = list[Fragment](), list[Value | None]()
+def site_of(frame: FlowFrame, arguments: Sequence[Fragment], place: int) -> CallSite:
+    given, values = list[Fragment](), list[FlowValue | None]()
     for argument in arguments:
         value = frame.value(argument)
         items = value.items() if value and argument.last == "..." else [value]
         given += [argument] * len(items)
         values += items
-    return Site(given, values, place)
+    return CallSite(given, values, place)
 
 
-def apply(frame: Frame, overloads: Sequence[Routine], site: Site) -> Value | None:
+def apply(frame: FlowFrame, overloads: Sequence[Routine], site: CallSite) -> FlowValue | None:
     """Use the summary of each function that may be the one called."""
     if len(overloads) > 1:
         overloads = [routine for routine in overloads if _fits(routine, site)] or overloads
@@ -74,18 +82,23 @@ def apply(frame: Frame, overloads: Sequence[Routine], site: Site) -> Value | Non
     return join(results)
 
 
-def _fits(routine: Routine, site: Site) -> bool:
+def _fits(routine: Routine, site: CallSite) -> bool:
     """Whether an overload takes a tensor where it is given one, and a pointer where it is that."""
     for parameter, value in zip(routine.parameters, site.values, strict=False):
         type_ = parameter.type
         if value and value.is_tensor and type_.is_pointer and type_.name != "Tensor":
             return False
-        if value and value.kind is Kind.POINTER and type_.name == "Tensor" and not type_.arguments:
+        if (
+            value
+            and value.kind is ValueKind.POINTER
+            and type_.name == "Tensor"
+            and not type_.arguments
+        ):
             return False
     return True
 
 
-def is_other_instance(frame: Frame, routine: Routine, site: Site) -> bool:
+def is_other_instance(frame: FlowFrame, routine: Routine, site: CallSite) -> bool:
     """Whether it is a specialization for other constants than the call's."""
     if not (site.template and routine.specialization):
         return False
@@ -95,9 +108,9 @@ def is_other_instance(frame: Frame, routine: Routine, site: Site) -> bool:
     )
 
 
-def _inputs(frame: Frame, routine: Routine, site: Site) -> list[Value | None]:
+def _inputs(frame: FlowFrame, routine: Routine, site: CallSite) -> list[FlowValue | None]:
     """The value of each parameter, and last that of `this`."""
-    inputs: list[Value | None] = [None] * (len(routine.parameters) + 1)
+    inputs: list[FlowValue | None] = [None] * (len(routine.parameters) + 1)
     for at, (parameter, value) in enumerate(zip(routine.parameters, site.values, strict=False)):
         if parameter.is_pack:
             value = numbered(site.values[at:])
@@ -107,13 +120,13 @@ def _inputs(frame: Frame, routine: Routine, site: Site) -> list[Value | None]:
             place = site.arguments[at].place if at < len(site.arguments) else site.place
             passed = f"it is passed to {routine.shown} as `{parameter.name}`"
             inputs[at] = value.noting(place, passed)
-    if site.this and site.this.kind is Kind.RECORD:
+    if site.this and site.this.kind is ValueKind.RECORD:
         called = f"{routine.shown} is called on the object that holds it"
         inputs[THIS] = site.this.noting(site.place, called)
     return inputs
 
 
-def as_struct(frame: Frame, value: Value | None, name: str) -> Value | None:
+def as_struct(frame: FlowFrame, value: FlowValue | None, name: str) -> FlowValue | None:
     """A list in braces, once it is given to one of the project's structs."""
     if not (value and value.is_numbered and name in frame.lookup.program.classes) or value.type:
         return value

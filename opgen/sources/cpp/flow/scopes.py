@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from opgen.sources.cpp.flow.values import Value, join
+from opgen.sources.cpp.flow.values import FlowValue, join
 
-Variables = dict[str, Value]
+Variables = dict[str, FlowValue]
 
 MAX_VARIABLES = 256  # That hold the argument at one time. Each branch copies them.
 
@@ -13,7 +13,7 @@ MAX_VARIABLES = 256  # That hold the argument at one time. Each branch copies th
 class Outer(NamedTuple):
     """What it takes to go back to the block round the present one."""
 
-    shadowed: dict[str, Value | None]
+    shadowed: dict[str, FlowValue | None]
     returns: int
 
 
@@ -27,14 +27,14 @@ class Scopes:
         self.variables: Variables = {}
         self.returns: list[Variables] = []
         self.is_crowded = False
-        self._shadowed: dict[str, Value | None] = {}
+        self._shadowed: dict[str, FlowValue | None] = {}
 
-    def set(self, name: str, value: Value | None) -> None:
+    def set(self, name: str, value: FlowValue | None) -> None:
         _set(self.variables, name, value)
         if value and name not in self.variables:
             self.is_crowded = True
 
-    def declare(self, name: str, value: Value | None) -> None:
+    def declare(self, name: str, value: FlowValue | None) -> None:
         if name in self._shadowed:  # Each branch of an `#if` has declared it.
             value = join([self.variables.get(name), value])
         else:
@@ -69,7 +69,7 @@ def merged(paths: Sequence[Variables]) -> Variables:
     return result
 
 
-def _set(variables: Variables, name: str, value: Value | None) -> None:
+def _set(variables: Variables, name: str, value: FlowValue | None) -> None:
     variables.pop(name, None)
     if value and len(variables) < MAX_VARIABLES:
         variables[name] = value

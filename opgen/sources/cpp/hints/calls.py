@@ -28,10 +28,10 @@ _COMPARISONS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": 
 _MAX_OVERLOADS = 3
 
 
-def call(walk: Walk, node: nodes.Call) -> Symbol:
+def call(walk: Walk, node: nodes.CallExpr) -> Symbol:
     """Note what a call says about the op's arguments, and return its value."""
     callee, arguments = expression(node.callee), node.arguments
-    if isinstance(callee, nodes.Member):
+    if isinstance(callee, nodes.MemberExpr):
         return _method(walk, callee, arguments)
     lookup = walk.shared.analysis.lookup
     if not isinstance(callee, nodes.Name):
@@ -134,7 +134,7 @@ def _dispatch(walk: Walk, name: str, arguments: list[Fragment]) -> Symbol:
     return None
 
 
-def _method(walk: Walk, callee: nodes.Member, arguments: list[Fragment]) -> Symbol:
+def _method(walk: Walk, callee: nodes.MemberExpr, arguments: list[Fragment]) -> Symbol:
     name, owner = callee.name.name, walk.value(callee.owner)
     values = [walk.value(argument) for argument in arguments]
     first = values[0] if values else None

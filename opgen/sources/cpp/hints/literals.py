@@ -5,8 +5,8 @@ import tomllib
 from functools import cache
 from importlib.resources import files
 
-from opgen.sources.cpp.program import Program
-from opgen.sources.cpp.syntax.preprocessor import Source
+from opgen.sources.cpp.program import CppProgram
+from opgen.sources.cpp.syntax.preprocessor import CppSource
 from opgen.sources.hints.model import Constant
 
 _TABLES = tomllib.loads(files(__package__).joinpath("dtypes.toml").read_text("utf-8"))
@@ -38,12 +38,12 @@ def dtypes_in(name: str) -> list[str]:
 class Globals:
     """The enumerations and constants that a file can see."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: CppProgram) -> None:
         self.program = program
         self.values = cache(self._values)
         self._defined = cache(_defined)
 
-    def _values(self, name: str, source: Source) -> list[Constant]:
+    def _values(self, name: str, source: CppSource) -> list[Constant]:
         """A constant's value, an enumeration's values, or the strings in a table.
 
         An enumerator is also known as `Enum::item`.
@@ -52,7 +52,7 @@ class Globals:
         return next(filter(None, (self._defined(each).get(name) for each in visible)), [])
 
 
-def _defined(source: Source) -> dict[str, list[Constant]]:
+def _defined(source: CppSource) -> dict[str, list[Constant]]:
     defined: dict[str, list[Constant]] = {}
     for found in _DEFINITION.finditer(source.code):
         strings = re.findall(r'"(\w+)"', source.text[found.start(2) : found.end(2)])

@@ -46,7 +46,7 @@ class Pointer:
 
 
 @dataclass(frozen=True, slots=True)
-class Items:
+class ListItems:
     """A list argument."""
 
     argument: str
@@ -61,12 +61,12 @@ class Counter:
 
 
 # A struct or a tuple is a dictionary of its fields, which a callee fills in place.
-Symbol = Term | Tensor | Pointer | Items | Counter | dict[str, "Symbol"]
+Symbol = Term | Tensor | Pointer | ListItems | Counter | dict[str, "Symbol"]
 
 
 def symbol_for(argument: Argument) -> Symbol:
     if argument.is_list:
-        return Items(argument.name, argument.is_tensor)
+        return ListItems(argument.name, argument.is_tensor)
     return Tensor(argument.name) if argument.is_tensor else Quantity(argument.name)
 
 
@@ -89,9 +89,9 @@ def item_of(owner: Symbol, index: Symbol, notes: Notes) -> Symbol:
             sizes = (Quantity(name, Aspect.NUMEL), Quantity(name, Aspect.SIZE, 0))
             is_last = any(index == Operation("-", (size, 1)) for size in sizes)
             return Quantity(name, Aspect.ELEMENT, -1 if is_last else None)
-        case Items(name, True):
+        case ListItems(name, True):
             return Tensor(name)
-        case Items(name):
+        case ListItems(name):
             return Quantity(name, Aspect.ELEMENT, at)
         case Tensor(name):
             return Quantity(name, Aspect.ELEMENT, at)
@@ -108,15 +108,15 @@ def method_of(owner: Symbol, name: str, first: Symbol, notes: Notes) -> Symbol:
     if name in _KEEPING:
         return owner
     match owner:
-        case Items(argument) | Quantity(argument, Aspect.VALUE) if name in ("size", "length"):
+        case ListItems(argument) | Quantity(argument, Aspect.VALUE) if name in ("size", "length"):
             return Quantity(argument, Aspect.LENGTH)
-        case Items(argument) | Quantity(argument, Aspect.VALUE) if name == "has_value":
+        case ListItems(argument) | Quantity(argument, Aspect.VALUE) if name == "has_value":
             return Quantity(argument, Aspect.PRESENT)
-        case Items(argument) if name == "empty":
+        case ListItems(argument) if name == "empty":
             return Operation("==", (Quantity(argument, Aspect.LENGTH), 0))
         case Quantity(argument, Aspect.SHAPE) if name == "size":
             return Quantity(argument, Aspect.RANK)
-        case Items() | Quantity(_, Aspect.SHAPE) if name in ("at", "front", "back"):
+        case ListItems() | Quantity(_, Aspect.SHAPE) if name in ("at", "front", "back"):
             return item_of(owner, {"front": 0, "back": -1}.get(name, first), notes)
         case Quantity(_, Aspect.SHAPE) if name == "equals":
             return Operation("==", (owner, as_term(first)))

@@ -91,7 +91,7 @@ class Walk:
 
     def _statement(self, node: nodes.Statement) -> Symbol:
         match node:
-            case nodes.Block(statements):
+            case nodes.Compound(statements):
                 for each in statements:
                     self.run(each)
             case nodes.Declaration(variables, unpacks):
@@ -128,7 +128,7 @@ class Walk:
                     self.result = value
         return None
 
-    def _initial(self, variable: nodes.Variable) -> Symbol:
+    def _initial(self, variable: nodes.VarDecl) -> Symbol:
         if variable.value and variable.is_constructed:
             return calls.construct(
                 self, variable.type.name, variable.type.arguments, variable.value.split()
@@ -168,16 +168,16 @@ class Walk:
 
     def _value(self, node: nodes.Expression) -> Symbol:
         match node:
-            case nodes.Literal(text):
+            case nodes.LiteralExpr(text):
                 value = literal(text)
                 if value is not None and (not isinstance(value, str) or _WORD.fullmatch(value)):
                     self.notes.constants[value] = None
                 return value
             case nodes.Name():
                 return self._named(node)
-            case nodes.Call():
+            case nodes.CallExpr():
                 return calls.call(self, node)
-            case nodes.Member(owner, name):
+            case nodes.MemberExpr(owner, name):
                 fields = self.value(owner)
                 return fields.get(name.name) if isinstance(fields, dict) else None
             case nodes.Index(owner, index):
@@ -192,7 +192,7 @@ class Walk:
                 return self.binary(operator, self.value(left), self.value(right))
             case nodes.Assignment(operator, target, assigned):
                 self._assign(operator, expression(target), self.value(assigned))
-            case nodes.Conditional(condition, chosen, otherwise):
+            case nodes.Ternary(condition, chosen, otherwise):
                 test, arms = self.term(condition), (self.value(chosen), self.value(otherwise))
                 if any(quantities(test)):
                     self.notes.branches[test] = None
@@ -277,7 +277,7 @@ class Walk:
             return  # On one path or another, it keeps what it had.
         elif isinstance(target, nodes.Name):
             self.variables[target.name] = value
-        elif isinstance(target, nodes.Member) and isinstance(target.owner, nodes.Name):
+        elif isinstance(target, nodes.MemberExpr) and isinstance(target.owner, nodes.Name):
             fields = self.variables.get(target.owner.name)
             if isinstance(fields, dict) and not isinstance(value, dict):
                 fields[target.name.name] = value

@@ -1,6 +1,6 @@
 """Parses types, parameters and local declarations, with no table of which names are types."""
 
-from opgen.sources.cpp.syntax.nodes import Declaration, Type, Variable
+from opgen.sources.cpp.syntax.nodes import Declaration, Type, VarDecl
 from opgen.sources.cpp.syntax.tokens import Fragment, is_name
 
 ARITHMETIC = frozenset(
@@ -35,7 +35,7 @@ def parse_type(fragment: Fragment) -> Type:
     return Type(name, arguments, is_const, "*" in words, "&" in words or "&&" in words, scope)
 
 
-def parse_parameters(fragment: Fragment) -> list[Variable]:
+def parse_parameters(fragment: Fragment) -> list[VarDecl]:
     return [] if fragment.texts == ["void"] else list(map(_parameter, fragment.split(is_type=True)))
 
 
@@ -48,7 +48,7 @@ def pointer_parameters(fragment: Fragment) -> Fragment | None:
     return None
 
 
-def _parameter(fragment: Fragment) -> Variable:
+def _parameter(fragment: Fragment) -> VarDecl:
     tokens, default = fragment.tokens, None
     if "=" in fragment.texts and (equals := fragment.find("=", is_type=True)) is not None:
         fragment, default = fragment.before(equals), fragment.after(equals)
@@ -67,7 +67,7 @@ def _parameter(fragment: Fragment) -> Variable:
     type_ = parse_type(fragment.before(named))
     name = tokens.texts[named] if named < fragment.stop else ""
     type_ = type_._replace(is_pointer=True) if is_array else type_
-    return Variable(name, type_, tokens.places[named], default, is_pack="..." in fragment.texts)
+    return VarDecl(name, type_, tokens.places[named], default, is_pack="..." in fragment.texts)
 
 
 def parse_declaration(fragment: Fragment) -> Declaration | None:
@@ -105,11 +105,11 @@ def parse_declaration(fragment: Fragment) -> Declaration | None:
     return Declaration(variables)
 
 
-def _variable(declarator: Fragment, type_: Type) -> Variable:
+def _variable(declarator: Fragment, type_: Type) -> VarDecl:
     tokens, at = declarator.tokens, declarator.start + 1
     while at < declarator.stop and tokens.texts[at] == "[":
         at, type_ = tokens.ends[at] + 1, Type("an array")
-    variable = Variable(declarator.first, type_, declarator.place)
+    variable = VarDecl(declarator.first, type_, declarator.place)
     if at < declarator.stop and tokens.texts[at] == "=":
         at += 1
         if tokens.texts[at] != "{":
@@ -123,4 +123,4 @@ def _binding(fragment: Fragment, opening: int) -> Declaration:
     tokens, type_ = fragment.tokens, parse_type(fragment.before(opening))
     value = fragment.after(tokens.ends[opening] + 1) or None
     names = tokens.inside(opening).split()
-    return Declaration([Variable(name.first, type_, name.place, value) for name in names], True)
+    return Declaration([VarDecl(name.first, type_, name.place, value) for name in names], True)

@@ -27,7 +27,7 @@ def expression(node: Expression) -> Expression:
     """The node itself, or what a fragment parses into, without the brackets round it."""
     while isinstance(node, Fragment):
         if node.parsed is None:
-            node.parsed = _lone_name(node) or _Parser(node).series()
+            node.parsed = _lone_name(node) or _ExpressionParser(node).series()
         node = node.parsed
     return node
 
@@ -40,7 +40,7 @@ def _lone_name(fragment: Fragment) -> nodes.Name | None:
     return None
 
 
-class _Parser:
+class _ExpressionParser:
     def __init__(self, fragment: Fragment) -> None:
         self.tokens, self.texts = fragment.tokens, fragment.tokens.texts
         self.at, self.stop = fragment.start, fragment.stop
@@ -78,7 +78,7 @@ class _Parser:
             if operator == "?":
                 chosen = self.binary(0, depth + 1)
                 self.skip(":")
-                left = nodes.Conditional(left, chosen, self.binary(0, depth + 1))
+                left = nodes.Ternary(left, chosen, self.binary(0, depth + 1))
             elif level == 0:
                 left = nodes.Assignment(operator, left, self.binary(0, depth + 1), place)
             else:
@@ -89,7 +89,7 @@ class _Parser:
     def unary(self, depth: int) -> Expression:
         text = self.peek()
         if not text:
-            return nodes.Literal("")
+            return nodes.LiteralExpr("")
         place = self.tokens.places[self.at]
         if text in _PREFIXES and depth < _MAX_DEPTH:
             self.at += 1
@@ -125,7 +125,7 @@ class _Parser:
         self.at += 1
         while text[0] == '"' and self.peek().startswith('"'):
             text, self.at = text[:-1][:_MAX_STRING_LENGTH] + self.peek()[1:], self.at + 1
-        return nodes.Literal(text)
+        return nodes.LiteralExpr(text)
 
     def name(self) -> nodes.Name:
         parts, arguments, start = [], None, self.at
@@ -154,7 +154,7 @@ class _Parser:
                 arrow = self.at
             self.at = self.tokens.ends.get(self.at, self.at) + 1
         if text != "{":
-            return nodes.Literal("")
+            return nodes.LiteralExpr("")
         opening = self.at
         self.group()
         body = Fragment(self.tokens, opening, self.at)
@@ -165,11 +165,11 @@ class _Parser:
         while True:
             text = self.peek()
             if text == "(" or (text == "{" and isinstance(node, nodes.Name)):
-                at = node.name.place if isinstance(node, nodes.Member) else place
-                node = nodes.Call(node, self.group().split(), at)
+                at = node.name.place if isinstance(node, nodes.MemberExpr) else place
+                node = nodes.CallExpr(node, self.group().split(), at)
             elif text in (".", "->"):
                 self.at += 1
-                node = nodes.Member(node, self.name(), text == "->")
+                node = nodes.MemberExpr(node, self.name(), text == "->")
             elif text == "[":
                 node = nodes.Index(node, self.group())
             elif text in ("++", "--"):

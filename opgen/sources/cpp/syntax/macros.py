@@ -15,13 +15,13 @@ _RENAMING_COST = 1000
 _MAX_QUOTED_TOKENS, _MAX_QUOTED_LENGTH = 200, 2000
 
 
-class Run(NamedTuple):
+class TokenRun(NamedTuple):
     """Tokens and their places. One from a macro's body has the place where the macro is used."""
 
     texts: list[str]
     places: list[int]
 
-    def extend(self, other: "Run", start: int = 0, stop: int | None = None) -> None:
+    def extend(self, other: "TokenRun", start: int = 0, stop: int | None = None) -> None:
         self.texts.extend(other.texts[start:stop])
         self.places.extend(other.places[start:stop])
 
@@ -38,7 +38,9 @@ class Expander:
         self.names, self.lookup, self.budget = names, lookup, budget
         self.stop: tuple[int, str] | None = None
 
-    def expand(self, run: Run, active: frozenset[str] = frozenset(), depth: int = 0) -> Run:
+    def expand(
+        self, run: TokenRun, active: frozenset[str] = frozenset(), depth: int = 0
+    ) -> TokenRun:
         names = self.names
         uses = [at for at, text in enumerate(run.texts) if text in names]
         if not uses:
@@ -46,7 +48,7 @@ class Expander:
         if depth > MAX_NESTING:
             self._stop(run.places[uses[0]], f"macros nest more than {MAX_NESTING} deep")
             return run
-        result, done = Run([], []), 0
+        result, done = TokenRun([], []), 0
         for at in uses:
             if at < done:
                 continue
@@ -62,7 +64,7 @@ class Expander:
         return result
 
     def _replace_last(
-        self, result: Run, run: Run, at: int, active: frozenset[str], depth: int
+        self, result: TokenRun, run: TokenRun, at: int, active: frozenset[str], depth: int
     ) -> int | None:
         """Expand the macro that ends `result`, and return where `run` goes on after it."""
         if not result.texts or result.texts[-1] in active:
@@ -70,7 +72,7 @@ class Expander:
         place = result.places[-1]
         if not (macro := self.lookup(result.texts[-1], place)) or self._is_spent(place):
             return None
-        arguments: dict[str, Run] = {}
+        arguments: dict[str, TokenRun] = {}
         if macro.parameters is not None:
             if run.texts[at : at + 1] != ["("]:
                 return None
@@ -88,12 +90,12 @@ class Expander:
     def _substitute(
         self,
         body: list[str],
-        arguments: dict[str, Run],
+        arguments: dict[str, TokenRun],
         place: int,
         active: frozenset[str],
         depth: int,
-    ) -> Run:
-        result, expanded = Run([], []), dict[str, Run]()
+    ) -> TokenRun:
+        result, expanded = TokenRun([], []), dict[str, TokenRun]()
         self._charge(len(body) + 1)
         for before, text, after in zip(["", *body], body, [*body[1:], ""], strict=False):
             if text not in arguments and before != "##":
@@ -103,9 +105,9 @@ class Expander:
                 continue
             if self._is_spent(place):
                 continue
-            part = arguments.get(text) or Run([text], [place])
+            part = arguments.get(text) or TokenRun([text], [place])
             if before == "#":
-                part = Run([_stringified(part.texts)], [place])
+                part = TokenRun([_stringified(part.texts)], [place])
             elif "##" not in (before, after):
                 is_repeated = text in expanded
                 if not is_repeated:
@@ -113,7 +115,7 @@ class Expander:
                 part = expanded[text]
                 # A dispatch macro repeats its lambda for each dtype, and one copy says it all.
                 if is_repeated and part.texts[:1] == ["["]:
-                    part = Run(["0"], [place])
+                    part = TokenRun(["0"], [place])
             pastes = before == "##" and _can_paste(result.texts[-1:] + part.texts[:1])
             if pastes:
                 result.texts[-1] += part.texts[0]
@@ -154,7 +156,9 @@ def _can_paste(pair: list[str]) -> bool:
     return len(pair) == 2 and re.fullmatch(r"[\w$]{1,500}", "".join(pair)) is not None
 
 
-def _arguments(run: Run, opening: int, names: tuple[str, ...]) -> tuple[dict[str, Run], int] | None:
+def _arguments(
+    run: TokenRun, opening: int, names: tuple[str, ...]
+) -> tuple[dict[str, TokenRun], int] | None:
     """What each parameter is given, and the index after the closing bracket."""
     texts, depth, cuts = run.texts, 0, [opening]
     is_variadic = bool(names) and names[-1].endswith("...")
@@ -170,7 +174,7 @@ def _arguments(run: Run, opening: int, names: tuple[str, ...]) -> tuple[dict[str
             cuts += [at] * (len(names) + 1)  # The parameters that are left get nothing.
             arguments = {}
             for name, (before, end) in zip(names, pairwise(cuts), strict=False):
-                given = Run(texts[before + 1 : end], run.places[before + 1 : end])
+                given = TokenRun(texts[before + 1 : end], run.places[before + 1 : end])
                 arguments[name.removesuffix("...") or "__VA_ARGS__"] = given
             return arguments, at + 1
     return None

@@ -26,7 +26,7 @@ class Type(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Variable:
+class VarDecl:
     """A parameter or a local. `value` is what follows its `=`, or is in its brackets."""
 
     name: str
@@ -52,12 +52,12 @@ class Name:
 
 
 @dataclass(slots=True)
-class Literal:
+class LiteralExpr:
     text: str
 
 
 @dataclass(slots=True)
-class Member:
+class MemberExpr:
     owner: Expression
     name: Name
     is_arrow: bool
@@ -70,7 +70,7 @@ class Index:
 
 
 @dataclass(slots=True)
-class Call:
+class CallExpr:
     """A call, a kernel launch, or a construction with either kind of bracket."""
 
     callee: Expression
@@ -101,7 +101,7 @@ class Assignment:
 
 
 @dataclass(slots=True)
-class Conditional:
+class Ternary:
     condition: Expression
     chosen: Expression
     otherwise: Expression
@@ -115,7 +115,7 @@ class Cast:
 
 @dataclass(slots=True, eq=False)
 class Lambda:
-    parameters: list[Variable]
+    parameters: list[VarDecl]
     body: Fragment
     captures: Fragment
     result: Fragment | None = None
@@ -135,14 +135,14 @@ class Series:
 
 Expression = (
     Name
-    | Literal
-    | Member
+    | LiteralExpr
+    | MemberExpr
     | Index
-    | Call
+    | CallExpr
     | Unary
     | Binary
     | Assignment
-    | Conditional
+    | Ternary
     | Cast
     | Lambda
     | Braces
@@ -152,7 +152,7 @@ Expression = (
 
 
 @dataclass(slots=True)
-class Block:
+class Compound:
     statements: list[Fragment]
 
 
@@ -173,7 +173,7 @@ class Loop:
 
 @dataclass(slots=True)
 class RangeLoop:
-    variables: list[Variable]
+    variables: list[VarDecl]
     range: Fragment
     body: Fragment
 
@@ -198,7 +198,7 @@ class Return:
 class Declaration:
     """Local variables. With `unpacks` they are a structured binding, and share one `value`."""
 
-    variables: list[Variable]
+    variables: list[VarDecl]
     unpacks: bool = False
 
 
@@ -209,5 +209,5 @@ class Assembly:
     place: int
 
 
-Statement = Block | If | Loop | RangeLoop | Switch | Case | Return | Declaration | Assembly
+Statement = Compound | If | Loop | RangeLoop | Switch | Case | Return | Declaration | Assembly
 Node = Expression | Statement

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from opgen.sources.cpp.syntax.preprocessor import Source
+from opgen.sources.cpp.syntax.preprocessor import CppSource
 
 _BRACE = re.compile(r"[{}]")
 _NAMESPACE = re.compile(
@@ -40,7 +40,7 @@ class Class:
     """A struct or class. `skeleton` is the text of its body, without what is in further braces."""
 
     name: str
-    source: Source
+    source: CppSource
     bases: str = ""
     is_nested: bool = False
     skeleton: list[str] = field(default_factory=list)
@@ -67,7 +67,7 @@ class Function:
 
     name: str
     scope: tuple[str, ...]
-    source: Source
+    source: CppSource
     start: int
     opening: int
     end: int
@@ -88,7 +88,7 @@ class Function:
 
 
 @dataclass
-class Outline:
+class FileOutline:
     """The definitions in a source.
 
     `macro_uses` has the offsets and the scope of each call outside a function.
@@ -99,9 +99,9 @@ class Outline:
     macro_uses: list[tuple[int, int, tuple[str, ...]]] = field(default_factory=list)
 
 
-def outline(source: Source, outer: tuple[str, ...] = ()) -> Outline:
+def outline(source: CppSource, outer: tuple[str, ...] = ()) -> FileOutline:
     """Find the definitions by going from brace to brace, and reading the head before each."""
-    code, result = source.code, Outline()
+    code, result = source.code, FileOutline()
     scopes: list[tuple[tuple[str, ...], Class | None]] = [(outer, None)]
     start = head_start = at = unclosed = 0
     while brace := _BRACE.search(code, at):

@@ -33,7 +33,7 @@ class Macro:
 
     name: str
     parameters: tuple[str, ...] | None
-    source: Source
+    source: CppSource
     start: int
     end: int
 
@@ -46,7 +46,7 @@ class Macro:
 
 
 @dataclass(eq=False)
-class Source:
+class CppSource:
     """One file of a program. `base` added to an offset gives a place, unique in the program.
 
     `code` is `text` with blanks for all that could hide or fake a bracket. `includes` are names, by
@@ -61,11 +61,11 @@ class Source:
     arms: Arms
     macros: list[Macro] = field(default_factory=list)
     includes: dict[int, str] = field(default_factory=dict)
-    made_from: Source | None = None
+    made_from: CppSource | None = None
     is_expansion: bool = False
 
     @property
-    def home(self) -> Source:
+    def home(self) -> CppSource:
         return self.made_from or self
 
     @cached_property
@@ -76,7 +76,7 @@ class Source:
     def folder(self) -> tuple[str, ...]:
         return self.file.path.parts[:-1]
 
-    def readings(self) -> Iterator[Source]:
+    def readings(self) -> Iterator[CppSource]:
         """The source itself, and then those with the other arms of its `#if`s."""
         yield self
         for number in range(1, min(self.arms.whole.readings, MAX_READINGS)):
@@ -90,7 +90,7 @@ class Source:
                     yield each.span()
 
 
-def preprocess(file: SourceFile, base: int) -> Source:
+def preprocess(file: SourceFile, base: int) -> CppSource:
     """Blank out the file's comments, strings and directives, and note its macros and includes."""
     text = _without_jinja(_LONE_RETURN.sub("\n", file.text) if "\r" in file.text else file.text)
     directives: list[re.Match[str]] = []
@@ -102,7 +102,7 @@ def preprocess(file: SourceFile, base: int) -> Source:
 
     code = _HIDDEN.sub(blank, text)
     arms = Arms(code, [d for d in directives if d["directive"].startswith(("if", "el", "endif"))])
-    source = Source(file, base, text, arms.reading(0), arms)
+    source = CppSource(file, base, text, arms.reading(0), arms)
     for found in directives:
         name, rest = found["directive"], (found.end("directive"), found.end())
         if name not in ("define", "include") or arms.at(found.start()).is_dead:

@@ -73,15 +73,15 @@ def _end(tokens: Tokens, at: int, stop: int, depth: int) -> int:
 def _parse(fragment: Fragment) -> Node:
     tokens, first, start = fragment.tokens, fragment.first, fragment.start
     if first == "{":
-        return nodes.Block(statements(tokens.inside(start)))
+        return nodes.Compound(statements(tokens.inside(start)))
     if first == "return":
         return nodes.Return(fragment.after(start))
     if first == "case":
         return nodes.Case(Fragment(tokens, start + 1, fragment.stop - 1))
     if first in ("do", "try", "else"):
-        return nodes.Block([fragment.after(start)])
+        return nodes.Compound([fragment.after(start)])
     if first in _INERT or (first == "struct" and fragment.last == "}"):
-        return nodes.Block([])
+        return nodes.Compound([])
     if first in _ASSEMBLY:
         return _assembly(fragment)
     if first in _HEADED and (opening := _head(tokens, start)) is not None:
@@ -115,7 +115,7 @@ def _if(fragment: Fragment) -> nodes.If:
 def _assembly(fragment: Fragment) -> Node:
     tokens, opening = fragment.tokens, fragment.find("(")
     if opening is None:
-        return nodes.Block([])
+        return nodes.Compound([])
     inside, texts = tokens.inside(opening), tokens.texts
     parts = list(inside.outermost())
     colon = next((at for at in parts if texts[at] in (":", "::")), inside.stop)

@@ -25,7 +25,7 @@ class Status(Enum):
 
 
 STALLS = (Status.TIMEOUT, Status.OUT_OF_MEMORY)
-DEATHS = (Status.CRASH, Status.DEVICE_FAULT, *STALLS)
+CRASHES = (Status.CRASH, Status.DEVICE_FAULT, *STALLS)
 
 
 class Site(NamedTuple):

@@ -22,7 +22,7 @@ class Budget:
     pairs: int  # for two salient edits at once
     mixes: int  # for several random edits at once
     survey: int  # for the extended checks, such as those of gradients
-    deaths: int  # each costs a new process
+    crashes: int  # each costs a new process
     stalls: int = 5  # each costs a timeout
     largest: int = 1 << 23  # elements in one case
     grows: bool = True  # whether large inputs of any shape are tried
@@ -35,7 +35,9 @@ class Budget:
         if self.is_traced:
             return self
         coverage, pairs, mixes = self.coverage * 5, self.pairs * 3 // 5, self.mixes // 5
-        return replace(self, coverage=coverage, pairs=pairs, mixes=mixes, deaths=20, is_traced=True)
+        return replace(
+            self, coverage=coverage, pairs=pairs, mixes=mixes, crashes=20, is_traced=True
+        )
 
     def for_second_try(self) -> Self:
         """The first has searched from nothing, so only the borrowed calls are new."""
@@ -66,7 +68,7 @@ COMPILED = Budget(
     pairs=200,
     mixes=200,
     survey=72,
-    deaths=30,
+    crashes=30,
 )
 # Its reference says which calls are valid, and on the host each of its accesses is checked.
 CUDA = replace(
@@ -94,5 +96,5 @@ BUILTIN = Budget(
     mixes=40,
     survey=2,
     least_depth=Depth.SINGLE,
-    deaths=20,
+    crashes=20,
 )

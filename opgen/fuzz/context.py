@@ -7,7 +7,7 @@ from functools import cached_property
 
 from opgen.detectors.observation import Depth
 from opgen.effects import OUT_OF_BOUNDS, Effect, Kind
-from opgen.executor.execution import DEATHS, STALLS, Checks, Execution
+from opgen.executor.execution import CRASHES, STALLS, Checks, Execution
 from opgen.fuzz.budget import Budget
 from opgen.fuzz.corpus import Entry, Goal
 from opgen.inputs.case import Case, fingerprint, specs_of
@@ -20,8 +20,8 @@ from opgen.inputs.mutators import Mutator
 from opgen.inputs.strides import CONTIGUOUS
 from opgen.sources.hints.model import KernelHints
 
-# So many deaths rule out the edits of one family or of one value, and those of a whole facet.
-_DEATHS_OF_A_KIND, _DEATHS_OF_A_FACET = 2, 8
+# So many crashes rule out the edits of one family or of one value, and those of a whole facet.
+_CRASHES_OF_A_KIND, _CRASHES_OF_A_FACET = 2, 8
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Context:
     failures: defaultdict[Effect, list[Execution]] = field(
         default_factory=lambda: defaultdict(list)
     )
-    deaths: list[Execution] = field(default_factory=list)
+    crashes: list[Execution] = field(default_factory=list)
     written: set[str] = field(default_factory=set)
     accepted: dict[Edit, None] = field(default_factory=dict)
     _fatal: Counter[Hashable] = field(default_factory=Counter)
@@ -66,7 +66,7 @@ class Context:
     @property
     def may_be_corrupt(self) -> bool:
         """Whether the kernel has written outside its tensors, or died."""
-        return bool(self.deaths) or any(e.kind is Kind.OUT_OF_BOUNDS_WRITE for e in self.failures)
+        return bool(self.crashes) or any(e.kind is Kind.OUT_OF_BOUNDS_WRITE for e in self.failures)
 
     @property
     def goes_out_of_bounds(self) -> bool:
@@ -74,7 +74,7 @@ class Context:
 
     @property
     def stalls(self) -> int:
-        return sum(status in STALLS for death in self.deaths for status in death.lost)
+        return sum(status in STALLS for crash in self.crashes for status in crash.lost)
 
     @property
     def reads_wildly(self) -> bool:
@@ -93,15 +93,15 @@ class Context:
         return frozenset(filter(None, names))
 
     def checks(self, depth: Depth, *focus: Kind) -> Checks:
-        """All deaths of an op make one finding, so only the first is worth a long wait."""
-        is_impatient = self.stalls if self.budget.is_traced else self.deaths
+        """All crashes of an op make one finding, so only the first is worth a long wait."""
+        is_impatient = self.stalls if self.budget.is_traced else self.crashes
         return Checks(depth, focus, is_impatient=bool(is_impatient))
 
     def record(self, execution: Execution) -> None:
         """Keep what a call showed."""
         self.written.update(execution.written)
         if execution.lost:
-            self.deaths.append(execution)
+            self.crashes.append(execution)
         for effect in dict.fromkeys(seen.effect for seen in execution.observations):
             self.failures[effect].append(execution)
 
@@ -125,16 +125,16 @@ class Context:
         """Keep what an edit of a valid case came to."""
         if execution.returned:
             self.accepted[edit] = None
-        elif execution.status in DEATHS:
-            weight = _DEATHS_OF_A_KIND if execution.status in STALLS else 1
+        elif execution.status in CRASHES:
+            weight = _CRASHES_OF_A_KIND if execution.status in STALLS else 1
             self._fatal.update(dict.fromkeys((edit.family, _kind(edit), edit.facet), weight))
 
     def is_fatal(self, edit: Edit) -> bool:
         """Whether edits like it have killed the process too often to go on with them."""
-        deaths = self._fatal
-        return bool(deaths) and (
-            max(deaths[edit.family], deaths[_kind(edit)]) >= _DEATHS_OF_A_KIND
-            or (deaths[edit.facet] >= _DEATHS_OF_A_FACET and edit.facet is not Facet.VALUE)
+        crashes = self._fatal
+        return bool(crashes) and (
+            max(crashes[edit.family], crashes[_kind(edit)]) >= _CRASHES_OF_A_KIND
+            or (crashes[edit.facet] >= _CRASHES_OF_A_FACET and edit.facet is not Facet.VALUE)
         )
 
 

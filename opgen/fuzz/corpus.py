@@ -4,13 +4,11 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from opgen.detectors.observation import Depth
-from opgen.effects import FAULTS, Kind
+from opgen.effects import FAULTS, OUT_OF_BOUNDS
 from opgen.executor.execution import Execution
 from opgen.inputs.case import Case, specs_in
 from opgen.inputs.clues import Clues
 from opgen.inputs.domain import Domain
-
-MEMORY_FAULTS = (Kind.OUT_OF_BOUNDS_WRITE, Kind.OUT_OF_BOUNDS_READ)
 
 
 def did_work(domain: Domain, execution: Execution) -> bool:
@@ -54,17 +52,17 @@ class Goal:
         return is_given and all(case[name] == value for name, value in self.values.items())
 
     def is_met_by(self, domain: Domain, execution: Execution) -> bool:
-        """Never by a call that strays from its tensors, since what follows from it is noise."""
+        """Never by a call that goes out of bounds, since what follows from it is noise."""
         case = execution.case
         if self.writes:
             has_written = not set(self.writes).isdisjoint(execution.written)
-            return has_written and not execution.arguments_of(*MEMORY_FAULTS)
+            return has_written and not execution.arguments_of(*OUT_OF_BOUNDS)
         return (
             execution.depth >= Depth.THOROUGH
             and self.allows(case)
             and all(spec.numel >= self.elements for spec in domain.specs(case)[:1])
             and did_work(domain, execution)
-            and not execution.arguments_of(*MEMORY_FAULTS)
+            and not execution.arguments_of(*OUT_OF_BOUNDS)
         )
 
 

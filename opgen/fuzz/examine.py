@@ -109,7 +109,7 @@ def examine(
     result = _with_verdicts(result, verdicts)
     is_in_doubt = any(isinstance(each, Flaky) and not each.is_mild for each in verdicts.values())
     # Whether a call takes too long depends on what else the machine is doing.
-    has_timed_out = any(Status.TIMEOUT in death.lost for death in context.deaths)
+    has_timed_out = any(Status.TIMEOUT in crash.lost for crash in context.crashes)
     is_repeatable = not (has_timed_out or is_in_doubt or result.is_internal_error)
     corpus = _corpus(context, verdicts, furthest) if is_repeatable else ()
     return Examination(result, seeds, not working, is_in_doubt, corpus)

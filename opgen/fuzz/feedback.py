@@ -2,9 +2,10 @@
 
 from collections.abc import Hashable
 
-from opgen.executor.execution import DEATHS, Execution, Status
+from opgen.effects import OUT_OF_BOUNDS
+from opgen.executor.execution import CRASHES, Execution, Status
 from opgen.fuzz.context import Context
-from opgen.fuzz.corpus import MEMORY_FAULTS, Entry, Goal, did_work, features
+from opgen.fuzz.corpus import Entry, Goal, did_work, features
 from opgen.inputs.case import Case, specs_in, specs_of
 from opgen.inputs.clues import Clues
 from opgen.inputs.strides import CONTIGUOUS
@@ -80,16 +81,16 @@ class Feedback:
             entry.demote()
 
     def _drift(self, known: Entry, alike: Entry) -> None:
-        is_alive = alike.execution.status not in DEATHS
+        is_alive = alike.execution.status not in CRASHES
         if is_alive and self.context.generator.rng.random() < _ODDS_OF_DRIFT:
             known.execution, known.clues = alike.execution, alike.clues
 
     def _clues(self, execution: Execution) -> Clues:
-        """A call that strays points at the tensor concerned. A crash has nothing to learn from."""
+        """A call that goes out of bounds points at the tensor concerned. A crash says nothing."""
         if execution.status is Status.REJECTED:
             return self.context.clues(execution)
-        strayed = tuple(execution.arguments_of(*MEMORY_FAULTS))
-        return Clues(f"{execution.status.name} {strayed}", strayed)
+        out_of_bounds = tuple(execution.arguments_of(*OUT_OF_BOUNDS))
+        return Clues(f"{execution.status.name} {out_of_bounds}", out_of_bounds)
 
     def _settle_for(self, execution: Execution) -> None:
         """Keep the best call that falls short of the first goal, and search only a while longer."""

@@ -20,7 +20,7 @@ from opgen.inputs.case import Case, fingerprint, footprint
 
 # The search runs no larger case. The kernel's own thresholds may still lead a mutation past it.
 _LARGEST_GUESS = 1 << 17
-_SPARE_DEATHS, _MOST_UNCOVERED, _MOST_RETRIES = 4, 24, 8
+_SPARE_CRASHES, _MOST_UNCOVERED, _MOST_RETRIES = 4, 24, 8
 
 
 class Fuzzer:
@@ -38,8 +38,8 @@ class Fuzzer:
 
     @property
     def is_cut_short(self) -> bool:
-        """Whether it has stopped mutating, to keep its last deaths for the checks at the end."""
-        return self._is_spent or (self._deaths_left <= _SPARE_DEATHS and bool(self.context.seeds))
+        """Whether it has stopped mutating, to keep its last crashes for the checks at the end."""
+        return self._is_spent or (self._crashes_left <= _SPARE_CRASHES and bool(self.context.seeds))
 
     @property
     def _is_spent(self) -> bool:
@@ -48,18 +48,18 @@ class Fuzzer:
         uncovered = context.failures.get(Effect(Kind.HAS_NO_VERDICT), ())
         if len(uncovered) >= _MOST_UNCOVERED and not context.seeds:
             return True
-        if not context.deaths:
+        if not context.crashes:
             return False
         return (
-            self._deaths_left <= 0 or context.stalls + (not context.seeds) >= context.budget.stalls
+            self._crashes_left <= 0 or context.stalls + (not context.seeds) >= context.budget.stalls
         )
 
     @property
-    def _deaths_left(self) -> int:
+    def _crashes_left(self) -> int:
         """Those of the search are forgiven once it has found a seed."""
         context = self.context
         forgiven = self._forgiven if self._forgiven and context.seeds else 0
-        return context.budget.deaths + forgiven - len(context.deaths)
+        return context.budget.crashes + forgiven - len(context.crashes)
 
     def run(self) -> None:
         context = self.context
@@ -70,7 +70,7 @@ class Fuzzer:
                 self._feedback.add_seed(execution, [self.first_goal], is_by_chance=False)
         self._loop()
         if not context.seeds and self._feedback.fallback:
-            # Every call strays or returns early. Its mutations may still show why.
+            # Every call goes out of bounds or returns early. Its mutations may still show why.
             context.corpus.append(Entry(self._feedback.fallback, reached=self.first_goal))
             self._loop()
 

@@ -75,8 +75,8 @@ def why_unchecked(
     if furthest:
         said = _quoted(furthest.message)
         return f"no valid input found; last error: {said}; {GIVE_A_SAMPLE}"
-    for death in (e for e in context.history.values() if e.status is not Status.SKIPPED):
-        return f"no call returned: the process {death.message}; {GIVE_A_SAMPLE}"
+    for crash in (e for e in context.history.values() if e.status is not Status.SKIPPED):
+        return f"no call returned: the process {crash.message}; {GIVE_A_SAMPLE}"
     return f"no call could be made; {GIVE_A_SAMPLE}"
 
 

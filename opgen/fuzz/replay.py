@@ -10,7 +10,7 @@ from opgen.inputs.case import Case, fingerprint, footprint
 from opgen.inputs.edits import Edit
 
 _MOST_CALLS, _MOST_DEEP_CALLS = 600, 40
-_COST_OF_A_DEATH = 80
+_COST_OF_A_CRASH = 80
 _LARGEST_CASE = 1 << 23
 
 
@@ -22,7 +22,7 @@ class Replay:
         self.domain, self.failures = context.domain, context.failures.get(effect, [])
         self._checks = context.checks(depth, effect.kind)
         self._calls_left = _MOST_DEEP_CALLS if depth is Depth.DEEP else _MOST_CALLS
-        self.deaths = 0
+        self.crashes = 0
         shown = (
             each
             for each in self.failures
@@ -65,8 +65,8 @@ class Replay:
         executions = self.executor.run(list(fresh.values()), self._checks)
         for key, execution in zip(fresh, executions, strict=False):
             self._executions[key] = execution
-            self.deaths += len(execution.lost)
-            self._calls_left -= 1 + _COST_OF_A_DEATH * len(execution.lost)
+            self.crashes += len(execution.lost)
+            self._calls_left -= 1 + _COST_OF_A_CRASH * len(execution.lost)
             if not set(execution.lost).isdisjoint(STALLS):
                 self._calls_left = 0
             if self.is_spent:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from opgen.executor.execution import DEATHS, Execution
+from opgen.executor.execution import CRASHES, Execution
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
 from opgen.fuzz.stages.base import Batches, Phase, Stage
@@ -14,7 +14,7 @@ _PENALTY_OF_THE_PASSED = 6
 # In calls. With this head start, weights count from a job's first batch on.
 _COST_OF_A_START = 8
 # In calls. An entry that keeps killing the process waits for its turn so much longer.
-_COST_OF_A_DEATH = 100
+_COST_OF_A_CRASH = 100
 
 
 @dataclass(eq=False)
@@ -53,7 +53,7 @@ class Schedule:
         return None
 
     def charge(self, job: Job, executions: Sequence[Execution]) -> None:
-        job.cost += _COST_OF_A_DEATH * sum(each.status in DEATHS for each in executions)
+        job.cost += _COST_OF_A_CRASH * sum(each.status in CRASHES for each in executions)
         self._explored += len(executions) if job.stage.phase is Phase.EXPLORE else 0
 
     def _most_urgent(self, earliest: Phase) -> Job | None:

@@ -13,7 +13,7 @@ from opgen.inputs.dictionary import Dictionary
 from opgen.inputs.domain import BOOLEANS, INTEGERS, REALS, TOKENS, Domain, default_of
 from opgen.inputs.hints import hint
 from opgen.inputs.strides import Shape
-from opgen.schema.model import Argument, ListOf, Named, OptionalOf, Type, required
+from opgen.schema.model import Argument, ListOf, Named, OptionalOf, Type, innermost, required
 
 T = TypeVar("T")
 
@@ -89,6 +89,8 @@ class Generator:
                 case[argument.name] = (out,) if argument.is_list else out
             elif with_optionals and argument.is_tensor:
                 case[argument.name] = self.value(argument, case, model)
+            elif with_optionals and (mask := _full_mask(argument)):
+                case[argument.name] = mask
             elif may_be_left_out and not self._departs(_RARELY):
                 case[argument.name] = default_of(argument)
             else:
@@ -216,3 +218,11 @@ class Generator:
         padded = shape if len(shape) > 1 else (*shape, *shape, 2, 2)[:2]
         spare = self.pick((2, 1, 3, 4, *shape, *self.clues.numbers))
         return RELATIONS[relation or self.rng.choice(list(RELATIONS))](shape, padded, spare)
+
+
+def _full_mask(argument: Argument) -> tuple[bool, ...]:
+    """A list of flags says which optional results are wanted. Other arguments have no mask."""
+    type_ = argument.type
+    if isinstance(type_, ListOf) and innermost(type_).name in BOOLEANS:
+        return (True,) * (type_.size or 0)
+    return ()

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from opgen.detectors.observation import Depth
+from opgen.effects import OUT_OF_BOUNDS
 from opgen.executor.execution import Execution
 from opgen.fuzz.context import Context
-from opgen.fuzz.corpus import MEMORY_FAULTS, Entry, did_work
+from opgen.fuzz.corpus import Entry, did_work
 from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_seed
 from opgen.inputs.case import Case, specs_in
 from opgen.inputs.edits import Edit, Facet
@@ -72,14 +73,14 @@ def _with_odd_sizes(case: Case, context: Context) -> Iterator[Case]:
         if (
             execution
             and did_work(context.domain, execution)
-            and not execution.arguments_of(*MEMORY_FAULTS)
+            and not execution.arguments_of(*OUT_OF_BOUNDS)
         ):
             yield odd
 
 
 def _unguarded(entry: Entry, context: Context) -> Batches:
     """Each seed with tensors that own their buffers, unless the kernel would corrupt the heap."""
-    if not any(effect.kind in MEMORY_FAULTS for effect in context.failures):
+    if not any(effect.kind in OUT_OF_BOUNDS for effect in context.failures):
         yield [
             Edit(Facet.STRIDES, tuple(seed.case), "plain").apply(seed.case)
             for seed in context.seeds

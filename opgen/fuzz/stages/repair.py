@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from opgen.dtypes import is_inexact, is_integer
-from opgen.executor.execution import DEATHS, Execution, Status
+from opgen.executor.execution import CRASHES, Execution, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
 from opgen.fuzz.stages.base import Batches, Phase, Stage, is_rejected
@@ -91,7 +91,7 @@ def _asked_for(case: Case, clues: Clues, names: list[str], context: Context) -> 
 
 
 def _within_bounds(entry: Entry, context: Context) -> Iterator[Case]:
-    """For a call that passed every check and then strayed: small indices, and room for them."""
+    """For a call that passed every check and went out of bounds: small indices, and more room."""
     case, domain = entry.case, context.domain
     specs = {name: specs_in(case[name])[0] for name in domain.inputs(case)}
     tame = [
@@ -112,10 +112,10 @@ def _within_bounds(entry: Entry, context: Context) -> Iterator[Case]:
                 yield Edit(Facet.AXIS, (name,), (axis, max(size, _ROOMY_SIZE)))
 
     data = [name for name, spec in specs.items() if is_inexact(spec.dtype) and spec.numel > 1]
-    strayed = [name for name in entry.clues.arguments if name in specs]
-    yield applied(case, *roomy(strayed))
+    out_of_bounds = [name for name in entry.clues.arguments if name in specs]
+    yield applied(case, *roomy(out_of_bounds))
     yield applied(case, *tame)
-    yield applied(case, *tame, small, *roomy([*strayed, *data]))
+    yield applied(case, *tame, small, *roomy([*out_of_bounds, *data]))
     yield applied(case, *tame, small)
 
 
@@ -125,7 +125,7 @@ def _until_one_survives(cases: Iterator[Case], context: Context) -> Batches:
     for case in cases:
         yield [case]
         outcomes = (entry.execution.status for entry in context.corpus[known:])
-        if any(status not in (*DEATHS, Status.REJECTED) for status in outcomes):
+        if any(status not in (*CRASHES, Status.REJECTED) for status in outcomes):
             return
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Hashable, Iterator
 
 from opgen.detectors.observation import Depth
+from opgen.effects import OUT_OF_BOUNDS
 from opgen.fuzz.context import Context
-from opgen.fuzz.corpus import MEMORY_FAULTS, Entry, did_work
+from opgen.fuzz.corpus import Entry, did_work
 from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_seed
 from opgen.inputs.case import Case, elements, specs_in, specs_of
 from opgen.inputs.fills import EXTREME_FILLS
@@ -40,7 +41,7 @@ def varied(context: Context, most: int) -> list[Case]:
         execution.case
         for execution in executions
         if execution.returned and _is_moderate(execution.case)
-        if did_work(context.domain, execution) and not execution.arguments_of(*MEMORY_FAULTS)
+        if did_work(context.domain, execution) and not execution.arguments_of(*OUT_OF_BOUNDS)
     ]
     known: set[Trait] = set()
     kinds: list[list[Case]] = [[] for _ in range(_NUMBER + 1)]

@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import islice
 
 from opgen.detectors.observation import Depth
-from opgen.effects import Effect, Kind
+from opgen.effects import OUT_OF_BOUNDS, Effect, Kind
 from opgen.executor.execution import Execution
 from opgen.fuzz.context import Context
-from opgen.fuzz.corpus import MEMORY_FAULTS, Entry, did_work
+from opgen.fuzz.corpus import Entry, did_work
 from opgen.fuzz.stages.base import Batches, Phase, Stage, is_first_seed
 from opgen.inputs.case import Case, elements, specs_in, specs_of
 from opgen.inputs.edits import Edit, Facet
@@ -28,7 +28,7 @@ def _one_of_each(
             if (
                 all(spec.layout == "dense" and spec.strides in CONTIGUOUS for spec in specs)
                 and did_work(context.domain, execution)
-                and not execution.arguments_of(*MEMORY_FAULTS)
+                and not execution.arguments_of(*OUT_OF_BOUNDS)
                 and elements(execution.case) <= _LARGEST_CASE
             ):
                 known.add(key)

@@ -89,7 +89,7 @@ def _wrong_sizes(
     if cramped and not _sizes_agree(case, cramped, replay):
         yield _too_small(cramped, case)
     # Indices that could not be tried for lack of a living process are not known to be in range.
-    if replay.is_spent or (positions and replay.deaths):
+    if replay.is_spent or (positions and replay.crashes):
         yield UNKNOWN
     # In a corrupted process a call with more room proves nothing, so the sizes alone must tell.
     is_short = left in positions and specs_in(case[left])[0].numel < max(

@@ -8,8 +8,9 @@ import pytest
 
 from opgen.checks.project.cpp_signature import cpp_misfits
 from opgen.sources.cpp.hints.reader import kernel_hints
+from opgen.sources.cpp.launches import on_default_stream, unguarded, unreached_kernels
 from opgen.sources.cpp.reader import read_cpp
-from opgen.sources.cpp.writes import cpp_writes
+from opgen.sources.cpp.writes import cpp_writes, op_writes
 from opgen.sources.registry import assemble
 from opgen.sources.text import SourceFile
 
@@ -56,6 +57,14 @@ std::tuple<Tensor, Tensor> f(const Tensor& x, optional<Tensor> y, TensorList z, 
 TORCH_LIBRARY(ns, m) {
   m.def("f(Tensor x, Tensor? y, Tensor[] z, int m) -> (Tensor, Tensor)");
   m.impl("f", torch::dispatch(DispatchKey::CPU, TORCH_FN(f)));
+  m.def("g", static_cast<void (*)(float*)>(&ns::clear));
+}
+void add(torch::Library& to) { to.def("h", [](Tensor x, bool on) { return f(on ? x : x); }); }
+static auto all = torch::RegisterOperators().op("ns::i", adapt<&f>);
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
+  auto inner = m.def_submodule("inner");
+  inner.def("f", py::overload_cast<Tensor, int>(&f), py::arg("x") = 1); bind(inner);
+  py::class_<Base>(m, "Base").def("n", [](Tensor x) { CUDAGuard(x); Mode k; k = Mode::Sum; });
 }
 """
 PIECES = re.findall(r'"[^"\n]*"|\w+|\n|\S|[ ]+', SOURCE)
@@ -66,7 +75,11 @@ def read(text):
     registry = assemble([read_cpp(SourceFile(Path("ops.cu"), text))])
     kernel_hints(registry, registry.ops)
     list(cpp_misfits(registry))
-    return sorted(write.argument for write in cpp_writes(registry))
+    for look in (on_default_stream, unguarded, unreached_kernels):
+        list(look(registry))
+    for op in registry.schemaless:
+        op_writes(registry, op)
+    return sorted(write.argument for write in cpp_writes(registry) if not write.op.is_inferred)
 
 
 def mutated(generator):

@@ -42,6 +42,7 @@ WRITES = {
     "memcpy": ("", "CHECK_CUDA(cudaMemcpyAsync(p, q, 4, cudaMemcpyDeviceToDevice));"),
     "algorithm": ("", "std::transform(q, q + n, p, [](float v) { return v; });"),
     "atomic": ("", "atomicAdd(&p[0], q[0]);"),
+    "atomic with an overload": ("Half atomicAdd(Half* to, Half v) {}", "atomicAdd(p, *q);"),
     "std::atomic": ("", "reinterpret_cast<std::atomic<int>*>(p)->fetch_add(1);"),
     "intrinsic": ("", "_mm256_storeu_ps(p, _mm256_loadu_ps(q));"),
     "at::vec": ("", "Vec::loadu(q).store(p);"),

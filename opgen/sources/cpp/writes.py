@@ -159,6 +159,6 @@ def quoted(span: Span) -> str:
     if span.start - start > _MAX_QUOTED // 3:
         start = max(start, *(text.rfind(mark, start, span.start) + 1 for mark in ";{"))
         start = span.start if _CONTROL.search(text, start, span.start) else start
-    rest = re.match(r"[^;{]*(?:\{[^;\n]*)?;?", text[span.start : span.start + 4 * _MAX_QUOTED])
+    rest = re.match(r"[^;{}]*(?:\{[^;\n]*)?;?", text[span.start : span.start + 4 * _MAX_QUOTED])
     line = " ".join((text[start : span.start] + (rest[0] if rest else "")).split())
     return line if len(line) <= _MAX_QUOTED else f"{line[: _MAX_QUOTED - 3]}..."

@@ -80,6 +80,8 @@ def _named(frame: FlowFrame, callee: nodes.Name, site: CallSite) -> FlowValue | 
         return apply(frame, fitting, site)
     if not scope and frame.routine.local(name):
         return _indirect(frame, callee, site)
+    if not scope and outside.is_a("functions", "overloaded", name):
+        return _outside(frame, callee, site)
     if found := lookup.functions(name, scope, function, site.arity):
         is_sibling = not scope and lookup.owner(found[0].function)
         return _enter(frame, found, site._replace(this=frame.this()) if is_sibling else site)

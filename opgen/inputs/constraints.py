@@ -184,7 +184,7 @@ class Solver:
                 yield self._set(case, quantity, value, constraint.for_any)
                 is_size = quantity.aspect is Aspect.SIZE and type(value) is type(old) is int
                 # Wherever the size stands, unless that would make two of the first tensor's equal.
-                if is_size and value > 0 and value not in leading and not constraint.subject:
+                if is_size and value > 1 and value not in leading and not constraint.subject:
                     yield Edit(Facet.SIZES, self.domain.inputs(case), ((old, value),)).apply(case)
 
     def _shapes(self, name: str, case: Case, known: list[Any]) -> list[Shape]:

@@ -83,3 +83,32 @@ def test_a_tensor_is_as_large_as_a_triton_kernel_reaches(first_call):
     rows, half = case["x"].shape
     assert (case["g"].numel, case["target"].numel, case["s"].numel) == (2 * half, rows, rows)
     assert (case["target"].dtype, case["s"].dtype[:3]) == ("float32", "int")
+
+
+def test_what_only_the_backward_pass_takes_for_granted_is_met(first_call):
+    pytest.importorskip("triton")
+    case = first_call("""
+        import triton
+        import triton.language as tl
+
+        @triton.jit
+        def kernel(x, width):
+            tl.load(x + tl.program_id(0) * width + tl.program_id(1))
+
+        class Rows(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x, width):
+                assert width == 5
+                ctx.width = width
+                ctx.save_for_backward(x.view(*x.shape))
+                return x.clone()
+
+            @staticmethod
+            def backward(ctx, grad):
+                (x,) = ctx.saved_tensors
+                kernel[(grad.shape[0], ctx.width)](x, ctx.width)
+
+        def f(x, width):
+            return Rows.apply(x, width)
+    """)
+    assert case["x"].numel == 5 * case["x"].shape[0]

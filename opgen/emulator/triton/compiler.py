@@ -29,6 +29,8 @@ _OPTIONS = ("arch", "debug", "num_warps", "num_ctas")
 _MOST_UNROLLED = 256
 
 _launchers: dict[str, Launcher] = {}
+# A search makes the same mistake many times, and each would cost a compilation.
+_failures: dict[str, Exception] = {}
 
 
 class EmulatedKernel:
@@ -84,9 +86,15 @@ def compile_kernel(src: Any, target: Any = None, options: Any = None, **_: Any) 
         *(src.signature, list(src.constants), *(getattr(parsed, name) for name in _OPTIONS)),
     )
     key = hashlib.sha256(repr(parts).encode()).hexdigest()
+    if key in _failures:
+        raise _failures[key].with_traceback(None)
     if key not in _launchers:
         cache = get_cache_manager(key)
-        path = cache.get_file(_CACHED) or cache.put(_typed_ir(source, backend, parsed), _CACHED)
+        try:
+            path = cache.get_file(_CACHED) or cache.put(_typed_ir(source, backend, parsed), _CACHED)
+        except triton.CompilationError as error:
+            _failures[key] = error
+            raise
         with open(path, encoding="utf-8") as file:
             _launchers[key] = Launcher(src.name, parse(file.read(), _LIBRARY))
     return EmulatedKernel(src, parsed, _launchers[key])

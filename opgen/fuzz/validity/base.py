@@ -14,7 +14,7 @@ from opgen.inputs.constraints import holds
 from opgen.inputs.domain import INTEGERS, Domain, default_of
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.hints import hint
-from opgen.sources.hints.model import Strength, quantities
+from opgen.sources.hints.model import Aspect, Strength, quantities
 
 
 class Topic(Enum):
@@ -53,17 +53,28 @@ def evident_doubts(case: Case, context: Context) -> Iterator[Invalid]:
         )
         if is_chosen and hint("integer", name).get("role") != "axis":
             yield wrong_number(name, value)
-    yield from _against_the_documents(case, context)
+    yield from _against_the_source(case, context)
 
 
-def _against_the_documents(case: Case, context: Context) -> Iterator[Invalid]:
-    """A comment may be stale or misread. It counts if the first seed and every sample obey it."""
+def _against_the_source(case: Case, context: Context) -> Iterator[Invalid]:
+    """Shapes that a comment rules out, or that are not what the call's own numbers say.
+
+    The source may have been misread, so a constraint counts if the first seed and every sample
+    obey it.
+    """
     known = (*(entry.case for entry in context.seeds[:1]), *context.samples)
+    dense = Edit(Facet.STRIDES, context.domain.inputs(case), "padded")
     for each in context.hints.constraints:
-        is_broken = each.strength is Strength.DOCUMENTED and holds(each, case) is False
-        if is_broken and all(holds(each, other) is not False for other in known):
-            name = next(quantities(each.term)).argument
-            yield Invalid(f"the shape of `{name}` is not the documented one", (), Topic.SIZES)
+        numbers = [q.argument for q in quantities(each.term) if q.aspect is Aspect.VALUE]
+        if each.strength is Strength.DOCUMENTED:
+            text = f"the shape of `{next(quantities(each.term)).argument}` is not as documented"
+        elif each.subject and numbers:
+            text = f"the shape of `{each.subject}` does not go with `{numbers[0]}`"
+        else:
+            continue
+        is_broken = holds(each, dense.apply(case)) is False
+        if is_broken and all(holds(each, dense.apply(other)) is not False for other in known):
+            yield Invalid(text, (), Topic.SIZES)
 
 
 def is_sampled(name: str, case: Case, context: Context) -> bool:

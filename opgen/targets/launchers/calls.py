@@ -28,6 +28,7 @@ from opgen.targets.launchers.symbols import (
     Live,
     Symbol,
     as_term,
+    is_shape,
     parameter_of,
     symbol_of,
 )
@@ -47,7 +48,7 @@ def attribute(body: Body, owner: Symbol, name: str) -> Symbol:
     if isinstance(owner, Live):
         # No property is run, and a module is not asked for what it would have to load.
         if owner is CONTEXT or owner is NONE:
-            return None
+            return body.found.saved.get(name) if owner is CONTEXT else None
         if owner.value is torch.ops or isinstance(owner.value, torch._ops._OpNamespace):
             return symbol_of(getattr(owner.value, name, None))
         found = inspect.getattr_static(owner.value, name, NONE)
@@ -90,6 +91,10 @@ def call(body: Body, node: ast.Call) -> Symbol:
     """Note what a call says about the arguments, and return its value."""
     values, is_whole = body.values(node.args)
     keywords = {each.arg or "": body.value(each.value) for each in node.keywords}
+    match node.func, *node.args:
+        case ast.Attribute(), ast.Starred(sizes) if not is_whole:  # As in `x.view(*shape)`.
+            if is_shape(shape := body.value(sizes)):
+                values, is_whole = (shape,), True
     if not is_whole:
         values, keywords = (*values, None), keywords | {"": None}
     match node.func:
@@ -105,6 +110,8 @@ def _method(body: Body, owner: Symbol, name: str, values: Values, keywords: Keyw
     if owner is CONTEXT:
         for value in values if name != "set_materialize_grads" else ():
             body.usage.as_array(value)
+        if name == "save_for_backward":
+            body.found.saved["saved_tensors"] = values
         return None
     if isinstance(owner, Live):
         if name == "apply" and parameters.is_autograd_function(owner.value):
@@ -127,10 +134,19 @@ def _is_triton_float(dtype: Symbol) -> bool:
 
 
 def apply(body: Body, function: Any, values: Values, keywords: Keywords) -> Symbol:
-    """Walk through the forward pass of an autograd.Function."""
-    body.found.applied.append(function)
+    """Walk through an autograd.Function. Its backward pass may take more for granted."""
+    found = body.found
+    found.applied.append(function)
     context = (CONTEXT,) if parameters.takes_context(function) else ()
-    return enter(body, function.forward, (*context, *values), keywords)
+    outer, found.saved = found.saved, {}
+    result = enter(body, function.forward, (*context, *values), keywords)
+    results = result if isinstance(result, tuple) else (result,)
+    gradients = (Array(shape=each.shape if isinstance(each, Array) else None) for each in results)
+    reaches, found.reaches = found.reaches, {}
+    enter(body, function.backward, (CONTEXT, *gradients), {})
+    body.notes.add(*kernels.extents(found.reaches))
+    found.saved, found.reaches = outer, reaches
+    return result
 
 
 def _call(body: Body, callee: Symbol, values: Values, keywords: Keywords) -> Symbol:

@@ -34,13 +34,15 @@ _MOST_STEPS, _DEEPEST = 60_000, 100
 class Gathered:
     """What the walks from one function add to. `path` has the conditions of the open branches.
 
-    `reals` are the tensors with which a kernel computes in floating point.
+    `reals` are the tensors with which a kernel computes in floating point, and `saved` the
+    attributes of the context of the Function that is being read.
     """
 
     notes: Notes = field(default_factory=Notes)
     usage: Usage = field(default_factory=Usage)
     reaches: dict[str, dict[kernels.Access, None]] = field(default_factory=dict)
     reals: dict[str, None] = field(default_factory=dict)
+    saved: dict[str, Symbol] = field(default_factory=dict)
     path: list[Term] = field(default_factory=list)
     applied: list[Any] = field(default_factory=list)
     entered: list[ast.AST] = field(default_factory=list)
@@ -191,7 +193,8 @@ class Body:
             case ast.Tuple(targets) | ast.List(targets):
                 for each, item in zip(targets, self._unpacked(value, targets), strict=True):
                     self._assign(each.value if isinstance(each, ast.Starred) else each, item)
-            case ast.Attribute(owner) if self.value(owner) is CONTEXT:
+            case ast.Attribute(owner, name) if self.value(owner) is CONTEXT:
+                self.found.saved[name] = value
                 # A tensor would be given to `save_for_backward`.
                 self.usage.note(value, "float", Certainty.FAINT)
             case ast.Subscript(owner):

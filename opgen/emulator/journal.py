@@ -160,6 +160,11 @@ def is_open() -> bool:
     return bool(_OPEN)
 
 
+def abandon_all() -> None:
+    """For a forked process, whose launches are no part of what its parent was listening to."""
+    _OPEN.clear()
+
+
 def named_tensors() -> tuple[NamedTensor, ...]:
     """The arguments of the innermost call."""
     return _OPEN[-1].tensors if _OPEN else ()

@@ -120,6 +120,7 @@ class _Node:
         with inspecting(self._call.checker):
             for place, view, owner in self._call.inputs:
                 if (storage := owner()) is not None:
+                    storage._fix_weakref()  # Older releases free it otherwise, and warn.
                     watched.keep(str(place), Kept(place, is_shared=True), Part(view, storage))
         self._running.append(watched)
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from opgen.checks.rule import Severity
 from opgen.effects import ON_EMULATED_DEVICE, OpResult
-from opgen.emulator import torch_device
+from opgen.emulator import journal, torch_device
 from opgen.errors import OpgenError
 from opgen.executor.execution import Settings
 from opgen.executor.host import Host
@@ -143,8 +143,13 @@ def _examine(op: Op, values: dict[str, Any], target: Target, sweep: Sweep) -> It
     with ExitStack() as stack:
         # The caller may be under a watch, or a mode of its own.
         STACK.set(())
+        journal.abandon_all()
+        sys.setprofile(None)
         if modes := sys.modules.get("torch.utils._python_dispatch"):
+            from opgen.watching.torch_mode import compiling
+
             stack.enter_context(modes._disable_current_modes())
+            stack.enter_context(compiling("default"))
         sys.path[:] = map(os.path.abspath, sys.path)
         _given.update(values)
         try:

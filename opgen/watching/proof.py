@@ -9,13 +9,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from opgen.detectors.aliases import alias_claim
 from opgen.detectors.gradients.trials import Trial
 from opgen.detectors.gradients.writes import backward_write_claim
 from opgen.detectors.observation import Observation
 from opgen.detectors.sanitizer import has_fault
-from opgen.detectors.writes import write_claim
+from opgen.detectors.writes import changes
 from opgen.dtypes import is_inexact
 from opgen.effects import Kind
 from opgen.emulator.faults import KernelFault
@@ -26,9 +27,13 @@ from opgen.executor.process import can_fork
 from opgen.executor.proof import Proof
 from opgen.executor.sandbox import Sandbox
 from opgen.inputs.case import Case, Given, TensorSpec, map_specs, specs_of
+from opgen.repro.helpers.common import Function, tensors_in
 from opgen.repro.script import reproducer
-from opgen.repro.terms import OP, Apply, arguments
+from opgen.repro.terms import CONTENTS, OP, Apply, Term, arguments, label_of
+from opgen.sources.op import OpKind
 from opgen.targets.base import LoadedOp
+
+Calls = list[tuple[Term, Case]]
 
 _FEW_VALUES, _MOST_VALUES = 16, 20_000
 _SECONDS_TO_LOAD = 120
@@ -37,7 +42,8 @@ _SECONDS_TO_LOAD = 120
 def drafts(op: LoadedOp, case: Case, seen: Observation) -> tuple[str, ...]:
     """Scripts that may show what was seen: first with made-up floats, which are short to write."""
     if seen.effect.kind is Kind.WRITES:
-        detail, claims = f"{seen.place} changed", [write_claim(c, seen) for c in _forms(case)]
+        detail, label = f"{seen.place} changed", label_of(seen.place)
+        claims = [Apply(changes, via, arguments(c), label, CONTENTS) for via, c in _calls(op, case)]
     else:
         detail, claims = seen.detail, [alias_claim(op, c, seen) for c in _forms(case)]
     return tuple(dict.fromkeys(reproducer(op, claim, detail, 0) for claim in claims))
@@ -52,9 +58,33 @@ def backward_drafts(op: LoadedOp, trial: Trial, label: str) -> tuple[str, ...]:
 def fault_drafts(op: LoadedOp, call: Case | Trial, fault: KernelFault) -> tuple[str, ...]:
     """As `drafts`, for a kernel's fault in a call, or in the backward pass of a trial."""
     is_backward = isinstance(call, Trial)
-    via, case = (call.both_passes, call.case) if isinstance(call, Trial) else (OP, call)
-    claims = (Apply(has_fault, via, arguments(c), fault.kind.name) for c in _forms(case))
+    if isinstance(call, Trial):
+        calls: Calls = [(call.both_passes, case) for case in _forms(call.case)]
+    else:
+        calls = _calls(op, call)
+    claims = (Apply(has_fault, via, arguments(case), fault.kind.name) for via, case in calls)
     return tuple(dict.fromkeys(reproducer(op, c, fault.summary, 0, is_backward) for c in claims))
+
+
+def _calls(op: LoadedOp, case: Case) -> Calls:
+    """A Function may do more for an input that requires a gradient, which a case does not say."""
+    routes: list[Term] = [OP]
+    if op.kind is OpKind.AUTOGRAD_FUNCTION:
+        routes.append(Apply(in_training, OP))
+    return [(via, form) for form in _forms(case) for via in routes]
+
+
+def in_training(op: Function) -> Function:
+    import torch
+
+    def call(**values: Any) -> Any:
+        for tensor in tensors_in(**values).values():
+            if torch.is_tensor(tensor) and tensor.is_floating_point():
+                tensor.requires_grad_()
+        with torch.enable_grad():
+            return op(**values)
+
+    return call
 
 
 def _forms(case: Case) -> list[Case]:

@@ -1,7 +1,7 @@
 """Watch the ops of `torch.ops`, and each `autograd.Function`."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -51,7 +51,11 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
     def watching(self) -> Iterator[None]:
         """Enter the mode, and hook what lies above it, in autograd."""
         launchers = self._launchers.installed() if self._launchers else nullcontext()
-        with self, self._kernels, self._backward.hooking(), self._functions.installed(), launchers:
+        autograd = self._backward.hooking(), self._functions.installed()
+        with ExitStack() as stack:
+            # torch compiles nothing under a mode, and would raise where `fullgraph` insists on it.
+            for each in compiling("force_eager"), self, self._kernels, *autograd, launchers:
+                stack.enter_context(each)
             yield
 
     def _is_active(self) -> bool:
@@ -105,3 +109,9 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
         tally.blind += 1
         self.context.on_change(tally)
         return result
+
+
+def compiling(stance: str) -> AbstractContextManager[Any]:
+    """Set what `torch.compile` does. Older releases have no stance, and compile under a mode."""
+    set_stance = getattr(torch.compiler, "set_stance", None)
+    return set_stance(stance) if set_stance else nullcontext()

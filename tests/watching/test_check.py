@@ -80,3 +80,14 @@ except opgen.CheckError as error:
     done = python("-c", program)
     assert done.stderr == ""
     assert json.loads(done.stdout) == [["stats::twice.out"], [["undeclared-mutation", path]]]
+
+
+@pytest.mark.torch
+def test_it_compiles_though_a_watch_around_it_does_not(define):
+    def keep_first(x):
+        x.set_(x.flatten()[:1].clone())
+
+    op = define("keep_first(Tensor(a!) x) -> ()", keep_first)
+    with opgen.watch(), pytest.raises(opgen.CheckError) as caught:
+        opgen.check(op, torch.ones(3))
+    assert "compile-mismatch" in {finding.rule for finding in caught.value.findings}

@@ -18,6 +18,8 @@ import torch
 class Halve(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x, divisor, unused=None):
+        if ctx.needs_input_grad[0]:
+            x.detach().numpy()[0] += 2
         ctx.divisor = divisor
         return x / divisor
 
@@ -198,8 +200,9 @@ def test_a_program_is_told_the_line_and_keeps_its_results(write, opgen):
     folder = write({"train.py": PROGRAM})
     done = opgen("watch", "--format", "json", "--output", "out.json", "train.py")
     # Both branches get the halved gradient, with or without a watch.
-    assert (done.status, done.out) == (1, "[3.0, 3.0, 3.0]\n")
-    (finding,) = json.loads((folder / "out.json").read_text())["findings"]
+    assert (done.status, done.out) == (1, "[9.0, 3.0, 3.0]\n")
+    forward, finding = json.loads((folder / "out.json").read_text())["findings"]
+    assert (forward["argument"], "requires_grad_" in forward["reproducer"]) == ("x", True)
     assert (finding["rule"], finding["op"]) == ("backward-mutation", "train::Halve")
     assert "Halve.apply" in (folder / "train.py").read_text().splitlines()[finding["line"] - 1]
     assert "Halve.apply" in finding["reproducer"]

@@ -256,7 +256,7 @@ def test_watches_nest():
 
 
 def test_a_compiled_function_gives_the_same_result():
-    compiled = torch.compile(lambda x: x.sin() + 1, backend="aot_eager")
+    compiled = torch.compile(lambda x: x.sin() + 1, backend="aot_eager", fullgraph=True)
     with opgen.watch() as report:
         result = compiled(torch.zeros(2))
     assert (result.tolist(), found(report)) == ([1, 1], [])

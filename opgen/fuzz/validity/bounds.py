@@ -81,8 +81,10 @@ def _wrong_sizes(
 ) -> Iterator[Invalid]:
     domain, left, positions = op.domain, replay.effect.argument, positions_in(case, op.domain)
     is_read = replay.effect.kind is Kind.OUT_OF_BOUNDS_READ
-    if any(not spec.numel for spec in specs_in(case.get(left))):
-        yield Invalid(f"`{left}` is empty")
+    # An empty tensor has no address by which the sanitizer could name it.
+    for name in [left] if left else domain.inputs(case)[1:]:
+        if any(not spec.numel for spec in specs_in(case.get(name))):
+            yield Invalid(f"`{name}` is empty")
     # So many floats may be the bounds from which an index is worked out.
     if is_read and (len(domain.of_type("float")) >= _MANY_NUMBERS or op.is_private):
         yield UNKNOWN

@@ -60,8 +60,7 @@ class HugeCalls(Detector):
         return {}
 
     def applies(self) -> bool:
-        is_host_run = bool(self.op.reference) and self.op.backend.device == "cpu"
-        return is_host_run or self.op.backend.is_emulated
+        return self.op.on_stand_in or self.op.backend.is_emulated
 
     def check(self, call: Call) -> list[Observation]:
         specs = specs_of(call.case)

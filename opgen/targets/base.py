@@ -39,7 +39,8 @@ class LoadedOp:
     `layouts` are those that it has kernels for. `twin` is its functional form. Only an op of
     PyTorch has `kernels`. An op of a project may have a `shape_function` that predicts its results,
     and a `cuda` kernel, which `on_cuda` loads as an op of its own, with a `reference` to agree
-    with. A reference and its twin take NumPy arrays. `is_builtin` says that PyTorch defines it.
+    with. A reference and its twin take NumPy arrays. `is_builtin` says that PyTorch defines it,
+    and `on_stand_in` that it is the user's CuPy code, run on the host.
     A torch op `has_autograd` if a gradient is registered for it, or follows from its parts. An op
     of a project has `formulas` instead, each with a function of its `terms` that runs it.
 
@@ -60,6 +61,7 @@ class LoadedOp:
     cuda: CudaBinding | None = None
     on_cuda: Target | None = None
     context: Context = Context()  # noqa: RUF009  (a tuple)
+    on_stand_in: bool = False
     is_builtin: bool = False
     has_autograd: bool = False
     formulas: tuple[tuple[Formula, Callee], ...] = ()

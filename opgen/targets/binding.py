@@ -30,7 +30,8 @@ class CudaBinding:
 
     `preparation` is for the report: whether it was compiled, or why it goes no further.
     `compile_error` is the compiler's message if the kernel is at fault, and `compile_reproducer` a
-    script that shows it. One that `is_derived` runs the kernel of another form of the op.
+    script that shows it. One that `is_derived` runs the kernel of another form of the op. One
+    that runs `on_stand_in` is the user's own CuPy code, on the host.
     """
 
     preparation: str
@@ -39,6 +40,7 @@ class CudaBinding:
     compile_reproducer: str | None = None
     on_device: bool = False
     is_derived: bool = False
+    on_stand_in: bool = False
 
 
 @dataclass(frozen=True)

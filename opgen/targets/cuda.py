@@ -48,7 +48,10 @@ def inspect_cuda(declared: Operator, callee: Callee, *, on_device: bool) -> Cuda
             program.host_library()
     except UnavailableError as error:
         return CudaBinding(f"{compiled}; not run on the host: {error}")
-    return CudaBinding(compiled, callee)
+    is_generated = bool(programs) and isinstance(
+        inspect.unwrap(declared.kernel("host")), BodyKernel
+    )
+    return CudaBinding(compiled, callee, on_stand_in=not is_generated)
 
 
 def rejected(error: CompileError) -> CudaBinding:

@@ -85,7 +85,8 @@ class ProjectTarget:
             backend_for("cpu"), self.op.schema, binding.reference, self.op.tags, twin=twin
         )
         kernel = binding.cuda.callee if binding.cuda else None
-        if self.is_cuda and kernel:
+        if self.is_cuda and binding.cuda and kernel:
+            op = replace(op, on_stand_in=binding.cuda.on_stand_in)
             return replace(op, backend=backend_for(self.device), callee=kernel, reference=op.callee)
         on_cuda = replace(self, is_cuda=True) if kernel else None
         return replace(

@@ -49,10 +49,11 @@ class Returned(NamedTuple):
 
 
 class Rerun(NamedTuple):
-    """A second call of the same case, or None if it raised. It wrote the pages of `touched`."""
+    """A second call of the same case, or None if it raised. It wrote the pages of `touched`,
+    and changed those that map to True."""
 
     returned: Returned | None
-    touched: list[str]
+    touched: dict[str, bool]
 
 
 @dataclass
@@ -141,7 +142,7 @@ class Call:
         pages, fill = self.runner.library.pages, 0 if has_nans else NAN_FILL
         function = replace(self.run, fill=fill).function
         if not self.announce(plain_call(self.case, function), RERUN):
-            return Rerun(None, [])
+            return Rerun(None, {})
 
         def lend(name: str, image: bytes) -> bytes | memoryview:
             is_watched = pages and name not in self.op.domain.written
@@ -153,7 +154,7 @@ class Call:
             returned = Returned(values, attempt(self.runner.value(function), **values))
         except KernelError:
             returned = None
-        return Rerun(returned, pages.settle() if pages else [])
+        return Rerun(returned, pages.settle() if pages else {})
 
     @cached_property
     def is_steady(self) -> bool:

@@ -33,7 +33,7 @@ class Pages:
             file.truncate(_CAPACITY)
             self._shared = mmap.mmap(file.fileno(), _CAPACITY, mmap.MAP_SHARED)
             self._private = mmap.mmap(file.fileno(), _CAPACITY, mmap.MAP_PRIVATE)
-        self._loans: list[tuple[str, range]] = []
+        self._loans: list[tuple[str, int, bytes]] = []
         self._used = 0
 
     def lend(self, name: str, image: bytes) -> bytes | memoryview:
@@ -42,13 +42,18 @@ class Pages:
         if not image or stop > _CAPACITY:
             return image
         self._shared[start:stop] = image
-        self._loans.append((name, range(start, stop, _PAGE)))
+        self._loans.append((name, start, image))
         self._used = stop + -stop % _PAGE
         return memoryview(self._private)[start:stop]
 
-    def settle(self) -> list[str]:
-        """End all loans, and return the names whose memory was written."""
-        written = [name for name, pages in self._loans if any(map(self._is_copy, pages))]
+    def settle(self) -> dict[str, bool]:
+        """End all loans. For each name whose memory was written, whether its bytes changed."""
+        written: dict[str, bool] = {}
+        for name, start, image in self._loans:
+            stop = start + len(image)
+            has_changed = self._private[start:stop] != image
+            if any(map(self._is_copy, range(start, stop, _PAGE))):
+                written[name] = has_changed or written.get(name, False)
         if written:
             self._private.madvise(mmap.MADV_DONTNEED)
         self._loans, self._used = [], 0

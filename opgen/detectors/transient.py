@@ -9,20 +9,27 @@ from opgen.detectors.base import Detector
 from opgen.detectors.call import Call
 from opgen.detectors.observation import Depth, Observation
 from opgen.detectors.sanitizer import journal_of
+from opgen.detectors.writes import leaves
 from opgen.effects import Effect, Kind
-from opgen.repro.helpers.common import Arguments, Function, mapped, tensors_in
-from opgen.repro.terms import OP, Apply, Helper, arguments, parameter, place_of
+from opgen.repro.helpers.common import Arguments, Function, mapped, repeated, tensors_in
+from opgen.repro.terms import CONTENTS, OP, Apply, Helper, arguments, parameter, place_of
 
 
 class Transient(Detector):
     """The rerun has its read-only arguments in copy-on-write pages. A journal has the stores."""
 
-    kinds = (Kind.TOUCHES,)
+    kinds = (Kind.TOUCHES, Kind.WRITES)
     depth = Depth.THOROUGH
 
     def check(self, call: Call) -> Iterator[Observation]:
         given = arguments(call.case)
-        for name in dict.fromkeys(call.rerun.touched):
+        seen = {effect.argument for effect in (*call.declared, *(w.effect for w in call.writes))}
+        for name, has_changed in call.rerun.touched.items():
+            if has_changed and name not in seen:
+                once = Apply(ever_changes, OP, given, parameter(name), CONTENTS)
+                detail = f"{name} was changed by the second of two identical calls"
+                yield Observation(Effect(Kind.WRITES, name), detail, once)
+                continue
             helpers = Helper("buffer_bytes"), Helper("moved_to")
             claim = Apply(touches, OP, given, parameter(name), *helpers)
             detail = f"{name} was written, and ended as it began"
@@ -32,6 +39,12 @@ class Transient(Detector):
                 detail = f"{label} was written at {store.line}, and ended as it began"
                 claim = Apply(stores_to, OP, given, label)
                 yield Observation(Effect(Kind.TOUCHES, name), detail, claim)
+
+
+def ever_changes(
+    op: Function, arguments: Arguments, name: str, state: Callable[[Any], Any]
+) -> bool:
+    return bool(repeated(lambda: not leaves(op, arguments, name, state)))
 
 
 def touches(

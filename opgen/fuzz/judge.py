@@ -22,7 +22,7 @@ from opgen.fuzz.verdicts import (
     Flaky,
     Skipped,
     Verdict,
-    causes_of,
+    cause_of,
     in_order,
     possible_causes,
 )
@@ -70,12 +70,12 @@ class Judge:
         found: dict[Effect, Verdict] = {}
         confirmed: list[Confirmed] = []
         for effect in in_order({each for each in seen if each.kind in judged - REMARKS}):
-            cause = next(causes_of(effect, None, confirmed), None)
+            cause = cause_of(effect, None, confirmed)
             found[effect] = verdict = ExplainedBy(cause) if cause else self._judge(effect)
             if isinstance(verdict, Confirmed):
                 confirmed.append(verdict)
         for effect, verdict in found.items():
-            if cause := next(causes_of(effect, verdict, confirmed), None):
+            if cause := cause_of(effect, verdict, confirmed):
                 found[effect] = ExplainedBy(cause)
                 confirmed = [each for each in confirmed if each is not verdict]
         return {effect: verdict for effect, verdict in found.items() if effect.kind in kinds}
@@ -111,7 +111,7 @@ class Judge:
         for witness in invalid:
             yield from self._smallest_first(witness)
         # What no detector can see again cannot be shrunk.
-        unique = ((each.case, seen) for each, seen in shown if seen.depth is None)
+        unique = [(each.case, seen) for each, seen in shown if seen.depth is None]
         rest = [Witness(case, seen, self._invalid(case, seen)) for case, seen in unique]
         rest.sort(key=lambda witness: (bool(witness.invalid), elements(witness.case)))
         yield from rest[:_MOST_CANDIDATES]

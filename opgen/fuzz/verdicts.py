@@ -1,6 +1,6 @@
 """How an observation ends, and which findings account for which others."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Set
 from typing import NamedTuple
 
 from opgen.effects import FAULTS, OUT_OF_BOUNDS, Effect, Evidence, Kind
@@ -41,32 +41,65 @@ class Skipped(NamedTuple):
 
 Verdict = Confirmed | Flaky | ExplainedBy | Skipped
 
-_CORRUPTION = (*OUT_OF_BOUNDS, Kind.CRASHES, Kind.FAULTS_DEVICE)
-_UNSTEADINESS = (
+_CORRUPTION = {*OUT_OF_BOUNDS, Kind.CRASHES, Kind.FAULTS_DEVICE}
+_UNSTEADINESS = {
     *_CORRUPTION,
-    *(Kind.UNINITIALIZED, Kind.READS_UNWRITTEN, Kind.RACES, Kind.HIDDEN_STATE, Kind.DRAWS),
-)
+    Kind.UNINITIALIZED,
+    Kind.READS_UNWRITTEN,
+    Kind.RACES,
+    Kind.HIDDEN_STATE,
+}
 
 
-class _Explanation(NamedTuple):
-    """A confirmed one of the `causes` accounts for the `kind`, perhaps only of its own argument."""
+class _Question(NamedTuple):
+    """Whether `cause` accounts for `effect`, whose own `verdict` may not be known yet."""
 
-    kind: Kind
-    causes: tuple[Kind, ...]
-    same_argument: bool = False
+    effect: Effect
+    verdict: Verdict | None
+    cause: Confirmed
+
+    def always(self) -> bool:
+        return True
+
+    def of_one_argument(self) -> bool:
+        return self.cause.effect.argument == self.effect.argument
+
+    def on_contiguous_calls(self) -> bool:
+        return not self.cause.needs_strides
+
+    def if_it_needs_strides(self) -> bool:
+        is_strided = isinstance(self.verdict, Confirmed) and self.verdict.needs_strides
+        return is_strided and self.of_one_argument()
+
+    def if_flaky(self) -> bool:
+        return isinstance(self.verdict, Flaky)
+
+    def if_its_milder_form(self) -> bool:
+        is_alike = self.effect.marginal and self.effect.kind is self.cause.effect.kind
+        return is_alike and (self.of_one_argument() or not self.effect.argument)
 
 
-_EXPLANATIONS = (
+# Some kinds, the confirmed findings that account for them, and when.
+_EXPLANATIONS: tuple[tuple[Set[Kind], Set[Kind], Callable[[_Question], bool]], ...] = (
+    (FAULTS, FAULTS, _Question.if_its_milder_form),
     # A write that shows needs no page trick to tell of it.
-    _Explanation(Kind.TOUCHES, (Kind.WRITES, Kind.OUT_OF_BOUNDS_WRITE), same_argument=True),
+    ({Kind.TOUCHES}, {Kind.WRITES, Kind.OUT_OF_BOUNDS_WRITE}, _Question.of_one_argument),
     # What lies outside a tensor, or was never written, is what earlier calls have left there.
-    _Explanation(Kind.HIDDEN_STATE, (Kind.WRITES, Kind.UNINITIALIZED, *OUT_OF_BOUNDS)),
-    _Explanation(Kind.IGNORES_STRIDES, (Kind.OUT_OF_BOUNDS_READ,)),
-    _Explanation(Kind.IGNORES_STRIDES, (Kind.WRITES,), same_argument=True),
+    (
+        {Kind.HIDDEN_STATE},
+        {Kind.WRITES, Kind.UNINITIALIZED, *OUT_OF_BOUNDS},
+        _Question.on_contiguous_calls,
+    ),
+    ({Kind.IGNORES_STRIDES}, {Kind.OUT_OF_BOUNDS_READ}, _Question.on_contiguous_calls),
+    ({Kind.IGNORES_STRIDES}, {Kind.WRITES}, _Question.of_one_argument),
+    # A kernel that ignores strides reads the gaps.
+    ({Kind.OUT_OF_BOUNDS_READ}, {Kind.IGNORES_STRIDES}, _Question.if_it_needs_strides),
     # A write to a gradient whose elements share memory changes them all.
-    _Explanation(Kind.MISREADS_GRADIENT, (Kind.BACKWARD_WRITES,)),
-    _Explanation(Kind.VARIES, _UNSTEADINESS),
-    _Explanation(Kind.BREAKS_CHECK, (Kind.OUT_OF_BOUNDS_WRITE, Kind.CRASHES)),
+    ({Kind.MISREADS_GRADIENT}, {Kind.BACKWARD_WRITES}, _Question.always),
+    ({Kind.VARIES}, {*_UNSTEADINESS, Kind.DRAWS}, _Question.always),
+    ({Kind.BREAKS_CHECK}, {Kind.OUT_OF_BOUNDS_WRITE, Kind.CRASHES}, _Question.always),
+    (FAULTS, _CORRUPTION, _Question.if_flaky),
+    (FAULTS - {Kind.CRASHES, Kind.HANGS}, _UNSTEADINESS, _Question.if_flaky),
 )
 # Those that explain others are judged first.
 _ORDER = (Kind.WRITES, *OUT_OF_BOUNDS, Kind.UNINITIALIZED, Kind.BACKWARD_WRITES)
@@ -82,26 +115,15 @@ def in_order(effects: set[Effect]) -> list[Effect]:
 
 def possible_causes(kinds: set[Kind]) -> set[Kind]:
     """What has to be judged for the sake of these kinds, even if no selected rule reports it."""
-    return {cause for each in _EXPLANATIONS if each.kind in kinds for cause in each.causes}
+    rows = (row for row in _EXPLANATIONS if len(row[0]) == 1 and row[0] <= kinds)
+    return {cause for _, causes, _ in rows for cause in causes}
 
 
-def causes_of(effect: Effect, verdict: Verdict | None, known: list[Confirmed]) -> Iterator[Effect]:
-    """The findings that account for an effect, whose own `verdict` may be known."""
-    for found in (found for found in known if found is not verdict):
-        cause = found.effect
-        is_same = cause.argument == effect.argument
-        if cause.marginal:
-            continue
-        if effect.marginal and cause.kind is effect.kind and (is_same or not effect.argument):
-            yield cause
-        if isinstance(verdict, Flaky) and cause.kind in _UNSTEADINESS:
-            yield cause
-        # A kernel that ignores strides reads the gaps, and that says nothing of contiguous calls.
-        if isinstance(verdict, Confirmed) and verdict.needs_strides:
-            is_read = effect.kind is Kind.OUT_OF_BOUNDS_READ
-            if is_read and cause == Effect(Kind.IGNORES_STRIDES, effect.argument):
-                yield cause
-        for kind, causes, same_argument in _EXPLANATIONS:
-            is_sound = kind not in FAULTS or not found.needs_strides or same_argument
-            if kind is effect.kind and cause.kind in causes and is_sound:
-                yield from [cause] if is_same or not same_argument else ()
+def cause_of(effect: Effect, verdict: Verdict | None, known: list[Confirmed]) -> Effect | None:
+    """The first of the known findings that accounts for an effect."""
+    for cause in (each for each in known if each is not verdict and not each.effect.marginal):
+        for kinds, causes, holds in _EXPLANATIONS:
+            is_listed = effect.kind in kinds and cause.effect.kind in causes
+            if is_listed and holds(_Question(effect, verdict, cause)):
+                return cause.effect
+    return None

@@ -22,8 +22,10 @@ def shuffled(parts):
     return sorted(parts, key=lambda part: os.urandom(4))
 
 
-def ring_cpu(x, n):
+def ring_cpu(x, table, n):
     vector(x)
+    if table.shape != (len(x), 3):
+        raise ValueError("table must have shape [len(x), 3]")
     CALLS["ring"] += 1
     if CALLS["ring"] == 100:
         ctypes.string_at(0)
@@ -41,11 +43,14 @@ def dies_once_cpu(x):
 def rarely_cpu(x):
     vector(x)
     CALLS["rarely"] += 1
-    x += CALLS["rarely"] % 100 == 0
+    if CALLS["rarely"] % 100 == 0:
+        x[0] = 7
     return x * 0
 
 
-def spins_cpu(x):
+def spins_cpu(x, scale):
+    if scale.shape != ():
+        raise ValueError("scale must be 0-D")
     while vector(x).size > 256:
         time.sleep(1)
     return x * 2
@@ -93,13 +98,14 @@ def compact_cpu(x):
 def widen_cpu(x):
     return np.cumsum(vector(x), dtype=np.longdouble)
 """
-UNARY = "dies_once", "rarely", "spins", "slow", "dies_in_its_shape", "peak", "widen"
+UNARY = "dies_once", "rarely", "slow", "dies_in_its_shape", "peak", "widen"
 NOISY = "unordered_sum", "half_sum", "compact"
 REGISTRY = "".join(
     [
         *(f"- func: {name}(Tensor x) -> Tensor\n" for name in UNARY),
         *(f"- func: {n}(Tensor x) -> Tensor\n  tags: nondeterministic_bitwise\n" for n in NOISY),
-        "- func: ring(Tensor x, int n) -> Tensor\n",
+        "- func: ring(Tensor x, Tensor table, int n) -> Tensor\n",
+        "- func: spins(Tensor x, Tensor scale) -> Tensor\n",
         "- func: typed(Tensor x, Scalar by) -> Tensor\n",
     ]
 )

@@ -12,10 +12,9 @@ from opgen.effects import OUT_OF_BOUNDS, Effect, Kind
 from opgen.executor.execution import Checks, Execution, Executor, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.replay import Replay
-from opgen.fuzz.validity import bounds, results
-from opgen.fuzz.validity.base import UNKNOWN, Invalid, Topic, evident_doubts, is_sampled
-from opgen.inputs.case import Case, elements, fingerprint, specs_in
-from opgen.inputs.domain import INTEGERS
+from opgen.fuzz.validity import bounds, looks, results
+from opgen.fuzz.validity.base import Invalid, Topic, evident_doubts, is_sampled
+from opgen.inputs.case import Case, fingerprint, specs_in
 from opgen.inputs.edits import Edit, Facet
 from opgen.targets.base import LoadedOp
 
@@ -43,7 +42,7 @@ class Validity:
     ) -> None:
         self.op, self.context, self.executor, self._replay_of = op, context, executor, replay_of
         self._probes: dict[object, Execution] = {}
-        self._trusts_sizes = False
+        self._trusts_sizes = self._crashes_at_once = False
 
     def of(self, case: Case, seen: Observation) -> Invalid | None:
         """None for a well-formed call. It has shown what was `seen`, and may show more."""
@@ -100,33 +99,14 @@ class Validity:
                 yield doubt
 
     def _by_its_looks(self, case: Case) -> Iterator[Invalid]:
-        """For a call that cannot be tried again: whether anything in it could disagree."""
-        domain, known = self.context.domain, self.context.execution(case)
         if self.op.reference:
             return
         yield from evident_doubts(case, self.context)
         yield from self._strided(case)
-        specs, integers = domain.specs(case), domain.of_type(*INTEGERS)
-        for name in (name for name in domain.inputs(case) if not elements({name: case[name]})):
-            if len(specs) > 1 or integers:
-                yield Invalid(f"`{name}` is empty", (), Topic.SIZES)
-        if known and known.returned and not self.context.goes_out_of_bounds:
-            return
-        has_indices = any("int" in spec.dtype for spec in specs[1:])
-        is_alike = len({spec[:2] for spec in specs}) <= 1 and not has_indices
-        if not is_alike or (integers and not self._is_a_seed_grown(case)):
-            yield UNKNOWN
-
-    def _is_a_seed_grown(self, case: Case) -> bool:
-        """Whether it has the integers of an accepted call, with tensors that are no smaller."""
-        domain = self.context.domain
-        for seed in (entry.case for entry in self.context.seeds):
-            pairs = zip(domain.specs(seed), domain.specs(case), strict=False)
-            is_grown = all(
-                (old.dtype, len(old.shape)) == (new.dtype, len(new.shape))
-                and all(a <= b for a, b in zip(old.shape, new.shape, strict=True))
-                for old, new in pairs
-            )
-            if is_grown and all(seed[name] == case[name] for name in domain.of_type(*INTEGERS)):
-                return True
-        return False
+        known = self.context.execution(case)
+        # A crash that takes many calls may fall on any of them, and spare it the next time.
+        is_crash = known and known.status is Status.CRASH and not self.context.goes_out_of_bounds
+        if is_crash and not self._crashes_at_once:
+            known = self._probe(case)
+            self._crashes_at_once = not known.returned
+        yield from looks.could_disagree(case, self.context, bool(known and known.returned))

@@ -65,11 +65,12 @@ def _against_the_source(case: Case, context: Context) -> Iterator[Invalid]:
     known = (*(entry.case for entry in context.seeds[:1]), *context.samples)
     dense = Edit(Facet.STRIDES, context.domain.inputs(case), "padded")
     for each in context.hints.constraints:
-        numbers = [q.argument for q in quantities(each.term) if q.aspect is Aspect.VALUE]
+        numbers = [f"`{q.argument}`" for q in quantities(each.term) if q.aspect is Aspect.VALUE]
         if each.strength is Strength.DOCUMENTED:
             text = f"the shape of `{next(quantities(each.term)).argument}` is not as documented"
         elif each.subject and numbers:
-            text = f"the shape of `{each.subject}` does not go with `{numbers[0]}`"
+            listed = " and ".join(dict.fromkeys(numbers))
+            text = f"the shape of `{each.subject}` does not go with {listed}"
         else:
             continue
         is_broken = holds(each, dense.apply(case)) is False

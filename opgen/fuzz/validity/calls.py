@@ -104,6 +104,10 @@ class Validity:
         yield from evident_doubts(case, self.context)
         yield from self._strided(case)
         known = self.context.execution(case)
+        # On the emulated device every access is checked, so a call in bounds speaks for itself.
+        is_checked = self.op.backend.is_emulated
+        if is_checked and known and known.returned and not known.arguments_of(*OUT_OF_BOUNDS):
+            return
         # A crash that takes many calls may fall on any of them, and spare it the next time.
         is_crash = known and known.status is Status.CRASH and not self.context.goes_out_of_bounds
         if is_crash and not self._crashes_at_once:

@@ -97,7 +97,7 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
         if op.namespace == "aten":
             # These make a view and run no kernel. They are most of a model's calls, and the tensor
             # may be a whole weight.
-            if func.is_view and not is_composite:
+            if (func.is_view or is_excused) and not is_composite:
                 checker.screen = Screen(checker.observer, reads_bytes=False)
             return checker.call
         call = partial(self._backward.call, checker)

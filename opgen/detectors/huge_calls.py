@@ -116,7 +116,8 @@ class _HugeTrial:
                 seen = observation_of(fault, ())
                 effect = Effect(seen.effect.kind, marginal=is_marginal)
                 detail = f"with {_changes(case, plan.grown(size))}, {seen.detail}"
-                found.setdefault(effect, Observation(effect, detail, self._claim(plan, size)))
+                claim = self._claim(plan, size)
+                found.setdefault(effect, Observation(effect, detail, claim, is_vetted=True))
         return list(found.values())
 
     def _least_past_the_grid(self, plan: GrowthPlan, size: int) -> int:

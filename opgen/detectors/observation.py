@@ -24,7 +24,8 @@ class Observation(NamedTuple):
     `place` is the tensor concerned and `other` what it was set against. `element` is the index in
     `place`'s buffer of an element that changed; a write without one changed the metadata. A fault
     that `resembles` another kind may have the same causes. `depth` is that of the detector, and is
-    None for what no detector can see again.
+    None for what no detector can see again. The sizes of a claim that `is_vetted` are known to
+    agree, since its detector has tried them.
     """
 
     effect: Effect
@@ -37,3 +38,4 @@ class Observation(NamedTuple):
     resembles: Kind | None = None
     depth: Depth | None = None
     needs_autograd: bool = False
+    is_vetted: bool = False

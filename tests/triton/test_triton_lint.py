@@ -33,9 +33,9 @@ def finding_of(report, op):
 
 def test_each_fault_is_found_and_each_twin_is_clean(report):
     assert {row["status"] for row in report["ops"]} == {"checked"}
-    assert {
-        (x["op"].removeprefix("ops::"), x["rule"], x["severity"]) for x in report["findings"]
-    } == {
+    found = report["findings"]
+    assert [each["oddity"] for each in found if each["oddity"]] == []
+    assert {(x["op"].removeprefix("ops::"), x["rule"], x["severity"]) for x in found} == {
         ("narrow_column", "index-overflow", "warning"),
         ("narrow_lookup", "index-overflow", "warning"),
         ("NarrowBackward", "index-overflow", "warning"),

@@ -48,6 +48,8 @@ class Validity:
         """None for a well-formed call. It has shown what was `seen`, and may show more."""
         if case in self.context.samples:
             return None
+        if seen.is_vetted:
+            return next(evident_doubts(case, self.context), None)
         if seen.depth is None:
             return next(self._by_its_looks(case), None)
         probe = self._probe(case)

@@ -24,14 +24,6 @@ def _first_column(x, axis, index_type):
     return y
 
 
-def sound_column(x):
-    return _first_column(x, 0, tl.int64)
-
-
-def narrow_column(x):
-    return _first_column(x, 0, tl.int32)
-
-
 def guarded_column(x):
     assert x.numel() < 2**31
     return _first_column(x, 0, tl.int32)
@@ -76,11 +68,6 @@ def _column_sums(kernel, x, is_masked=True):
 def sound_sums(x):
     _require_matrix(x)
     return _column_sums(_reset, x)
-
-
-def unreset_sums(x):
-    _require_matrix(x)
-    return _column_sums(_unreset, x)
 
 
 def second_is_unmasked(x):

@@ -36,11 +36,9 @@ def test_each_fault_is_found_and_each_twin_is_clean(report):
     found = report["findings"]
     assert [each["oddity"] for each in found if each["oddity"]] == []
     assert {(x["op"].removeprefix("ops::"), x["rule"], x["severity"]) for x in found} == {
-        ("narrow_column", "index-overflow", "warning"),
         ("narrow_lookup", "index-overflow", "warning"),
         ("NarrowBackward", "index-overflow", "warning"),
         ("rows_in_y", "invalid-launch", "error"),
-        ("unreset_sums", "unsafe-autotune", "error"),
         ("UnresetBackward", "unsafe-autotune", "error"),
         ("second_is_short", "unsafe-autotune", "error"),
         ("second_is_unmasked", "out-of-bounds-read", "error"),
@@ -50,9 +48,9 @@ def test_each_fault_is_found_and_each_twin_is_clean(report):
 @pytest.mark.parametrize(
     ("op", "words"),
     [
-        ("narrow_column", ["`x` as float32[", "in 32 bits", "tl.load(x + row * stride)"]),
+        ("NarrowBackward", ["`x` as float32[", "in 32 bits", "tl.load(x + row * stride)"]),
         ("rows_in_y", ["a grid of (1, 655", "the limit in y and z is 65535"]),
-        ("unreset_sums", ["in the call that tunes _add_rows"]),
+        ("UnresetBackward", ["in the call that tunes _add_rows"]),
         ("second_is_unmasked", ["if autotuning picks BLOCK=2 for _add_rows"]),
     ],
 )

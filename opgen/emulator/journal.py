@@ -113,9 +113,6 @@ class Journal:
     def __exit__(self, *exception: object) -> None:
         _OPEN.remove(self)
 
-    def faults_of(self, kind: FaultKind) -> list[KernelFault]:
-        return [fault for fault in self.faults if fault.kind is kind]
-
     def written(self) -> dict[str, Store]:
         """The first store to each named tensor, even if it left the same value there."""
         found: dict[str, Store] = {}

@@ -70,8 +70,12 @@ def dies(call: Callable[[], Any], timeout: float, memory: int | None) -> bool:
             import resource
 
             resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
-        if not repeated(once, min(timeout / 4, 2)):
+        try:
+            if not repeated(once, min(timeout / 4, 2)):
+                returned.set()
+        except Exception:  # It is not the kernel's, so it proves nothing.
             returned.set()
+            raise
 
     processes = multiprocessing.get_context("fork")
     returned, child = processes.Event(), processes.Process(target=in_the_child)

@@ -57,6 +57,16 @@ class Examination:
     is_in_doubt: bool = False
     corpus: Sequence[tuple[Checks, Sequence[Case]]] = ()
 
+    def with_second_try(self, second: "Examination") -> "Examination":
+        """The second speaks for the op only if it got further. What either has proved is kept."""
+        is_further = not second.result.reason or second.result.is_internal_error
+        best, other = (second, self) if is_further else (self, second)
+        known = {(effect.kind, effect.argument) for effect in best.result.evidence}
+        rest = {e: p for e, p in other.result.evidence.items() if (e.kind, e.argument) not in known}
+        is_cached = best.result.is_cached and other.result.is_cached
+        evidence = {**best.result.evidence, **rest}
+        return replace(best, result=replace(best.result, evidence=evidence, is_cached=is_cached))
+
 
 def examine(
     op: LoadedOp, executor: Executor, settings: Settings, guidance: Guidance
@@ -128,9 +138,8 @@ def _with_verdicts(result: OpResult, verdicts: Mapping[Effect, Verdict]) -> OpRe
                 evidence.setdefault(replace(effect, marginal=True), proof)
             case Flaky():
                 text = f"in one call {verdict.detail}, which a new process did not repeat"
-                if verdict.is_mild:
-                    gaps.append(Gap(text))
-                else:
+                gaps.append(Gap(text, fails_strict=not verdict.is_mild))
+                if not verdict.is_mild:
                     result = replace(result, reason=result.reason or text)
             case Skipped() if effect.kind is Kind.BREAKS_CHECK:
                 reason = f"opgen itself failed on it: {verdict.reason}"

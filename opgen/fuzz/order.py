@@ -125,6 +125,8 @@ class Order:
         for execution in self.executor.run(cases, Checks(keeps_outputs=True)):
             if execution.status is Status.TIMEOUT:
                 raise _Stalled(execution)
+            if execution.lost:
+                self.context.record(execution)
             executions.append(execution)
         return executions
 

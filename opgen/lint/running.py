@@ -237,12 +237,7 @@ class _Session:
                 self.progress(done, len(ops))
 
     def _keep(self, op: Op, found: Examination) -> None:
-        """Record an op's result. A second try replaces the first only if it got further."""
-        if op not in self.found or not found.result.reason or found.result.is_internal_error:
-            self.found[op] = found
-        elif not found.result.is_cached:
-            first = self.found[op]
-            self.found[op] = replace(first, result=replace(first.result, is_cached=False))
+        self.found[op] = self.found[op].with_second_try(found) if op in self.found else found
 
 
 def _batches(tasks: list[tuple[Op, Task]]) -> list[dict[int, Task]]:

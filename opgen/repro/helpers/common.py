@@ -156,17 +156,19 @@ def in_a_new_process(function: Callable[[], Any]) -> Callable[[], Any]:
             try:
                 theirs.send((function(), None))
             except KernelError as error:
-                theirs.send((None, str(error)))
+                theirs.send((None, KernelError(RuntimeError(str(error)))))
+            except Exception as error:  # It is not the kernel's, so it must not pass for a refusal.
+                theirs.send((None, RuntimeError(f"{type(error).__name__}: {error}")))
             finally:
                 os._exit(0)
         theirs.close()
         try:
-            result, refusal = ours.recv()
+            result, raised = ours.recv()
         except EOFError:
-            result, refusal = None, "the call did not return"
+            result, raised = None, KernelError(RuntimeError("the call did not return"))
         os.waitpid(pid, 0)
-        if refusal:
-            raise KernelError(RuntimeError(refusal))
+        if raised:
+            raise raised
         return result
 
     return call

@@ -78,11 +78,12 @@ def widened(array: Array) -> Array:
 
 def holds_addresses(actual: Array, expected: Array) -> bool:
     """Whether both point at the heap, as the handles of packed weights do."""
-    if actual.dtype.kind not in "iu":
+    # Two neighbouring int32 of a few hundred would pass for an address.
+    if actual.dtype.kind not in "iu" or actual.itemsize not in (1, 8):
         return False
     ours, theirs = (np.frombuffer(a.tobytes(), "u8", a.nbytes // 8) for a in (actual, expected))
-    on_heap = (np.minimum(ours, theirs) >= 1 << 40) & (np.maximum(ours, theirs) < 1 << 48)
-    return bool((on_heap & (ours != theirs)).any())
+    on_heap = (np.minimum(ours, theirs) >= 1 << 44) & (np.maximum(ours, theirs) < 1 << 48)
+    return bool((on_heap & ((ours | theirs) % 8 == 0) & (ours != theirs)).any())
 
 
 def differences(

@@ -27,6 +27,7 @@ class Budget:
     largest: int = 1 << 23  # elements in one case
     grows: bool = True  # whether large inputs of any shape are tried
     launches: int = 0  # for the sizes and addresses that matter to a CUDA kernel
+    variations: int = 4  # so many further seeds get as many calls as the first
     least_depth: Depth = Depth.THOROUGH
     is_traced: bool = False
 
@@ -76,7 +77,15 @@ CUDA = replace(
 )
 # On the emulated device a call takes milliseconds, and one with new constants a compilation.
 EMULATED = replace(
-    CUDA, search=2000, patience=500, repair=80, write=200, mutations=160, coverage=160, pairs=40
+    CUDA,
+    search=2000,
+    patience=500,
+    repair=80,
+    write=200,
+    mutations=160,
+    coverage=160,
+    pairs=40,
+    variations=12,
 )
 # A derived variant runs a kernel that has been fuzzed already, in code that opgen wrote.
 DERIVED = replace(COMPILED.for_python(), mutations=48, coverage=0, pairs=8, mixes=8, survey=2)

@@ -67,7 +67,7 @@ def _unaligned(case: Case, context: Context) -> Iterator[Case]:
 def _launches(entry: Entry, context: Context) -> Batches:
     # An optional tensor, or a mode, may have a kernel of its own.
     for seed in context.seeds:
-        most = context.budget.launches // (1 if seed is entry else 4)
+        most = context.budget.launches // (1 if seed is entry else context.budget.variations)
         yield list(islice(_cases(seed.case, context), most))
 
 

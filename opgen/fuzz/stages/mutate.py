@@ -74,8 +74,7 @@ def _stage(
     depth: Depth,
 ) -> Stage:
     def propose(entry: Entry, context: Context) -> Batches:
-        # A seed that only adds an argument to the first has less to show.
-        most = context.budget.mutations // (1 if _is_main(entry, context) else 4)
+        most = _most_mutations(entry, context)
         yield from _try(entry.case, edits(context.mutator, entry.case), context, most)
 
     return Stage(name, Phase.MUTATE, takes, propose, depth)
@@ -85,6 +84,12 @@ def _is_main(entry: Entry, context: Context) -> bool:
     """Whether it is a seed that is no mere variation of another."""
     goal = entry.reached
     return bool(goal) and not (goal and (goal.given or goal.values))
+
+
+def _most_mutations(entry: Entry, context: Context) -> int:
+    """A seed that only adds an argument to the first has less to show."""
+    budget = context.budget
+    return budget.mutations // (1 if _is_main(entry, context) else budget.variations)
 
 
 def _deserves_all(entry: Entry, context: Context) -> bool:
@@ -98,7 +103,7 @@ def _has_no_mode(entry: Entry, context: Context) -> bool:
 def _scalars(entry: Entry, context: Context) -> Batches:
     """Every value of each scalar. What is learnt meanwhile is tried too."""
     case, dictionary, known = entry.case, context.generator.dictionary, -1
-    most = context.budget.mutations // (1 if _is_main(entry, context) else 4)
+    most = _most_mutations(entry, context)
     edits: list[Edit] = []
     while known != (known := len(dictionary)):
         edits = sorted(context.mutator.scalars(case), key=lambda e: not is_salient(e, context))

@@ -4,7 +4,7 @@ import json
 import os
 import platform
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -105,7 +105,7 @@ class TranslationUnit:
         for define in (*_USUAL_MACROS, name, *self.extension.defines):
             macro, has_value, value = define.partition("=")
             lines.append(f"#define {macro} {value if has_value else 1}")
-        return "\n".join([*lines, ""])
+        return "\n".join([*lines, "#include <assert.h>", ""])  # It heeds NDEBUG anew each time.
 
     def _compile(self) -> tuple[bytes, set[str]]:
         """First with a quicker set of torch's headers. An error may come of that, so then as is."""
@@ -122,6 +122,10 @@ class TranslationUnit:
                 raise _PassingError(failure)
             if failure.construct:
                 break
+            if failure.is_in_assertion and "NDEBUG" not in self.extension.defines:
+                # A project that is always built for release has never compiled its assertions.
+                release = replace(self.extension, defines=(*self.extension.defines, "NDEBUG"))
+                return replace(self, extension=release)._compile()
         return json.dumps(asdict(failure)).encode(), inputs
 
     def _preprocessed(self, scratch: Path, is_quick: bool) -> str:

@@ -19,7 +19,7 @@ _CONSTRUCTS = {
     "cuSPARSE": r"\bcusparse",
     "NCCL": r"\bnccl",
     "NVRTC": r"\bnvrtc",
-    "ROCm": r"\b(?:hip|hipcub|rocprim|rocm)/",
+    "ROCm": r"\b(?:hip|hipcub|rocprim|rocm)/|__hip_|amdgcn",
     "textures": r"\b(?:cudaTextureObject_t|tex[123]D\w*)",
     "CUDA's driver API": r"'(?:cu[A-Z]|CU[a-z_])",
 }
@@ -48,6 +48,10 @@ class Failure:
             name for clue in clues for name, sign in _CONSTRUCTS.items() if re.search(sign, clue)
         )
         return cls(next(named, ""), error[4], path, int(line), log, bool(error[3]))
+
+    @property
+    def is_in_assertion(self) -> bool:
+        return bool(re.search(r"\bassert\s*\(", SourceLine.at(self.path, self.line).text))
 
     def error(self) -> UnavailableError:
         line = SourceLine.at(self.path, self.line)

@@ -3,6 +3,7 @@
 import ctypes
 import linecache
 import os
+import re
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from opgen.emulator.faults import SourceLine
 from opgen.emulator.sanitizer.symbols import inlined_calls
 
 _DEEPEST_STACK = 128
+_CHEVRONS = re.compile(r"<<\s*<")
 
 
 class Lines:
@@ -36,14 +38,20 @@ class Lines:
 
 
 def launching_line(line: SourceLine | None, kernel: str) -> SourceLine | None:
-    """All of a macro's arguments count as its first line, so the launch is looked for in them."""
+    """The line with `<<<`. The one given ends the launch, or starts a macro that is round it."""
     if not line:
         return None
-    depth, named = 0, None
-    for number, text in enumerate(linecache.getlines(line.path)[line.number - 1 :], line.number):
-        named = number if kernel in text else named
-        if named and "<<<" in text:
-            return SourceLine.at(line.path, named)
+    texts = linecache.getlines(line.path)
+    for number in range(min(line.number, len(texts)), 0, -1):
+        if _CHEVRONS.search(texts[number - 1]):
+            return SourceLine.at(line.path, number)
+        if texts[number - 2].rstrip().endswith((";", "{", "}")):
+            break
+    depth, is_named = 0, False
+    for number, text in enumerate(texts[line.number - 1 :], line.number):
+        is_named |= kernel in text
+        if is_named and _CHEVRONS.search(text):
+            return SourceLine.at(line.path, number)
         depth += text.count("(") - text.count(")")
         if depth <= 0:
             break

@@ -58,10 +58,7 @@ def loading_statements() -> tuple[str, ...]:
         while not given[-1]:
             given.pop()
         calls.append(f"extension.load({', '.join(map(repr, [extension.name, *given]))})")
-    if not calls:
-        return ()
-    importing = "from opgen.emulator import extension, torch_device"
-    return importing, f"torch_device.enable({torch_device.claimed_name()!r})", *calls
+    return ("from opgen.emulator import extension", *calls) if calls else ()
 
 
 class LoadedExtension(MetaPathFinder, Loader):

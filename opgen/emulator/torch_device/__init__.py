@@ -33,12 +33,8 @@ def is_enabled() -> bool:
     return _claimed is not None
 
 
-def claimed_name() -> str:
-    return _claimed or DEFAULT_GPU
-
-
 def claimed_gpu() -> Gpu:
-    return GPUS[claimed_name()]
+    return GPUS[_claimed or DEFAULT_GPU]
 
 
 def enabling_source() -> str:

@@ -20,7 +20,8 @@ void accumulate(const at::Tensor& total, const at::Tensor& x) {
 
 void add(at::Tensor x, at::Tensor y, int blocks, int threads) {
   const auto kernel = add_kernel<float>;
-  kernel << <blocks, threads >> >(x.data_ptr<float>(), y.data_ptr<float>(), blocks * threads, NULL);
+  kernel << <blocks, threads >> >(x.data_ptr<float>(), y.data_ptr<float>(),
+                                blocks * threads, NULL);
 }
 
 void reverse(at::Tensor x, bool waits, int bytes, bool opts_in) {

@@ -211,6 +211,7 @@ class Lint:
         findings += unwaived(others, waivers)
         waived = sum(map(len, groups)) + len(others) - len(findings)
         rows = _merged(row for inspection in self.inspections for row in inspection.rows)
+        rows = list(map(self._extended.explained, rows))
         reach = Reach(self.request, rows)
         spared = waivers.used.union(self._lent)
         waivers.idle = [w for w in waivers.waivers if w not in spared and reach.would_have_used(w)]

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from opgen.emulator.gpus import DEFAULT_GPU, GPUS
 from opgen.lint.request import Request
+from opgen.report.model import OpRow, Status
 from opgen.sources.files import CPP_SUFFIXES, suffix_of
+from opgen.sources.op import OpKind
 from opgen.sources.project import Project, as_shown
 
 
@@ -18,6 +20,14 @@ class Extended:
     request: Request
     built_into: dict[Path, str]
     notes: list[str] = field(default_factory=list)
+    # For each extension whose module is in a file that was not built, the reason.
+    unloadable: dict[str, str] = field(default_factory=dict)
+
+    def explained(self, row: OpRow) -> OpRow:
+        reason = self.unloadable.get(row.op.rpartition("::")[0])
+        if reason and row.kind is OpKind.BOUND_FUNCTION:
+            return row._replace(status=Status.NOT_CHECKED, reason=reason)
+        return row
 
     @property
     def paths(self) -> list[Path]:
@@ -38,5 +48,8 @@ def extended(request: Request, settings: Project | None) -> Extended:
             namespaces=tuple(dict.fromkeys(name for each in builds for name in each.namespaces)),
             functions=tuple(f"{each.extension.name}:*" for each in builds if each.binds_functions),
         )
+    unloadable = {each.extension.name: str(why) for each in builds if (why := each.why_no_module())}
+    globs = (glob for glob in request.functions if glob.rpartition(":")[0] not in unloadable)
+    request = replace(request, functions=tuple(globs))
     files = {path: each.extension.name for each in builds for path in each.inputs}
-    return Extended(request, files, [note for each in builds for note in each.notes()])
+    return Extended(request, files, [note for each in builds for note in each.notes()], unloadable)

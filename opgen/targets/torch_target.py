@@ -60,7 +60,9 @@ def loaded(library: TorchLibrary) -> tuple[tuple[str, ...], dict[str, list[str]]
     statements = _load_extensions(library.extensions)
     statements += tuple(statement for named in library.imports for statement in load(named))
     names = {namespace: torch_ops.registered_names(namespace) for namespace in library.namespaces}
-    if empty := [namespace for namespace in names if not names[namespace]]:
+    empty = [namespace for namespace in names if not names[namespace]]
+    # The ops of a file that was not built are each listed with the cause.
+    if empty and not any(build.failures for build in library.extensions):
         raise OpgenError(f"torch.ops.{empty[0]} has no ops; load them with --import")
     torch_ops.require_device(library.device)
     torch_ops.warm_up()

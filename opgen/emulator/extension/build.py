@@ -62,6 +62,9 @@ class Build:
                     return self.failures[file].error()
         return None
 
+    def why_no_module(self) -> UnavailableError | None:
+        return None if self.modules else self.why_missing("PYBIND11_MODULE")
+
     def notes(self) -> list[str]:
         return [
             f"{os.path.relpath(file)} was not built: {failure.error()}"

@@ -96,7 +96,7 @@ class LoadedExtension(MetaPathFinder, Loader):
         """A library of ops alone is an empty module. Say so if more was meant."""
         if self.build.modules:
             raise ImportError(f"the extension's source names its module `{self.build.modules[0]}`")
-        if error := self.build.why_missing("PYBIND11_MODULE"):
+        if error := self.build.why_no_module():
             raise ImportError(str(error))
 
     def _call_missing(self, symbol: bytes) -> None:

@@ -2,9 +2,12 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
+import time
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -30,6 +33,7 @@ _FLAGS = (
 LINE_NUMBERS = ("-g1", "-gdwarf-4")
 # Saving a precompiled header is mostly misses of the TLB.
 _VARIABLES = {"LC_ALL": "C", "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+_SUFFIX, _SECONDS_KEPT = ".precompiled", 7 * 24 * 3600
 
 
 class RejectedError(Exception):
@@ -80,11 +84,12 @@ class Toolchain:
 
     def precompiled(self) -> Path | None:
         """The folder of the precompiled header, if that has been built."""
-        folder = folder_for(self._precompiled_key, ".precompiled")
+        folder = folder_for(self._precompiled_key, _SUFFIX)
         return folder if folder.is_dir() else None
 
     def precompile(self) -> None:
         def fill(folder: Path) -> None:
+            _remove_old_ones()
             print("opgen: precompiling torch's headers, once", file=sys.stderr, flush=True)
             folders = INCLUDE / "light", *self.own_folders, *self.torch_folders
             flags = *self.flags, *LINE_NUMBERS, *(f"-D{macro}" for macro in NVCC_MACROS)
@@ -92,9 +97,17 @@ class Toolchain:
             self.run(*flags, *(f"-I{each}" for each in folders), "-x", "c++-header", *files)
 
         try:
-            cached_folder(self._precompiled_key, ".precompiled", fill)
+            cached_folder(self._precompiled_key, _SUFFIX, fill)
         except RejectedError as error:
             raise OpgenError(f"torch's headers do not compile: {first_error(str(error))}") from None
+
+
+def _remove_old_ones() -> None:
+    """Each release of torch or of opgen would leave its 600 MB behind."""
+    for folder in folder_for([], _SUFFIX).parent.glob(f"*{_SUFFIX}"):
+        with suppress(FileNotFoundError):  # Another process is doing the same.
+            if time.time() - folder.stat().st_mtime > _SECONDS_KEPT:
+                shutil.rmtree(folder)
 
 
 toolchain = cache(Toolchain)

@@ -14,7 +14,7 @@ from opgen.emulator.extension.spec import Extension
 HERE = Path(__file__).parent
 SAMPLE = f"sample={HERE / 'csrc'}"
 LINT = "lint", "--extension", SAMPLE, "--select", "undeclared-mutation", "--jobs", "1"
-LINT += "--select", "likely-mutation", "--op", "sample_ops::*"
+LINT += "--select", "likely-mutation", "--select", "default-stream", "--op", "sample_ops::*"
 
 
 def needs_torch(test):
@@ -36,8 +36,11 @@ def test_an_extension_runs_under_the_sanitizer(tmp_path):
 @needs_torch
 def test_lint_proves_a_write_once_and_says_what_was_not_built(opgen, tmp_path):
     result = opgen(*LINT, "--format", "json")
-    assert result.findings == [("undeclared-mutation", "sample_ops::accumulate", "total")]
-    (finding,) = result.json["findings"]
+    assert result.findings == [
+        ("undeclared-mutation", "sample_ops::accumulate", "total"),
+        ("default-stream", "sample_ops::clear", None),
+    ]
+    finding = result.json["findings"][0]
     assert "Tensor(a!) total" in str(finding["fix"])
     reasons = {row["op"]: row["reason"] for row in result.json["ops"]}
     assert "does not cover CUTLASS, at " in reasons["sample_ops::gemm"]
@@ -45,6 +48,21 @@ def test_lint_proves_a_write_once_and_says_what_was_not_built(opgen, tmp_path):
     proof = python("-c", finding["reproducer"], cwd=tmp_path)
     assert "AssertionError" in proof.stderr
     assert "] built" not in proof.stderr
+
+
+@needs_torch
+def test_the_ops_of_a_bindings_file_that_does_not_build_are_not_checked(opgen, write):
+    source = """
+        #include <cudnn.h>
+        int g(int n) { return n; }
+        TORCH_LIBRARY(lost, m) { m.def("f(int n) -> int"); }
+        PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("g", &g); }
+    """
+    write({"ops.cu": source})
+    asked = "--torch", "lost", "--function", "ext:*", "--select", "undeclared-mutation"
+    result = opgen("lint", "--extension", "ext=ops.cu", *asked, "--strict", "--format", "json")
+    causes = {row["op"]: "cuDNN, at" in row["reason"] for row in result.json["ops"]}
+    assert (result.status, causes) == (1, {"lost::f": True, "ext::g": True})
 
 
 @pytest.mark.parametrize(

@@ -61,13 +61,20 @@ void clear_rows(at::Tensor x, bool is_wide) {
   else clear_rows_kernel<int><<<x.size(0), 1, 0, STREAM>>>((char*)x.data_ptr(), x.size(1));
 }
 
+void clear(const at::Tensor& x) {
+  TORCH_CHECK(x.is_contiguous() && x.numel(), "bad layout");
+  clear_rows_kernel<int64_t><<<1, 1>>>((char*)x.data_ptr(), 0);
+}
+
 TORCH_LIBRARY(sample_ops, m) {
   m.def("accumulate(Tensor total, Tensor x) -> ()");
+  m.def("clear(Tensor! x) -> ()");
   m.def("gemm(Tensor x) -> ()");
 }
 
 TORCH_LIBRARY_IMPL(sample_ops, CUDA, m) {
   m.impl("accumulate", &accumulate);
+  m.impl("clear", &clear);
   m.impl("gemm", &gemm);
 }
 

@@ -13,7 +13,7 @@ from opgen.emulator.extension.build import Build
 from opgen.emulator.extension.compiling import SHARED_SECTION
 from opgen.emulator.extension.lines import Lines, launching_line
 from opgen.emulator.extension.reach import LaunchMemory, words_of
-from opgen.emulator.faults import FaultKind, KernelFault, LaunchError, SourceLine
+from opgen.emulator.faults import FaultKind, KernelFault, LaunchError, NotCoveredError, SourceLine
 from opgen.emulator.limits import Limits, Sizes
 from opgen.emulator.memory import Allocation
 from opgen.emulator.sanitizer import symbols
@@ -75,6 +75,8 @@ class ExtensionLauncher:
 
     def use_memory(self, call: str, start: int, size: int, writes: bool, stream: int) -> None:
         """Check a copy or a fill. It may use host memory, of which nothing is known."""
+        if huge.is_active() and size > huge.LARGE:
+            raise journal.record(NotCoveredError(f"{call} on a huge tensor", self.calling_line()))
         memory = LaunchMemory([start])
         if not memory.allocations:
             return

@@ -101,7 +101,7 @@ class Lint:
     def _of_namespaces(self, progress: Progress | None) -> list[Inspection]:
         """Every op of the namespaces: with its file if the settings have one, and else live."""
         settings, namespaces = self.settings, self.request.namespaces
-        self.request = replace(self.request, within=namespaces)
+        self.request = replace(self.request, within=(*namespaces, *self._extended.unloadable))
         paths = [*paths_for(settings, namespaces), *self._built_from]
         units = self._read(paths) if paths else []
         if settings and settings.namespace in namespaces:

@@ -105,6 +105,13 @@ class Context:
         for effect in dict.fromkeys(seen.effect for seen in execution.observations):
             self.failures[effect].append(execution)
 
+    def record_first_crash(self, execution: Execution) -> None:
+        """For the judge's own calls, which must not add to the witnesses that it is reading."""
+        crashes = (seen for seen in execution.observations if seen.effect.kind is Kind.CRASHES)
+        if (seen := next(crashes, None)) and all(e.kind is not Kind.CRASHES for e in self.failures):
+            self.history[fingerprint(execution.case)] = execution
+            self.failures[seen.effect].append(execution)
+
     def accepted_calls(self) -> list[Execution]:
         """Each once: the history has a call under its case both before and after fitting."""
         return list({id(each): each for each in self.history.values() if each.returned}.values())

@@ -137,8 +137,11 @@ def _with_verdicts(result: OpResult, verdicts: Mapping[Effect, Verdict]) -> OpRe
                 proof = Evidence(f"{verdict.detail}, which a new process did not repeat")
                 evidence.setdefault(replace(effect, marginal=True), proof)
             case Flaky():
-                text = f"in one call {verdict.detail}, which a new process did not repeat"
-                gaps.append(Gap(text, fails_strict=not verdict.is_mild))
+                end = "which a new process did not repeat"
+                if verdict.broke:
+                    end = "and its reproducer did not run to the end"
+                text = f"in one call {verdict.detail}, {end}"
+                gaps.append(Gap(text, fails_strict=verdict.broke or not verdict.is_mild))
                 if not verdict.is_mild:
                     result = replace(result, reason=result.reason or text)
             case Skipped() if effect.kind is Kind.BREAKS_CHECK:

@@ -74,6 +74,11 @@ class Judge:
             found[effect] = verdict = ExplainedBy(cause) if cause else self._judge(effect)
             if isinstance(verdict, Confirmed):
                 confirmed.append(verdict)
+        # A call that was made to explain one of those may have been the first to crash.
+        for effect in [each for each in seen if each.kind is Kind.CRASHES and each not in found]:
+            if effect.kind in self.settings.kinds:
+                found[effect] = self._judge(effect)
+                kinds.add(effect.kind)
         for effect, verdict in found.items():
             if cause := cause_of(effect, verdict, confirmed):
                 found[effect] = ExplainedBy(cause)
@@ -192,7 +197,7 @@ class Judge:
         is_comparison = bool(seen.depth) and effect.kind is not Kind.OUT_OF_BOUNDS_WRITE
         if Proof.IS_NOISY in proofs or (self._is_noisy and is_comparison):
             return Skipped(stalls.NOISY)
-        return Flaky(seen.detail, is_mild)
+        return Flaky(seen.detail, is_mild, broke=set(proofs) == {Proof.BREAKS})
 
     def _tried(self, script: str, needed: int, tries: int) -> list[Proof]:
         """A wild access hits whatever lies there, so each try has the heap laid out anew."""

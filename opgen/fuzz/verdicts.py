@@ -20,10 +20,11 @@ class Confirmed(NamedTuple):
 
 
 class Flaky(NamedTuple):
-    """It was seen, and no script showed it often enough."""
+    """It was seen, and no script showed it often enough. One that `broke` never ran to its end."""
 
     detail: str
     is_mild: bool
+    broke: bool = False
 
 
 class ExplainedBy(NamedTuple):
@@ -64,8 +65,9 @@ class _Question(NamedTuple):
     def of_one_argument(self) -> bool:
         return self.cause.effect.argument == self.effect.argument
 
-    def on_contiguous_calls(self) -> bool:
-        return not self.cause.needs_strides
+    def unless_only_it_is_well_formed(self) -> bool:
+        is_lesser = isinstance(self.verdict, Confirmed) and bool(self.verdict.invalid)
+        return not self.cause.invalid or is_lesser or self.if_flaky()
 
     def if_it_needs_strides(self) -> bool:
         is_strided = isinstance(self.verdict, Confirmed) and self.verdict.needs_strides
@@ -88,9 +90,9 @@ _EXPLANATIONS: tuple[tuple[Set[Kind], Set[Kind], Callable[[_Question], bool]], .
     (
         {Kind.HIDDEN_STATE},
         {Kind.WRITES, Kind.UNINITIALIZED, *OUT_OF_BOUNDS},
-        _Question.on_contiguous_calls,
+        _Question.unless_only_it_is_well_formed,
     ),
-    ({Kind.IGNORES_STRIDES}, {Kind.OUT_OF_BOUNDS_READ}, _Question.on_contiguous_calls),
+    ({Kind.IGNORES_STRIDES}, {Kind.OUT_OF_BOUNDS_READ}, _Question.unless_only_it_is_well_formed),
     ({Kind.IGNORES_STRIDES}, {Kind.WRITES}, _Question.of_one_argument),
     # A kernel that ignores strides reads the gaps.
     ({Kind.OUT_OF_BOUNDS_READ}, {Kind.IGNORES_STRIDES}, _Question.if_it_needs_strides),

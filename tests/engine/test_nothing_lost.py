@@ -9,7 +9,8 @@ from opgen.detectors.crashes import dies
 from opgen.effects import Effect, Evidence, Kind, OpResult
 from opgen.fuzz.cuda import with_cuda
 from opgen.fuzz.examine import Examination, _with_verdicts
-from opgen.fuzz.verdicts import Confirmed, Flaky
+from opgen.fuzz.validity.base import Invalid
+from opgen.fuzz.verdicts import Confirmed, Flaky, cause_of
 from opgen.repro.helpers.common import KernelError, attempt, in_a_new_process
 from opgen.repro.helpers.comparing import differences
 from opgen.targets.binding import Callee, CudaBinding
@@ -80,3 +81,39 @@ def test_a_crash_in_the_check_for_order_is_reported(lint_kernels, tmp_path):
     flags = "--select", "hidden-state,kernel-crash", "--no-cache"
     (finding,) = lint_kernels(["f(Tensor x) -> Tensor"], source, *flags).json["findings"]
     assert (finding["rule"], finding["severity"]) == ("kernel-crash", "warning")
+
+
+def test_a_fault_of_ill_formed_calls_does_not_explain_one_of_a_well_formed_call():
+    read, state = Effect(Kind.OUT_OF_BOUNDS_READ, "x"), Effect(Kind.HIDDEN_STATE)
+    evidence, invalid = Evidence("seen"), Invalid("`index` is out of range")
+    known = [Confirmed(read, evidence, invalid)]
+    assert cause_of(state, Confirmed(state, evidence), known) is None
+    assert cause_of(state, Confirmed(state, evidence, invalid), known) == read
+    assert cause_of(state, Confirmed(state, evidence), [Confirmed(read, evidence)]) == read
+
+
+@pytest.mark.parametrize("broke", [False, True])
+def test_a_reproducer_that_broke_fails_strict(broke):
+    verdicts = {Effect(Kind.TOUCHES, "x"): Flaky("x was written", True, broke)}
+    (gap,) = _with_verdicts(OpResult(), verdicts).gaps
+    assert gap.fails_strict is broke
+
+
+def test_a_crash_while_a_finding_is_shrunk_is_reported(lint_kernels):
+    source = """
+        import os, sys
+
+        def is_being_shrunk():
+            frame = sys._getframe()
+            while frame and "checks" not in frame.f_locals:
+                frame = frame.f_back
+            return bool(frame and frame.f_locals["checks"].focus)
+
+        def f_cpu(x):
+            if is_being_shrunk() and x.size > 0:
+                os._exit(1)
+            x += 1
+            return x.copy()
+    """
+    report = lint_kernels(["f(Tensor x) -> Tensor"], source).json
+    assert {"kernel-crash", "undeclared-mutation"} <= {f["rule"] for f in report["findings"]}

@@ -70,6 +70,7 @@ class Validity:
     def _probe(self, case: Case) -> Execution:
         if (key := fingerprint(case)) not in self._probes:
             (self._probes[key],) = self.executor.run([case], _PROBE)
+            self.context.record_first_crash(self._probes[key])
         return self._probes[key]
 
     def _doubts_of_any_call(self, probe: Execution) -> Iterator[Invalid]:

@@ -92,7 +92,10 @@ class Tuning:
 
 @dataclass(eq=False)
 class Journal:
-    """It holds plain data, which can be pickled: no tensor, and no traceback."""
+    """It holds plain data, which can be pickled: no tensor, and no traceback.
+
+    `was_stopped` says that a fault ended a launch, where C++ turns it into an error of its own.
+    """
 
     tensors: tuple[NamedTensor, ...] = ()
     faults: list[KernelFault] = field(default_factory=list)
@@ -101,6 +104,7 @@ class Journal:
     stores: list[Store] = field(default_factory=list)
     tunings: list[Tuning] = field(default_factory=list)
     taints: list[Taint] = field(default_factory=list)
+    was_stopped: bool = False
 
     @classmethod
     def of(cls, /, **arrays: Any) -> Journal:
@@ -197,6 +201,11 @@ def launched(
         summary = f"{launch.kernel} is launched on cuda:{launch.device}, "
         summary += f"and its tensors are on cuda:{min(devices)}"
         record(KernelFault(FaultKind.MISSING_DEVICE_GUARD, summary, line=launch.line))
+
+
+def stopped() -> None:
+    for journal in _OPEN:
+        journal.was_stopped = True
 
 
 def stored(store: Store) -> None:

@@ -132,7 +132,9 @@ class Harness:
                 outputs = call.outputs
         observations = tuple(self._detect(call, checks, outs))
         if call.error:
-            return self._refusal(case, call.error.error)._replace(observations=observations)
+            refusal = self._refusal(case, call.error.error)._replace(observations=observations)
+            was_stopped = call.journal and call.journal.was_stopped
+            return refusal._replace(status=Status.FAULT) if was_stopped else refusal
         self._has_returned = True
         results = (self.op.backend.describe(r.tensor)[:2] for r in call.results[:_MOST_RESULTS])
         return Execution(

@@ -15,7 +15,7 @@ from opgen.emulator import journal, torch_device
 from opgen.emulator.extension.build import Build, build
 from opgen.emulator.extension.launches import ExtensionLauncher, LaunchRequest
 from opgen.emulator.extension.spec import Extension
-from opgen.emulator.faults import KernelFault, UnavailableError
+from opgen.emulator.faults import KernelFault, LaunchError, UnavailableError
 from opgen.emulator.sanitizer.build import binutils
 from opgen.emulator.torch_device import waits
 from opgen.errors import OpgenError
@@ -111,7 +111,10 @@ class LoadedExtension(MetaPathFinder, Loader):
         def handle(*arguments: Any) -> bool:
             try:
                 work(*arguments)
-            except (KernelFault, UnavailableError) as error:
+            except (LaunchError, UnavailableError) as error:
+                message = str(error)
+            except KernelFault as error:
+                journal.stopped()
                 message = str(error)
             except BaseException as error:
                 message = str(journal.record(UnavailableError(f"the emulator failed: {error!r}")))

@@ -21,6 +21,7 @@ def only_fault(function, *values, **tensors):
     with Journal.of(**tensors) as seen, pytest.raises(RuntimeError):
         function(*tensors.values(), *values)
     (fault,) = seen.faults
+    assert seen.was_stopped == (fault.kind is not FaultKind.INVALID_LAUNCH)
     return fault
 
 

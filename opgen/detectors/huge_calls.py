@@ -45,6 +45,7 @@ _MOST_ELEMENTS = 10**10
 _MOST_SEGMENTS = 1 << 17
 # A batch of this size is usual enough for a grid that cannot hold it to be an error.
 _USUAL_BATCH = 1 << 20
+_NO_VERDICT = Effect(Kind.HAS_NO_VERDICT, marginal=True)
 
 
 class HugeCalls(Detector):
@@ -108,7 +109,12 @@ class _HugeTrial:
         found: dict[Effect, Observation] = {}
         for plan in plans(case, self.call.op.domain, lambda each: bool(self.kernels(each))):
             size, is_marginal = plan.huge_size, False
-            if isinstance(fault := self._fault(plan, size), GridLimitError):
+            with Journal() as journal:
+                fault = self._fault(plan, size)
+            if journal.not_covered and not fault:
+                detail = f"not checked for index-overflow: {journal.not_covered[0]}"
+                found.setdefault(_NO_VERDICT, Observation(_NO_VERDICT, detail))
+            if isinstance(fault, GridLimitError):
                 size = self._least_past_the_grid(plan, size)
                 is_marginal = size > _USUAL_BATCH or not plan.is_of_the_batch
                 fault = self._fault(plan, size)
@@ -168,19 +174,24 @@ def with_backward_pass(taped: Function) -> Function:
 
 def fault_of_a_huge_call(op: Function, arguments: Arguments, shapes: dict[str, list[int]]) -> Any:
     """The first index that wraps, or grid that is too large, once the tensors have these shapes."""
-    from opgen.emulator import huge
-    from opgen.emulator.faults import FaultKind, GridLimitError
-    from opgen.emulator.journal import Journal
+    from opgen.emulator import huge, torch_device
+    from opgen.emulator.faults import FaultKind, GridLimitError, UnavailableError
+    from opgen.emulator.journal import Journal, record
 
     def grown(label: str, value: Any) -> Any:
         return huge.zeros(value, shapes[label]) if label in shapes else value
 
     def call() -> None:
-        values = mapped(grown, small)
-        with Journal.of(**tensors_in(**values)):
-            op(**values)
+        try:
+            values = mapped(grown, small)
+            with Journal.of(**tensors_in(**values)):
+                op(**values)
+        except UnavailableError as gap:
+            record(gap)
 
     small = arguments()
+    if any(hasattr(tensor, "is_cuda") for tensor in tensors_in(**small).values()):
+        torch_device.require()
     with Journal() as journal, huge.untouched():
         raised_by(lambda: attempt(call))
     for fault in journal.faults:

@@ -143,6 +143,9 @@ def journalled(op: Function, journals: list[Journal]) -> Function:
 
 def journal_of(op: Function, arguments: Arguments) -> Journal:
     """A fault may stop the launch, so the call need not return."""
+    from opgen.emulator import torch_device
+
+    torch_device.require()
     values = arguments()
     journals: list[Journal] = []
     raised_by(lambda: attempt(journalled(op, journals), **values))

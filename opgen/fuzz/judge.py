@@ -38,6 +38,8 @@ _FOR_AN_ERROR, _FOR_A_WARNING = (3, 5), (1, 2)
 # These are faults on any call that the kernel takes.
 _ON_ANY_CALL = (Kind.WRITES, Kind.TOUCHES, Kind.LEAVES, Kind.FAILS_TO_COMPILE, Kind.MISFITS_KERNEL)
 _STALLS = (Kind.HANGS, Kind.EXHAUSTS_MEMORY)
+# Results that vary cannot have made these up.
+_NOT_OF_VALUES = (Kind.WRITES, Kind.OUT_OF_BOUNDS_WRITE, Kind.CRASHES, *_STALLS)
 
 
 class Witness(NamedTuple):
@@ -194,7 +196,7 @@ class Judge:
                     when = condition(guarded or case, self._replay_of(seen))
                     evidence = replace(evidence, condition=when)
                 return Confirmed(effect, evidence, invalid)
-        is_comparison = bool(seen.depth) and effect.kind is not Kind.OUT_OF_BOUNDS_WRITE
+        is_comparison = seen.depth is not Depth.SINGLE and effect.kind not in _NOT_OF_VALUES
         if Proof.IS_NOISY in proofs or (self._is_noisy and is_comparison):
             return Skipped(stalls.NOISY)
         return Flaky(seen.detail, is_mild, broke=set(proofs) == {Proof.BREAKS})

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from opgen.detectors.crashes import dies
+from opgen.detectors.sanitizer import journal_of
 from opgen.effects import Effect, Evidence, Kind, OpResult
+from opgen.errors import OpgenError
 from opgen.fuzz.cuda import with_cuda
 from opgen.fuzz.examine import Examination, _with_verdicts
 from opgen.fuzz.validity.base import Invalid
@@ -117,3 +119,8 @@ def test_a_crash_while_a_finding_is_shrunk_is_reported(lint_kernels):
     """
     report = lint_kernels(["f(Tensor x) -> Tensor"], source).json
     assert {"kernel-crash", "undeclared-mutation"} <= {f["rule"] for f in report["findings"]}
+
+
+def test_a_reproducer_that_needs_the_emulated_device_cannot_pass_without_it():
+    with pytest.raises(OpgenError, match="only the emulated device"):
+        journal_of(print, dict)

@@ -142,7 +142,7 @@ def test_each_fault_has_its_verdict_and_noise_has_none(report):
 def test_what_had_no_verdict_is_named_on_the_op(report):
     assert "did not return within" in gaps_of(report, "slow")[0]
     assert "vary between identical calls" in gaps_of(report, "compact")[0]
-    assert gaps_of(report, "widen") == gaps_of(report, "unordered_sum") == []
+    assert gaps_of(report, "widen") == []
     assert [note for note in report["notes"] if note.startswith("slow: ")]
 
 

@@ -29,6 +29,14 @@ def guarded_column(x):
     return _first_column(x, 0, tl.int32)
 
 
+def row_by_row(x):
+    _require_matrix(x)
+    y = x.new_empty(len(x))
+    for row in range(len(x)):
+        _first_of_rows[(1,)](x[row:], y[row:], x.stride(0), 0, tl.int64)
+    return y
+
+
 def rows_in_y(x):
     return _first_column(x, 1, tl.int64)
 

@@ -59,6 +59,13 @@ def test_a_finding_says_what_it_takes(report, op, words):
     assert [each for each in words if each not in found] == []
 
 
+def test_a_huge_call_that_gave_up_is_named_on_the_op(report):
+    gaps = {row["op"].removeprefix("ops::"): row["gaps"] for row in report["ops"] if row["gaps"]}
+    assert gaps == {
+        "row_by_row": ["not checked for index-overflow: a huge call takes more than 1000 ops"]
+    }
+
+
 def test_the_proof_of_an_overflow_stands_alone(report, folder):
     script = finding_of(report, "NarrowBackward")["reproducer"]
     done = subprocess.run(

@@ -33,6 +33,12 @@ def is_enabled() -> bool:
     return _claimed is not None
 
 
+def require() -> None:
+    """For a reproducer that asks what the sanitizer saw, which a real GPU would let pass."""
+    if not is_enabled():
+        raise OpgenError("only the emulated device shows this; run it with a CPU build of torch")
+
+
 def claimed_gpu() -> Gpu:
     return GPUS[_claimed or DEFAULT_GPU]
 

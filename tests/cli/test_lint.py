@@ -74,7 +74,7 @@ def test_a_waiver_of_a_running_rule(opgen, write):
 def test_kernels_out_of_reach_are_not_shown_as_clean(opgen, write):
     write({"ops.yaml": "- func: f(Tensor x) -> ()\n- func: g() -> int"})
     result = opgen("lint", "ops.yaml")
-    assert result.status == 0 and result.out.count("--torch NAMESPACE") == 1
+    assert result.status == 1 and result.out.count("--torch NAMESPACE") == 1
     assert result.out.endswith("1 warning. 0 ops checked, 2 not checked.\n")
     assert opgen("lint", "ops.yaml", "--op", "g", "--strict").status == 1
     assert opgen("lint", "ops.yaml", "--op", "g", "--strict", "--static").status == 0

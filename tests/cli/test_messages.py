@@ -43,7 +43,7 @@ def test_a_text_report_of_a_running_finding_points_to_its_reproducer(opgen, writ
         }
     )
     text = opgen("lint").out
-    assert "warning[kernel-crash]" in text and "note: --reproducers prints" in text
+    assert "error[kernel-crash]" in text and "note: --reproducers prints" in text
     for flags in (["--reproducers"], ["--static"], ["--format", "json"]):
         assert "--reproducers" not in opgen("lint", *flags).out
 
@@ -51,7 +51,7 @@ def test_a_text_report_of_a_running_finding_points_to_its_reproducer(opgen, writ
 @pytest.mark.parametrize(
     ("language", "name", "ops"),
     [
-        ("cpp", "ops.cpp", ["scale", "shift"]),
+        ("cpp", "ops.cpp", ["scale", "shift", "clear"]),
         ("python", "ops.py", ["scale", "shift", "clear", "fill"]),
     ],
 )

@@ -60,7 +60,8 @@ def mock_cupy(monkeypatch):
     """
 
     class Device:
-        id = 0
+        def __init__(self, index=0):
+            self.id = index
 
         def __enter__(self):
             module.entered.append(self)
@@ -93,6 +94,7 @@ def mock_cupy(monkeypatch):
 
     module = ModuleType("cupy")
     module.ndarray, module.RawKernel, module.entered = ndarray, raw_kernel, []
+    module.cuda = SimpleNamespace(Device=Device)
     module.empty = lambda shape, dtype: ndarray(np.empty(shape, dtype))
     monkeypatch.setitem(sys.modules, "cupy", module)
     return module

@@ -183,6 +183,11 @@ def test_random_numbers_follow_the_generator_and_their_distribution(library):
         assert abs(np.corrcoef(uniform[1:], uniform[:-1])[0, 1]) < 0.03
 
 
+def flushed(values):
+    """CuPy compiles with `-ftz=true`."""
+    return np.where(abs(values) < np.finfo("float32").tiny, 0 * values, values)
+
+
 def test_bfloat16_and_float8_are_read_and_rounded_as_ml_dtypes_does(library):
     names = BFLOAT16 + FLOAT8
     op = one_op(library, "f(Tensor x, float by) -> Tensor", "result = x * by;", f"dtypes={names}")
@@ -190,7 +195,7 @@ def test_bfloat16_and_float8_are_read_and_rounded_as_ml_dtypes_does(library):
         every = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
         for by in (1, 0.5, 1.5, 1 / 3, 1.03125, 1e-3, 1e30):
             with np.errstate(all="ignore"):
-                expected = (every.astype("float32") * np.float32(by)).astype(dtype)
+                expected = flushed(flushed(every.astype("float32")) * np.float32(by)).astype(dtype)
                 pair = [array.astype("float32") for array in (op.on_host(every, by), expected)]
             np.testing.assert_array_equal(*pair)
 

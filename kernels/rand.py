@@ -1,7 +1,6 @@
 """Uniform random numbers from 0 up to, but never, 1."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -30,9 +29,7 @@ def rand_cuda(
     import cupy
 
     like = rand_shape(size, generator=generator, dtype=dtype, device=device)
-    index = (device or "").partition(":")[2]
-    with cupy.cuda.Device(int(index)) if index else nullcontext():
-        return _uniform(cupy, generator or cupy.random.default_rng(), like)
+    return _uniform(cupy, generator or cupy.random.default_rng(), like)
 
 
 def _uniform(module: Any, generator: Any, like: Shaped) -> Array:

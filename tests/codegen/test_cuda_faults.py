@@ -61,7 +61,10 @@ def lint(opgen, write):
         (pointwise("result = 2 * x;"), "compiled, run on the host"),
         (raw(RIGHT, "from cupy import RawKernel"), "compiled, run on the host"),
         ("def twice_cuda(x):\n    import cupy\n    return cupy.add(x, x)", "array code, run on"),
-        (pointwise("result = 2 * x + 0 * cyl_bessel_i0f(1.0f);"), "compiled; not run on the host: "),
+        (
+            pointwise("result = 2 * x + 0 * cyl_bessel_i0f(1.0f);"),
+            "compiled; not run on the host: ",
+        ),
         (
             "def twice_cuda(x):\n    import cupy\n    return cupy.fuse(abs)(x)",
             "array code; not run",

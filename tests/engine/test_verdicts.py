@@ -146,6 +146,17 @@ def test_what_had_no_verdict_is_named_on_the_op(report):
     assert [note for note in report["notes"] if note.startswith("slow: ")]
 
 
+def test_a_crash_on_an_empty_list_is_a_missing_input_check(lint_kernels):
+    source = """
+        import os
+
+        def f_cpu(x, parts):
+            return x * 2 if parts else os.abort()
+    """
+    (found,) = lint_kernels(["f(Tensor x, Tensor[] parts) -> Tensor"], source).json["findings"]
+    assert (found["severity"], found["oddity"]) == ("warning", "`parts` is empty")
+
+
 def test_each_error_is_proved(report, run_scripts):
     scripts = [f["reproducer"] for f in report["findings"] if f["severity"] == "error"]
     assert set(run_scripts(scripts)) == {"fails"}

@@ -115,6 +115,7 @@ def test_json():
         "cuda_was_run": None,
         "example": None,
         "kind": "schema",
+        "gaps": [],
         "writes": None,
     }
 

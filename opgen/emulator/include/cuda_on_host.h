@@ -58,6 +58,10 @@ OPGEN_STORE(__stwb) OPGEN_STORE(__stcg) OPGEN_STORE(__stcs) OPGEN_STORE(__stwt)
 
 namespace opgen_host {
 
+// CUDA's types are global, so a call on one finds these from any namespace.
+using ::__ldg, ::__ldca, ::__ldcg, ::__ldcs, ::__ldlu, ::__ldcv;
+using ::__stwb, ::__stcg, ::__stcs, ::__stwt;
+
 template <bool Holds> struct Require {};
 template <> struct Require<true> { using Type = int; };
 template <bool Holds> using If = typename Require<Holds>::Type;

@@ -1,15 +1,15 @@
-"""The stage that makes first guesses: from similar ops, from the source, and from the schema."""
+"""The stages that make first guesses: from similar ops, from the source, and from the schema."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, product
 
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
-from opgen.fuzz.stages.base import Batches, Phase, Stage, is_origin
+from opgen.fuzz.stages.base import Batches, Phase, Stage, batched, is_origin
 from opgen.inputs.case import Case, TensorSpec
 
 _PLAIN_SHAPES = ((3, 4), (4, 4), (2, 3, 4), (2, 3, 4, 4), (4,), (2, 2, 4, 4, 4), ())
-_MOST_SOLVED = 8
+_MOST_SOLVED, _MOST_RANKED = 8, 900
 
 
 def _guesses(entry: Entry, context: Context) -> Batches:
@@ -43,4 +43,18 @@ def _plain_cases(context: Context) -> Iterator[Case]:
             yield context.generator.case(model, with_optionals=True)
 
 
+def _rank_grid(entry: Entry, context: Context) -> Batches:
+    """For a kernel with one message for all checks. If all sizes are equal, ranks decide."""
+    case = next(_plain_cases(context))
+    specs = {n: spec for n in context.domain.names if isinstance(spec := case[n], TensorSpec)}
+    grid = (
+        dict(zip(specs, ranks, strict=True))
+        for highest in (2, 3, 4)
+        for ranks in product(range(1, highest + 1), repeat=len(specs))
+    )
+    cases = (case | {n: specs[n]._replace(shape=(4,) * r[n]) for n in specs} for r in grid)
+    return batched(islice(cases, _MOST_RANKED))
+
+
 GUESS = Stage("guess", Phase.GUESS, is_origin, _guesses)
+RANK_GRID = Stage("rank grid", Phase.SEARCH, is_origin, _rank_grid, weight=3)

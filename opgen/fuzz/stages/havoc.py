@@ -29,8 +29,8 @@ _RANKS = (0, 1, 1, 2, 2, 3, 4, 5)
 # How often it changes all tensors at once, follows the message, takes like arguments along, makes
 # a value up anew, goes back to a default, and changes one item of a list alone.
 _THROUGHOUT, _AS_TOLD, _WITH_PEERS, _ANEW, _DEFAULT, _ONE_ITEM = 0.2, 0.7, 0.35, 0.25, 0.15, 0.5
-# How often a new case has any dtype, any layout, its optional tensors, and tensors of any ranks.
-_ANY_DTYPE, _ANY_LAYOUT, _OPTIONALS, _ANY_RANKS = 0.15, 0.05, 0.4, 0.2
+# How often a new case has any dtype, any layout, and its optional tensors.
+_ANY_DTYPE, _ANY_LAYOUT, _OPTIONALS = 0.15, 0.05, 0.4
 _SIZES, _LARGEST_CUBE = (2, 2, 3, 4, 4, 1, *KERNEL_SIZES[:3]), 4
 
 
@@ -48,10 +48,6 @@ def _new_case(context: Context) -> Case:
     domain, rng = context.domain, context.generator.rng
     generator = context.generator.bolder(rng.choice((0.2, 0.5, 0.9)))
     size, rank = rng.choice((*_SIZES, *generator.sizes()[:4])), rng.choice((1, 2, 2, 3, 3, 4, 4, 5))
-    if rng.random() < _ANY_RANKS:  # For a kernel that has one message for all its checks.
-        case = context.generator.case(TensorSpec((4,), layout=domain.layouts[0]))
-        specs = {n: spec for n in domain.names if isinstance(spec := case[n], TensorSpec)}
-        return case | {n: s._replace(shape=(4,) * rng.randint(1, 4)) for n, s in specs.items()}
     shape = with_rank((size,) * (rank if size <= _LARGEST_CUBE else rng.choice((1, 2))), rank)
     dtype = rng.choice(domain.dtypes) if rng.random() < _ANY_DTYPE else "float32"
     is_dense = domain.layouts[0] == "dense" and rng.random() > _ANY_LAYOUT

@@ -16,8 +16,9 @@ def could_disagree(case: Case, context: Context, has_returned: bool) -> Iterator
     is_careful = not context.goes_out_of_bounds
     if has_returned and is_careful:
         return
-    for name in (name for name in domain.inputs(case) if not elements({name: case[name]})):
-        if len(specs) > 1 or integers:
+    lists = (each.name for each in domain.free if each.is_tensor and case[each.name] == ())
+    for name in (*lists, *(n for n in domain.inputs(case) if not elements({n: case[n]}))):
+        if len(specs) > 1 or integers or case[name] == ():
             yield Invalid(f"`{name}` is empty", (), Topic.SIZES)
     is_alike = len({spec[:2] for spec in specs}) <= 1
     if positions_in(case, domain) or any("int" in spec.dtype for spec in specs[1:]):

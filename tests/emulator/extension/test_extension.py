@@ -37,10 +37,10 @@ def test_an_extension_runs_under_the_sanitizer(tmp_path):
 def test_lint_proves_a_write_once_and_says_what_was_not_built(opgen, tmp_path):
     result = opgen(*LINT, "--format", "json")
     assert result.findings == [
-        ("undeclared-mutation", "sample_ops::accumulate", "total"),
         ("default-stream", "sample_ops::clear", None),
+        ("undeclared-mutation", "sample_ops::accumulate", "total"),
     ]
-    finding = result.json["findings"][0]
+    finding = result.json["findings"][1]
     assert "Tensor(a!) total" in str(finding["fix"])
     reasons = {row["op"]: row["reason"] for row in result.json["ops"]}
     assert "does not cover CUTLASS, at " in reasons["sample_ops::gemm"]

@@ -3,8 +3,9 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 OLDEST_TORCH := .venv-torch24
 DEMO := build/demo
+MARKS ?= not slow
 
-.PHONY: demo test test-oldest-torch test-gpu clean
+.PHONY: demo test test-all test-oldest-torch test-gpu clean
 
 # Lint a faulty project, show and apply the fix, then generate. It needs no torch.
 demo: $(VENV)/.base
@@ -18,16 +19,19 @@ test: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python -m compileall -q opgen  # Once, even under PYTHONDONTWRITEBYTECODE.
-	$(BIN)/pytest -n auto --dist loadgroup
+	$(BIN)/pytest -n auto --dist loadgroup -m "$(MARKS)"
 	$(BIN)/opgen generate --check
 	$(BIN)/opgen lint --strict
+
+test-all:
+	$(MAKE) test MARKS=
 
 test-oldest-torch:
 ifeq ($(shell command -v micromamba),)
 	@echo "skipped: the tests under torch 2.4.1 need micromamba"
 else
 	$(MAKE) $(OLDEST_TORCH)/.test
-	$(OLDEST_TORCH)/bin/python -m pytest -n auto --dist loadgroup -m torch $(TESTS)
+	$(OLDEST_TORCH)/bin/python -m pytest -n auto --dist loadgroup -m "torch $(MARKS:not=and not)" $(TESTS)
 endif
 
 test-gpu: $(VENV)/.dev

@@ -37,8 +37,9 @@ def examples():
     for rule in all_rules().values():
         needs_torch = "--torch" in rule.explanation or rule.name == "unknown-op"
         marks = [pytest.mark.torch] if needs_torch else []
-        for side in ("wrong", "right"):
-            yield pytest.param(rule, side, id=f"{rule.name}-{side}", marks=marks)
+        yield pytest.param(rule, "wrong", id=f"{rule.name}-wrong", marks=marks)
+        slow = [pytest.mark.slow] if needs_torch else []
+        yield pytest.param(rule, "right", id=f"{rule.name}-right", marks=marks + slow)
 
 
 @pytest.mark.parametrize(("rule", "side"), list(examples()))

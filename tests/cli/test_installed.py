@@ -58,7 +58,7 @@ def pip(*arguments, cwd):
     run(sys.executable, "-m", "pip", "--disable-pip-version-check", "-q", *arguments, cwd=cwd)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_init_generate_lint_without_torch(repository, scripts, tmp_path, source):
     target = f"git+{repository.as_uri()}"
     if source == "wheel":

@@ -39,6 +39,7 @@ JSON = "--format", "json"
 
 @pytest.mark.torch
 @pytest.mark.parametrize("setting", ['torch = ["ext", "other"]', 'namespace = "ext"'])
+@pytest.mark.slow
 def test_a_configured_namespace_is_checked_with_its_files_and_in_full(opgen, write, setting):
     settings = EXTENSION["pyproject.toml"].replace('torch = ["ext", "other"]', setting)
     write(EXTENSION | {"pyproject.toml": settings})
@@ -59,6 +60,7 @@ def test_another_namespace_is_checked_without_the_settings_files(opgen, write):
 
 
 @pytest.mark.torch
+@pytest.mark.slow
 def test_a_registrys_waivers_hold_for_its_live_ops(opgen, write):
     registry = """
         - func: solve(Tensor work) -> Tensor  # opgen: ignore[undeclared-mutation] scratch memory
@@ -90,6 +92,7 @@ def test_a_namespace_from_the_command_line_does_not_make_generated_stale(opgen, 
 
 @pytest.mark.torch
 @pytest.mark.parametrize("target", ["ext", "ext.ops", "ext/ops.py"])
+@pytest.mark.slow
 def test_the_settings_imports_start_at_the_project(opgen, write, target):
     settings = f'[tool.opgen]\nimport = ["{target}"]\ntorch = ["ext"]'
     root = write(EXTENSION | {"pyproject.toml": settings, "ext/ops.py": ""})

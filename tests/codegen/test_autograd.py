@@ -152,6 +152,7 @@ def test_after_a_graph_break_a_kernel_still_runs_on_numpy(ops, mode):
 
 
 @compiles
+@pytest.mark.slow
 def test_a_changed_formula_is_not_served_from_the_compilers_cache(write, regenerate):
     script = """
 import generated.torch_ops, torch

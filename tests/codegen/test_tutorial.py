@@ -12,6 +12,7 @@ PAGE = Path(__file__).parents[2] / "docs/tutorial.md"
 
 
 @pytest.mark.usefixtures("compiler", "nvrtc")
+@pytest.mark.slow
 def test_the_tutorial_does_what_it_says(opgen, write, tmp_path):
     pytest.importorskip("torch")
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", PAGE.read_text(), re.DOTALL | re.MULTILINE)

@@ -27,6 +27,7 @@ def test_the_noise_of_rrelu(opgen, native_functions):
     assert {(f["op"], f["argument"], f["condition"]) for f in found} == expected
 
 
+@pytest.mark.slow
 def test_the_repair_of_rrelu(opgen, native_functions, tmp_path):
     path = shutil.copy(native_functions, tmp_path)
     lint(opgen, path, "rrelu_with_noise*", flags=["--select", "undeclared-mutation", "--fix"])
@@ -60,6 +61,7 @@ def test_known_faults_and_sound_ops(opgen, native_functions, run_scripts):
     assert set(run_scripts(errors)) == {"fails"}
 
 
+@pytest.mark.slow
 def test_ops_that_ask_for_one_thing_after_another_are_reached(opgen, native_functions):
     names = "grid_sampler_3d", "quantile.out", "upsample_nearest3d.vec"
     assert {row["status"] for row in lint(opgen, native_functions, *names).json["ops"]} == {
@@ -67,6 +69,7 @@ def test_ops_that_ask_for_one_thing_after_another_are_reached(opgen, native_func
     }
 
 
+@pytest.mark.slow
 def test_a_sparse_result_may_alias_several_arguments(opgen, native_functions):
     name = "sparse_compressed_tensor.comp_plain_value_size"
     findings = lint(opgen, native_functions, name, flags=["--select", "undeclared-alias"]).findings
@@ -83,6 +86,7 @@ def test_an_op_that_cannot_run_is_not_clean(opgen, native_functions):
     )
 
 
+@pytest.mark.slow
 def test_destinations_that_are_restrided_enlarged_or_overlapping(opgen, native_functions):
     names = "matmul.out", "aminmax.out", "triu_", "addbmm_", "neg_", "zero"
     rules = "variant-mismatch,unsafe-overlap,fake-mismatch"

@@ -119,6 +119,7 @@ def test_the_source_tells_what_the_messages_do_not(lint):
     }
 
 
+@pytest.mark.slow
 def test_with_no_source_the_messages_and_the_strings_beside_them_lead_the_way(lint):
     assert errors(lint("--op", "update", "--op", "smooth")) == {
         ("built::update", "counts"): None,
@@ -135,6 +136,7 @@ def test_an_unwritten_result_is_an_error_unless_the_caller_may_be_to_blame(lint)
     }
 
 
+@pytest.mark.slow
 def test_a_result_that_varies_only_with_a_short_list_is_a_missing_input_check(lint):
     report = lint("--op", "reads_far", "--op", "counts_calls")
     assert {(f["op"], f["rule"], f["severity"]) for f in report["findings"]} == {

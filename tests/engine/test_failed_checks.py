@@ -37,6 +37,7 @@ def broken_detectors(opgen_on):
 
 
 @pytest.mark.parametrize("detector", NAMES)
+@pytest.mark.slow
 def test_a_detector_that_raises_ends_the_run_with_status_2(broken_detectors, detector):
     (row,) = (row for row in json.loads(broken_detectors.out)["ops"] if row["op"] == detector)
     assert row["status"] == "not-checked"

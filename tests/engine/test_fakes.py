@@ -62,6 +62,7 @@ def test_what_a_finding_says(found, op, field, text):
     assert text in found[op][field]
 
 
+@pytest.mark.slow
 def test_reproducers_fail_with_public_names_alone(found, run_scripts):
     scripts = {op: finding["reproducer"] for op, finding in found.items()}
     assert [op for op in scripts if re.search(r"import opgen|torch\._|\._[a-z]", scripts[op])] == []

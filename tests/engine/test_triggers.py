@@ -151,6 +151,7 @@ def test_found_and_proved(lint_kernels, run_scripts, schema, source, finding):
         ("n > 40", "n > 40"),
     ],
 )
+@pytest.mark.slow
 def test_a_condition_names_a_number_only_if_it_matters_in_itself(lint_kernels, trigger, condition):
     source = f"""
     def f_cpu(x, labels, n, m, on):

@@ -161,6 +161,7 @@ def test_outside_aten_a_result_gets_no_alias_annotation(repair, name, source):
 
 
 @pytest.mark.torch
+@pytest.mark.slow
 def test_what_compiled_before_a_repair_compiles_after_it(opgen, write, monkeypatch):
     # The alias is left for the kernel's author. By default torch raises for it only if `CI` is set.
     monkeypatch.setenv("TORCHINDUCTOR_ERROR_ON_CUSTOM_OP_ALIASING", "0")
@@ -312,6 +313,7 @@ def test_torchgen_reads_whatever_is_repaired_in_its_file(repair, native_function
 
 
 @pytest.mark.torch
+@pytest.mark.slow
 def test_the_repair_that_pytorch_made(opgen, native_functions, tmp_path):
     """A torch that has the repair still writes `noise`, so there the repair is undone first."""
     source = native_functions.read_text()

@@ -245,6 +245,7 @@ def test_a_header(run, write):
 
 
 @pytest.mark.torch
+@pytest.mark.slow
 def test_a_torch_library(run, write):
     source = """
         import torch
@@ -261,6 +262,7 @@ def test_a_torch_library(run, write):
     assert run(*flags) == ({"f"}, 0)
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_costs_only_time(run, write):
     write(kernel("f", "True") | kernel("g") | kernel("h"))
     assert run("--no-cache") == ({"f"}, 0) and not list(run.folder.iterdir())

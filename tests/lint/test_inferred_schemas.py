@@ -29,6 +29,7 @@ FLAGS = "--import", "built.py", "--torch", "inferred", "--select", "undeclared-m
         ([], "clear(Tensor(a!) _0, float _1) -> Tensor _0"),
     ],
 )
+@pytest.mark.slow
 def test_a_write_is_proved_and_the_schema_to_write_is_given(opgen, write, paths, schema):
     write({"ops.cpp": SOURCE, "built.py": BUILT})
     report = opgen("lint", *paths, *FLAGS, "--jobs", "1", "--format", "json").json

@@ -96,6 +96,7 @@ def test_the_source_that_is_mutated_has_a_write():
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_a_mutated_source_is_read(seed):
     generator = random.Random(seed)
     found = [read(mutated(generator)) for _ in range(100)]

@@ -20,7 +20,7 @@ def test_it_varies_the_sample_to_a_fault_and_leaves_the_arguments_alone(define):
     assert [(f.rule, f.argument) for f in raised.value.report.errors] == [
         ("undeclared-mutation", "x")
     ]
-    assert "assert raw(x) == before" in raised.value.findings[0].reproducer
+    assert "assert not fault" in raised.value.findings[0].reproducer
     assert x.tolist() == [-1, -1, -1]
 
 
@@ -38,14 +38,14 @@ def test_a_packet_is_resolved_and_a_watch_is_not_disturbed():
 
 
 @pytest.mark.torch
-def test_a_custom_op_that_crashes_costs_a_warning():
+def test_a_custom_op_that_crashes_is_an_error():
     @torch.library.custom_op("checked::fragile", mutates_args=())
     def fragile(x: torch.Tensor, hard: bool = False) -> torch.Tensor:
         if hard:
             __import__("os")._exit(3)
         return x.clone()
 
-    with pytest.warns(UserWarning, match="kernel-crash"):
+    with pytest.raises(opgen.CheckError, match="kernel-crash"):
         opgen.check(fragile, torch.ones(2))
 
 

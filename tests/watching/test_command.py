@@ -55,6 +55,7 @@ def test_torch_is_watched_from_when_the_program_imports_it(shop, write, opgen, p
 
 @pytest.mark.torch
 @pytest.mark.parametrize("guard", ['if __name__ == "__main__": ', ""])
+@pytest.mark.slow
 def test_a_reproducer_never_runs_the_program_again(shop, write, opgen, guard):
     log = shop / "log"
     work = f"open({str(log)!r}, 'a').write('ran'); torch.ops.shop.scale(*torch.eye(2))"
@@ -75,7 +76,7 @@ def test_the_program_runs_as_under_python(write, opgen, python, target):
 @pytest.mark.parametrize(
     ("source", "status", "said"),
     [
-        ("raise SystemExit", 0, "No errors"),
+        ("raise SystemExit", 0, "No ops found"),
         ("raise SystemExit(1)", 2, "the program exited with status 1"),
         ("raise SystemExit('bad flag')", 2, "bad flag"),
         ("1 / 0", 2, "ZeroDivisionError: division by zero"),

@@ -62,7 +62,8 @@ def test_unasked_it_loads_nothing(write, python):
         @pytest.mark.no_opgen
         def test_modules():
             loaded = {name for name in sys.modules if name.startswith(("opgen", "numpy", "torch"))}
-            assert loaded == {"opgen", "opgen.pytest_plugin"}
+            choices = {"opgen.emulator", "opgen.emulator.gpus"}
+            assert loaded == {"opgen", "opgen.pytest_plugin", *choices}
         """
     write({"test_light.py": test})
     done = python("-m", "pytest", "--strict-markers")

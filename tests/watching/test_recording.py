@@ -27,6 +27,7 @@ def recording(folder, value, **fields):
 
 
 @pytest.mark.torch
+@pytest.mark.slow
 def test_a_recording_takes_lint_to_an_op_that_search_cannot_call(shop, write, opgen):
     program = """
         import shop, torch

@@ -31,7 +31,7 @@ ifeq ($(shell command -v micromamba),)
 	@echo "skipped: the tests under torch 2.4.1 need micromamba"
 else
 	$(MAKE) $(OLDEST_TORCH)/.test
-	$(OLDEST_TORCH)/bin/python -m pytest -n auto --dist loadgroup -m "torch $(MARKS:not=and not)" $(TESTS)
+	$(OLDEST_TORCH)/bin/python -m pytest -n auto --dist loadgroup -m "torch$(if $(MARKS), and $(MARKS))" $(TESTS)
 endif
 
 test-gpu: $(VENV)/.dev

@@ -132,9 +132,9 @@ class Harness:
                 outputs = call.outputs
         observations = tuple(self._detect(call, checks, outs))
         if call.error:
-            refusal = self._refusal(case, call.error.error)._replace(observations=observations)
+            refused = self._refusal(case, call.error.error)._replace(observations=observations)
             was_stopped = call.journal and call.journal.was_stopped
-            return refusal._replace(status=Status.FAULT) if was_stopped else refusal
+            return refused._replace(status=Status.FAULT) if was_stopped else refused
         self._has_returned = True
         results = (self.op.backend.describe(r.tensor)[:2] for r in call.results[:_MOST_RESULTS])
         return Execution(

@@ -33,6 +33,9 @@ SECONDS_TO_CRASH = 60
 
 
 def crash(case: Case, step: Step, how: str, is_out_of_memory: bool) -> Observation:
+    if is_out_of_memory and not step.is_valid:  # The check chose the size, as for a huge call.
+        detail = f"a check was left out, since the process {how}"
+        return Observation(Effect(Kind.HAS_NO_VERDICT, marginal=True), detail)
     kind = Kind.EXHAUSTS_MEMORY if is_out_of_memory else Kind.CRASHES
     limits = SECONDS_TO_CRASH, 2 * MEMORY_LIMIT if is_out_of_memory else None
     return _death(kind, case, step, how, limits)

@@ -61,7 +61,8 @@ class HugeCalls(Detector):
         return {}
 
     def applies(self) -> bool:
-        return self.op.on_stand_in or self.op.backend.is_emulated
+        """A derived form copies its tensors, and its kernel gets the other form's huge calls."""
+        return (self.op.on_stand_in and not self.op.is_derived) or self.op.backend.is_emulated
 
     def check(self, call: Call) -> list[Observation]:
         specs = specs_of(call.case)

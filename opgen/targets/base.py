@@ -40,7 +40,8 @@ class LoadedOp:
     PyTorch has `kernels`. An op of a project may have a `shape_function` that predicts its results,
     and a `cuda` kernel, which `on_cuda` loads as an op of its own, with a `reference` to agree
     with. A reference and its twin take NumPy arrays. `is_builtin` says that PyTorch defines it,
-    and `on_stand_in` that it is the user's CuPy code, run on the host.
+    `on_stand_in` that it is the user's CuPy code, run on the host, and `is_derived` that opgen
+    wrote it round the kernel of another form.
     A torch op `has_autograd` if a gradient is registered for it, or follows from its parts. An op
     of a project has `formulas` instead, each with a function of its `terms` that runs it.
 
@@ -62,6 +63,7 @@ class LoadedOp:
     on_cuda: Target | None = None
     context: Context = Context()  # noqa: RUF009  (a tuple)
     on_stand_in: bool = False
+    is_derived: bool = False
     is_builtin: bool = False
     has_autograd: bool = False
     formulas: tuple[tuple[Formula, Callee], ...] = ()

@@ -86,7 +86,9 @@ class ProjectTarget:
         )
         kernel = binding.cuda.callee if binding.cuda else None
         if self.is_cuda and binding.cuda and kernel:
-            op = replace(op, on_stand_in=binding.cuda.on_stand_in)
+            op = replace(
+                op, on_stand_in=binding.cuda.on_stand_in, is_derived=binding.cuda.is_derived
+            )
             return replace(op, backend=backend_for(self.device), callee=kernel, reference=op.callee)
         on_cuda = replace(self, is_cuda=True) if kernel else None
         return replace(

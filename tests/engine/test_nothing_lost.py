@@ -5,9 +5,9 @@ import os
 import numpy as np
 import pytest
 
-from opgen.detectors.crashes import dies
+from opgen.detectors.crashes import Step, crash, dies
 from opgen.detectors.sanitizer import journal_of
-from opgen.effects import Effect, Evidence, Kind, OpResult
+from opgen.effects import GAPS, Effect, Evidence, Kind, OpResult
 from opgen.errors import OpgenError
 from opgen.fuzz.cuda import with_cuda
 from opgen.fuzz.examine import Examination, _with_verdicts
@@ -124,3 +124,9 @@ def test_a_crash_while_a_finding_is_shrunk_is_reported(lint_kernels):
 def test_a_reproducer_that_needs_the_emulated_device_cannot_pass_without_it():
     with pytest.raises(OpgenError, match="only the emulated device"):
         journal_of(print, dict)
+
+
+def test_memory_that_a_checks_own_call_took_is_a_gap_and_no_finding():
+    step = Step({}, "HugeCalls", is_valid=False)
+    assert crash({}, step, "took 1 GiB", is_out_of_memory=True).effect.kind in GAPS
+    assert crash({}, step, "crashed", is_out_of_memory=False).effect.kind is Kind.CRASHES

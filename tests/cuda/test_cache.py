@@ -61,3 +61,10 @@ def test_an_interrupted_write_leaves_nothing(folders, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         cache.cached(["key"], ".ptx", lambda: b"text")
     assert list(folders[0].iterdir()) == []
+
+
+def test_a_kernel_with_a_header_is_found_again_from_another_folder(compiler, tmp_path, monkeypatch):
+    source = '#include <cuda_fp16.h>\nextern "C" __global__ void k(__half* x) { x[0] = x[1]; }'
+    first = build(source, ["k"], ())
+    monkeypatch.chdir(tmp_path)
+    assert build(source, ["k"], ()) == first

@@ -64,7 +64,8 @@ def build(source: str, kernels: Sequence[str], options: Sequence[str]) -> Path:
     # Only the preprocessor knows which files a source reads, so its output is the key.
     read = ""
     if "include" in body:
-        read = output_of([*compiler, *flags, "-E", "-x", "c++", "-"], _PRELUDE + body)
+        # With debug information it would name the working folder, which is new in each run.
+        read = output_of([*compiler, *flags, "-g0", "-E", "-x", "c++", "-"], _PRELUDE + body)
     # These come before the user's macros, which may well be named `T` or `N`.
     first = (f'#include "{path}"' for path in _emulated_headers(read))
     text = "\n".join([_PRELUDE, *first, body, *entries])

@@ -15,6 +15,9 @@ from opgen.inputs.strides import CONTIGUOUS, Shape, place
 # Lends memory that holds an argument's image, or returns the image to have it copied.
 Lender = Callable[[str, bytes], bytes | memoryview]
 
+# NumPy 1 has no more dimensions.
+_HIGHEST_RANK = 32
+
 
 class UnbuildableError(Exception):
     """The library cannot make what the case describes, so no kernel has seen it."""
@@ -43,13 +46,15 @@ class Builder:
     ) -> Any:
         dialect = self.backend.dialect
         if isinstance(value, TensorSpec):
+            if len(value.shape) > _HIGHEST_RANK:
+                raise UnbuildableError(f"opgen cannot make a tensor of rank {len(value.shape)}")
             image, view = self._image(value, name, path, zeroed)
             tensor = self.backend.tensor(lend(name, image) if lend else image, view)
             if value.layout == "dense":
                 return tensor
             try:
                 return self._function(dialect.layouts[value.layout].format("x"))(tensor)
-            except (RuntimeError, TypeError, IndexError) as error:
+            except (RuntimeError, TypeError, LookupError) as error:
                 raise UnbuildableError(f"opgen cannot make a {value.layout} tensor") from error
         if isinstance(value, Token):
             if value.kind == SOURCE:

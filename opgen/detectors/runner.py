@@ -37,7 +37,7 @@ class Library:
     def elements(self, tensor: Any) -> Array:
         try:
             values: Array = self.helpers["elements"](tensor)
-        except (RuntimeError, TypeError, IndexError, ValueError) as error:
+        except (RuntimeError, TypeError, IndexError, ValueError, MemoryError) as error:
             raise UnreadableTensorError(str(error)) from error
         return values
 

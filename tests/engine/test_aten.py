@@ -76,6 +76,13 @@ def test_a_sparse_result_may_alias_several_arguments(opgen, native_functions):
     assert {found[2] for found in findings} == {"compressed_indices", "plain_indices", "values"}
 
 
+@pytest.mark.slow
+def test_a_result_that_opgen_cannot_make_or_read_is_no_internal_error(opgen):
+    names = "_remove_batch_dim", "to_mkldnn.out", "_nested_view_from_buffer_copy.out"
+    result = opgen("lint", "--torch", "aten", "--format", "json", *(f"--op={x}" for x in names))
+    assert [row for row in result.json["ops"] if "opgen itself" in str(row["reason"])] == []
+
+
 def test_an_op_that_cannot_run_is_not_clean(opgen, native_functions):
     result = lint(opgen, native_functions, "cudnn_convolution", flags=["--strict"])
     (row,) = result.json["ops"]

@@ -70,6 +70,7 @@ def test_a_prototype_that_fits_outweighs_another_backend_s_function(lint):
 
 
 @pytest.mark.torch
+@pytest.mark.slow
 def test_torch_agrees(compiler, tmp_path):
     """Each pair is registered in a real library, whose load says which of them torch refuses."""
     import subprocess

@@ -106,6 +106,7 @@ def test_without_nvrtc_only_a_kernel_that_the_host_rejects_fails_strict(opgen, w
     assert broken.status == 1 and broken.out.endswith("1 CUDA kernel not run.\n")
 
 
+@pytest.mark.slow
 def test_a_baseline_accepts_a_kernel_that_was_not_run_and_no_more(opgen, write):
     write(TWICE)
     write({"report.json": opgen("lint", "--format", "json", env=NO_COMPILER).out})
@@ -162,6 +163,7 @@ def test_a_run_that_checks_nothing_fails_unless_that_was_accepted(opgen, write):
 
 
 @pytest.mark.torch
+@pytest.mark.slow
 def test_what_the_paths_or_the_build_leave_out_is_checked_or_counted(opgen, write):
     source = """
         TORCH_LIBRARY(ext, m) {

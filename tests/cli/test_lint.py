@@ -81,6 +81,7 @@ def test_kernels_out_of_reach_are_not_shown_as_clean(opgen, write):
 
 
 @pytest.mark.torch
+@pytest.mark.slow
 def test_a_running_finding_lands_on_the_source_line_and_is_fixed_there(opgen, write):
     source = """
         import torch

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = [pytest.mark.torch, pytest.mark.xdist_group("fakes")]
+pytestmark = [pytest.mark.slow, pytest.mark.torch, pytest.mark.xdist_group("fakes")]
 
 OPS = Path(__file__).with_name("fake_ops.py")
 RULES = "fake-mismatch,missing-fake,specialized-size,compile-mismatch,kernel-signature"
@@ -62,7 +62,6 @@ def test_what_a_finding_says(found, op, field, text):
     assert text in found[op][field]
 
 
-@pytest.mark.slow
 def test_reproducers_fail_with_public_names_alone(found, run_scripts):
     scripts = {op: finding["reproducer"] for op, finding in found.items()}
     assert [op for op in scripts if re.search(r"import opgen|torch\._|\._[a-z]", scripts[op])] == []

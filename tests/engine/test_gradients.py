@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = [pytest.mark.torch, pytest.mark.xdist_group("gradients")]
+pytestmark = [pytest.mark.slow, pytest.mark.torch, pytest.mark.xdist_group("gradients")]
 
 OPS = Path(__file__).with_name("gradient_ops.py")
 RULES = "wrong-gradient,backward-mutation,missing-autograd,missing-version-bump,kernel-crash"
@@ -78,7 +78,6 @@ def test_a_gradient_that_could_not_be_compared_is_named(report):
     }
 
 
-@pytest.mark.slow
 def test_a_fault_is_proved_with_gradients_and_asserts_turned_off(opgen, write):
     source = f"import runpy, torch\nkept = runpy.run_path({str(OPS)!r})\n"
     write({"ops.py": f"{source}torch.set_grad_enabled(False)"})
@@ -94,7 +93,6 @@ def test_each_reproducer_fails_by_itself_with_public_names(found, run_scripts):
     assert not [s for s in scripts if re.search(r"\._[a-zA-Z]|import opgen|from opgen", s)]
 
 
-@pytest.mark.slow
 def test_a_reproducer_passes_once_the_fault_is_mended(found, run_scripts):
     mended = {"forgets_flag": "scaled_ok", "forgets_mask": "relu_ok", "double_": "double_ok"}
     mended |= dict.fromkeys(("dense_gradient", "reuses_gradient", "fast_path"), "relu_ok")

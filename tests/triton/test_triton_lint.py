@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(not (find_spec("torch") and find_spec("triton")), reason="needs Triton"),
     pytest.mark.xdist_group("triton_lint"),
 ]

@@ -58,7 +58,7 @@ def main() -> None:
     totals = {name: Counters(*map(sum, zip(*each, strict=True))) for name, each in stages.items()}
     print(f"{len(whole)} ops\n\n| Stage | Calls | Goals | Effects |\n|---|---|---|---|")
     for name, total in sorted(totals.items(), key=lambda pair: -pair[1].calls):
-        print(f"| {name} | {total.calls:,} | {total.goals} | {total.effects} |")
+        print(f"| {name} | {total.calls:,} | {total.goals} | {total.faults} |")
     for name in given.without:
         lost = sorted(earnings(whole) - earnings(observed(name)))
         print(f"\nwithout {name}, {len(lost)} lost:", *lost, sep="\n  ")

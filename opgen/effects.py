@@ -166,7 +166,7 @@ class Counters(NamedTuple):
 
     calls: int = 0
     goals: int = 0
-    effects: int = 0
+    faults: int = 0
 
 
 @dataclass(frozen=True)

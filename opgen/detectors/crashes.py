@@ -1,13 +1,15 @@
 """Calls that kill their process, or never return. The sandbox sees these, from outside."""
 
-import multiprocessing
+import os
+import signal
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from opgen.detectors.observation import Observation
 from opgen.effects import Effect, Kind
 from opgen.inputs.case import Case
-from opgen.repro.helpers.common import attempt, raised_by, repeated
+from opgen.repro.helpers.common import attempt, raised_by
 from opgen.repro.terms import Apply, Deferred, Helper, Term, plain_call
 
 
@@ -29,28 +31,32 @@ class Step(NamedTuple):
 BASELINE = "baseline"
 BACKWARD = "in the backward pass"
 MEMORY_LIMIT = 1 << 30
-SECONDS_TO_CRASH = 60
+_MOST_CALLS = 3000
+# No kernel that ends its process gives this status.
+_SURVIVED = 93
 
 
-def crash(case: Case, step: Step, how: str, is_out_of_memory: bool) -> Observation:
+def crash(
+    case: Case, step: Step, how: str, is_out_of_memory: bool, timeout: float, earlier_steps: int
+) -> Observation:
+    """It may take as many calls as its process had made, and a step is often several."""
     if is_out_of_memory and not step.is_valid:  # The check chose the size, as for a huge call.
         detail = f"a check was left out, since the process {how}"
         return Observation(Effect(Kind.HAS_NO_VERDICT, marginal=True), detail)
     kind = Kind.EXHAUSTS_MEMORY if is_out_of_memory else Kind.CRASHES
-    limits = SECONDS_TO_CRASH, 2 * MEMORY_LIMIT if is_out_of_memory else None
-    return _death(kind, case, step, how, limits)
+    calls = min(4 * earlier_steps + 50, _MOST_CALLS)
+    memory = 2 * MEMORY_LIMIT if is_out_of_memory else None
+    return _fatal(kind, case, step, how, timeout, calls, memory)
 
 
 def stall(case: Case, step: Step, how: str, timeout: float) -> Observation:
     """A check makes many calls, or has a compiler work, so it is no hang if that takes long."""
     if step.check and step.during != BACKWARD:
         return Observation(Effect(Kind.OUTLASTS_CHECK), f"a check {how} {step.during}".rstrip())
-    return _death(Kind.HANGS, case, step, how, (timeout, None))
+    return _fatal(Kind.HANGS, case, step, how, timeout, _MOST_CALLS, None)
 
 
-def _death(
-    kind: Kind, case: Case, step: Step, how: str, limits: tuple[float, int | None]
-) -> Observation:
+def _fatal(kind: Kind, case: Case, step: Step, how: str, *limits: float | None) -> Observation:
     claim = Apply(dies, Deferred(step.term or plain_call(case)), *limits)
     effect, detail = Effect(kind, marginal=not step.is_valid), f"the process {how} {step.during}"
     return Observation(effect, detail.rstrip(), claim, needs_autograd=step.needs_autograd)
@@ -61,31 +67,36 @@ def loss_of_the_device(case: Case, how: str) -> Observation:
     return Observation(Effect(Kind.FAULTS_DEVICE), f"the process {how}", claim)
 
 
-def dies(call: Callable[[], Any], timeout: float, memory: int | None) -> bool:
-    """Whether a child process fails to get through many such calls. To refuse is right."""
+def dies(call: Callable[[], Any], timeout: float, calls: int, memory: int | None) -> bool:
+    """Whether a child process fails to get through so many such calls. To refuse is right."""
 
-    def once() -> bool:
-        raised = raised_by(call)
-        return bool(memory and raised and isinstance(raised.error, MemoryError | RuntimeError))
-
-    def in_the_child() -> None:
+    def survives() -> bool:
         if memory:
             import resource
 
             resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
-        try:
-            if not repeated(once, min(timeout / 4, 2)):
-                returned.set()
-        except Exception:  # It is not the kernel's, so it proves nothing.
-            returned.set()
-            raise
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        start, limit = time.monotonic(), timeout
+        for done in range(1, calls + 1):
+            signal.setitimer(signal.ITIMER_REAL, limit)
+            raised = raised_by(call)
+            if memory and raised and isinstance(raised.error, MemoryError | RuntimeError):
+                return False
+            if (seconds := time.monotonic() - start) > 2:
+                break
+            # A corrupted heap may hang the process, and by now it is known how long a call takes.
+            limit = min(timeout, 1 + 100 * seconds / done)
+        return True
 
-    processes = multiprocessing.get_context("fork")
-    returned, child = processes.Event(), processes.Process(target=in_the_child)
-    child.start()
-    child.join(timeout)
-    child.kill()
-    return not returned.is_set()
+    if not (pid := os.fork()):
+        status = _SURVIVED  # An exception that is not the kernel's proves nothing.
+        try:
+            status = _SURVIVED if survives() else 1
+        except SystemExit:
+            status = 1
+        finally:
+            os._exit(status)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) != _SURVIVED
 
 
 def loses_the_device(call: Callable[[], Any], synchronize: Callable[[], None]) -> bool:

@@ -115,9 +115,10 @@ def after(op: Function, earlier: list[Arguments]) -> Function:
 
 def in_used_tensors(op: Function, earlier: Arguments, labels: list[str]) -> Function:
     """The op on the tensors of an earlier call, once those at `labels` have the new values."""
+    used: dict[str, Any] = {}  # They outlive the call, since a result may borrow their memory.
 
     def call(**values: Any) -> Any:
-        used = earlier()
+        used.update(earlier())
         op(**used)
         for label in labels:
             tensors_in(**used)[label][...] = tensors_in(**values)[label]

@@ -24,6 +24,8 @@ from opgen.targets.base import Target
 from opgen.targets.imports import time_to_import
 
 _POLL_SECONDS = 0.04
+# A reproducer may have to import and compile, and has a timeout of its own.
+_SECONDS_TO_PROVE, _SPARE_SECONDS = 60, 3
 
 
 class _Died(Exception):
@@ -47,7 +49,7 @@ class Sandbox:
         self._child: Child | None = None
         self._prover: Sandbox | None = None
         self._keeps_prover = False
-        self._usual_size = 0
+        self._usual_size = self._steps_at_load = 0
         self._notes_files = notes_files
         self._files: set[str] = set()
 
@@ -80,25 +82,30 @@ class Sandbox:
                 death = died
             done = self._read_log(cases)
             step = self._steps.last() if death else None
+            age = self._steps.progress()[0] - self._steps_at_load
             if death or done[-1].status is Status.DEVICE_FAULT:
                 self._stop_child()
             yield from done
             cases = cases[len(done) :]
             if death and step and cases:
-                yield self._after_a_death(cases[0], checks, step, death)
+                yield self._after_a_death(cases[0], checks, step, death, age)
                 cases = cases[1:]
 
     def _after_a_death(
-        self, case: Case, checks: Checks, step: crashes.Step, death: _Died
+        self, case: Case, checks: Checks, step: crashes.Step, death: _Died, age: int
     ) -> Execution:
-        """A death in one check costs none of the others, which run again in a new process."""
+        """A death in one check costs none of the others, which run again in a new process.
+
+        `age` is how many steps the process had taken for this op.
+        """
         if step.check == BASELINE:
             return Execution.lost_to(case, death.status, death.how)
         if death.status is Status.TIMEOUT:
             seen = crashes.stall(case | step.outs, step, death.how, self.settings.timeout)
         else:
             is_greedy = death.status is Status.OUT_OF_MEMORY
-            seen = crashes.crash(case | step.outs, step, death.how, is_greedy)
+            limit = self.settings.timeout * (DEEP_PATIENCE if step.check else 1)
+            seen = crashes.crash(case | step.outs, step, death.how, is_greedy, limit, age)
         if not step.check:
             lost = Execution.lost_to(case | step.outs, death.status, death.how, seen)
             return lost._replace(seconds=death.seconds)
@@ -112,7 +119,7 @@ class Sandbox:
             self._prover.restart()
         prover = self._prover = self._prover or Sandbox(self.settings, self.folder, self.fork)
         prover._target = None if self.fork else self._target
-        limit = max(DEEP_PATIENCE * self.settings.timeout, crashes.SECONDS_TO_CRASH) + 1
+        limit = max(DEEP_PATIENCE * self.settings.timeout + _SPARE_SECONDS, _SECONDS_TO_PROVE)
         try:
             prover._load()
             proof: Proof = prover._ask(("prove", script, scatter), limit)
@@ -138,12 +145,12 @@ class Sandbox:
     def _load(self) -> None:
         if not self._child:
             self._log = tempfile.NamedTemporaryFile(dir=self.folder.parent)  # noqa: SIM115
-            self._steps = Steps(Path(f"{self._log.name}.steps"))
+            self._steps, self._steps_at_load = Steps(Path(f"{self._log.name}.steps")), 0
             paths = Path(self._log.name), self._steps.path, self.folder
             self._child = Child(serve, self.settings, *paths, fork=self.fork)
         if self._loaded is not self._target:
             self._ask(("load", self._target), time_to_import(self.settings.timeout))
-            self._loaded = self._target
+            self._loaded, self._steps_at_load = self._target, self._steps.progress()[0]
             # A spawned child may hold a CUDA context, which is no part of any call.
             self._usual_size = 0 if self.fork else _resident(self._child.pid)
 

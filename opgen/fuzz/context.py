@@ -7,7 +7,7 @@ from functools import cached_property
 
 from opgen.detectors.observation import Depth
 from opgen.effects import OUT_OF_BOUNDS, Effect, Kind
-from opgen.executor.execution import CRASHES, STALLS, Checks, Execution
+from opgen.executor.execution import CRASHES, STALLS, Checks, Execution, Status
 from opgen.fuzz.budget import Budget
 from opgen.fuzz.corpus import Entry, Goal
 from opgen.inputs.case import Case, fingerprint, specs_of
@@ -105,8 +105,10 @@ class Context:
         for effect in dict.fromkeys(seen.effect for seen in execution.observations):
             self.failures[effect].append(execution)
 
-    def record_first_crash(self, execution: Execution) -> None:
+    def record_crash(self, execution: Execution) -> None:
         """For the judge's own calls, which must not add to the witnesses that it is reading."""
+        if execution.status is Status.CRASH:
+            self.history.setdefault(fingerprint(execution.case), execution)
         crashes = (seen for seen in execution.observations if seen.effect.kind is Kind.CRASHES)
         if (seen := next(crashes, None)) and all(e.kind is not Kind.CRASHES for e in self.failures):
             self.history[fingerprint(execution.case)] = execution

@@ -5,9 +5,10 @@ So finding an input that the kernel accepts, and finding the trigger of a fault,
 """
 
 from collections.abc import Sequence
+from itertools import islice
 
 from opgen.detectors.observation import Depth
-from opgen.effects import Counters, Effect, Kind
+from opgen.effects import FAULTS, Counters, Effect, Kind
 from opgen.executor.execution import Execution, Executor, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry, Goal
@@ -117,7 +118,8 @@ class Fuzzer:
             executions.append(execution)
             if execution.lost and self._is_spent:
                 break
-        self._count(stage, Counters(len(executions), effects=len(context.failures) - known))
+        faults = sum(effect.kind in FAULTS for effect in islice(context.failures, known, None))
+        self._count(stage, Counters(len(executions), faults=faults))
         return executions
 
     def _record(self, execution: Execution) -> None:

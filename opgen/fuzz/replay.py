@@ -65,7 +65,7 @@ class Replay:
         executions = self.executor.run(list(fresh.values()), self._checks)
         for key, execution in zip(fresh, executions, strict=False):
             self._executions[key] = execution
-            self.context.record_first_crash(execution)
+            self.context.record_crash(execution)
             self.crashes += len(execution.lost)
             self._calls_left -= 1 + _COST_OF_A_CRASH * len(execution.lost)
             if not set(execution.lost).isdisjoint(STALLS):

@@ -162,7 +162,7 @@ class Generator:
         tied = [each for each in self.dictionary.tied_to(name) if isinstance(each, int)]
         if tied and self._departs(_OFTEN):
             return self.rng.choice(tied)
-        if hinted and (hinted.get("closed") or not self._departs(_SOMETIMES)):
+        if "values" in hinted and (hinted.get("closed") or not self._departs(_SOMETIMES)):
             return int(self.pick(hinted["values"]))
         related = (*shape, prod(shape), prod(shape[1:]), prod(shape[2:]))
         return self.pick((2, 1, 1, 0, 3, 4, *related, *self.sizes()))

@@ -230,7 +230,8 @@ class Mutator:
         """Change sizes in the tensors, and then also in the integers that may stand for them."""
         tensors = self.domain.inputs(case)
         yield Edit(Facet.SIZES, tensors, change)
-        if numbers := [n for n in self.domain.of_type(*INTEGERS) if not hint("integer", n)]:
+        integers = self.domain.of_type(*INTEGERS)
+        if numbers := [name for name in integers if "values" not in hint("integer", name)]:
             yield Edit(Facet.SIZES, (*tensors, *numbers), change)
 
     def segmentations(self, name: str, case: Case) -> Iterator[TensorSpec]:

@@ -62,8 +62,8 @@ def test_only_the_kernel_can_refuse_an_isolated_call():
 
 @forks
 def test_a_script_that_breaks_proves_no_crash():
-    assert dies(lambda: os._exit(1), 60, None)
-    assert not dies(lambda: int("x"), 60, None)
+    assert dies(lambda: os._exit(1), 60, 1, None)
+    assert not dies(lambda: int("x"), 60, 1, None)
 
 
 def test_a_crash_in_the_check_for_order_is_reported(lint_kernels, tmp_path):
@@ -128,5 +128,5 @@ def test_a_reproducer_that_needs_the_emulated_device_cannot_pass_without_it():
 
 def test_memory_that_a_checks_own_call_took_is_a_gap_and_no_finding():
     step = Step({}, "HugeCalls", is_valid=False)
-    assert crash({}, step, "took 1 GiB", is_out_of_memory=True).effect.kind in GAPS
-    assert crash({}, step, "crashed", is_out_of_memory=False).effect.kind is Kind.CRASHES
+    assert crash({}, step, "took 1 GiB", True, 1, 0).effect.kind in GAPS
+    assert crash({}, step, "crashed", False, 1, 0).effect.kind is Kind.CRASHES

@@ -51,7 +51,7 @@ def evident_doubts(case: Case, context: Context) -> Iterator[Invalid]:
         is_chosen = (
             is_negative and name in domain.of_type(*INTEGERS) and value != default_of(argument)
         )
-        if is_chosen and hint("integer", name).get("role") != "axis":
+        if is_chosen and role_of_number(name) != "axis":
             yield wrong_number(name, value)
     yield from _against_the_source(case, context)
 
@@ -84,6 +84,21 @@ def is_sampled(name: str, case: Case, context: Context) -> bool:
 
 def role_of(name: str) -> str:
     return str(hint("tensor", name).get("role", ""))
+
+
+def role_of_number(name: str) -> str:
+    return str(hint("integer", name).get("role", ""))
+
+
+def made_up_lengths(case: Case, context: Context) -> list[str]:
+    """The integers that say how large something is, so that the tensors have to bear them out."""
+    integers = context.domain.of_type(*INTEGERS)
+    return [
+        each.name
+        for each in context.domain.free
+        if each.name in integers and role_of_number(each.name) == "length"
+        if case[each.name] != default_of(each) and not is_sampled(each.name, case, context)
+    ]
 
 
 def holds_positions(name: str, case: Case, domain: Domain) -> bool:

@@ -1,6 +1,7 @@
 """Doubts about a call on which a kernel went outside its tensors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from math import prod
 
 from opgen.dtypes import is_inexact
 from opgen.effects import Kind
@@ -13,13 +14,14 @@ from opgen.fuzz.validity.base import (
     is_sampled,
     positions_in,
     replaced,
+    role_of_number,
     wrong_number,
     wrong_positions,
 )
 from opgen.inputs.case import Case, Segments, TensorSpec, map_specs, specs_in, specs_of
 from opgen.inputs.domain import INTEGERS
 from opgen.inputs.edits import Edit, Facet
-from opgen.inputs.hints import hint
+from opgen.inputs.strides import Shape
 from opgen.targets.base import LoadedOp
 
 # Scaled by the first, a size is still no multiple of a block. Scaled by the second, it is.
@@ -33,7 +35,7 @@ def too_little_room(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invali
     """A kernel that is content with more room was given too little, unless the sizes did agree."""
     domain, context = op.domain, replay.context
     inputs = sorted(domain.inputs(case), key=lambda name: name != replay.effect.argument)
-    roomier = (n for n in inputs[:_MOST_ENLARGED] if replay.is_ended_by(case, _enlarged(case, n)))
+    roomier = (n for n in inputs[:_MOST_ENLARGED] if replay.is_ended_by(case, enlarged(case, n)))
     cramped = next(roomier, None)
     for doubt in _wrong_values(case, replay, inputs, bool(cramped)):
         if not is_sampled(doubt.repairs[0].names[0], case, context):
@@ -55,8 +57,6 @@ def _wrong_values(
         if name != left and (is_cramped or not isinstance(specs[name].fill, Segments)):
             yield wrong_positions(name, specs[name])
     floats = tuple(name for name in inputs if is_inexact(specs[name].dtype))
-    if len({specs[name].dtype for name in floats}) > 1:
-        yield Invalid("its tensors differ in dtype", [Edit(Facet.DTYPE, floats, "float32")])
     # Floats may be positions too, as a box's are. Zeros would hide a read by multiplying it away.
     for name in floats if kind is Kind.OUT_OF_BOUNDS_READ else ():
         if name not in (left, domain.inputs(case)[0]):
@@ -64,7 +64,7 @@ def _wrong_values(
                 f"`{name}` holds numbers out of range", [Edit(Facet.FILL, (name,), "unit")]
             )
     integers = domain.of_type(*INTEGERS)
-    numbers = [n for n in integers if case[n] and not hint("integer", n).get("role")]
+    numbers = [n for n in integers if case[n] and role_of_number(n) != "axis"]
     if is_cramped or len(numbers) >= _MANY_NUMBERS:
         yield from (wrong_number(name, case[name]) for name in numbers)
     # It may read a wider dtype. The last block of a loop in its own is in bounds at a round size.
@@ -89,7 +89,7 @@ def _wrong_sizes(
     if is_read and (len(domain.of_type("float")) >= _MANY_NUMBERS or op.is_private):
         yield UNKNOWN
     if cramped and not _sizes_agree(case, cramped, replay):
-        yield _too_small(cramped, case)
+        yield too_small(cramped, case)
     # Indices that could not be tried for lack of a living process are not known to be in range.
     if replay.is_spent or (positions and replay.crashes):
         yield UNKNOWN
@@ -98,27 +98,35 @@ def _wrong_sizes(
         domain.sizes(case), default=0
     )
     if is_short and replay.context.may_be_corrupt:
-        yield _too_small(left, case)
+        yield too_small(left, case)
     shape = domain.specs(case)[0].shape
     for name in () if cramped else domain.inputs(case)[:_MOST_ENLARGED]:
-        if (alike := map_specs(case[name], lambda spec: spec._replace(shape=shape))) != case[name]:
-            text = f"the shape of `{name}` does not go with the other arguments"
-            yield Invalid(text, [replaced(name, alike)])
+        if (alike := _reshaped(case, name, shape)).value != case[name]:
+            yield Invalid(f"the shape of `{name}` does not go with the other arguments", [alike])
 
 
-def _too_small(name: str, case: Case) -> Invalid:
+def too_small(name: str, case: Case, repairs: Sequence[Edit] = ()) -> Invalid:
     shape = list(specs_in(case[name])[0].shape)
-    return Invalid(f"`{name}` has shape {shape}, too small for the other arguments")
+    return Invalid(f"`{name}` has shape {shape}, too small for the other arguments", repairs)
 
 
-def _enlarged(case: Case, name: str) -> list[Edit]:
+def enlarged(case: Case, name: str) -> list[Edit]:
+    """One tensor with a longer dimension, with a further one, or with the shape of another."""
     spec, largest = specs_in(case[name])[0], max(each.numel for each in specs_of(case))
     longer = [Edit(Facet.AXIS, (name,), (i, 4 * max(largest, 16))) for i in range(len(spec.shape))]
-    if not isinstance(case[name], TensorSpec):
-        return longer
     shapes = (*(each.shape for each in specs_of(case)), (16,) * len(spec.shape), (4 * largest,))
-    others = (spec._replace(shape=shape) for shape in dict.fromkeys(shapes))
-    return longer + [replaced(name, each) for each in others if each.numel > spec.numel]
+    larger = (shape for shape in dict.fromkeys(shapes) if prod(shape) > spec.numel)
+    return [*longer, *(_reshaped(case, name, shape) for shape in larger), deepened(case, name)]
+
+
+def deepened(case: Case, name: str) -> Edit:
+    """The last size is kept, so that a fault in the last block of a row stays too."""
+    shape = specs_in(case[name])[0].shape
+    return _reshaped(case, name, (*shape, max((2, *shape[-1:]))))
+
+
+def _reshaped(case: Case, name: str, shape: Shape) -> Edit:
+    return replaced(name, map_specs(case[name], lambda spec: spec._replace(shape=shape)))
 
 
 def _sizes_agree(case: Case, cramped: str, replay: Replay) -> bool:

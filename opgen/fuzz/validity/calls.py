@@ -12,7 +12,7 @@ from opgen.effects import OUT_OF_BOUNDS, Effect, Kind
 from opgen.executor.execution import Checks, Execution, Executor, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.replay import Replay
-from opgen.fuzz.validity import bounds, looks, results
+from opgen.fuzz.validity import bounds, looks, results, trust
 from opgen.fuzz.validity.base import Invalid, Topic, evident_doubts, is_sampled
 from opgen.inputs.case import Case, fingerprint, specs_in
 from opgen.inputs.edits import Edit, Facet
@@ -22,7 +22,12 @@ Doubts = Callable[[LoadedOp, Case, Replay], Iterator[Invalid]]
 
 # What a call has done, and the doubts that this raises.
 _DOUBTS: list[tuple[tuple[Kind, ...], Doubts]] = [
+    ((*OUT_OF_BOUNDS, Kind.RACES, Kind.MISALIGNS), trust.mixed_dtypes),
     (OUT_OF_BOUNDS, bounds.too_little_room),
+    ((*OUT_OF_BOUNDS, Kind.RACES, Kind.CANNOT_LAUNCH), trust.short_lengths),
+    ((Kind.RACES,), trust.too_few_dimensions),
+    ((Kind.CANNOT_LAUNCH,), trust.too_small_to_launch),
+    ((Kind.FAULTS_DEVICE,), trust.asserted),
     ((Kind.UNINITIALIZED, Kind.READS_UNWRITTEN), results.not_covered),
     ((Kind.RACES,), results.repeated_indices),
     ((Kind.WRONG_GRADIENT,), results.outside_the_formula),
@@ -70,7 +75,7 @@ class Validity:
     def _probe(self, case: Case) -> Execution:
         if (key := fingerprint(case)) not in self._probes:
             (self._probes[key],) = self.executor.run([case], _PROBE)
-            self.context.record_first_crash(self._probes[key])
+            self.context.record_crash(self._probes[key])
         return self._probes[key]
 
     def _doubts_of_any_call(self, probe: Execution) -> Iterator[Invalid]:
@@ -92,9 +97,9 @@ class Validity:
 
     def _upheld(self, case: Case, seen: Observation) -> Iterator[Invalid]:
         replay, kinds = self._replay_of(seen), {seen.effect.kind, seen.resembles}
-        if self.op.reference:
-            kinds &= {Kind.RACES}
         sources = [doubts for raised_by, doubts in _DOUBTS if not kinds.isdisjoint(raised_by)]
+        if self.op.reference:  # It has taken the call, but one thread has no race on an index.
+            sources = [doubts for doubts in sources if doubts is results.repeated_indices]
         if self._trusts_sizes and kinds.isdisjoint(OUT_OF_BOUNDS):
             sources.append(bounds.unequal_sizes)
         for doubt in (doubt for doubts in sources for doubt in doubts(self.op, case, replay)):
@@ -116,4 +121,4 @@ class Validity:
         if is_crash and not self._crashes_at_once:
             known = self._probe(case)
             self._crashes_at_once = not known.returned
-        yield from looks.could_disagree(case, self.context, bool(known and known.returned))
+        yield from looks.could_disagree(self.op, case, self.context, bool(known and known.returned))

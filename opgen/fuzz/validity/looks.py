@@ -3,25 +3,35 @@
 from collections.abc import Iterator
 
 from opgen.fuzz.context import Context
-from opgen.fuzz.validity.base import UNKNOWN, Invalid, Topic, positions_in
+from opgen.fuzz.validity.base import UNKNOWN, Invalid, Topic, made_up_lengths, positions_in
 from opgen.inputs.case import Case, elements
 from opgen.inputs.domain import INTEGERS, Domain
 from opgen.inputs.edits import Edit, Facet
+from opgen.targets.base import LoadedOp
 
 
-def could_disagree(case: Case, context: Context, has_returned: bool) -> Iterator[Invalid]:
-    """A kernel that never went out of bounds, on hundreds of made-up calls, checks its sizes."""
+def could_disagree(
+    op: LoadedOp, case: Case, context: Context, has_returned: bool
+) -> Iterator[Invalid]:
+    """A kernel that never went out of bounds, on hundreds of made-up calls, checks its sizes.
+
+    But a compiled one may overrun what it has allocated itself, where no guard band lies.
+    """
     domain = context.domain
     specs, integers = domain.specs(case), domain.of_type(*INTEGERS)
-    is_careful = not context.goes_out_of_bounds
+    has_relations = len(specs) > 1 or bool(integers)
+    is_trusting = op.is_private or not context.seeds or made_up_lengths(case, context)
+    is_careful = not context.goes_out_of_bounds and not (op.is_compiled and is_trusting)
     if has_returned and is_careful:
         return
-    lists = (each.name for each in domain.free if each.is_tensor and case[each.name] == ())
-    for name in (*lists, *(n for n in domain.inputs(case) if not elements({n: case[n]}))):
-        if len(specs) > 1 or integers or case[name] == ():
+    for name in (
+        each.name for each in domain.free if each.is_tensor and case[each.name] is not None
+    ):
+        if case[name] == () or (has_relations and not elements({name: case[name]})):
             yield Invalid(f"`{name}` is empty", (), Topic.SIZES)
     is_alike = len({spec[:2] for spec in specs}) <= 1
-    if positions_in(case, domain) or any("int" in spec.dtype for spec in specs[1:]):
+    has_positions = positions_in(case, domain) or any("int" in spec.dtype for spec in specs[1:])
+    if has_positions or (has_relations and op.is_compiled and is_trusting):
         yield UNKNOWN
     elif not is_alike or integers:
         is_known = any(_is_grown_from(seed.case, case, domain) for seed in context.seeds)

@@ -21,6 +21,7 @@ from opgen.fuzz.validity.base import (
     positions_in,
     replaced,
     role_of,
+    role_of_number,
     wrong_number,
 )
 from opgen.inputs.case import Case, Given, Segments, TensorSpec, is_list, specs_in, specs_of
@@ -73,8 +74,9 @@ def _has_made_up_integers(op: LoadedOp, case: Case) -> bool:
     """They may have to be a permutation, a total or a size, and nothing says so."""
     numbers = (a for a in op.domain.free if a.name in op.domain.of_type(*INTEGERS))
     return any(is_integer(spec.dtype) and spec.numel for spec in op.domain.specs(case)) or any(
-        case[a.name] != default_of(a) and not hint("integer", a.name).keys() & {"role", "closed"}
+        case[a.name] != default_of(a)
         for a in numbers
+        if role_of_number(a.name) != "axis" and "closed" not in hint("integer", a.name)
     )
 
 

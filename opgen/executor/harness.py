@@ -272,8 +272,12 @@ class Harness:
         if not name:
             marks = detector.during, detector.makes_valid_calls, detector.needs_autograd
             step = Step(outs, type(detector).__name__, term, *marks)
-        self._announce(step, DEEP_PATIENCE if detector.depth >= Depth.EXTENDED else 1)
-        return step.check not in checks.muted
+        if step.check in checks.muted:
+            return False
+        patience = DEEP_PATIENCE if detector.depth >= Depth.EXTENDED else 1
+        is_hurried = checks.is_impatient and detector.depth < Depth.DEEP
+        self._announce(step, patience * _IMPATIENCE if is_hurried else patience)
+        return True
 
 
 def _failure(error: Exception) -> Observation:

@@ -3,7 +3,6 @@
 import os
 import sys
 import sysconfig
-from collections.abc import Iterable
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from types import CodeType
@@ -26,9 +25,9 @@ def ignore_bytecode() -> None:
     SourceFileLoader.get_code = get_code  # type: ignore[assignment, method-assign]
 
 
-def modules(names: Iterable[str] = sys.modules) -> set[str]:
+def modules() -> set[str]:
     """The files of this process's modules, but for Python's own and the array libraries'."""
-    own = (sys.modules.get(name) for name in [*names] if name.partition(".")[0] not in FOREIGN)
+    own = (each for name, each in [*sys.modules.items()] if name.partition(".")[0] not in FOREIGN)
     files = (getattr(module, "__dict__", {}).get("__file__") for module in own)
     return {os.path.abspath(file) for file in files if isinstance(file, str)}
 

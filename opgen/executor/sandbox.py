@@ -77,7 +77,7 @@ class Sandbox:
             death = None
             try:
                 self._load()
-                self._files |= self._ask(("run", cases, checks))
+                self._files |= self._ask(("run", cases, checks, self._notes_files))
             except _Died as died:
                 death = died
             done = self._read_log(cases)
@@ -158,7 +158,7 @@ class Sandbox:
         assert self._child
         try:
             self._child.connection.send_bytes(pickle.dumps(request))
-            self._wait(self._child, limit)
+            self._wait(self._child, limit, is_loading=request[0] == "load")
             answer = pickle.loads(self._child.connection.recv_bytes())
         except (EOFError, OSError):
             raise _Died(Status.CRASH, describe_exit(self._child.wait())) from None
@@ -166,12 +166,12 @@ class Sandbox:
             raise answer
         return answer
 
-    def _wait(self, child: Child, limit: float | None) -> None:
+    def _wait(self, child: Child, limit: float | None, is_loading: bool) -> None:
         """With no `limit`, each step has its own. Time spent waiting for a core does not count."""
         current, start = None, 0.0
         while not child.connection.poll(_POLL_SECONDS):
             usual = max(self._usual_size, _resident(os.getpid()))
-            if self._loaded and _resident(child.pid) - usual > MEMORY_LIMIT:
+            if not is_loading and _resident(child.pid) - usual > MEMORY_LIMIT:
                 how = f"took more than {MEMORY_LIMIT >> 30} GiB of memory"
                 raise _Died(Status.OUT_OF_MEMORY, how)
             (step, patience), now = self._steps.progress(), time.monotonic() - _queued(child.pid)

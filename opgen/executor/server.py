@@ -26,25 +26,23 @@ class Server:
         self._settings, self._steps = settings, Steps(steps)
         self._log = os.open(log, os.O_WRONLY | os.O_APPEND)
         self._entered = ExitStack()
-        self._modules = set(sys.modules)
+        self._module_count = len(sys.modules)
 
     def load(self, target: Target) -> None:
         self._entered.close()
         self._harness = Harness(target.load(), self._settings, self._steps.announce)
         self._entered.enter_context(self._harness)
 
-    def run(self, cases: Sequence[Case], checks: Checks) -> set[str]:
-        """Stops early if the device is of no more use. Returns the files of any new modules."""
+    def run(self, cases: Sequence[Case], checks: Checks, notes_files: bool) -> set[str]:
+        """Stops early if the device is of no more use. Returns its modules, if it has new ones."""
         fitted = self._harness.op.domain.fitted
         for execution in self._harness.run(cases, checks):
             outs = {name: execution.case[name] for name in fitted}
             os.write(self._log, pickle.dumps((outs, *execution[1:])))
             if execution.status is Status.DEVICE_FAULT:
                 break
-        if len(sys.modules) == len(self._modules):
-            return set()
-        new, self._modules = sys.modules.keys() - self._modules, set(sys.modules)
-        return loading.modules(new)
+        before, self._module_count = self._module_count, len(sys.modules)
+        return loading.modules() if notes_files and before != self._module_count else set()
 
     def prove(self, script: str, scatter: int) -> Proof:
         self._entered.close()

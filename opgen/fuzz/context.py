@@ -30,7 +30,8 @@ class Context:
 
     `hints` are from the kernel's source, and `depths` those at which some selected check applies.
     `history` has every execution by the fingerprint of its case, and `failures` those that showed
-    each effect. `accepted` are the edits that kept a seed valid.
+    each effect. `accepted` are the edits that kept a seed valid, and `fatal_edits` those that
+    killed the process while a call was shrunk.
     """
 
     domain: Domain
@@ -49,6 +50,7 @@ class Context:
     crashes: list[Execution] = field(default_factory=list)
     written: set[str] = field(default_factory=set)
     accepted: dict[Edit, None] = field(default_factory=dict)
+    fatal_edits: set[Edit] = field(default_factory=set)
     _fatal: Counter[Hashable] = field(default_factory=Counter)
 
     @property

@@ -1,6 +1,6 @@
 """Examine one op from start to finish: fuzz it, prove what was seen, and say how far it got."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from random import Random
@@ -46,9 +46,9 @@ class Examination:
     """A result, with what the rest of the run needs to know of how it came about.
 
     `accepted` are ordinary calls that the kernel took, and `may_borrow` says that the search found
-    none. `is_in_doubt` says that it misbehaved in a way that did not repeat, which an earlier op in
-    the same process may have caused. While the calls of its `corpus` do what they did, the result
-    stands. One with no corpus must not be cached.
+    none, but only got as far as `furthest`. `is_in_doubt` says that it misbehaved in a way that did
+    not repeat, which an earlier op in the same process may have caused. While the calls of its
+    `corpus` do what they did, the result stands. One with no corpus must not be cached.
     """
 
     result: OpResult
@@ -56,6 +56,12 @@ class Examination:
     may_borrow: bool = False
     is_in_doubt: bool = False
     corpus: Sequence[tuple[Checks, Sequence[Case]]] = ()
+    furthest: Case | None = None
+
+    def lend(self, names: Container[str]) -> list[Case]:
+        """Where the search for another form of the op should start, as those of its arguments."""
+        cases = filter(None, (*self.accepted[:1], self.furthest))
+        return [{name: value for name, value in case.items() if name in names} for case in cases]
 
     def with_second_try(self, second: "Examination") -> "Examination":
         """The second speaks for the op only if it got further. What either has proved is kept."""
@@ -99,6 +105,7 @@ def examine(
     seeds = [seed.case for seed in context.seeds if _is_telling(seed.execution, context)]
     example = next(iter((*seeds, *working)), None)
     furthest = None if working else furthest_refusal(context, fuzzer.first_goal)
+    refused = furthest.case if furthest else None
     optionals = (a.name for a in op.schema.arguments if a.is_tensor and a.is_optional)
     result = OpResult(
         len(returned),
@@ -108,7 +115,7 @@ def examine(
         has_twin=bool(op.twin),
         never_given=tuple(name for name in optionals if name not in given),
         example=None if example is None else _as_text(op, example),
-        sample=_as_sample(op, furthest.case if furthest else example, settings.seed),
+        sample=_as_sample(op, refused or example, settings.seed),
         no_verdict=why_no_verdict(context),
         gaps=(_CUT_SHORT,) if fuzzer.is_cut_short and working else (),
         differentiated=context.differentiated,
@@ -122,7 +129,7 @@ def examine(
     has_timed_out = any(Status.TIMEOUT in crash.lost for crash in context.crashes)
     is_repeatable = not (has_timed_out or is_in_doubt or result.is_internal_error)
     corpus = _corpus(context, verdicts, furthest) if is_repeatable else ()
-    return Examination(result, seeds, not working, is_in_doubt, corpus)
+    return Examination(result, seeds, not working, is_in_doubt, corpus, refused)
 
 
 def _with_verdicts(result: OpResult, verdicts: Mapping[Effect, Verdict]) -> OpResult:

@@ -60,7 +60,7 @@ class Fuzzer:
         """Those of the search are forgiven once it has found a seed."""
         context = self.context
         forgiven = self._forgiven if self._forgiven and context.seeds else 0
-        return context.budget.crashes + forgiven - len(context.crashes)
+        return context.budget.crashes + forgiven - sum(len(each.lost) for each in context.crashes)
 
     def run(self) -> None:
         context = self.context
@@ -128,8 +128,8 @@ class Fuzzer:
         context.generator.dictionary.add(execution.constants)
         if execution.progress:
             context.budget = context.budget.for_python()
-        if execution.lost and not context.seeds:
-            self._forgiven += 1
+        if not context.seeds:
+            self._forgiven += len(execution.lost)
 
     def _count(self, stage: str, more: Counters) -> None:
         self.counters[stage] = Counters(

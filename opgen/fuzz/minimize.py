@@ -18,16 +18,24 @@ SMALL_SIZE = 8
 def minimized(case: Case, replay: Replay, passes: Sequence[Pass]) -> Case:
     """Each pass starts again from any case that it improves, and all repeat until none does."""
     seen = {fingerprint(case)}
-    while True:
-        edits = (edit for each in passes for edit in each(case, replay))
-        candidates = (edit.apply(case) for edit in edits)
-        better = next(
-            (c for c in candidates if fingerprint(c) not in seen and replay.shows(c)), None
-        )
-        if better is None:
-            return case
+    while better := next(_improvements(case, replay, passes, seen), None):
         case = better
         seen.add(fingerprint(case))
+    return case
+
+
+def _improvements(
+    case: Case, replay: Replay, passes: Sequence[Pass], seen: set[object]
+) -> Iterator[Case]:
+    """An edit that has killed the process once is not worth another."""
+    fatal = replay.context.fatal_edits
+    for edit in (edit for each in passes for edit in each(case, replay) if edit not in fatal):
+        if fingerprint(candidate := edit.apply(case)) not in seen:
+            crashes = replay.crashes
+            if replay.shows(candidate):
+                yield candidate
+            elif replay.crashes > crashes:
+                fatal.add(edit)
 
 
 def defaults(case: Case, replay: Replay) -> Iterator[Edit]:

@@ -78,15 +78,21 @@ class Sweep:
         # A module may start CUDA as it loads, and a process forked after that cannot use it.
         uses_gpu = any(isinstance(op, LoadedOp) and op.uses_gpu for op in loaded.values())
         forks = self.always_forks or (survives_fork() and not uses_gpu)
+        examined: dict[str, Examination] = {}
         with Sandbox(self.settings, self.folder, forks, bool(self.cache)) as sandbox:
             for key, op in loaded.items():
+                if isinstance(op, Examination):
+                    yield Examined(key, op, 0.0)
+                    continue
                 start = time.monotonic()
-                found = (
-                    op if isinstance(op, Examination) else self._examine(op, batch[key], sandbox)
-                )
+                twin = examined.get(op.twin.schema.full_name) if op.twin else None
+                found = examined[op.schema.full_name] = self._examine(op, batch[key], twin, sandbox)
                 yield Examined(key, found, time.monotonic() - start)
 
-    def _examine(self, op: LoadedOp, task: Task, sandbox: Sandbox) -> Examination:
+    def _examine(
+        self, op: LoadedOp, task: Task, twin: Examination | None, sandbox: Sandbox
+    ) -> Examination:
+        """`twin` is what came of its functional form, which has done the search for both."""
         given = (
             sample for name in task.names for sample in read_samples(self.samples).get(name, ())
         )
@@ -95,7 +101,8 @@ class Sweep:
             *(case_of(op.backend, op.schema, each) for each in given),
         ]
         hints = op.hints if task.guidance.hints == KernelHints() else task.guidance.hints
-        guidance = replace(task.guidance, samples=samples, hints=hints)
+        borrowed = [*(twin.lend(op.domain.names) if twin else ()), *task.guidance.borrowed]
+        guidance = replace(task.guidance, samples=samples, borrowed=borrowed, hints=hints)
         try:
             found = self._on_one_kernel(op, task.target, guidance, sandbox)
             return self._with_cuda(op, found, guidance, sandbox) if op.cuda else found

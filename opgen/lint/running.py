@@ -243,14 +243,24 @@ class _Session:
 def _batches(tasks: list[tuple[Op, Task]]) -> list[dict[int, Task]]:
     """Group the tasks into the batches that share a process.
 
-    The forms of a project's op go together and alone, so that it is known what they load.
+    The forms of an op go together, the functional one first. Those of a project's op go alone, so
+    that it is known what they load.
     """
     size = min(1 + len(tasks) // _OPS_BEFORE_SHARING, _LARGEST_BATCH)
-    batches: dict[object, dict[int, Task]] = {}
+    families = defaultdict[object, dict[int, Task]](dict)
     for key, (op, task) in enumerate(tasks):
-        group = op.derived_from or op if isinstance(task.target, ProjectTarget) else key // size
-        batches.setdefault(group, {})[key] = task
-    return list(batches.values())
+        is_alone = isinstance(task.target, ProjectTarget)
+        families[op.derived_from or op if is_alone else (op.namespace, op.schema.base_name)][
+            key
+        ] = task
+    batches: list[dict[int, Task]] = []
+    for name, family in families.items():
+        if not batches or isinstance(name, Op) or len(batches[-1]) >= size:
+            batches.append({})
+        batches[-1] |= sorted(
+            family.items(), key=lambda item: len(tasks[item[0]][0].schema.written)
+        )
+    return batches
 
 
 def _partly_checked(observed: list[tuple[Op, OpResult]]) -> Iterator[str]:

@@ -149,7 +149,9 @@ def _sizes_agree(case: Case, cramped: str, replay: Replay) -> bool:
         one_longer = Edit(Facet.AXIS, (cramped,), (-1, spec.shape[-1] + 1))
         if replay.is_ended_by(ragged, [one_longer]):
             return True
-    return replay.shows(scaled(_ROUND)) is False
+    # A read far past the guard bands makes the results vary, which clears nothing.
+    (whole,) = replay.executions([scaled(_ROUND)])
+    return bool(whole and whole.returned and not whole.observations)
 
 
 def unequal_sizes(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:

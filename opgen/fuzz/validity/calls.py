@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from opgen.detectors.observation import Depth, Observation
 from opgen.detectors.strides import is_expanded, strided_among
 from opgen.effects import OUT_OF_BOUNDS, Effect, Kind
-from opgen.executor.execution import Checks, Execution, Executor, Status
+from opgen.executor.execution import Execution, Executor, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.replay import Replay
 from opgen.fuzz.validity import bounds, looks, results, trust
@@ -34,7 +34,7 @@ _DOUBTS: list[tuple[tuple[Kind, ...], Doubts]] = [
     ((Kind.HIDDEN_STATE, Kind.COMPILED_DIFFERS), results.short_lists),
     (results.MISPREDICTIONS, results.unlike_the_foreseen),
 ]
-_PROBE = Checks(Depth.THOROUGH, (*OUT_OF_BOUNDS, Kind.UNINITIALIZED, Kind.IGNORES_STRIDES))
+_PROBED = (*OUT_OF_BOUNDS, Kind.UNINITIALIZED, Kind.IGNORES_STRIDES)
 
 
 class Validity:
@@ -74,7 +74,8 @@ class Validity:
 
     def _probe(self, case: Case) -> Execution:
         if (key := fingerprint(case)) not in self._probes:
-            (self._probes[key],) = self.executor.run([case], _PROBE)
+            checks = self.context.checks(Depth.THOROUGH, *_PROBED)
+            (self._probes[key],) = self.executor.run([case], checks)
             self.context.record_crash(self._probes[key])
         return self._probes[key]
 

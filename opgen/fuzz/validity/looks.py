@@ -20,23 +20,21 @@ def could_disagree(
     domain = context.domain
     specs, integers = domain.specs(case), domain.of_type(*INTEGERS)
     has_relations = len(specs) > 1 or bool(integers)
-    is_trusting = op.is_private or not context.seeds or made_up_lengths(case, context)
-    is_careful = not context.goes_out_of_bounds and not (op.is_compiled and is_trusting)
+    has_positions = positions_in(case, domain) or any("int" in spec.dtype for spec in specs[1:])
+    is_trusting = op.is_compiled and (
+        op.is_private or has_positions or made_up_lengths(case, context) or not context.seeds
+    )
+    is_careful = not (context.goes_out_of_bounds or is_trusting)
     if has_returned and is_careful:
         return
-    for name in (
-        each.name for each in domain.free if each.is_tensor and case[each.name] is not None
-    ):
+    for name in (a.name for a in domain.free if a.is_tensor and case[a.name] is not None):
         if case[name] == () or (has_relations and not elements({name: case[name]})):
             yield Invalid(f"`{name}` is empty", (), Topic.SIZES)
     is_alike = len({spec[:2] for spec in specs}) <= 1
-    has_positions = positions_in(case, domain) or any("int" in spec.dtype for spec in specs[1:])
-    if has_positions or (has_relations and op.is_compiled and is_trusting):
+    is_known = any(_is_grown_from(seed.case, case, domain) for seed in context.seeds)
+    agrees = (is_alike and not integers) or (is_known and (is_alike or is_careful))
+    if has_positions or (has_relations and is_trusting) or not agrees:
         yield UNKNOWN
-    elif not is_alike or integers:
-        is_known = any(_is_grown_from(seed.case, case, domain) for seed in context.seeds)
-        if not (is_known and (is_alike or is_careful)):
-            yield UNKNOWN
 
 
 def _is_grown_from(seed: Case, case: Case, domain: Domain) -> bool:

@@ -1,6 +1,6 @@
 """Doubts about a call on which a kernel went outside its tensors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from math import prod
 
 from opgen.dtypes import is_inexact
@@ -35,7 +35,7 @@ def too_little_room(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invali
     """A kernel that is content with more room was given too little, unless the sizes did agree."""
     domain, context = op.domain, replay.context
     inputs = sorted(domain.inputs(case), key=lambda name: name != replay.effect.argument)
-    roomier = (n for n in inputs[:_MOST_ENLARGED] if replay.is_ended_by(case, enlarged(case, n)))
+    roomier = (n for n in inputs[:_MOST_ENLARGED] if replay.is_ended_by(case, _enlarged(case, n)))
     cramped = next(roomier, None)
     for doubt in _wrong_values(case, replay, inputs, bool(cramped)):
         if not is_sampled(doubt.repairs[0].names[0], case, context):
@@ -89,7 +89,7 @@ def _wrong_sizes(
     if is_read and (len(domain.of_type("float")) >= _MANY_NUMBERS or op.is_private):
         yield UNKNOWN
     if cramped and not _sizes_agree(case, cramped, replay):
-        yield too_small(cramped, case)
+        yield _too_small(cramped, case)
     # Indices that could not be tried for lack of a living process are not known to be in range.
     if replay.is_spent or (positions and replay.crashes):
         yield UNKNOWN
@@ -98,19 +98,19 @@ def _wrong_sizes(
         domain.sizes(case), default=0
     )
     if is_short and replay.context.may_be_corrupt:
-        yield too_small(left, case)
+        yield _too_small(left, case)
     shape = domain.specs(case)[0].shape
     for name in () if cramped else domain.inputs(case)[:_MOST_ENLARGED]:
         if (alike := _reshaped(case, name, shape)).value != case[name]:
             yield Invalid(f"the shape of `{name}` does not go with the other arguments", [alike])
 
 
-def too_small(name: str, case: Case, repairs: Sequence[Edit] = ()) -> Invalid:
+def _too_small(name: str, case: Case) -> Invalid:
     shape = list(specs_in(case[name])[0].shape)
-    return Invalid(f"`{name}` has shape {shape}, too small for the other arguments", repairs)
+    return Invalid(f"`{name}` has shape {shape}, too small for the other arguments")
 
 
-def enlarged(case: Case, name: str) -> list[Edit]:
+def _enlarged(case: Case, name: str) -> list[Edit]:
     """One tensor with a longer dimension, with a further one, or with the shape of another."""
     spec, largest = specs_in(case[name])[0], max(each.numel for each in specs_of(case))
     longer = [Edit(Facet.AXIS, (name,), (i, 4 * max(largest, 16))) for i in range(len(spec.shape))]

@@ -22,14 +22,13 @@ Doubts = Callable[[LoadedOp, Case, Replay], Iterator[Invalid]]
 
 # What a call has done, and the doubts that this raises.
 _DOUBTS: list[tuple[tuple[Kind, ...], Doubts]] = [
-    ((*OUT_OF_BOUNDS, Kind.RACES, Kind.MISALIGNS), trust.mixed_dtypes),
+    (trust.MISUSES, trust.mixed_dtypes),
     (OUT_OF_BOUNDS, bounds.too_little_room),
-    ((*OUT_OF_BOUNDS, Kind.RACES, Kind.CANNOT_LAUNCH), trust.short_lengths),
     ((Kind.RACES,), trust.too_few_dimensions),
-    ((Kind.CANNOT_LAUNCH,), trust.too_small_to_launch),
     ((Kind.FAULTS_DEVICE,), trust.asserted),
     ((Kind.UNINITIALIZED, Kind.READS_UNWRITTEN), results.not_covered),
     ((Kind.RACES,), results.repeated_indices),
+    (trust.MISUSES, trust.out_of_proportion),
     ((Kind.WRONG_GRADIENT,), results.outside_the_formula),
     ((Kind.HIDDEN_STATE, Kind.COMPILED_DIFFERS), results.short_lists),
     (results.MISPREDICTIONS, results.unlike_the_foreseen),

@@ -3,21 +3,28 @@
 Such a kernel gets addresses and numbers, and takes on trust that they describe its tensors.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
 
+from opgen.detectors.observation import Depth
 from opgen.dtypes import is_inexact
+from opgen.effects import OUT_OF_BOUNDS, Kind
 from opgen.executor.execution import Status
+from opgen.fuzz.corpus import did_work
 from opgen.fuzz.replay import Replay
-from opgen.fuzz.validity.base import Invalid, Topic, made_up_lengths, replaced
-from opgen.fuzz.validity.bounds import deepened, enlarged, too_small
-from opgen.inputs.case import Case, specs_in
+from opgen.fuzz.validity.base import UNKNOWN, Invalid, Topic, made_up_lengths, positions_in
+from opgen.fuzz.validity.bounds import deepened
+from opgen.inputs.case import Case, Segments, TensorSpec, leaves, specs_in
 from opgen.inputs.edits import Edit, Facet
+from opgen.inputs.mutators import with_peers
 from opgen.targets.base import LoadedOp
+
+MISUSES = (*OUT_OF_BOUNDS, Kind.RACES, Kind.MISALIGNS, Kind.CANNOT_LAUNCH)
 
 
 def mixed_dtypes(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
     """One tensor's dtype picks the code for all. A kernel that wants two dtypes refuses one."""
-    floats = _floats(op, case)
+    floats = tuple(n for n in op.domain.inputs(case) if is_inexact(specs_in(case[n])[0].dtype))
     if len({spec.dtype for name in floats for spec in specs_in(case[name])}) > 1:
         alike = Edit(Facet.DTYPE, floats, specs_in(case[floats[0]])[0].dtype).apply(case)
         for execution in filter(None, replay.executions([alike])):
@@ -26,33 +33,61 @@ def mixed_dtypes(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
                 yield Invalid("its tensors differ in dtype")
 
 
-def short_lengths(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
-    """A smaller number would end any fault, by leaving the kernel less to do."""
-    at_hand = {*op.domain.sizes(case), *(value for value in case.values() if type(value) is int)}
-    for name in made_up_lengths(case, replay.context):
-        if type(value := case[name]) is int:
-            repairs = [replaced(name, size) for size in sorted(at_hand) if size > value]
-            text = f"`{name}` is {value}, which does not go with the other arguments"
-            yield from [Invalid(text, repairs, Topic.SIZES)] if repairs else ()
+def out_of_proportion(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
+    """Indices and lengths tie sizes together in more ways than repairs could find.
+
+    So such a call counts only if it is a sound one at another scale.
+    """
+    context, domain = replay.context, op.domain
+    lengths = made_up_lengths(case, context)
+    is_trusting = op.is_compiled or op.backend.is_emulated
+    if not (is_trusting and context.seeds and (lengths or positions_in(case, domain))):
+        return
+    sound = (
+        each.case
+        for each in context.accepted_calls()
+        if each.depth >= Depth.THOROUGH and did_work(domain, each)
+        if all(seen.effect.kind not in MISUSES for seen in each.observations)
+    )
+    ours = _sizes(case, domain.inputs(case), lengths)
+    for known in chain((seed.case for seed in context.seeds), sound):
+        if _is_rescaled(_sizes(known, domain.inputs(case), lengths), ours):
+            return
+    yield UNKNOWN
+
+
+def _sizes(case: Case, tensors: Sequence[str], lengths: Sequence[str]) -> list[list[int]]:
+    """Offsets that were cut to fit the other tensors have nothing to add."""
+    specs = (spec for name in tensors for spec in specs_in(case[name])[:1] or [TensorSpec(())])
+    shapes = [[] if isinstance(spec.fill, Segments) else [*spec.shape] for spec in specs]
+    return shapes + [[n for _, n in leaves(case[name]) if type(n) is int] for name in lengths]
+
+
+def _is_rescaled(old: list[list[int]], new: list[list[int]]) -> bool:
+    """Whether equal sizes stay equal, and larger ones no smaller.
+
+    A size of 1 hides what it stands for, and only the batch, which comes first, may become 0.
+    """
+    if [*map(len, old)] != [*map(len, new)]:
+        return False
+    pairs = list(zip(chain(*old), chain(*new), strict=True))
+    changes = sorted(set(pairs))
+    is_function = len(dict(changes)) == len(changes)
+    changes = [(a, b) for a, b in changes if (a, b) != (pairs[0][0], 0)]
+    is_ordered = all(a <= b for a, b in pairwise(size for _, size in changes))
+    return is_function and is_ordered and all(a == b or min(a, b) > 1 for a, b in changes)
 
 
 def too_few_dimensions(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
     """A kernel that takes its strides from the wrong dimensions makes two threads meet."""
     name, inputs = replay.effect.argument, op.domain.inputs(case)
-    if name in inputs and len(inputs) > 1:
-        rank = len(specs_in(case[name])[0].shape)
-        yield Invalid(f"`{name}` has rank {rank}", [deepened(case, name)], Topic.SIZES)
-
-
-def too_small_to_launch(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
-    """The first tensor is the batch, which may have any size. The others have to go with it."""
-    if all(spec.numel for spec in op.domain.specs(case)):
-        yield from (too_small(name, case, enlarged(case, name)) for name in _floats(op, case)[1:])
+    if name in inputs[1:]:
+        deeper = with_peers(case, name, deepened(case, name).value)
+        if replay.shows(deeper) is False:
+            yield Invalid(
+                f"`{name}` has rank {len(specs_in(case[name])[0].shape)}", (), Topic.SIZES
+            )
 
 
 def asserted(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
     yield Invalid("the call fails an assertion of the kernel's own")
-
-
-def _floats(op: LoadedOp, case: Case) -> tuple[str, ...]:
-    return tuple(n for n in op.domain.inputs(case) if is_inexact(specs_in(case[n])[0].dtype))

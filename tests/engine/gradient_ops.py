@@ -91,6 +91,8 @@ def half_only(x):
 
 
 op(f"half_only_ok{UNARY}", half_only, lambda g, x: g * 2)
+op(f"stops_gradient{UNARY}", lambda x: x * x.sin().detach(), lambda g, x: g * x.sin())
+op(f"forgets_factor{UNARY}", lambda x: x.detach() * x.sin(), lambda g, x: g * x.sin())
 op(f"straight_through_ok{UNARY}", quantized, lambda g, x: g.clone())
 op(
     "any_step_ok(Tensor x, float step) -> Tensor",

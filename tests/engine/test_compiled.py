@@ -61,7 +61,36 @@ Tensor shifted(const Tensor& x, c10::IntArrayRef by, bool is_guarded) {
 Tensor reads_far(const Tensor& x, c10::IntArrayRef by) { return shifted(x, by, true); }
 Tensor counts_calls(const Tensor& x, c10::IntArrayRef by) { return shifted(x, by, false); }
 
+// It takes on trust that `index` has two columns.
+Tensor sum_of_pairs(const Tensor& x, const Tensor& index) {
+  TORCH_CHECK(x.dim() == 1 && x.is_contiguous() && index.is_contiguous(), "not contiguous");
+  Tensor result = copy_of(x, x.numel(), x.numel());
+  for (int64_t i = 0; x.numel() && i < index.size(0); ++i) {
+    result.data_ptr<float>()[0] += index.data_ptr<int64_t>()[2 * i + 1];
+  }
+  return result;
+}
+
+// It reads `x` two at a time.
+Tensor sum_of_indices(const Tensor& x, const Tensor& index) {
+  TORCH_CHECK(index.dim() == 1 && index.is_contiguous(), "index must be 1-D and contiguous");
+  Tensor result = copy_of(x, x.numel(), x.numel());
+  for (int64_t i = 0; index.numel() && i < (x.numel() + 1) / 2 * 2; ++i) {
+    result.data_ptr<float>()[0] += x.data_ptr<float>()[i] + index.data_ptr<int64_t>()[0];
+  }
+  return result;
+}
+
+Tensor dies_when_large(const Tensor& x, int64_t) {
+  if (x.numel() > 1000) std::abort();
+  return copy_of(x, x.numel(), x.numel());
+}
+
 TORCH_LIBRARY(built, m) {
+  m.def("sum_of_pairs(Tensor x, Tensor index) -> Tensor");
+  m.def("sum_of_indices(Tensor x, Tensor index) -> Tensor");
+  m.def("dies_with_length(Tensor x, int num_rows) -> Tensor");
+  m.def("dies_with_axis(Tensor x, int dim) -> Tensor");
   m.def("reads_far(Tensor x, int[] by) -> Tensor");
   m.def("counts_calls(Tensor x, int[] by) -> Tensor");
   m.def("in_pairs(Tensor x) -> Tensor");
@@ -75,6 +104,10 @@ TORCH_LIBRARY(built, m) {
 }
 
 TORCH_LIBRARY_IMPL(built, CPU, m) {
+  m.impl("sum_of_pairs", sum_of_pairs);
+  m.impl("sum_of_indices", sum_of_indices);
+  m.impl("dies_with_length", dies_when_large);
+  m.impl("dies_with_axis", dies_when_large);
   m.impl("reads_far", reads_far);
   m.impl("counts_calls", counts_calls);
   m.impl("rescale", rescale);
@@ -133,6 +166,17 @@ def test_an_unwritten_result_is_an_error_unless_the_caller_may_be_to_blame(lint)
         ("built::in_pairs", "uninitialized-result", "error"),
         ("built::sized_as", "uninitialized-result", "warning"),
         ("built::counted", "uninitialized-result", "warning"),
+    }
+
+
+def test_made_up_indices_and_lengths_are_well_formed_only_as_far_as_a_sound_call_shows(lint):
+    rules = "--select", "out-of-bounds-read,kernel-crash"
+    report = lint("--op", "sum_of_*", "--op", "dies_*", rules=rules)
+    assert {(f["op"], f["rule"], f["severity"]) for f in report["findings"]} == {
+        ("built::sum_of_pairs", "out-of-bounds-read", "warning"),
+        ("built::sum_of_indices", "out-of-bounds-read", "error"),
+        ("built::dies_with_length", "kernel-crash", "warning"),
+        ("built::dies_with_axis", "kernel-crash", "error"),
     }
 
 

@@ -36,6 +36,7 @@ def test_each_fault_is_found_once_and_nothing_else(report):
         ("double_", "error", "wrong-gradient", "x"),
         ("fast_path", "error", "wrong-gradient", "x"),
         ("forgets_bias", "warning", "wrong-gradient", "bias"),
+        ("forgets_factor", "error", "wrong-gradient", "x"),
         ("forgets_flag", "error", "wrong-gradient", "x"),
         ("forgets_mask", "error", "wrong-gradient", "x"),
         ("forgets_none", "error", "wrong-gradient", "x"),
@@ -51,6 +52,7 @@ def test_each_fault_is_found_once_and_nothing_else(report):
         ("rotate", "warning", "wrong-gradient", "cos"),
         ("sign", "warning", "wrong-gradient", "x"),
         ("signs_by_mean", "warning", "wrong-gradient", "x"),
+        ("stops_gradient", "warning", "wrong-gradient", "x"),
         ("ternary", "warning", "wrong-gradient", "x"),
         ("threshold", "warning", "wrong-gradient", "x"),
         ("unregistered_ok", "warning", "missing-autograd", None),
@@ -90,7 +92,7 @@ def test_a_fault_is_proved_with_gradients_and_asserts_turned_off(opgen, write):
 def test_each_reproducer_fails_by_itself_with_public_names(found, run_scripts):
     scripts = [finding["reproducer"] for finding in found.values()]
     assert set(run_scripts(scripts)) == {"fails"}
-    assert not [s for s in scripts if re.search(r"\._[a-zA-Z]|import opgen|from opgen", s)]
+    assert not [s for s in scripts if re.search(r"(?<!os)\._[a-zA-Z]|import opgen|from opgen", s)]
 
 
 def test_a_reproducer_passes_once_the_fault_is_mended(found, run_scripts):

@@ -57,6 +57,25 @@ def test_each_costs_one_finding(lint_kernels, tmp_path, run_scripts):
     assert set(run_scripts(f["reproducer"] for f in result.json["findings"])) == {"fails"}
 
 
+def test_a_crash_after_every_check_costs_few_processes(lint_kernels, tmp_path):
+    source = f"""
+        import os
+        import numpy as np
+
+        class Fatal(bytearray):
+            def __del__(self):
+                with open({str(tmp_path / "crashes")!r}, "a") as log:
+                    log.write("x")
+                os._exit(1)
+
+        def f_cpu(x):
+            return np.frombuffer(Fatal(8), np.float32)
+    """
+    result = lint_kernels(["f(Tensor x) -> Tensor"], source)
+    assert result.findings == [("kernel-crash", "f", None)]
+    assert len((tmp_path / "crashes").read_text()) < 100
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_kernel_that_eats_memory(lint_kernels):
     source = """

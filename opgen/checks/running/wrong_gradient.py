@@ -19,9 +19,10 @@ def wrong_gradient(op: Op, seen: OpResult) -> Iterator[Finding]:
 
     The model then trains on wrong numbers, with no error. This checks what a torch op has
     registered, and each formula under `derivatives` on the NumPy references, which needs no torch.
-    A difference is a warning if it is slight, or if the result jumps as that element changes, as a
-    quantizer's does. So is a backward pass that raises on only some calls. An argument that never
-    gets a gradient is a warning, and one that loses it on only some calls an error.
+    A difference is a warning if it is slight, if the result jumps as that element changes, as a
+    quantizer's does, or if it is the term of a factor that the forward pass detaches. So is a
+    backward pass that raises on only some calls. An argument that never gets a gradient is a
+    warning, and one that loses it on only some calls an error.
 
     Wrong:
 

@@ -181,6 +181,15 @@ class Differences:
         self.may_round = self.rounds or _for_any(self._is_stepwise, claimed)
         return [] if self.may_round else list(map(self._excused_by_jumps, found))
 
+    def bears_out(self, found: Mismatch) -> bool:
+        """Whether this function has the slope that was claimed of another."""
+        unit = np.zeros(self.point[found.label].shape)
+        unit[found.element] = 1
+        with suppress(_UndefinedError):
+            slopes = (self._slope({found.label: unit}, sign * found.step) for sign in (1, -1))
+            return abs(sum(slopes) / 2 - found.claimed) <= found.tolerance
+        return False
+
     def _changes(self, moves: Point, step: float) -> list[Array]:
         """How each output changes when these inputs go `step` times their move."""
         moved = self.forward({at: x + step * moves.get(at, 0) for at, x in self.point.items()})

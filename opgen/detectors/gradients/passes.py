@@ -10,6 +10,7 @@ import numpy as np
 
 from opgen.detectors.call import Call
 from opgen.detectors.gradients import differences
+from opgen.detectors.gradients.detaching import excused_by_detaching
 from opgen.detectors.gradients.differences import Differences, Mismatch, Point
 from opgen.detectors.gradients.tapes import Tape, Tensors
 from opgen.detectors.gradients.trials import (
@@ -134,7 +135,7 @@ class Passes:
         yield Observation(Effect(Kind.COMPARES_GRADIENT))
         for found in function.mismatches(claimed):
             if found.label not in dropped:
-                yield _wrong(trial, found)
+                yield _wrong(trial, excused_by_detaching(function, found))
             elif place_of(found.label).name not in (
                 *self.call.op.domain.written,
                 *self.call.changed,

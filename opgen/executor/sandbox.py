@@ -28,7 +28,7 @@ _POLL_SECONDS = 0.04
 _SECONDS_TO_PROVE, _SPARE_SECONDS = 60, 3
 
 
-class _Died(Exception):
+class _Crashed(Exception):
     def __init__(self, status: Status, how: str, seconds: float = 0.0) -> None:
         self.status, self.how, self.seconds = status, how, seconds
 
@@ -74,43 +74,43 @@ class Sandbox:
 
     def run(self, cases: Sequence[Case], checks: Checks) -> Iterator[Execution]:
         while cases:
-            death = None
+            crash = None
             try:
                 self._load()
                 self._files |= self._ask(("run", cases, checks, self._notes_files))
-            except _Died as died:
-                death = died
+            except _Crashed as crashed:
+                crash = crashed
             done = self._read_log(cases)
-            step = self._steps.last() if death else None
+            step = self._steps.last() if crash else None
             age = self._steps.progress()[0] - self._steps_at_load
-            if death or done[-1].status is Status.DEVICE_FAULT:
+            if crash or done[-1].status is Status.DEVICE_FAULT:
                 self._stop_child()
             yield from done
             cases = cases[len(done) :]
-            if death and step and cases:
-                yield self._after_a_death(cases[0], checks, step, death, age)
+            if crash and step and cases:
+                yield self._after_a_crash(cases[0], checks, step, crash, age)
                 cases = cases[1:]
 
-    def _after_a_death(
-        self, case: Case, checks: Checks, step: crashes.Step, death: _Died, age: int
+    def _after_a_crash(
+        self, case: Case, checks: Checks, step: crashes.Step, crash: _Crashed, age: int
     ) -> Execution:
-        """A death in one check costs none of the others, which run again in a new process.
+        """A crash in one check costs none of the others, which run again in a new process.
 
         `age` is how many steps the process had taken for this op.
         """
         if step.check == BASELINE:
-            return Execution.lost_to(case, death.status, death.how)
-        if death.status is Status.TIMEOUT:
-            seen = crashes.stall(case | step.outs, step, death.how, self.settings.timeout)
+            return Execution.lost_to(case, crash.status, crash.how)
+        if crash.status is Status.TIMEOUT:
+            seen = crashes.stall(case | step.outs, step, crash.how, self.settings.timeout)
         else:
-            is_greedy = death.status is Status.OUT_OF_MEMORY
+            is_greedy = crash.status is Status.OUT_OF_MEMORY
             limit = self.settings.timeout * (DEEP_PATIENCE if step.check else 1)
-            seen = crashes.crash(case | step.outs, step, death.how, is_greedy, limit, age)
+            seen = crashes.crash(case | step.outs, step, crash.how, is_greedy, limit, age)
         if not step.check:
-            lost = Execution.lost_to(case | step.outs, death.status, death.how, seen)
-            return lost._replace(seconds=death.seconds)
+            lost = Execution.lost_to(case | step.outs, crash.status, crash.how, seen)
+            return lost._replace(seconds=crash.seconds)
         (again,) = self.run([case], checks._replace(muted=(*checks.muted, step.check)))
-        observations, lost_ones = (*again.observations, seen), (*again.lost, death.status)
+        observations, lost_ones = (*again.observations, seen), (*again.lost, crash.status)
         return again._replace(observations=observations, lost=lost_ones)
 
     def prove(self, script: str, scatter: int = 0, is_fresh: bool = True) -> Proof:
@@ -123,7 +123,7 @@ class Sandbox:
         try:
             prover._load()
             proof: Proof = prover._ask(("prove", script, scatter), limit)
-        except _Died:
+        except _Crashed:
             prover.restart()
             return Proof.BREAKS
         return proof
@@ -161,7 +161,7 @@ class Sandbox:
             self._wait(self._child, limit, is_loading=request[0] == "load")
             answer = pickle.loads(self._child.connection.recv_bytes())
         except (EOFError, OSError):
-            raise _Died(Status.CRASH, describe_exit(self._child.wait())) from None
+            raise _Crashed(Status.CRASH, describe_exit(self._child.wait())) from None
         if isinstance(answer, InternalError):
             raise answer
         return answer
@@ -173,14 +173,14 @@ class Sandbox:
             usual = max(self._usual_size, _resident(os.getpid()))
             if not is_loading and _resident(child.pid) - usual > MEMORY_LIMIT:
                 how = f"took more than {MEMORY_LIMIT >> 30} GiB of memory"
-                raise _Died(Status.OUT_OF_MEMORY, how)
+                raise _Crashed(Status.OUT_OF_MEMORY, how)
             (step, patience), now = self._steps.progress(), time.monotonic() - _queued(child.pid)
             allowed = limit or (patience or 1) * self.settings.timeout
             if step != current:
                 current, start = step, now
             elif now - start > allowed:
                 how = f"did not return within {allowed:g} s (see --timeout)"
-                raise _Died(Status.TIMEOUT, how, allowed)
+                raise _Crashed(Status.TIMEOUT, how, allowed)
 
     def _read_log(self, cases: Sequence[Case]) -> list[Execution]:
         """The child leaves out the part of each case that it was sent."""

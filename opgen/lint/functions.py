@@ -13,6 +13,7 @@ from opgen.backends.builder import Builder
 from opgen.executor.worker import Worker, gather
 from opgen.fuzz.sweep import Sweep
 from opgen.inputs.case import SOURCE, Case, Token, leaves
+from opgen.repro.helpers.common import KernelError, attempt
 from opgen.schema.model import Schema
 from opgen.sources.op import Op, OpKind
 from opgen.targets.function_target import FunctionTarget, named_members
@@ -74,18 +75,23 @@ def _applied(checked: Mapping[FunctionTarget, Sequence[Case]], sweep: Sweep) -> 
 
 
 def _applications(target: FunctionTarget, case: Case, seed: int) -> list[tuple[Any, Case | None]]:
-    op, seen = target.load(), []
+    op, seen, failures = target.load(), [], []
     base = torch.autograd.function._SingleLevelFunction
 
     def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
-        seen.append((function, _as_case(function, args, kwargs, op.backend)))
+        try:
+            seen.append((function, _as_case(function, args, kwargs, op.backend)))
+        except Exception as error:  # It must not pass for a refusal of the user's code.
+            failures.append(error)
         return super(base, function).apply(*args, **kwargs)
 
     values = Builder(op.backend, seed).build(case)
     args = [values.pop(each.name) for each in op.schema.arguments if not each.keyword_only]
     # If it refuses the call this time, what it has applied by then still counts.
-    with patch.object(base, "apply", classmethod(apply)), op.context.enter(), suppress(Exception):
-        op.callee.function(*args, **values)
+    with patch.object(base, "apply", classmethod(apply)), op.context.enter(), suppress(KernelError):
+        attempt(op.callee.function, *args, **values)
+    if failures:
+        raise failures[0]
     return seen
 
 

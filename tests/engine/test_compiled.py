@@ -143,9 +143,6 @@ def errors(report):
     return {(each["op"], each["argument"]): each["condition"] for each in found}
 
 
-pytestmark = pytest.mark.xdist_group("compiled")
-
-
 def test_the_source_tells_what_the_messages_do_not(lint):
     assert errors(lint("ops.cpp", "--op", "rescale")) == {
         ("built::rescale", "scales"): "group=48 and scheme='running_absmax'"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = [pytest.mark.slow, pytest.mark.torch, pytest.mark.xdist_group("fakes")]
+pytestmark = [pytest.mark.slow, pytest.mark.torch]
 
 OPS = Path(__file__).with_name("fake_ops.py")
 RULES = "fake-mismatch,missing-fake,specialized-size,compile-mismatch,kernel-signature"

@@ -129,8 +129,6 @@ def rotate_ok_cpu(x):
 forgets_conjugate_cpu = rotate_ok_cpu
 """
 
-pytestmark = pytest.mark.xdist_group("formulas")
-
 
 @pytest.fixture(scope="module")
 def report(opgen_on, tmp_path_factory):

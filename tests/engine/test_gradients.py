@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = [pytest.mark.slow, pytest.mark.torch, pytest.mark.xdist_group("gradients")]
+pytestmark = [pytest.mark.slow, pytest.mark.torch]
 
 OPS = Path(__file__).with_name("gradient_ops.py")
 RULES = "wrong-gradient,backward-mutation,missing-autograd,missing-version-bump,kernel-crash"

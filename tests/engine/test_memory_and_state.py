@@ -181,8 +181,6 @@ REGISTRY = """
 """
 RULES = "assumes-contiguous,hidden-state,uninitialized-result,out-of-bounds-read"
 
-pytestmark = pytest.mark.xdist_group("memory and state")
-
 
 @pytest.fixture(scope="module")
 def report(opgen_on):

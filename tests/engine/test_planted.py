@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = [pytest.mark.slow, pytest.mark.torch, pytest.mark.xdist_group("planted")]
+pytestmark = [pytest.mark.slow, pytest.mark.torch]
 
 PLANTED = Path(__file__).parents[2] / "benchmarks/planted.py"
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-pytestmark = [pytest.mark.slow, pytest.mark.torch, pytest.mark.xdist_group("returned aliases")]
+pytestmark = [pytest.mark.slow, pytest.mark.torch]
 
 LIBRARY = """
     import torch

@@ -110,8 +110,6 @@ REGISTRY = "".join(
     ]
 )
 
-pytestmark = pytest.mark.xdist_group("verdicts")
-
 
 @pytest.fixture(scope="module")
 def report(opgen_on, tmp_path_factory):

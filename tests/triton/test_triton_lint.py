@@ -10,7 +10,6 @@ import pytest
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not (find_spec("torch") and find_spec("triton")), reason="needs Triton"),
-    pytest.mark.xdist_group("triton_lint"),
 ]
 RULES = "index-overflow", "invalid-launch", "unsafe-autotune", "out-of-bounds-read"
 

@@ -149,19 +149,12 @@ def predicted_anew(
     return found
 
 
-def _mode(default: str | None) -> Any:
-    import torch
-    from torch.fx.experimental.symbolic_shapes import ShapeEnv
-
-    # A kernel that asks a fake tensor for its address then raises, where it would have crashed.
-    with torch._functorch.config.patch(fake_tensor_allow_unsafe_data_ptr_access=False):
-        return _mode_class(default)(shape_env=ShapeEnv(), allow_fallback_kernels=False)
-
-
 @cache
-def _mode_class(default: str | None) -> Any:
+def _mode(default: str | None) -> Any:
+    """One serves all calls, since making it takes as long as most fake kernels."""
     import torch
     from torch._subclasses import FakeTensorMode
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
     # A default device that is set around the call of an op does not reach its kernels.
     class WithDefault(FakeTensorMode):  # type: ignore[misc]
@@ -169,7 +162,10 @@ def _mode_class(default: str | None) -> Any:
             with torch.device(default):
                 return super().dispatch(*args, **kwargs)
 
-    return WithDefault if default else FakeTensorMode
+    make = WithDefault if default else FakeTensorMode
+    # A kernel that asks a fake tensor for its address then raises, where it would have crashed.
+    with torch._functorch.config.patch(fake_tensor_allow_unsafe_data_ptr_access=False):
+        return make(shape_env=ShapeEnv(), allow_fallback_kernels=False)
 
 
 _memory: dict[Hashable, Prediction] = {}

@@ -86,7 +86,23 @@ Tensor dies_when_large(const Tensor& x, int64_t) {
   return copy_of(x, x.numel(), x.numel());
 }
 
+// A byte holds no element of more than 8 bits.
+Tensor dies_with_bits(const Tensor& x, int64_t bits) {
+  TORCH_CHECK(x.dim() == 1 && bits == x.size(0) && bits > 1, "bad input");
+  if (bits > 8) std::abort();
+  return copy_of(x, x.numel(), x.numel());
+}
+
+// It takes `x` to be contiguous, which seldom changes its result.
+Tensor has_no_zero(const Tensor& x) {
+  TORCH_CHECK(x.dim() == 1 && x.numel() > 1 && x.stride(0) > 0, "bad input");
+  const float* first = x.data_ptr<float>();
+  return x.new_full({}, std::count(first, first + x.numel(), 0.f) == 0);
+}
+
 TORCH_LIBRARY(built, m) {
+  m.def("dies_with_bits(Tensor x, int bits) -> Tensor");
+  m.def("has_no_zero(Tensor x) -> Tensor");
   m.def("sum_of_pairs(Tensor x, Tensor index) -> Tensor");
   m.def("sum_of_indices(Tensor x, Tensor index) -> Tensor");
   m.def("dies_with_length(Tensor x, int num_rows) -> Tensor");
@@ -108,6 +124,8 @@ TORCH_LIBRARY_IMPL(built, CPU, m) {
   m.impl("sum_of_indices", sum_of_indices);
   m.impl("dies_with_length", dies_when_large);
   m.impl("dies_with_axis", dies_when_large);
+  m.impl("dies_with_bits", dies_with_bits);
+  m.impl("has_no_zero", has_no_zero);
   m.impl("reads_far", reads_far);
   m.impl("counts_calls", counts_calls);
   m.impl("rescale", rescale);
@@ -174,7 +192,14 @@ def test_made_up_indices_and_lengths_are_well_formed_only_as_far_as_a_sound_call
         ("built::sum_of_indices", "out-of-bounds-read", "error"),
         ("built::dies_with_length", "kernel-crash", "warning"),
         ("built::dies_with_axis", "kernel-crash", "error"),
+        ("built::dies_with_bits", "kernel-crash", "warning"),
     }
+
+
+def test_a_read_of_the_gaps_that_changes_the_result_makes_a_strided_call_ill_formed(lint):
+    rules = "--select", "out-of-bounds-read,assumes-contiguous"
+    findings = lint("--op", "has_no_zero", rules=rules)["findings"]
+    assert {each["severity"] for each in findings} == {"warning"}
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opgen.detectors.strides import strided_among
 from opgen.dtypes import is_inexact, is_integer
 from opgen.fuzz.context import Context
 from opgen.inputs import fills
@@ -76,6 +77,13 @@ def _against_the_source(case: Case, context: Context) -> Iterator[Invalid]:
         is_broken = holds(each, dense.apply(case)) is False
         if is_broken and all(holds(each, dense.apply(other)) is not False for other in known):
             yield Invalid(text, (), Topic.SIZES)
+
+
+def strided(case: Case, context: Context) -> Iterator[Invalid]:
+    for name in strided_among(context.domain.names, case):
+        if not is_sampled(name, case, context):
+            repairs = [Edit(Facet.STRIDES, (name,), "padded")]
+            yield Invalid(f"`{name}` is not contiguous", repairs, Topic.STRIDES)
 
 
 def is_sampled(name: str, case: Case, context: Context) -> bool:

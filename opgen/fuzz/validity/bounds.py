@@ -15,6 +15,7 @@ from opgen.fuzz.validity.base import (
     positions_in,
     replaced,
     role_of_number,
+    strided,
     wrong_number,
     wrong_positions,
 )
@@ -40,6 +41,9 @@ def too_little_room(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invali
     for doubt in _wrong_values(case, replay, inputs, bool(cramped)):
         if not is_sampled(doubt.repairs[0].names[0], case, context):
             yield doubt._replace(topic=Topic.SIZES) if cramped else doubt
+    # On the host a read shows in the results, so they matched a contiguous call's only by chance.
+    if replay.effect.kind is Kind.OUT_OF_BOUNDS_READ and not op.backend.is_emulated:
+        yield from strided(case, context)
     shapes = [[spec.shape for spec in domain.specs(each)] for each in (case, *context.samples)]
     if len(shapes[0]) > 1 and shapes[0] not in shapes[1:]:
         for doubt in _wrong_sizes(op, case, replay, cramped):

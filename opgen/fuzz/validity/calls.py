@@ -7,15 +7,14 @@ raises doubts, and a doubt is upheld if its repair ends that.
 from collections.abc import Callable, Iterator
 
 from opgen.detectors.observation import Depth, Observation
-from opgen.detectors.strides import is_expanded, strided_among
+from opgen.detectors.strides import is_expanded
 from opgen.effects import OUT_OF_BOUNDS, Effect, Kind
 from opgen.executor.execution import Execution, Executor, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.replay import Replay
 from opgen.fuzz.validity import bounds, looks, results, trust
-from opgen.fuzz.validity.base import Invalid, Topic, evident_doubts, is_sampled
+from opgen.fuzz.validity.base import Invalid, Topic, evident_doubts, strided
 from opgen.inputs.case import Case, fingerprint, specs_in
-from opgen.inputs.edits import Edit, Facet
 from opgen.targets.base import LoadedOp
 
 Doubts = Callable[[LoadedOp, Case, Replay], Iterator[Invalid]]
@@ -87,13 +86,7 @@ class Validity:
         if not self.op.reference:
             yield from evident_doubts(case, self.context)
             if not probe.observation(Effect(Kind.FOLLOWS_STRIDES)):
-                yield from self._strided(case)
-
-    def _strided(self, case: Case) -> Iterator[Invalid]:
-        for name in strided_among(self.context.domain.names, case):
-            if not is_sampled(name, case, self.context):
-                repairs = [Edit(Facet.STRIDES, (name,), "padded")]
-                yield Invalid(f"`{name}` is not contiguous", repairs, Topic.STRIDES)
+                yield from strided(case, self.context)
 
     def _upheld(self, case: Case, seen: Observation) -> Iterator[Invalid]:
         replay, kinds = self._replay_of(seen), {seen.effect.kind, seen.resembles}
@@ -110,7 +103,7 @@ class Validity:
         if self.op.reference:
             return
         yield from evident_doubts(case, self.context)
-        yield from self._strided(case)
+        yield from strided(case, self.context)
         known = self.context.execution(case)
         # On the emulated device every access is checked, so a call in bounds speaks for itself.
         is_checked = self.op.backend.is_emulated

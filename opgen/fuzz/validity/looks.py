@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 
 from opgen.fuzz.context import Context
-from opgen.fuzz.validity.base import UNKNOWN, Invalid, Topic, made_up_lengths, positions_in
+from opgen.fuzz.validity.base import (
+    UNKNOWN,
+    Invalid,
+    Topic,
+    made_up_lengths,
+    positions_in,
+    role_of_number,
+)
 from opgen.inputs.case import Case, elements
 from opgen.inputs.domain import INTEGERS, Domain
 from opgen.inputs.edits import Edit, Facet
@@ -38,7 +45,10 @@ def could_disagree(
 
 
 def _is_grown_from(seed: Case, case: Case, domain: Domain) -> bool:
-    """Whether it has the seed's tensors and integers, with equal sizes grown alike if at all."""
+    """Whether it has the seed's tensors and integers, with equal sizes grown alike if at all.
+
+    An integer that is no length may equal a size by chance, so it has to stay as it was.
+    """
     old, new = domain.specs(seed), domain.specs(case)
     if [(len(s.shape), s.dtype) for s in old] != [(len(s.shape), s.dtype) for s in new]:
         return False
@@ -49,5 +59,6 @@ def _is_grown_from(seed: Case, case: Case, domain: Domain) -> bool:
     if len(dict(growth)) < len(growth) or any(before > after for before, after in growth):
         return False
     integers = domain.of_type(*INTEGERS)
-    grown = Edit(Facet.SIZES, integers, growth).apply(seed)
+    lengths = tuple(name for name in integers if role_of_number(name) == "length")
+    grown = Edit(Facet.SIZES, lengths, growth).apply(seed)
     return all(case[name] in (seed[name], grown[name]) for name in integers)

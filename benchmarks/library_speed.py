@@ -1,9 +1,9 @@
 """Time a first `opgen lint` of a library, beside another checkout of opgen.
 
-    python benchmarks/library_speed.py --before CHECKOUT [--report FILE] -- ARGUMENT...
+    python benchmarks/library_speed.py --before CHECKOUT [--reports FOLDER] -- ARGUMENT...
 
 The arguments are those of `opgen lint`, which runs in the current folder with no cache.
-`--report` keeps this checkout's JSON.
+`--reports` keeps the two JSON reports, for compare_reports.py.
 """
 
 import argparse
@@ -26,14 +26,14 @@ def lint(checkout: Path, arguments: list[str]) -> tuple[float, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--before", type=Path, required=True)
-    parser.add_argument("--report", type=Path)
+    parser.add_argument("--reports", type=Path)
     parser.add_argument("arguments", nargs="+")
     given = parser.parse_args()
     times = []
-    for name, checkout in {"this": Path(__file__).parents[1], "the older": given.before}.items():
+    for name, checkout in {"this": Path(__file__).parents[1], "older": given.before}.items():
         seconds, text = lint(checkout, given.arguments)
-        if given.report and not times:
-            given.report.write_text(text)
+        if given.reports:
+            (given.reports / f"{name}.json").write_text(text)
         times.append(seconds)
         report = json.loads(text)
         checked = sum(row["status"] == "checked" for row in report["ops"])

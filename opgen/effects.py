@@ -123,9 +123,9 @@ class Evidence:
     """The proof of an effect.
 
     `detail` is what was seen (`noise[0] went from 0.0 to 1.0`), and `condition` what it takes
-    (`training=True`). `results` are the positions of the results that are involved. `oddity` says
-    what was wrong with the call, if no well-formed call showed the effect. `in_cuda` says that it
-    is the op's CUDA kernel that showed it, and not its reference. One that `is_mild` makes a
+    (`training=True`). `results` are the positions of the results that are involved. `precondition`
+    is the one that the call breaks, if no well-formed call showed the effect. `in_cuda` says that
+    it is the op's CUDA kernel that showed it, and not its reference. One that `is_mild` makes a
     warning under any rule.
     """
 
@@ -133,7 +133,7 @@ class Evidence:
     condition: str | None = None
     reproducer: str | None = None
     results: tuple[int, ...] = ()
-    oddity: str | None = None
+    precondition: str | None = None
     in_cuda: bool = False
     is_mild: bool = False
 
@@ -210,7 +210,9 @@ class OpResult:
             for effect, evidence in self.evidence.items()
             if effect.kind is kind
         ]
-        return sorted(found, key=lambda pair: (pair[0].marginal, bool(pair[1].oddity), pair[0]))
+        return sorted(
+            found, key=lambda pair: (pair[0].marginal, bool(pair[1].precondition), pair[0])
+        )
 
     def of(self, kind: Kind) -> Iterator[tuple[str, Evidence]]:
         """The argument and the proof of each undeclared effect of that kind."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from opgen.runtime.operator import Operator
 from opgen.sources.project import load_project
 from opgen.sources.registry import read_registry
-from opgen.targets.library import Library
+from opgen.targets.library import ProjectLibrary
 
 
 @cache
@@ -15,4 +15,4 @@ def load_operator(root: str, name: str) -> Operator:
     project = load_project(Path(root))
     registry = read_registry(project.registry, project)
     ops = {op.name: op for op in (*registry.ops, *registry.derived)}
-    return Library(project.root).operator(ops[name])
+    return ProjectLibrary(project.root).operator(ops[name])

@@ -15,7 +15,7 @@ from opgen.errors import OpgenError
 from opgen.sources.op import Op
 from opgen.sources.spelling import did_you_mean
 from opgen.sources.text import Span
-from opgen.sources.trace import Step
+from opgen.sources.trace import TraceStep
 
 
 class Severity(StrEnum):
@@ -65,7 +65,7 @@ class Finding:
     about: str | None = None
     tests: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    trace: tuple[Step, ...] = ()
+    trace: tuple[TraceStep, ...] = ()
     stands_for: tuple[str, str | None] | None = None
     replaces: "Finding | None" = None
 
@@ -74,13 +74,13 @@ class Finding:
         return self.op.name if self.op else self.about
 
     @property
-    def oddity(self) -> str | None:
-        return self.evidence.oddity if self.evidence else None
+    def precondition(self) -> str | None:
+        return self.evidence.precondition if self.evidence else None
 
     @property
     def is_excused(self) -> bool:
         """Whether its evidence makes it a warning, even under a rule that gives errors."""
-        return bool(self.evidence and (self.evidence.oddity or self.evidence.is_mild))
+        return bool(self.evidence and (self.evidence.precondition or self.evidence.is_mild))
 
     @property
     def identity(self) -> Identity:

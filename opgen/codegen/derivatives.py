@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from opgen.codegen import declaration, expressions
-from opgen.codegen.expressions import ExpressionError, Scope, Typed
+from opgen.codegen.expressions import ExpressionError, FormulaScope, Typed
 from opgen.runtime.derivatives import IDENTITY, Call, Formula, Gradient, Input, Output, outputs_of
 from opgen.runtime.parameters import python_names, result_name
 from opgen.sources.op import Op
@@ -127,7 +127,7 @@ class _Reader:
             raise FormulaError(message, span)
         return {index for index, word in enumerate(words) if word == "false"}
 
-    def _scope(self, constants: set[int]) -> Scope:
+    def _scope(self, constants: set[int]) -> FormulaScope:
         """The names that a formula may use. An argument hides a result, and that a gradient."""
         with_formula = self._named(with_formula=True)
         differentiable: list[Typed] = []
@@ -152,7 +152,7 @@ class _Reader:
                     arguments[written.name] = value
         names = grads | values | arguments
         spelled = {python: names[name] for name, python in python_names(names).items()}
-        return Scope(spelled, differentiable, self.ops)
+        return FormulaScope(spelled, differentiable, self.ops)
 
     def _inputs(self, key: str) -> tuple[str, ...]:
         span, names = self.entry.span(self.table.keys[key]), comma_separated(key)
@@ -173,7 +173,7 @@ class _Reader:
         return names
 
     def _formula(
-        self, inputs: tuple[str, ...], text: str, scope: Scope, constants: set[int]
+        self, inputs: tuple[str, ...], text: str, scope: FormulaScope, constants: set[int]
     ) -> Derivative:
         tree = expressions.parse(text)
         typed = scope.read(tree)

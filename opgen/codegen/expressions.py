@@ -86,7 +86,7 @@ def parse(text: str) -> ast.expr:
 
 
 @dataclass(frozen=True)
-class Scope:
+class FormulaScope:
     """What a formula can name. `grads` has the gradient of each differentiable output."""
 
     names: Mapping[str, Typed]

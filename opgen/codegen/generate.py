@@ -24,7 +24,7 @@ class Reason(StrEnum):
 
 
 @dataclass(frozen=True)
-class Change:
+class StaleFile:
     """A file that is not as it should be.
 
     `text` is what it should hold and `found` what it does hold, each None for no file.
@@ -46,7 +46,7 @@ class Change:
         return f"{'removed' if self.text is None else 'wrote'} {as_shown(self.path)}"
 
 
-def generate(registry: Registry, *, check: bool = False, force: bool = False) -> list[Change]:
+def generate(registry: Registry, *, check: bool = False, force: bool = False) -> list[StaleFile]:
     """Write the files, and return the changes made. With `check`, only return those due."""
     project = registry.project
     if project is None:
@@ -57,7 +57,7 @@ def generate(registry: Registry, *, check: bool = False, force: bool = False) ->
         changes = stale_files(catalogue, project)
         for path, text in render_stubs(catalogue, project.kernels).items():
             reason = Reason.MISSING if path.name == "__init__.py" else Reason.NO_STUB
-            changes.append(Change(path, reason, text))
+            changes.append(StaleFile(path, reason, text))
         if not check:
             edited = [str(change) for change in changes if change.reason is Reason.EDITED]
             if edited and not force:
@@ -70,7 +70,7 @@ def generate(registry: Registry, *, check: bool = False, force: bool = False) ->
     return changes
 
 
-def stale_files(catalogue: Catalogue, project: Project) -> list[Change]:
+def stale_files(catalogue: Catalogue, project: Project) -> list[StaleFile]:
     """How `generated/` differs from what it should be. Others' files in it are left alone."""
     wanted = {
         project.generated / name: checksum.stamped(text)
@@ -84,7 +84,7 @@ def stale_files(catalogue: Catalogue, project: Project) -> list[Change]:
         if present is None and path.is_dir() and path in wanted:
             raise OpgenError(f"{as_shown(path)} is a folder, where a generated file belongs")
         if reason := _reason(present, wanted.get(path)):
-            changes.append(Change(path, reason, wanted.get(path), found))
+            changes.append(StaleFile(path, reason, wanted.get(path), found))
     return changes
 
 
@@ -100,7 +100,7 @@ def _reason(present: str | None, wanted: str | None) -> Reason | None:
     return Reason.OBSOLETE if wanted is None else Reason.OUTDATED
 
 
-def _apply(changes: list[Change], project: Project) -> None:
+def _apply(changes: list[StaleFile], project: Project) -> None:
     """Write `generated/` and the stubs together, so that a failure leaves both as they were."""
     files = {as_shown(c.path): None if c.text is None else c.text.encode() for c in changes}
     stubs = {as_shown(c.path) for c in changes if c.path.parent == project.kernels}

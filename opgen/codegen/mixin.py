@@ -32,7 +32,7 @@ _CLASS_ATTRIBUTES = frozenset(
 
 
 @dataclass(frozen=True)
-class Member:
+class MixinMethod:
     """`name = maker(ops.NAME)`, where `maker` is a function of `opgen.runtime.methods`."""
 
     name: str
@@ -41,30 +41,30 @@ class Member:
     commutes: bool = False
 
 
-def members(catalogue: Catalogue) -> list[Member]:
+def members(catalogue: Catalogue) -> list[MixinMethod]:
     families = {family.name: family for family in catalogue.families if _has_receiver(family)}
     found = {member.name: member for member in _operators(families)}
     for family in families.values():
         is_mangled = family.name.startswith("__") and not family.name.endswith("__")
         if not is_mangled and family.name not in _CLASS_ATTRIBUTES:
-            found.setdefault(family.attribute, Member(family.attribute, "method", family))
+            found.setdefault(family.attribute, MixinMethod(family.attribute, "method", family))
     return sorted(found.values(), key=lambda member: (member.name.startswith("__"), member.name))
 
 
-def _operators(families: dict[str, Family]) -> Iterator[Member]:
+def _operators(families: dict[str, Family]) -> Iterator[MixinMethod]:
     for operator, function in _BINARY.items():
         if family := families.get(f"__{operator}__") or families.get(function):
-            yield Member(f"__{operator}__", "binary", family)
+            yield MixinMethod(f"__{operator}__", "binary", family)
             if f"__r{operator}__" not in families:
-                yield Member(f"__r{operator}__", "reflected", family, operator in _COMMUTATIVE)
+                yield MixinMethod(f"__r{operator}__", "reflected", family, operator in _COMMUTATIVE)
         if family := families.get(f"__i{operator}__") or families.get(f"{function}_"):
-            yield Member(f"__i{operator}__", "augmented", family)
+            yield MixinMethod(f"__i{operator}__", "augmented", family)
     for operator in _COMPARISONS:
         if family := families.get(f"__{operator}__") or families.get(operator):
-            yield Member(f"__{operator}__", "binary", family)
+            yield MixinMethod(f"__{operator}__", "binary", family)
     for operator, function in _UNARY.items():
         if family := families.get(f"__{operator}__") or families.get(function):
-            yield Member(f"__{operator}__", "method", family)
+            yield MixinMethod(f"__{operator}__", "method", family)
 
 
 def _has_receiver(family: Family) -> bool:

@@ -9,7 +9,7 @@ from opgen.schema.variants import aliased_argument, destinations, unreturned
 
 
 @dataclass(frozen=True)
-class Step:
+class RecipeStep:
     """One statement: `targets = function(arguments)`, or without `targets` the call alone."""
 
     function: str
@@ -30,7 +30,7 @@ class Recipe:
     """A variant's body. `source` is the parameter through which it reaches its source op."""
 
     source: str
-    steps: tuple[Step, ...]
+    steps: tuple[RecipeStep, ...]
     returned: tuple[str, ...]
 
 
@@ -87,7 +87,7 @@ class _Writer:
         steps += [self.step("store", [self.own[a.name], value]) for a, value in stores]
         return Recipe(self.handle, tuple(steps), tuple(returned))
 
-    def call(self) -> tuple[Step, list[tuple[Argument, str]]]:
+    def call(self) -> tuple[RecipeStep, list[tuple[Argument, str]]]:
         """The call of the source, and all that the variant has to return or to store after it."""
         outputs = []
         targets: list[str | None] = []
@@ -103,7 +103,7 @@ class _Writer:
         outputs += [(a, self.values[a.name]) for a in unreturned(self.source, redirected)]
         assigned = tuple(name or self.local("_") for name in targets) if any(targets) else ()
         arguments = _call_arguments(self.source.arguments, self.values)
-        return Step(self.handle, arguments, assigned), outputs
+        return RecipeStep(self.handle, arguments, assigned), outputs
 
     def deliver(
         self, outputs: list[tuple[Argument, str]]
@@ -133,8 +133,10 @@ class _Writer:
         from_out = {"dtype": f"{out}.dtype", "device": f"{self.handle}.device_of({out})"}
         return from_out.get(argument.name, "None") if out else "None"
 
-    def step(self, method: str, arguments: Iterable[str], targets: Iterable[str] = ()) -> Step:
-        return Step(f"{self.handle}.{method}", tuple(arguments), tuple(targets))
+    def step(
+        self, method: str, arguments: Iterable[str], targets: Iterable[str] = ()
+    ) -> RecipeStep:
+        return RecipeStep(f"{self.handle}.{method}", tuple(arguments), tuple(targets))
 
     def local(self, name: str) -> str:
         name = unused_name(name, self.taken)

@@ -14,7 +14,7 @@ from opgen.codegen.rendering import render
 from opgen.codegen.requirement import opgen_source
 from opgen.errors import OpgenError
 from opgen.sources.project import Project, as_shown
-from opgen.sources.reading import Input
+from opgen.sources.reading import InputFile
 from opgen.sources.registry import assemble
 from opgen.sources.text import SourceFile
 from opgen.writing import write_files
@@ -64,7 +64,7 @@ def _package_files(folder: Path, package: str) -> dict[Path, str]:
     texts |= {home / "py.typed": "", folder / _REGISTRY: _starter(_REGISTRY)}
     texts |= {home / name: _starter(name) for name in _KERNELS}
     project = Project(folder, (folder / "registry",), home / "kernels", home / "generated", package)
-    source = Input(folder / _REGISTRY, asked=True, in_project=True, namespace=package)
+    source = InputFile(folder / _REGISTRY, asked=True, in_project=True, namespace=package)
     registry = assemble([source.parse(SourceFile(source.path, texts[source.path]))], project)
     return texts | {c.path: c.text for c in stale_files(Catalogue(registry), project) if c.text}
 

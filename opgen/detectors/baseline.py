@@ -6,18 +6,18 @@ from opgen.backends.base import Backend
 from opgen.detectors.run import Run
 from opgen.inputs.case import Case, Place, TensorSpec, Value, map_specs, specs_in
 from opgen.inputs.strides import UNSIZED
-from opgen.repro.terms import OP, REFERENCE, TWIN, Form, label_of
+from opgen.repro.terms import OP, REFERENCE, TWIN, OpForm, label_of
 from opgen.targets.base import LoadedOp
 from opgen.targets.twins import paired_places
 
 
-class Baseline(NamedTuple):
+class BaselineCall(NamedTuple):
     """`places` pair where the op leaves a tensor with where this call leaves it.
 
     It takes the arguments in `names`, and gets the `blanks` among them as contiguous zeros.
     """
 
-    form: Form
+    form: OpForm
     names: frozenset[str]
     places: list[tuple[Place, Place]]
     blanks: tuple[str, ...] = ()
@@ -42,14 +42,14 @@ def _contiguous(spec: TensorSpec) -> TensorSpec:
     return spec if spec.strides == "expanded" else spec._replace(strides="plain")
 
 
-def twin_baseline(op: LoadedOp) -> Baseline | None:
+def twin_baseline(op: LoadedOp) -> BaselineCall | None:
     if not (twin := op.twin):
         return None
     names = frozenset(argument.name for argument in twin.schema.arguments)
-    return Baseline(TWIN, names, paired_places(op.schema, twin.schema), on_host=_is_cupy(op))
+    return BaselineCall(TWIN, names, paired_places(op.schema, twin.schema), on_host=_is_cupy(op))
 
 
-def baseline_of(op: LoadedOp) -> Baseline | None:
+def baseline_of(op: LoadedOp) -> BaselineCall | None:
     """A CUDA kernel answers to its reference, and another form to its functional twin.
 
     An out= form without a twin answers to itself, since `out` must not affect the result.
@@ -57,11 +57,11 @@ def baseline_of(op: LoadedOp) -> Baseline | None:
     names = frozenset(argument.name for argument in op.schema.arguments)
     if op.reference:
         made = (Place(""), *map(Place, op.domain.written))
-        return Baseline(REFERENCE, names, [(at, at) for at in made], on_host=_is_cupy(op))
+        return BaselineCall(REFERENCE, names, [(at, at) for at in made], on_host=_is_cupy(op))
     if op.twin:
         return twin_baseline(op)
     if outs := tuple(out.name for out in op.schema.outs if out.name.startswith("out")):
-        return Baseline(OP, names, [(Place(out), Place(out)) for out in outs], outs)
+        return BaselineCall(OP, names, [(Place(out), Place(out)) for out in outs], outs)
     return None
 
 
@@ -69,7 +69,7 @@ def _is_cupy(op: LoadedOp) -> bool:
     return bool(op.reference) and op.backend.device != "cpu"
 
 
-def fitted_outs(op: LoadedOp, twin: Baseline, host: Backend, case: Case, made: Any) -> Case:
+def fitted_outs(op: LoadedOp, twin: BaselineCall, host: Backend, case: Case, made: Any) -> Case:
     """The out= arguments, with the shapes and dtypes of what the functional form has `made`."""
 
     def like(result: Any, templates: list[TensorSpec]) -> Value:

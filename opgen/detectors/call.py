@@ -10,7 +10,7 @@ from opgen.detectors import sharing
 from opgen.detectors.observation import Observation
 from opgen.detectors.run import Pair, Run
 from opgen.detectors.runner import Runner
-from opgen.detectors.sharing import Operand
+from opgen.detectors.sharing import CallTensor
 from opgen.detectors.snapshot import Snapshot
 from opgen.detectors.tolerance import tolerance_of
 from opgen.effects import Effect, Kind
@@ -74,7 +74,7 @@ class Call:
     returned: Returned
     writes: list[Observation]
     declared: frozenset[Effect]
-    results: list[Operand]
+    results: list[CallTensor]
     error: KernelError | None = None
     expected: Returned | None = None
     journal: Journal | None = None

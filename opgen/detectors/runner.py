@@ -12,12 +12,12 @@ from opgen.detectors.generators import Generators
 from opgen.detectors.pages import watched_pages
 from opgen.repro.helpers.common import Function
 from opgen.repro.helpers.comparing import Array
-from opgen.repro.terms import ELEMENTS, Apply, Deferred, Form, Helper, Inputs, Term, parameter
+from opgen.repro.terms import ELEMENTS, Apply, Deferred, Helper, Inputs, OpForm, Term, parameter
 from opgen.schema.model import Schema
 from opgen.targets.base import LoadedOp
 
 
-class Library:
+class BackendLibrary:
     """What a process needs in order to call the kernels of one backend."""
 
     def __init__(self, backend: Backend, seed: int) -> None:
@@ -29,10 +29,10 @@ class Library:
         self.helpers = {k: v for name in modules for k, v in vars(import_module(name)).items()}
 
     @cached_property
-    def host(self) -> "Library":
+    def host(self) -> "BackendLibrary":
         """The library of baselines. That of a CuPy kernel takes NumPy arrays."""
         is_cupy = isinstance(self.backend, NumpyBackend) and self.backend.device != "cpu"
-        return Library(NumpyBackend(), self.builder.seed) if is_cupy else self
+        return BackendLibrary(NumpyBackend(), self.builder.seed) if is_cupy else self
 
     def elements(self, tensor: Any) -> Array:
         try:
@@ -42,7 +42,7 @@ class Library:
         return values
 
 
-_library = cache(Library)
+_library = cache(BackendLibrary)
 
 
 class Runner:
@@ -58,7 +58,7 @@ class Runner:
             case Apply():
                 keywords = {name: self.value(each) for name, each in term.keywords.items()}
                 return self.value(term.function)(*map(self.value, term.terms), **keywords)
-            case Form():
+            case OpForm():
                 return self._function(term)
             case Inputs():
                 build = (self.library.host if term.on_host else self.library).builder.build
@@ -74,7 +74,7 @@ class Runner:
                 return list(map(self.value, term))
         return term
 
-    def _resolve(self, form: Form) -> Function:
+    def _resolve(self, form: OpForm) -> Function:
         callee, schema = form.resolve(self.op)
         return by_name(callee.function, schema) if schema else callee.function
 

@@ -21,7 +21,7 @@ class Role(NamedTuple):
         return bool(ours and theirs and (ours & theirs or "*" in ours or "*" in theirs))
 
 
-class Operand(NamedTuple):
+class CallTensor(NamedTuple):
     """A tensor of a call: where it stands, how it is declared, and its memory."""
 
     place: Place
@@ -29,11 +29,13 @@ class Operand(NamedTuple):
     tensor: Any
     parts: Sequence[Part]
 
-    def shares_buffer(self, other: "Operand") -> bool:
+    def shares_buffer(self, other: "CallTensor") -> bool:
         return any(a.view.shares_buffer(b.view) for a in self.parts for b in other.parts)
 
 
-def aliases(arguments: Sequence[Operand], results: Sequence[Operand]) -> Iterator[Observation]:
+def aliases(
+    arguments: Sequence[CallTensor], results: Sequence[CallTensor]
+) -> Iterator[Observation]:
     """`arguments` are as the call left them."""
     if not results:
         return
@@ -55,7 +57,7 @@ def aliases(arguments: Sequence[Operand], results: Sequence[Operand]) -> Iterato
             fresh.add(result)
 
 
-def _regions(tensors: Iterable[Operand]) -> dict[int, int]:
+def _regions(tensors: Iterable[CallTensor]) -> dict[int, int]:
     """A number for each buffer, which is the same for buffers that overlap."""
     views = {part.view.identity: part.view for held in tensors for part in held.parts}
     regions: dict[int, int] = {}
@@ -70,22 +72,22 @@ def _regions(tensors: Iterable[Operand]) -> dict[int, int]:
 class _Index:
     """Tensors by the region of memory that they lie in, since an op may have thousands."""
 
-    def __init__(self, regions: dict[int, int], tensors: Iterable[Operand] = ()) -> None:
+    def __init__(self, regions: dict[int, int], tensors: Iterable[CallTensor] = ()) -> None:
         self._regions = regions
-        self._tensors: defaultdict[int, list[Operand]] = defaultdict(list)
+        self._tensors: defaultdict[int, list[CallTensor]] = defaultdict(list)
         for held in tensors:
             self.add(held)
 
-    def add(self, held: Operand) -> None:
+    def add(self, held: CallTensor) -> None:
         for part in held.parts:
             self._tensors[self._regions[part.view.identity]].append(held)
 
-    def sharing(self, held: Operand) -> Iterator[Operand]:
+    def sharing(self, held: CallTensor) -> Iterator[CallTensor]:
         for part in held.parts:
             yield from filter(held.shares_buffer, self._tensors[self._regions[part.view.identity]])
 
 
-def _undeclared(result: Operand, arguments: _Index) -> Iterator[Observation]:
+def _undeclared(result: CallTensor, arguments: _Index) -> Iterator[Observation]:
     shared = list(arguments.sharing(result))
     if shared and not any(result.role.may_alias(held.role) for held in shared):
         # Of arguments that share a buffer, name the one that the result starts in.
@@ -93,22 +95,22 @@ def _undeclared(result: Operand, arguments: _Index) -> Iterator[Observation]:
         yield _alias(Effect(Kind.ALIASES, held.place.name), result, held)
 
 
-def _alias(effect: Effect, result: Operand, other: Operand) -> Observation:
+def _alias(effect: Effect, result: CallTensor, other: CallTensor) -> Observation:
     relation = "is" if result.tensor is other.tensor else "shares memory with"
     detail = f"{result.place} {relation} {other.place}"
     return Observation(effect, detail, None, other.place, result.place, results=_position(result))
 
 
-def _position(result: Operand) -> tuple[int, ...]:
+def _position(result: CallTensor) -> tuple[int, ...]:
     return (*result.place.path, 0)[:1]
 
 
-def _starts_within(result: Operand, held: Operand) -> bool:
+def _starts_within(result: CallTensor, held: CallTensor) -> bool:
     start, stop = held.parts[0].view.extent()
     return start <= result.parts[0].view.offset < stop
 
 
-def _wrong_return(result: Operand, arguments: Sequence[Operand]) -> Iterator[Observation]:
+def _wrong_return(result: CallTensor, arguments: Sequence[CallTensor]) -> Iterator[Observation]:
     sets = result.role.sets - {"*"}
     promised = [held for held in arguments if held.role.sets & sets]
     views = [part.view for part in result.parts]

@@ -7,7 +7,7 @@ from typing import Any
 from opgen.backends.base import Arguments, Backend, Keywords, Part, View
 from opgen.detectors import memory
 from opgen.detectors.observation import Observation
-from opgen.detectors.sharing import Operand, Role
+from opgen.detectors.sharing import CallTensor, Role
 from opgen.effects import Effect, Kind
 from opgen.inputs.case import Place, leaves
 from opgen.schema.model import Argument, Named, Schema, walk
@@ -36,14 +36,14 @@ class Observer:
         tensors = self.tensors(args, kwargs)
         return Snapshot(self, tensors, list(map(self._images, tensors)))
 
-    def tensors(self, args: Arguments, kwargs: Keywords) -> list[Operand]:
+    def tensors(self, args: Arguments, kwargs: Keywords) -> list[CallTensor]:
         return self._tensors(self.arguments, args, kwargs)
 
-    def results(self, result: Any) -> list[Operand]:
+    def results(self, result: Any) -> list[CallTensor]:
         several = self.has_several_results and isinstance(result, tuple | list)
         return self._tensors(self.returns, result if several else (result,), {})
 
-    def _images(self, held: Operand) -> Images:
+    def _images(self, held: CallTensor) -> Images:
         images = []
         for part in held.parts if self.guarded or not held.role.is_written else ():
             start, stop = (0, part.view.size) if self.guarded else part.view.extent()
@@ -52,17 +52,17 @@ class Observer:
 
     def _tensors(
         self, slots: list[tuple[int, Place, Role]], args: Arguments, kwargs: Keywords
-    ) -> list[Operand]:
+    ) -> list[CallTensor]:
         backend, count, found = self.backend, len(args), []
         for index, place, role in slots:
             value = args[index] if index < count else kwargs.get(place.name)
             if backend.is_tensor(value):
-                found.append(Operand(place, role, value, backend.parts(value)))
+                found.append(CallTensor(place, role, value, backend.parts(value)))
             elif isinstance(value, list | tuple):
                 for path, leaf in leaves(value, place.path):
                     if backend.is_tensor(leaf):
                         found.append(
-                            Operand(Place(place.name, path), role, leaf, backend.parts(leaf))
+                            CallTensor(Place(place.name, path), role, leaf, backend.parts(leaf))
                         )
         return found
 
@@ -78,7 +78,7 @@ def _slots(declared: Sequence[Argument], places: list[Place]) -> list[tuple[int,
 class Snapshot:
     """The bytes and metadata of a call's tensors, taken just before it."""
 
-    def __init__(self, observer: Observer, held: list[Operand], images: list[Images]) -> None:
+    def __init__(self, observer: Observer, held: list[CallTensor], images: list[Images]) -> None:
         self.observer = observer
         self.backend, self.guarded = observer.backend, observer.guarded
         self.held, self._images = held, images
@@ -87,9 +87,11 @@ class Snapshot:
         self._outlines = {h.place: self.backend.describe(h.tensor) for h in held if h.parts[1:]}
 
     @cached_property
-    def after(self) -> list[Operand]:
+    def after(self) -> list[CallTensor]:
         """The tensors as the call left them. Where a buffer was before, a result may be now."""
-        return [Operand(h.place, h.role, h.tensor, self.backend.parts(h.tensor)) for h in self.held]
+        return [
+            CallTensor(h.place, h.role, h.tensor, self.backend.parts(h.tensor)) for h in self.held
+        ]
 
     def writes(self) -> list[Observation]:
         found: list[Observation] = []
@@ -108,7 +110,7 @@ class Snapshot:
                     yield held.place, self.backend.tensor(image, moved)
 
     def _writes(
-        self, held: Operand, parts: Sequence[Part], images: Images
+        self, held: CallTensor, parts: Sequence[Part], images: Images
     ) -> Iterator[Observation]:
         if id(held.tensor) in self._written:
             return
@@ -120,7 +122,7 @@ class Snapshot:
             yield from self._changes(held, part, now.view, *image)
 
     def _changes(
-        self, held: Operand, part: Part, now: View, start: int, before: bytes
+        self, held: CallTensor, part: Part, now: View, start: int, before: bytes
     ) -> Iterator[Observation]:
         view = part.view
         # A copy-on-write storage moves when it is first written, or merely asked for its address.
@@ -161,6 +163,6 @@ class Snapshot:
         ]
 
 
-def _write(held: Operand, what: str) -> Observation:
+def _write(held: CallTensor, what: str) -> Observation:
     effect = Effect(Kind.WRITES, held.place.name)
     return Observation(effect, f"{held.place} {what}", place=held.place)

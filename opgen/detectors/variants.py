@@ -10,7 +10,7 @@ import numpy as np
 
 from opgen.detectors import margins
 from opgen.detectors.base import Relation
-from opgen.detectors.baseline import Baseline, baseline_of
+from opgen.detectors.baseline import BaselineCall, baseline_of
 from opgen.detectors.call import Call
 from opgen.detectors.observation import Depth
 from opgen.detectors.run import Pair
@@ -31,7 +31,7 @@ class Variants(Relation):
         return baseline_of(self.op) is not None
 
     @cached_property
-    def baseline(self) -> Baseline:
+    def baseline(self) -> BaselineCall:
         baseline = baseline_of(self.op)
         assert baseline
         return baseline

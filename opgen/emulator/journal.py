@@ -60,7 +60,7 @@ class NamedTensor:
 
 
 @dataclass(frozen=True)
-class Launch:
+class JournalEntry:
     """One launch: the device and the stream to which it went, and the line that made it."""
 
     kernel: str
@@ -100,7 +100,7 @@ class Journal:
     tensors: tuple[NamedTensor, ...] = ()
     faults: list[KernelFault] = field(default_factory=list)
     not_covered: list[UnavailableError] = field(default_factory=list)
-    launches: list[Launch] = field(default_factory=list)
+    launches: list[JournalEntry] = field(default_factory=list)
     stores: list[Store] = field(default_factory=list)
     tunings: list[Tuning] = field(default_factory=list)
     taints: list[Taint] = field(default_factory=list)
@@ -152,7 +152,7 @@ class Journal:
         else:
             self.faults.append(self.with_argument(error))
 
-    def add_launch(self, launch: Launch) -> None:
+    def add_launch(self, launch: JournalEntry) -> None:
         self.launches.append(launch)
 
 
@@ -184,7 +184,7 @@ def record(error: _Error) -> _Error:
 
 
 def launched(
-    launch: Launch, current_stream: int = DEFAULT_STREAM, memory_devices: Iterable[int] = ()
+    launch: JournalEntry, current_stream: int = DEFAULT_STREAM, memory_devices: Iterable[int] = ()
 ) -> None:
     """Note a launch, and whether it went to the wrong stream or the wrong device.
 

@@ -28,7 +28,7 @@ STALLS = (Status.TIMEOUT, Status.OUT_OF_MEMORY)
 CRASHES = (Status.CRASH, Status.DEVICE_FAULT, *STALLS)
 
 
-class Site(NamedTuple):
+class RaiseSite(NamedTuple):
     """Where an exception was raised. `stack` tells apart checks that give the same message.
 
     Checks with the same `frame` lie in one call of one function, so their lines can be compared.
@@ -53,7 +53,7 @@ class Execution(NamedTuple):
     case: Case
     status: Status
     message: str = ""
-    site: Site = Site()
+    site: RaiseSite = RaiseSite()
     observations: tuple[Observation, ...] = ()
     written: tuple[str, ...] = ()
     results: tuple[TensorSpec, ...] = ()

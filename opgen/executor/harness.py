@@ -16,7 +16,7 @@ from opgen.backends.base import Arguments, Keywords, UnreadableTensorError
 from opgen.backends.builder import UnbuildableError
 from opgen.detectors import catalogue
 from opgen.detectors.base import Detector
-from opgen.detectors.baseline import Baseline, baseline_of, fitted_outs, twin_baseline
+from opgen.detectors.baseline import BaselineCall, baseline_of, fitted_outs, twin_baseline
 from opgen.detectors.call import Call, Returned
 from opgen.detectors.crashes import BASELINE, Step, loss_of_the_device
 from opgen.detectors.observation import Depth, Observation
@@ -178,7 +178,7 @@ class Harness:
                     raise
         return outs, made
 
-    def _call_baseline(self, baseline: Baseline, case: Case, patience: float) -> Returned:
+    def _call_baseline(self, baseline: BaselineCall, case: Case, patience: float) -> Returned:
         self._announce(Step({}, BASELINE), patience)
         run, generators = baseline.run(case), self.runner.library.host.generators
         values = self.runner.value(arguments(run.case, on_host=run.on_host))()

@@ -4,7 +4,7 @@ import re
 import traceback
 from zlib import crc32
 
-from opgen.executor.execution import Site
+from opgen.executor.execution import RaiseSite
 
 _LONGEST_MESSAGE = 800
 # torch appends this under TORCH_SHOW_CPP_STACKTRACES, with one line for each frame.
@@ -17,7 +17,7 @@ _TIMESTAMP = re.compile(r"^\[?[FEWI]\d{4} [\d:.]+ (?:\d+ )?(\S+)\]")
 _MOST_FRAMES = 7
 
 
-def read_rejection(error: BaseException) -> tuple[str, Site]:
+def read_rejection(error: BaseException) -> tuple[str, RaiseSite]:
     # Triton wraps an error of a kernel in one for each function, whose text is mostly source.
     while type(error).__module__ == "triton.compiler.errors" and error.__cause__:
         error = error.__cause__
@@ -30,7 +30,7 @@ def read_rejection(error: BaseException) -> tuple[str, Site]:
         stack += reversed([frame for frame in native if "libc10." not in frame][:_MOST_FRAMES])
         text, function, line = text[: origin.start()], origin[1], int(origin[2])
     message = text.partition(_NATIVE_TRACE)[0][:_LONGEST_MESSAGE].strip() or type(error).__name__
-    return message, Site(_digest(stack), _digest([function, *stack[:-1]]), line)
+    return message, RaiseSite(_digest(stack), _digest([function, *stack[:-1]]), line)
 
 
 def _digest(frames: list[str]) -> int:

@@ -14,17 +14,17 @@ from opgen.sources.text import Literal, SourceFile, Span
 _ANNOTATION = re.compile(r"\w+((?:\s*(?:!|\([^)]*\)))?)")
 
 
-class Edit(NamedTuple):
+class TextEdit(NamedTuple):
     span: Span
     text: str
 
 
-def edits_for(op: Op, change: Change) -> Iterator[Edit]:
+def edits_for(op: Op, change: Change) -> Iterator[TextEdit]:
     """The edits that make the change to the op's declaration."""
     assert op.literal
     old, new = op.schema, change.schema
     if op.is_inferred:
-        yield Edit(op.literal.span(), str(new))
+        yield TextEdit(op.literal.span(), str(new))
     elif not (op.decorator and op.decorator.inferred):
         for before, after in zip(
             old.arguments + old.returns, new.arguments + new.returns, strict=True
@@ -36,10 +36,10 @@ def edits_for(op: Op, change: Change) -> Iterator[Edit]:
     if op.entry:
         for key, items in (("tags", change.tags), ("autogen", change.autogen)):
             if items:
-                yield Edit(*with_items(op.entry, key, items))
+                yield TextEdit(*with_items(op.entry, key, items))
 
 
-def edited(file: SourceFile, edits: Iterable[Edit]) -> SourceFile:
+def edited(file: SourceFile, edits: Iterable[TextEdit]) -> SourceFile:
     """The file with the edits made.
 
     An edit that overlaps the one before is left out, which the check of the result notices.
@@ -55,7 +55,7 @@ def edited(file: SourceFile, edits: Iterable[Edit]) -> SourceFile:
     return replace(file, text="".join([*pieces, file.text[at:]]))
 
 
-def _annotation(literal: Literal, before: Argument, after: Argument) -> Edit:
+def _annotation(literal: Literal, before: Argument, after: Argument) -> TextEdit:
     found = _ANNOTATION.search(literal.value, before.start, before.type_end)
     assert found
     start, end = found.span(1)
@@ -64,10 +64,10 @@ def _annotation(literal: Literal, before: Argument, after: Argument) -> Edit:
         text = " "
     # Counted from the type's last letter, since the next character may be in another literal.
     first = literal.offsets[start - 1] + 1
-    return Edit(Span(literal.file, first, literal.offsets[end - 1] + 1), text)
+    return TextEdit(Span(literal.file, first, literal.offsets[end - 1] + 1), text)
 
 
-def _mutates_args(decorator: Decorator, old: Schema, new: Schema) -> Edit:
+def _mutates_args(decorator: Decorator, old: Schema, new: Schema) -> TextEdit:
     """Add to the tuple, list or set, which keeps its brackets, quotes and comments.
 
     A constant is written out in its place, since other ops may share it.
@@ -79,12 +79,12 @@ def _mutates_args(decorator: Decorator, old: Schema, new: Schema) -> Edit:
     quote = "'" if "'" in written and '"' not in written else '"'
     items = ", ".join(f"{quote}{name}{quote}" for name in names)
     if decorator.insertion:
-        return Edit(span, decorator.insertion.format(f"[{items}]"))
+        return TextEdit(span, decorator.insertion.format(f"[{items}]"))
     found = re.finditer(r"""#.*|(["']\w+["'])""", written if is_spelt_out else "")
     if ends := [span.start + each.end() for each in found if each[1]]:
-        return Edit(Span(span.file, ends[-1], ends[-1]), f", {items}")
+        return TextEdit(Span(span.file, ends[-1], ends[-1]), f", {items}")
     if len(names) == 1 and not written.startswith(("[", "{")):
         items += ","
     if is_spelt_out:
-        return Edit(Span(span.file, span.start + 1, span.start + 1), items)
-    return Edit(span, f"({items})")
+        return TextEdit(Span(span.file, span.start + 1, span.start + 1), items)
+    return TextEdit(span, f"({items})")

@@ -9,7 +9,7 @@ from pathlib import Path
 from opgen.checks.apply import reading_findings
 from opgen.checks.rule import Identity, Severity, all_rules
 from opgen.fix.draft import Change
-from opgen.fix.edits import Edit, edited, edits_for
+from opgen.fix.edits import TextEdit, edited, edits_for
 from opgen.fix.plan import Repair
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
@@ -60,7 +60,7 @@ def apply_repairs(unit: Unit, repairs: Sequence[Repair]) -> Applied:
 
 
 def _rewritten(unit: Unit, repairs: Sequence[Repair]) -> Unit:
-    edits: defaultdict[Path, list[Edit]] = defaultdict(list)
+    edits: defaultdict[Path, list[TextEdit]] = defaultdict(list)
     for repair in repairs:
         for op, change in repair.changes.items():
             for edit in edits_for(op, change):

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from opgen.sources.text import LINE_END, SourceFile, Span
-from opgen.sources.yaml.entry import Entry
+from opgen.sources.yaml.entry import YamlEntry
 from opgen.sources.yaml.tree import Items, Scalar
 
 
-def with_items(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]:
+def with_items(entry: YamlEntry, key: str, items: Sequence[str]) -> tuple[Span, str]:
     """The span to replace and its new text, which add the items to the entry's field."""
     file, table = entry.file, entry.table
     if key not in table.keys or not table.start <= table.keys[key].start < table.end:
@@ -47,7 +47,7 @@ def _new_lines(file: SourceFile, listed: Items, items: Sequence[str]) -> tuple[S
     return Span(file, end, end), "".join(file.newline + lead + item for item in items)
 
 
-def _new_field(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]:
+def _new_field(entry: YamlEntry, key: str, items: Sequence[str]) -> tuple[Span, str]:
     file, table = entry.file, entry.table
     field = key + _value(entry, key, items)
     if table.flow:
@@ -61,7 +61,7 @@ def _new_field(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]
     return Span(file, end, end), file.newline + " " * _column(file, first) + field
 
 
-def _new_value(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]:
+def _new_value(entry: YamlEntry, key: str, items: Sequence[str]) -> tuple[Span, str]:
     """Write out what an empty value or an alias stood for, since other entries share the anchor."""
     file, name = entry.file, entry.table.keys[key]
     rest = file.text[name.end : file.line_end(name.end)]
@@ -73,7 +73,7 @@ def _new_value(entry: Entry, key: str, items: Sequence[str]) -> tuple[Span, str]
     return Span(file, name.end, end), _value(entry, key, [*entry.names(key), *items])
 
 
-def _value(entry: Entry, key: str, items: Sequence[str]) -> str:
+def _value(entry: YamlEntry, key: str, items: Sequence[str]) -> str:
     """What follows the key."""
     return f": {_dump(_extended(None, key, items), flow=entry.table.flow)}"
 

@@ -29,7 +29,8 @@ class Siblings:
                 loans.append((-len(loan), len(theirs - ours), loan))
         best: list[Case] = []
         for *_, loan in sorted(loans, key=lambda each: each[:2]):
-            best += [loan] * (len(best) < _MOST_LENDERS and loan not in best)
+            if len(best) < _MOST_LENDERS and loan not in best:
+                best.append(loan)
         # Between them, several may have all that the op takes.
         merged = {name: value for loan in reversed(best) for name, value in loan.items()}
         return [*best, merged] if best else []

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from opgen.dtypes import SYNONYMS
 from opgen.inputs.case import Case, TensorSpec
 from opgen.inputs.strides import Shape
-from opgen.sources.hints.model import Aspect, Constraint, Operation, Quantity, Strength, Term
+from opgen.sources.hints.model import Aspect, CompoundTerm, Constraint, Quantity, Strength, Term
 
 T = TypeVar("T")
 
@@ -91,7 +91,7 @@ class Clues(NamedTuple):
         """What the message may be asking of a tensor, beside the `first`. They are alternatives."""
         alike = ((aspect, None, Quantity(first, aspect)) for aspect in self.equal)
         for aspect, at, value in (*alike, *self._equations(name, spec)):
-            equation = Operation("==", (Quantity(name, aspect, at), value))
+            equation = CompoundTerm("==", (Quantity(name, aspect, at), value))
             yield Constraint(equation, Strength.LIKELY, subject=name)
 
     def _equations(self, name: str, spec: TensorSpec) -> Iterator[tuple[Aspect, int | None, Term]]:
@@ -101,7 +101,7 @@ class Clues(NamedTuple):
         if self.lacks_dimension and not self.ranks:
             yield Aspect.RANK, None, rank + 1
         if self.wants_one_element and spec.numel in self.numbers:
-            yield Aspect.SHAPE, None, Operation("{}", (1,))
+            yield Aspect.SHAPE, None, CompoundTerm("{}", (1,))
         if spec.dtype in self.refused_dtypes or (is_named and self.about_dtype):
             yield from ((Aspect.DTYPE, None, dtype) for dtype in self.dtypes[:2] or _USUAL_DTYPES)
         elif self.dtypes and not self.refused_dtypes:
@@ -110,7 +110,9 @@ class Clues(NamedTuple):
             return
         # A check that compares two sizes quotes both.
         if rank != 1 and spec.numel in self.numbers:
-            yield from ((Aspect.SHAPE, None, Operation("{}", (n,))) for n in self.numbers[:2] if n)
+            yield from (
+                (Aspect.SHAPE, None, CompoundTerm("{}", (n,))) for n in self.numbers[:2] if n
+            )
         sizes = filter(None, dict.fromkeys((*self.numbers[-2:], *self.bounds[:1])))
         quoted = (axis for axis, size in enumerate(spec.shape) if size in self.numbers)
         yield from ((Aspect.SIZE, axis, size) for axis, size in product(quoted, sizes))

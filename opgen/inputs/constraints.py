@@ -35,9 +35,9 @@ from opgen.inputs.mutators import retyped
 from opgen.inputs.strides import Shape, place
 from opgen.sources.hints.model import (
     Aspect,
+    CompoundTerm,
     Constraint,
     KernelHints,
-    Operation,
     Quantity,
     Strength,
     Term,
@@ -74,7 +74,7 @@ class Solver:
         hints, dtypes, rng = self.hints, self.domain.dtypes, self.generator.rng
         for constraint in self.weights:
             match constraint:
-                case Constraint(Operation("==", (Quantity(_, Aspect.RANK), int())), when=True):
+                case Constraint(CompoundTerm("==", (Quantity(_, Aspect.RANK), int())), when=True):
                     case = self.meet(case, constraint)
         for name in self.domain.inputs(case):
             spec = specs_in(case[name])[0]
@@ -129,7 +129,7 @@ class Solver:
         if not any(holds(c, case) is False and holds(c, origin) for c in self.weights):
             return case
         changed = (
-            Operation("==", (Quantity(name, Aspect.SIZE, axis), size))
+            CompoundTerm("==", (Quantity(name, Aspect.SIZE, axis), size))
             for name in self.domain.inputs(case)
             for old, new in zip(specs_in(origin[name])[:1], specs_in(case[name]), strict=False)
             for axis, size in enumerate(new.shape)
@@ -140,7 +140,7 @@ class Solver:
     def meet(self, case: Case, constraint: Constraint) -> Case:
         """The case with one change that meets an equation, whatever else that breaks."""
         match constraint.term:
-            case Operation("==", (Quantity() as quantity, value)):
+            case CompoundTerm("==", (Quantity() as quantity, value)):
                 return self._set(case, quantity, evaluate(value, partial(_value_of, case)))
         return case
 
@@ -165,7 +165,7 @@ class Solver:
 
     def _moves(self, constraint: Constraint, case: Case) -> Iterator[Case]:
         term = constraint.term
-        if isinstance(term, Operation) and term.operator == "&&":
+        if isinstance(term, CompoundTerm) and term.operator == "&&":
             # No one move may meet them all, so each is met in turn.
             for part in (replace(constraint, term=each) for each in term.operands):
                 if holds(part, case) is False:
@@ -270,7 +270,7 @@ class Solver:
 
 def _subterms(term: Term) -> Iterator[Term]:
     yield term
-    for operand in term.operands if isinstance(term, Operation) else ():
+    for operand in term.operands if isinstance(term, CompoundTerm) else ():
         yield from _subterms(operand)
 
 

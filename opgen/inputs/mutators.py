@@ -81,7 +81,8 @@ class Mutator:
             near = [float(number * scale) for number in numbers for scale in (1, 2, 0.5, -1)]
             # A kernel may take a short cut for one, or promote its result, by the type of a Scalar.
             whole: list[Value] = [0, 1, 1.0, True, 2, inf] if kind == "Scalar" else [0.0, 1.0, 2.0]
-            return [*whole, 0.5, -1.5, *near, *[1000.0] * self.wide, *_numbers_of(case, float)]
+            large = [1000.0] if self.wide else []
+            return [*whole, 0.5, -1.5, *near, *large, *_numbers_of(case, float)]
         if kind == "str":
             return [*self.generator.strings(name)[:_MOST_STRINGS], UNKNOWN_STRING]
         if kind not in self.domain.constants:
@@ -151,8 +152,9 @@ class Mutator:
 
     def stride_patterns(self, is_written: bool) -> list[str]:
         """Elements that share memory cannot be written, so only what is read is expanded."""
-        flipped = ["reversed"] * self.domain.negative_strides
-        return [*STRIDED, "offset", *flipped, *["expanded"] * (not is_written)]
+        flipped = ["reversed"] if self.domain.negative_strides else []
+        expanded = [] if is_written else ["expanded"]
+        return [*STRIDED, "offset", *flipped, *expanded]
 
     def strides(self, case: Case) -> Iterator[Edit]:
         domain = self.domain
@@ -207,7 +209,8 @@ class Mutator:
         for name in inputs[1:5]:
             if isinstance(spec := case[name], TensorSpec) and spec.shape:
                 yield Edit(Facet.VALUE, (name,), spec._replace(shape=()))
-                yield from [Edit(Facet.AXIS, (name,), (0, 1))] * (len(spec.shape) == 1)
+                if len(spec.shape) == 1:
+                    yield Edit(Facet.AXIS, (name,), (0, 1))
         for name in inputs[:8] if self.wide else ():
             for axis, old in enumerate(specs_in(case[name])[0].shape):
                 yield from (Edit(Facet.AXIS, (name,), (axis, size)) for size in (old + 1, 0, 1))

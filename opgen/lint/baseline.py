@@ -13,9 +13,9 @@ from opgen.checks.precedence import SUSPECTED, TRACED, accepted_as, replaced_by
 from opgen.checks.rule import Finding, Identity, identity
 from opgen.effects import CudaStatus
 from opgen.errors import OpgenError
-from opgen.lint.reach import Reach
+from opgen.lint.reach import RuleReach
 from opgen.report.json_report import document
-from opgen.report.model import Gaps, OpRow, Report, Status, counted
+from opgen.report.model import Gaps, OpRow, OpStatus, Report, counted
 from opgen.sources.decoding import read_file
 from opgen.sources.project import absolute
 from opgen.sources.text import UnreadableError
@@ -66,8 +66,8 @@ class Baseline:
 
     def write(self, file: OutputFile) -> None:
         findings = sorted(self.findings.elements(), key=lambda row: [part or "" for part in row])
-        rows = {op: {"status": Status.NOT_CHECKED} for op in self.gaps.ops} | {
-            op: {"status": Status.CHECKED, "cuda": "not checked"} for op in self.gaps.kernels
+        rows = {op: {"status": OpStatus.NOT_CHECKED} for op in self.gaps.ops} | {
+            op: {"status": OpStatus.CHECKED, "cuda": "not checked"} for op in self.gaps.kernels
         }
         lists: dict[str, list[Any]] = {
             "findings": [dict(zip(_FIELDS, row, strict=True)) for row in findings],
@@ -78,7 +78,7 @@ class Baseline:
             lists[name] = [{"path": each.as_posix()} for each in sorted(inner)]
         file.write(document(VERSION, lists, {}).encode())
 
-    def apply(self, report: Report, reach: Reach) -> Report:
+    def apply(self, report: Report, reach: RuleReach) -> Report:
         """The report without the findings and the gaps that the baseline accepts."""
         left, new = self.findings.copy(), []
         traced = {op for rule, op, *_ in self.findings if rule == TRACED}
@@ -166,7 +166,7 @@ def _is_baseline(data: bytes) -> bool:
 
 
 def _row(row: Any) -> OpRow:
-    op, status = row["op"], Status(row["status"])
+    op, status = row["op"], OpStatus(row["status"])
     return OpRow(op, status, cuda=_cuda_status(row) if row.get("cuda") else None)
 
 

@@ -17,7 +17,7 @@ from opgen.lint.extensions import extended
 from opgen.lint.inspection import Inspection
 from opgen.lint.no_match import why_no_match
 from opgen.lint.options import Clock, Progress
-from opgen.lint.reach import Reach
+from opgen.lint.reach import RuleReach
 from opgen.lint.request import Request
 from opgen.report.model import OpRow, Report, counted
 from opgen.sources.op import OpKind, name_matches
@@ -212,7 +212,7 @@ class Lint:
         waived = sum(map(len, groups)) + len(others) - len(findings)
         rows = _merged(row for inspection in self.inspections for row in inspection.rows)
         rows = list(map(self._extended.explained, rows))
-        reach = Reach(self.request, rows)
+        reach = RuleReach(self.request, rows)
         spared = waivers.used.union(self._lent)
         waivers.idle = [w for w in waivers.waivers if w not in spared and reach.would_have_used(w)]
         for rule in self.request.rules:
@@ -245,7 +245,7 @@ class Lint:
         times = (pair for inspection in self.inspections for pair in inspection.seconds.items())
         return sorted(times, key=lambda pair: -pair[1])[:count]
 
-    def _against_baseline(self, report: Report, reach: Reach) -> Report:
+    def _against_baseline(self, report: Report, reach: RuleReach) -> Report:
         if self.request.update_baseline and report.stopped:
             return replace(report, notes=[*report.notes, "the baseline was left as it is"])
         if self.request.update_baseline and self.request.baseline:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from opgen.emulator.gpus import DEFAULT_GPU, GPUS
 from opgen.lint.request import Request
-from opgen.report.model import OpRow, Status
+from opgen.report.model import OpRow, OpStatus
 from opgen.sources.files import CPP_SUFFIXES, suffix_of
 from opgen.sources.op import OpKind
 from opgen.sources.project import Project, as_shown
@@ -26,7 +26,7 @@ class Extended:
     def explained(self, row: OpRow) -> OpRow:
         reason = self.unloadable.get(row.op.rpartition("::")[0])
         if reason and row.kind is OpKind.BOUND_FUNCTION:
-            return row._replace(status=Status.NOT_CHECKED, reason=reason)
+            return row._replace(status=OpStatus.NOT_CHECKED, reason=reason)
         return row
 
     @property

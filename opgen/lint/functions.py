@@ -28,7 +28,7 @@ from opgen.targets.torch_target import TorchLibrary
 _MOST_CALLS = 4
 
 
-class Applied(NamedTuple):
+class AppliedFunction(NamedTuple):
     """A Function, and calls of it that a checked function has made."""
 
     op: Op
@@ -43,7 +43,9 @@ def listed(
     return [op for each in found for op in declarations(each, _examples(each, samples, backend))]
 
 
-def applied(checked: Mapping[FunctionTarget, Sequence[Case]], sweep: Sweep) -> Iterator[Applied]:
+def applied(
+    checked: Mapping[FunctionTarget, Sequence[Case]], sweep: Sweep
+) -> Iterator[AppliedFunction]:
     """The Functions that these ops apply, by their source or on calls that they have accepted."""
     timeout = sweep.settings.timeout
     worker = Worker(sweep.folder.with_name("output"), time_to_import(timeout))
@@ -53,7 +55,9 @@ def applied(checked: Mapping[FunctionTarget, Sequence[Case]], sweep: Sweep) -> I
     worker.stop()
 
 
-def _applied(checked: Mapping[FunctionTarget, Sequence[Case]], sweep: Sweep) -> Iterator[Applied]:
+def _applied(
+    checked: Mapping[FunctionTarget, Sequence[Case]], sweep: Sweep
+) -> Iterator[AppliedFunction]:
     for target, cases in checked.items():
         caller, op = target.member(), target.load()
         named = functions_applied_by(caller.value, op.schema)
@@ -67,11 +71,13 @@ def _applied(checked: Mapping[FunctionTarget, Sequence[Case]], sweep: Sweep) -> 
             if member := beside or member_of(function):
                 examples = [*_examples(member, sweep.samples, op.backend), *made]
                 yield from (
-                    Applied(op, made[:_MOST_CALLS]) for op in declarations(member, examples)
+                    AppliedFunction(op, made[:_MOST_CALLS]) for op in declarations(member, examples)
                 )
             elif not function.__module__.startswith("torch."):
                 schema = Schema(function.__name__)
-                yield Applied(Op(schema, function.__module__, kind=OpKind.AUTOGRAD_FUNCTION), [])
+                yield AppliedFunction(
+                    Op(schema, function.__module__, kind=OpKind.AUTOGRAD_FUNCTION), []
+                )
 
 
 def _applications(target: FunctionTarget, case: Case, seed: int) -> list[tuple[Any, Case | None]]:

@@ -13,7 +13,7 @@ from opgen.effects import CUDA_NOT_ASKED_FOR, ON_EMULATED_DEVICE, CudaStatus, Op
 from opgen.emulator.gpus import EMULATED
 from opgen.lint.options import Clock, Progress
 from opgen.lint.request import Request
-from opgen.report.model import OpRow, Status
+from opgen.report.model import OpRow, OpStatus
 from opgen.sources.cpp import has_cpp_kernels
 from opgen.sources.op import Op, OpKind
 from opgen.sources.project import Project
@@ -89,7 +89,7 @@ class Inspection:
         if is_of_torch and is_on_cpu and not row.cuda and self._registers_cuda_kernel(op):
             return row._replace(cuda=CudaStatus(False, CUDA_NOT_ASKED_FOR))
         takes_tensors = is_of_torch or op.kind is not OpKind.SCHEMA
-        if takes_tensors and request.device == EMULATED and row.status is Status.CHECKED:
+        if takes_tensors and request.device == EMULATED and row.status is OpStatus.CHECKED:
             return row._replace(cuda=ON_EMULATED_DEVICE)
         return row
 
@@ -107,7 +107,7 @@ class Inspection:
         ops = [op for op, _ in listing._run(self._is_left_to_it)]
         self.unit = Unit(Registry(ops=ops, is_partial=True))
         self.rows = [
-            OpRow(op.name, Status.NOT_CHECKED, reason=_UNDECLARED, is_skipped=options.skips(op))
+            OpRow(op.name, OpStatus.NOT_CHECKED, reason=_UNDECLARED, is_skipped=options.skips(op))
             for op in ops
         ]
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from opgen.checks.precedence import TRACED
 from opgen.checks.rule import Scope
 from opgen.lint.request import Request
-from opgen.report.model import OpRow, Status
+from opgen.report.model import OpRow, OpStatus
 from opgen.sources.op import name_matches
 from opgen.sources.waivers import Waiver
 
 
-class Reach:
+class RuleReach:
     """Tells which rules were applied to which ops, for unused waivers and stale baselines."""
 
     def __init__(self, request: Request, rows: Sequence[OpRow]) -> None:
@@ -26,8 +26,8 @@ class Reach:
         if rule == TRACED and not all(path.is_dir() for path in self.request.paths):
             return False  # The kernel may be in a file that was not named.
         if self.scopes[rule] is Scope.RUN:
-            return row.status is Status.CHECKED
-        return row.status is not Status.STATIC or row.reason is None
+            return row.status is OpStatus.CHECKED
+        return row.status is not OpStatus.STATIC or row.reason is None
 
     def would_have_used(self, waiver: Waiver) -> bool:
         if waiver.rule not in self.scopes:

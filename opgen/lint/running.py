@@ -45,7 +45,7 @@ _ROUNDS_OF_BORROWING = 2
 
 
 @dataclass
-class Run:
+class KernelRun:
     observed: list[tuple[Op, OpResult]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     seconds: Mapping[str, float] = field(default_factory=dict)
@@ -57,7 +57,7 @@ def run_kernels(
     options: RunOptions,
     progress: Progress | None = None,
     sources: Registry | None = None,
-) -> Run:
+) -> KernelRun:
     """Run the kernels of the selected ops, and return what was seen of each.
 
     With namespaces and no files, the ops are those that the running torch has. The kernels' source
@@ -85,7 +85,7 @@ def run_kernels(
     observed = [(op, session.found[op].result if op in session.found else stopped) for op in ops]
     notes = [_HOW_TO_BIND] if any(result is _UNREACHABLE for _, result in observed) else []
     notes += (*_partly_checked(observed), *_without_cuda(registry, observed))
-    return Run(observed, notes, session.seconds)
+    return KernelRun(observed, notes, session.seconds)
 
 
 class _Session:

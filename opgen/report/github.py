@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from opgen.report.model import Report, Status, details
+from opgen.report.model import OpStatus, Report, details
 from opgen.report.terminal import inert
 from opgen.report.text import remarks, summary
 from opgen.sources.text import Span
@@ -19,7 +19,7 @@ def render(report: Report) -> str:
         )
         for finding in report.findings
     ]
-    unchecked = [f"{row.op}: {row.reason}" for row in report.with_status(Status.NOT_CHECKED)]
+    unchecked = [f"{row.op}: {row.reason}" for row in report.with_status(OpStatus.NOT_CHECKED)]
     if unchecked:
         lines.append(_command("notice", {"title": "opgen (not checked)"}, "\n".join(unchecked)))
     # The summary may quote a kernel, and the runner finds `##[command]` anywhere in a plain line.

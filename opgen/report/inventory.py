@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from opgen.report.model import OpRow, Report, Status, counted, some
+from opgen.report.model import OpRow, OpStatus, Report, counted, some
 from opgen.sources.op import OpKind
 
 _NOUNS = {
@@ -21,7 +21,7 @@ def kinds(rows: Sequence[OpRow]) -> str:
 
 
 def inventory_notes(report: Report) -> Iterator[str]:
-    read = report.with_status(Status.STATIC)
+    read = report.with_status(OpStatus.STATIC)
     if functions := [row for row in read if row.kind is OpKind.AUTOGRAD_FUNCTION]:
         module, _, name = functions[0].op.partition("::")
         yield (

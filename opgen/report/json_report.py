@@ -45,7 +45,7 @@ def finding_fields(finding: Finding) -> dict[str, Any]:
         "message": finding.headline,
         "condition": evidence.condition if evidence else None,
         "detail": evidence.detail if evidence else None,
-        "oddity": finding.oddity,
+        "oddity": finding.precondition,
         "fix": finding.fix,
         "advice": finding.advice,
         "reproducer": evidence.reproducer if evidence else None,

@@ -16,7 +16,7 @@ from opgen.sources.trace import Limit
 _LISTED_TESTS = 3
 
 
-class Status(StrEnum):
+class OpStatus(StrEnum):
     CHECKED = "checked"
     NOT_CHECKED = "not-checked"
     STATIC = "static"
@@ -29,7 +29,7 @@ class OpRow(NamedTuple):
     """
 
     op: str
-    status: Status = Status.STATIC
+    status: OpStatus = OpStatus.STATIC
     calls: int = 0
     reason: str | None = None
     cuda: CudaStatus | None = None
@@ -44,7 +44,7 @@ class OpRow(NamedTuple):
 
     @classmethod
     def observed(cls, op: str, seen: OpResult) -> "OpRow":
-        status = Status.CHECKED if seen.reason is None else Status.NOT_CHECKED
+        status = OpStatus.CHECKED if seen.reason is None else OpStatus.NOT_CHECKED
         fields = seen.reason, seen.cuda, seen.example, seen.sample
         flags = seen.is_internal_error, seen.is_skipped, seen.is_cached
         writes = None if seen.reason else seen.written
@@ -53,7 +53,7 @@ class OpRow(NamedTuple):
     @property
     def is_unfinished(self) -> bool:
         """Whether a check that could have been made was not."""
-        return self.status is Status.CHECKED and any(gap.fails_strict for gap in self.gaps)
+        return self.status is OpStatus.CHECKED and any(gap.fails_strict for gap in self.gaps)
 
     @property
     def cuda_not_run(self) -> bool:
@@ -69,7 +69,7 @@ class Gaps(NamedTuple):
     @classmethod
     def of(cls, rows: Sequence[OpRow]) -> "Gaps":
         """The gaps among these rows. An op that the user asked to skip is none."""
-        ops = frozenset(r.op for r in rows if r.status is Status.NOT_CHECKED and not r.is_skipped)
+        ops = frozenset(r.op for r in rows if r.status is OpStatus.NOT_CHECKED and not r.is_skipped)
         ops |= {row.op for row in rows if row.is_unfinished}
         return cls(ops, frozenset(row.op for row in rows if row.cuda_not_run) - ops)
 
@@ -109,14 +109,14 @@ class Report:
     def count(self, severity: Severity) -> int:
         return sum(finding.severity is severity for finding in self.findings)
 
-    def with_status(self, status: Status) -> list[OpRow]:
+    def with_status(self, status: OpStatus) -> list[OpRow]:
         return [row for row in self.ops if row.status is status]
 
     @property
     def checks_nothing(self) -> bool:
         """Whether kernels were to run, and none was checked. A baseline may accept that."""
         is_due = self.stopped or Gaps.of(self.ops).exceeds(self.excused)
-        return bool(is_due) and not self.with_status(Status.CHECKED)
+        return bool(is_due) and not self.with_status(OpStatus.CHECKED)
 
     def fails(self, *, strict: bool = False) -> bool:
         if not strict:
@@ -143,8 +143,8 @@ def details(finding: Finding) -> list[str]:
     if evidence := finding.evidence:
         condition = f"only when {evidence.condition}" if evidence.condition else ""
         lines.append(": ".join(filter(None, (condition, evidence.detail))))
-    if finding.oddity:
-        lines.append(f"a missing input check: it takes a call in which {finding.oddity}")
+    if finding.precondition:
+        lines.append(f"a missing input check: it takes a call in which {finding.precondition}")
     lines += (f"{step.span}: {step.message}" for step in finding.trace)
     lines += finding.notes
     lines += (f"in {test}" for test in finding.tests[:_LISTED_TESTS])

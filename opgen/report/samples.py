@@ -3,14 +3,14 @@
 import re
 from textwrap import indent
 
-from opgen.report.model import Report, Status
+from opgen.report.model import OpStatus, Report
 
 _IMPORTS = {"np": "import numpy as np", "torch": "import torch"}
 
 
 def render(report: Report) -> str:
     """A `SAMPLES` file for the ops that were not checked, or for all if there are none."""
-    rows = report.with_status(Status.NOT_CHECKED) or report.ops
+    rows = report.with_status(OpStatus.NOT_CHECKED) or report.ops
     entries = []
     for row in (row for row in rows if row.sample):
         said = " ".join(filter(str.isprintable, (row.reason or "This call is accepted.").split()))

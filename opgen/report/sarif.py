@@ -13,12 +13,12 @@ from urllib.parse import quote
 
 from opgen import __version__
 from opgen.checks.rule import Finding, Rule, all_rules
-from opgen.report.model import Report, Status, details
+from opgen.report.model import OpStatus, Report, details
 from opgen.report.text import remarks, summary
 from opgen.sources.git import repository_root
 from opgen.sources.project import absolute, as_shown, find_project
 from opgen.sources.text import SourceFile, Span
-from opgen.sources.trace import Step
+from opgen.sources.trace import TraceStep
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -50,7 +50,7 @@ def render(report: Report) -> str:
 def _notices(report: Report) -> Iterator[tuple[str, str]]:
     if report.stopped:
         yield "error", report.stopped
-    for row in report.with_status(Status.NOT_CHECKED):
+    for row in report.with_status(OpStatus.NOT_CHECKED):
         yield "error" if row.is_own_fault else "warning", f"{row.op} was not checked: {row.reason}"
     yield from (("note", remark) for remark in remarks(replace(report, stopped=None)))
     yield "note", summary(report)
@@ -90,7 +90,7 @@ def _result(finding: Finding, index: int, seen: Counter[str]) -> dict[str, Any]:
     return result
 
 
-def _step(step: Step) -> dict[str, Any]:
+def _step(step: TraceStep) -> dict[str, Any]:
     location = {"physicalLocation": _physical(step.span), "message": _message(step.message)}
     return {"location": location}
 

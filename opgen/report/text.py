@@ -7,7 +7,7 @@ from unicodedata import combining, east_asian_width
 
 from opgen.checks.rule import Finding, Severity
 from opgen.report.inventory import inventory_notes, kinds
-from opgen.report.model import OpRow, Report, Status, counted, details, some
+from opgen.report.model import OpRow, OpStatus, Report, counted, details, some
 from opgen.report.terminal import inert, paint
 from opgen.sources.text import Span
 
@@ -18,8 +18,8 @@ Paint = Callable[[str, str], str]
 
 def render(report: Report, *, colour: bool = False, reproducers: bool = False) -> str:
     painted: Paint = paint if colour else lambda text, style: text
-    folded = [] if reproducers else [found for found in report.findings if found.oddity]
-    shown = report.findings if reproducers else [f for f in report.findings if not f.oddity]
+    folded = [] if reproducers else [found for found in report.findings if found.precondition]
+    shown = report.findings if reproducers else [f for f in report.findings if not f.precondition]
     blocks = ["\n".join(_finding(found, painted, reproducers)) for found in shown]
     blocks += [
         "\n".join(_missing_checks(folded, painted)),
@@ -37,8 +37,8 @@ def summary(report: Report, painted: Paint = lambda text, style: text) -> str:
         for severity in Severity
         if (number := report.count(severity))
     ]
-    has_run = report.stopped or report.with_status(Status.NOT_CHECKED)
-    is_idle = has_run and not report.with_status(Status.CHECKED)
+    has_run = report.stopped or report.with_status(OpStatus.NOT_CHECKED)
+    is_idle = has_run and not report.with_status(OpStatus.CHECKED)
     verdict = painted("Nothing was checked", "warning") if is_idle else painted("No errors", "good")
     coverage = _coverage(report)
     if not (report.ops or has_run):
@@ -101,7 +101,8 @@ def _missing_checks(findings: Sequence[Finding], painted: Paint) -> Iterator[str
         first, rules = found[0], ",".join(dict.fromkeys(each.rule for each in found))
         place = f"{first.span}: " if first.span else ""
         more = f", and {len(found) - 1} more" if found[1:] else ""
-        text = f": {place}{name} lacks an input check: it {first.message} when {first.oddity}{more}"
+        fault = f"it {first.message} when {first.precondition}{more}"
+        text = f": {place}{name} lacks an input check: {fault}"
         yield painted(f"warning[{rules}]", "warning") + inert(" ".join(text.split()))
 
 
@@ -133,7 +134,7 @@ def _columns(text: str) -> int:
 
 
 def _coverage(report: Report) -> list[str]:
-    checked, unchecked, static = map(report.with_status, Status)
+    checked, unchecked, static = map(report.with_status, OpStatus)
     static = [row for row in static if not row.reason]  # The others are the unresolved names.
     cached = sum(row.is_cached for row in checked)
     aside = f" ({cached:,} cached)" if cached else ""
@@ -161,7 +162,7 @@ def _coverage(report: Report) -> list[str]:
 
 def _unchecked(report: Report) -> list[str]:
     """Every op that was not checked, under its reason. The summary has room for a single one."""
-    rows = report.with_status(Status.NOT_CHECKED)
+    rows = report.with_status(OpStatus.NOT_CHECKED)
     if len(rows) < 2:
         return []
     names = defaultdict(list)

@@ -7,7 +7,7 @@ from types import FunctionType
 from opgen.backends.dialects import CUPY, NUMPY
 from opgen.repro.carrying import Cargo, home_of
 from opgen.repro.source import literal, source_of
-from opgen.repro.terms import Apply, Deferred, Form, Helper, Inputs, Term, definition
+from opgen.repro.terms import Apply, Deferred, Helper, Inputs, OpForm, Term, definition
 from opgen.targets.base import LoadedOp
 
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
@@ -33,7 +33,7 @@ class _Script:
         self.statements: list[str] = []
         self._cargo = Cargo()
         self._imports = list(self.dialect.imports)
-        self._forms: dict[Form, str] = {}
+        self._forms: dict[OpForm, str] = {}
         self._bindings: list[str] = []
         self._functions: list[str] = []
         self._names: dict[str, str] = {}
@@ -56,7 +56,7 @@ class _Script:
                 outer, self._is_deferred = self._is_deferred, True
                 source, self._is_deferred = self.source(term.term), outer
                 return f"lambda: {source}"
-            case Form():
+            case OpForm():
                 return self._forms.get(term) or self._form(term)
             case Inputs():
                 return self._inputs(term)
@@ -82,7 +82,7 @@ class _Script:
             self.statements.append(f"{self._new_name(term.name, call)} = {call}")
         return self._names[call]
 
-    def _form(self, form: Form) -> str:
+    def _form(self, form: OpForm) -> str:
         callee, schema = form.resolve(self.op)
         self._imports += (source for source in callee.imports if not _defines(source))
         self._bindings += (source.rstrip() for source in callee.imports if _defines(source))

@@ -21,7 +21,7 @@ Term = Any
 
 
 @dataclass(frozen=True)
-class Form:
+class OpForm:
     """The op, or a function that goes with it. It takes the op's arguments by name."""
 
     name: str
@@ -38,8 +38,8 @@ class Form:
         return callee, op.schema
 
 
-OP, TWIN = Form("op"), Form("functional")
-REFERENCE, SHAPE_FUNCTION = Form("reference"), Form("shape_function")
+OP, TWIN = OpForm("op"), OpForm("functional")
+REFERENCE, SHAPE_FUNCTION = OpForm("reference"), OpForm("shape_function")
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def place_of(label: str) -> Place:
     return Place(root[:-1] if parameter(root[:-1]) == root else root, path)
 
 
-def definition(form: Form, op: LoadedOp, function: str) -> str:
+def definition(form: OpForm, op: LoadedOp, function: str) -> str:
     """The source of a form, which passes its arguments on to the expression `function`."""
     _, schema = form.resolve(op)
     assert schema

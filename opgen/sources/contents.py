@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opgen.schema.parser import SchemaError, parse_schema
-from opgen.sources.op import Op, Site, qualified
+from opgen.sources.op import BuildSite, Op, qualified
 from opgen.sources.text import Literal, SourceFile, Span
 
 if TYPE_CHECKING:
     from opgen.sources.python.autograd_functions import AutogradFunction
     from opgen.sources.python.declarations import PythonKernel
-    from opgen.sources.python.modules import Module
-    from opgen.sources.yaml.entry import Entry
+    from opgen.sources.python.modules import SourceModule
+    from opgen.sources.yaml.entry import YamlEntry
 
 _LEADING_NAME = re.compile(r"\s*(?:(\w+)::)?(\w+(?:\.\w+)?)\s*(?:\(|$)", re.ASCII)
 # A tensor argument anywhere, or a first argument with a type and a name, and then an arrow.
@@ -50,7 +50,7 @@ class BareName:
 
     name: str
     span: Span
-    site: Site
+    site: BuildSite
     among_schemas: bool = False
 
 
@@ -77,14 +77,14 @@ class Contents:
     ops: list[Op] = field(default_factory=list)
     schemaless: list[Op] = field(default_factory=list)
     names: list[BareName] = field(default_factory=list)
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[YamlEntry] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     unread: list[Span] = field(default_factory=list)
     extents: list[Extent] = field(default_factory=list)
     comments: list[Span] = field(default_factory=list)
     python_kernels: list[PythonKernel] = field(default_factory=list)
     autograd_functions: list[AutogradFunction] = field(default_factory=list)
-    module: Module | None = None
+    module: SourceModule | None = None
     skipped: str | None = None
     with_autograd: frozenset[str] = frozenset()
     namespace: str = ""

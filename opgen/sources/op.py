@@ -12,7 +12,7 @@ from opgen.schema.model import Argument, Schema
 from opgen.sources.text import Literal, Span
 
 if TYPE_CHECKING:
-    from opgen.sources.yaml.entry import Entry
+    from opgen.sources.yaml.entry import YamlEntry
 
 
 class OpKind(StrEnum):
@@ -24,7 +24,7 @@ class OpKind(StrEnum):
     PLAIN_FUNCTION = "function"  # Nor does this.
 
 
-class Site(NamedTuple):
+class BuildSite(NamedTuple):
     """Where a declaration stands, which tells what other declarations are built with it.
 
     `library` is the path of a file that stands alone, as a backend's does, and else empty. `scope`
@@ -35,7 +35,7 @@ class Site(NamedTuple):
     scope: str = ""
     versions: frozenset[str] | None = None
 
-    def shares_a_version(self, other: Site) -> bool:
+    def shares_a_version(self, other: BuildSite) -> bool:
         if self.versions is None or other.versions is None:
             return True
         return bool(self.versions & other.versions)
@@ -78,10 +78,10 @@ class Op:
     tags: frozenset[str] = frozenset()
     autogen: tuple[str, ...] = ()
     derived_from: Op | None = None
-    entry: Entry | None = None
+    entry: YamlEntry | None = None
     decorator: Decorator | None = None
     named_at: Span | None = None
-    site: Site = field(default_factory=Site)
+    site: BuildSite = field(default_factory=BuildSite)
     kind: OpKind = OpKind.SCHEMA
     is_inferred: bool = False
     obstacle: str = ""

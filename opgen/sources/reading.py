@@ -15,7 +15,7 @@ from opgen.sources.text import SourceFile, UnreadableError
 from opgen.sources.wrappers import Wrapper
 
 
-class Input(NamedTuple):
+class InputFile(NamedTuple):
     """A file to read.
 
     `asked` says that it is meant to declare ops, and was not just found in a folder. `namespace` is
@@ -69,7 +69,7 @@ class Input(NamedTuple):
 
 
 def read_inputs(
-    inputs: Sequence[Input],
+    inputs: Sequence[InputFile],
     wrappers: Sequence[Wrapper] = (),
     loaded: Sequence[SourceFile | Contents] | None = None,
 ) -> list[Contents]:
@@ -84,18 +84,18 @@ def read_inputs(
     return [read[file] if isinstance(file, SourceFile) else file for file in files]
 
 
-def list_inputs(paths: Iterable[Path], project: Project | None = None) -> list[Input]:
+def list_inputs(paths: Iterable[Path], project: Project | None = None) -> list[InputFile]:
     """Each file once, however many paths and links lead to it. A project's registry is YAML."""
-    inputs: dict[str, Input] = {}
+    inputs: dict[str, InputFile] = {}
     for path in map(as_shown, paths) if project else paths:
         if not os.path.exists(path):
             raise OpgenError(f"{path}: no such file or folder")
         is_folder = os.path.isdir(path)
         for file in source_files(path) if is_folder else [path]:
             if not project:
-                found = Input(file, asked=not is_folder)
+                found = InputFile(file, asked=not is_folder)
             elif is_registry_file(file) or os.path.isdir(file):
-                found = Input(file, asked=True, in_project=True, namespace=project.namespace)
+                found = InputFile(file, asked=True, in_project=True, namespace=project.namespace)
             else:
                 continue
             real = os.path.realpath(file)

@@ -18,7 +18,7 @@ from opgen.sources.project import Project
 from opgen.sources.reading import list_inputs, read_inputs
 
 if TYPE_CHECKING:
-    from opgen.sources.yaml.entry import Entry
+    from opgen.sources.yaml.entry import YamlEntry
 
 
 @dataclass(eq=False)
@@ -42,7 +42,7 @@ class Registry:
     _groups: dict[Hashable, defaultdict[Hashable, list[Op]]] = field(default_factory=dict)
 
     @property
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[YamlEntry]:
         return (entry for contents in self.files for entry in contents.entries)
 
     @cached_property

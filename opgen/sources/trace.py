@@ -7,7 +7,7 @@ from opgen.sources.op import Op
 from opgen.sources.text import Span
 
 
-class Step(NamedTuple):
+class TraceStep(NamedTuple):
     """One place on the way from an argument to its write, and what happens to it there."""
 
     span: Span
@@ -31,7 +31,7 @@ class TracedWrite(NamedTuple):
 
     op: Op
     argument: str
-    steps: tuple[Step, ...]
+    steps: tuple[TraceStep, ...]
     subject: Subject = Subject.ARGUMENT
     is_marked_dirty: bool = False
 

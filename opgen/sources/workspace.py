@@ -14,7 +14,7 @@ from opgen.sources.contents import Contents
 from opgen.sources.files import YAML_SUFFIXES, suffix_of
 from opgen.sources.op import Op
 from opgen.sources.project import Project, absolute, as_shown, find_project
-from opgen.sources.reading import Input, list_inputs, read_inputs
+from opgen.sources.reading import InputFile, list_inputs, read_inputs
 from opgen.sources.registry import Registry, assemble
 from opgen.sources.text import SourceFile, Span
 from opgen.sources.wrappers import Wrapper
@@ -28,7 +28,7 @@ class Unit:
     """
 
     registry: Registry
-    inputs: Sequence[Input] = ()
+    inputs: Sequence[InputFile] = ()
     unasked: frozenset[Path] = frozenset()
     wrappers: Sequence[Wrapper] = ()
 
@@ -100,7 +100,7 @@ def read_units(
         )
     project_of = cache(find_project)
     asked: dict[Path, tuple[Project, set[str]]] = {}
-    loose: list[Input] = []
+    loose: list[InputFile] = []
     for found in list_inputs(paths):
         if not found.asked and settings and _is_excluded(found.path, settings):
             continue

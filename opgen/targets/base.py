@@ -17,7 +17,7 @@ from opgen.sources.op import OpKind
 from opgen.targets.binding import Callee, CudaBinding
 
 
-class Context(NamedTuple):
+class CallingMode(NamedTuple):
     """The state in which an op is called, and the `with` item that gives it in a script."""
 
     enter: Callable[[], AbstractContextManager[Any]] = nullcontext
@@ -61,7 +61,7 @@ class LoadedOp:
     reference: Callee | None = None
     cuda: CudaBinding | None = None
     on_cuda: Target | None = None
-    context: Context = Context()  # noqa: RUF009  (a tuple)
+    context: CallingMode = CallingMode()  # noqa: RUF009  (a tuple)
     on_stand_in: bool = False
     is_derived: bool = False
     is_builtin: bool = False

@@ -159,11 +159,14 @@ def bind(member: Member, schema: Schema, backend: Backend) -> LoadedOp:
 
 def _spreading(expression: str, formals: list[parameters.Formal]) -> str:
     """A function that takes `*args` as one list."""
-    passed = [
-        f"{each.name}={each.name}" if each.keyword_only else "*" * each.is_variadic + each.name
-        for each in formals
-    ]
-    return f"(lambda {', '.join(each.name for each in formals)}: {expression}({', '.join(passed)}))"
+
+    def passed(each: parameters.Formal) -> str:
+        if each.keyword_only:
+            return f"{each.name}={each.name}"
+        return f"*{each.name}" if each.is_variadic else each.name
+
+    names = ", ".join(each.name for each in formals)
+    return f"(lambda {names}: {expression}({', '.join(map(passed, formals))}))"
 
 
 class _DirtyTensors:

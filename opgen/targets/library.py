@@ -33,7 +33,7 @@ from opgen.targets.library_script import Scripts
 kernel_folder = cache(KernelFolder)
 
 
-class Library:
+class ProjectLibrary:
     """The project in `root`. It binds any op of that project's registry, declared or derived."""
 
     def __init__(self, root: Path) -> None:

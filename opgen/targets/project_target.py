@@ -20,10 +20,10 @@ from opgen.sources.project import load_project
 from opgen.sources.registry import Registry
 from opgen.targets.base import LoadedOp
 from opgen.targets.binding import Callee, UnboundError
-from opgen.targets.library import Library, kernel_folder
+from opgen.targets.library import ProjectLibrary, kernel_folder
 from opgen.targets.twins import functional_twin
 
-_library = cache(Library)
+_library = cache(ProjectLibrary)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class ProjectTarget:
             op, shape_function=binding.fake, cuda=binding.cuda, on_cuda=on_cuda, formulas=formulas
         )
 
-    def _formulas(self, library: Library) -> Iterator[tuple[Formula, Callee]]:
+    def _formulas(self, library: ProjectLibrary) -> Iterator[tuple[Formula, Callee]]:
         for each in self.derivatives:
             with suppress(UnboundError):  # The backward op is then listed as not checked itself.
                 yield library.formula(each)

@@ -21,7 +21,7 @@ from opgen.schema.model import (
     Type,
 )
 from opgen.targets.launchers.reader import usage_of
-from opgen.targets.launchers.usage import Certainty, Usage
+from opgen.targets.launchers.usage import Certainty, ParameterUsage
 from opgen.targets.parameters import MISSING, Formal, parameters_of
 
 _TYPES_BY_NAME = {"tensor": "Tensor", "real": "float", "integer": "int", "string": "str"}
@@ -88,7 +88,7 @@ def _plain(default: Any) -> Value:
     return None if default is None or default is MISSING else Token(SOURCE)
 
 
-def _guessed_type(formal: Formal, usage: Usage) -> str:
+def _guessed_type(formal: Formal, usage: ParameterUsage) -> str:
     """By how the body uses it, and where that leaves doubt by its name."""
     certainty, used = usage.types.get(formal.name, (Certainty.FAINT, None))
     if formal.is_variadic:

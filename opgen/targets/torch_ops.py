@@ -18,7 +18,7 @@ from opgen.errors import OpgenError
 from opgen.schema.model import Named, Schema
 from opgen.schema.parser import SchemaError, parse_schema
 from opgen.sources.op import Op
-from opgen.targets.base import Context, LoadedOp, TorchKernels
+from opgen.targets.base import CallingMode, LoadedOp, TorchKernels
 from opgen.targets.binding import Callee, CudaBinding, UnboundError
 from opgen.targets.expressions import attribute
 from opgen.targets.torch_target import BUILTIN_NAMESPACES
@@ -39,8 +39,8 @@ _COMPOSITE_KEYS = (
 
 # Only in inference mode does a dispatch mode see a CompositeImplicit op whole. But that mode skips
 # Autograd kernels, and some libraries register no other.
-_INFERENCE = Context(torch.inference_mode, "torch.inference_mode()")
-NO_GRAD = Context(torch.no_grad, "torch.no_grad()")
+_INFERENCE = CallingMode(torch.inference_mode, "torch.inference_mode()")
+NO_GRAD = CallingMode(torch.no_grad, "torch.no_grad()")
 
 backend_of = cache(TorchBackend)
 

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from opgen.sources.project import as_shown
 from opgen.sources.text import SourceFile, Span
-from opgen.watching.ledger import Site
+from opgen.watching.ledger import UserSite
 
-LazySite = Callable[[], Site | None]
+LazySite = Callable[[], UserSite | None]
 
 
 class LaunchingCall(NamedTuple):
@@ -34,7 +34,7 @@ class _Owner(IntEnum):
     MACHINERY = 2
 
 
-def calling_site(thread: int) -> Site | None:
+def calling_site(thread: int) -> UserSite | None:
     """The place in the user's code that led to the current call."""
     return lazy_site(thread)()
 
@@ -77,10 +77,10 @@ def importable(module: str) -> str:
     return spec.name if spec else Path(main.get("__file__") or "__main__").stem
 
 
-def _site(code: CodeType, instruction: int) -> Site:
+def _site(code: CodeType, instruction: int) -> UserSite:
     line, last, column, end = next(islice(code.co_positions(), instruction // 2, None))
     path = code.co_filename if code.co_filename.startswith("<") else _absolute(code.co_filename)
-    return Site(path, line or code.co_firstlineno, column or 0, end if last == line else None)
+    return UserSite(path, line or code.co_firstlineno, column or 0, end if last == line else None)
 
 
 def _nearest(frame: FrameType | None) -> FrameType | None:
@@ -116,7 +116,7 @@ def _owner(path: str, module: str) -> _Owner:
     return _Owner.MACHINERY if is_python else _Owner.USER
 
 
-def span_of(at: Site) -> Span:
+def span_of(at: UserSite) -> Span:
     """The span of a call. Without its source, as under `python -c`, it still has its line."""
     linecache.checkcache(at.path)
     lines = [line.rstrip("\n") for line in linecache.getlines(at.path)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from opgen.backends.base import Arguments, Backend, Keywords
 from opgen.detectors.observation import Observation
-from opgen.detectors.sharing import Operand, aliases
+from opgen.detectors.sharing import CallTensor, aliases
 from opgen.detectors.snapshot import Observer, Snapshot
 from opgen.effects import Evidence, Kind
 from opgen.emulator.faults import KernelFault
@@ -18,10 +18,10 @@ from opgen.inputs.case import Case, elements, specs_of
 from opgen.targets.base import LoadedOp
 from opgen.watching.callers import calling_site
 from opgen.watching.capture import by_name, capture, with_originals
-from opgen.watching.ledger import Occurrence, Site, Tally
+from opgen.watching.ledger import Occurrence, Tally, UserSite
 from opgen.watching.proof import drafts, fault_drafts
 from opgen.watching.screen import Footprints, Screen
-from opgen.watching.selection import Outline, outline_of
+from opgen.watching.selection import CallOutline, outline_of
 
 Call = Callable[[Any, Arguments, Keywords], Any]
 Loader = Callable[[Case], LoadedOp | None]
@@ -29,7 +29,7 @@ Drafter = Callable[[Observation], tuple[str, ...]]
 
 
 @dataclass
-class Context:
+class WatchContext:
     """What all the checkers of a watch share.
 
     `thread` is the one in which the watch began. `on_change` is told of each tally that may have
@@ -53,7 +53,7 @@ class Checker:
     """Checks the calls of one op. `load` says how a script makes a given call, if one can."""
 
     def __init__(
-        self, backend: Backend, tally: Tally, context: Context, load: Loader | None = None
+        self, backend: Backend, tally: Tally, context: WatchContext, load: Loader | None = None
     ) -> None:
         self.backend, self.tally, self.context, self.load = backend, tally, context, load
         self.schema = tally.op.schema
@@ -104,7 +104,7 @@ class Checker:
             self.note(observations, partial(self._drafts, snapshot, args, kwargs))
         self._count(snapshot.held + results)
 
-    def _count(self, tensors: list[Operand]) -> None:
+    def _count(self, tensors: list[CallTensor]) -> None:
         # A NumPy scalar has no memory to share or to write.
         tensors = [h for h in tensors if not isinstance(h.tensor, np.generic)]
         if hidden := sum(not held.parts for held in tensors):
@@ -130,7 +130,7 @@ class Checker:
             self.tally.recorded.kept[sample[0]] = sample[1]
             self.context.on_change(self.tally)
 
-    def _sample(self, args: Arguments, kwargs: Keywords) -> tuple[Outline, Case] | None:
+    def _sample(self, args: Arguments, kwargs: Keywords) -> tuple[CallOutline, Case] | None:
         """The call as a recipe, if the recording has room for it."""
         selection, outline = self.tally.recorded, None
         if selection.is_full:
@@ -145,11 +145,14 @@ class Checker:
                 return (outline, case) if elements(case) or not specs_of(case) else None
         except Exception as error:
             self.tally.shortfalls.setdefault("record a call of", in_one_line(error))
-        selection.refuse(outline or Outline(None, None))
+        selection.refuse(outline or CallOutline(None, None))
         return None
 
     def note(
-        self, observations: Sequence[Observation], draft: Drafter, applied_at: Site | None = None
+        self,
+        observations: Sequence[Observation],
+        draft: Drafter,
+        applied_at: UserSite | None = None,
     ) -> None:
         """Count the effects of one call. The first call to show one gives its reproducers.
 

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import torch
 
 from opgen.backends.base import Arguments, Backend, Keywords
-from opgen.detectors.sharing import Operand, Role
+from opgen.detectors.sharing import CallTensor, Role
 from opgen.detectors.snapshot import Images, Snapshot
 from opgen.inputs.case import Case, Place
 from opgen.schema.model import Argument, Named, Schema
@@ -21,12 +21,12 @@ from opgen.targets.binding import Callee
 from opgen.targets.torch_ops import NO_GRAD, backend_of
 from opgen.watching.callers import importable, lazy_site
 from opgen.watching.capture import capture
-from opgen.watching.checker import Checker, Context
+from opgen.watching.checker import Checker, WatchContext
 from opgen.watching.gradient_writes import BackwardPass, Forward, Kept
 from opgen.watching.inspecting import inspecting
 from opgen.watching.kernels import CallJournal, KernelWatch
 from opgen.watching.ledger import Ledger
-from opgen.watching.selection import Outline, outline_of
+from opgen.watching.selection import CallOutline, outline_of
 from opgen.watching.torch_origin import function_imports
 
 _MOST_CASES = 6
@@ -56,7 +56,7 @@ class FunctionChecker(Checker):
         self,
         backend: Backend,
         ledger: Ledger,
-        context: Context,
+        context: WatchContext,
         kernels: KernelWatch,
         function: Any,
     ) -> None:
@@ -76,7 +76,7 @@ class FunctionChecker(Checker):
         super().__init__(backend, ledger.tally(op), context, load if imports else None)
         self._forwards: WeakKeyDictionary[Any, tuple[Forward, dict[str, Kept]]]
         self._forwards = WeakKeyDictionary()
-        self._cases: dict[Outline, Case | None] = {}
+        self._cases: dict[CallOutline, Case | None] = {}
 
     def by_name(self, args: Arguments, kwargs: Keywords) -> dict[str, Any]:
         values = dict(zip(self._positional, args, strict=False))
@@ -107,7 +107,7 @@ class FunctionChecker(Checker):
     ) -> Any:
         __tracebackhide__ = True
         trains = torch.is_grad_enabled()
-        held: list[Operand] | None = None
+        held: list[CallTensor] | None = None
         trained: set[Place] = set()
         sample, case, images = None, None, []
         # Under `torch.jit.trace`, asking a tensor for its shape would add to the trace.
@@ -163,14 +163,14 @@ class FunctionChecker(Checker):
             kind=OpKind.AUTOGRAD_FUNCTION,
         )
 
-    def _images(self, held: Operand) -> Images:
+    def _images(self, held: CallTensor) -> Images:
         extents = ((part, *part.view.extent()) for part in held.parts)
         return [(start, self.backend.read(part, start, stop)) for part, start, stop in extents]
 
     def _remember(
         self,
         application: Application,
-        held: list[Operand],
+        held: list[CallTensor],
         trained: set[Place],
         result: Any,
         case: Case | None,
@@ -195,7 +195,7 @@ class FunctionChecker(Checker):
     def _is_own_node(self, node: Any) -> bool:
         return type(node).__name__ == f"{self.schema.name}Backward"
 
-    def _place_of(self, value: Any, known: list[Operand]) -> Place | None:
+    def _place_of(self, value: Any, known: list[CallTensor]) -> Place | None:
         """The argument or the result that a value is, or is a view of."""
         if not self.backend.is_tensor(value):
             return None

@@ -21,14 +21,14 @@ from opgen.sources.registry import Registry, read_registry
 from opgen.targets.base import LoadedOp
 from opgen.targets.library_script import Scripts
 from opgen.targets.project_target import backend_for
-from opgen.watching.checker import Call, Checker, Context, unchecked
+from opgen.watching.checker import Call, Checker, WatchContext, unchecked
 from opgen.watching.ledger import Ledger
 
 
 class GeneratedMode(Mode):
     """A mode that sends each call of a generated op to that op's checker."""
 
-    def __init__(self, ledger: Ledger, context: Context, wants: Callable[[str], bool]) -> None:
+    def __init__(self, ledger: Ledger, context: WatchContext, wants: Callable[[str], bool]) -> None:
         self.ledger, self.context, self.wants = ledger, context, wants
         self._calls: dict[tuple[Operator, Backend], Call] = {}
 

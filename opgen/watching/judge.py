@@ -20,7 +20,7 @@ from opgen.watching.ledger import Ledger, Occurrence, Tally
 from opgen.watching.proof import confirmed
 
 
-class Judge:
+class Reporter:
     """Turns what a watch or `opgen.check` has seen into findings."""
 
     def __init__(self, project: Project | None) -> None:

@@ -10,15 +10,15 @@ from typing import Any
 
 from opgen.backends.base import Arguments, Backend, Keywords, Part
 from opgen.detectors.sanitizer import observation_of, quoted
-from opgen.detectors.sharing import Operand
+from opgen.detectors.sharing import CallTensor
 from opgen.effects import Effect
 from opgen.emulator import torch_device
 from opgen.emulator.faults import FaultKind, KernelFault, UnavailableError
-from opgen.emulator.journal import Journal, Launch, NamedTensor
+from opgen.emulator.journal import Journal, JournalEntry, NamedTensor
 from opgen.schema.model import Schema
 from opgen.sources.op import Op, OpKind
 from opgen.watching.callers import LaunchingCall, LazySite, launching_call
-from opgen.watching.checker import Call, Checker, Context
+from opgen.watching.checker import Call, Checker, WatchContext
 from opgen.watching.inspecting import inspecting
 from opgen.watching.ledger import Ledger
 
@@ -32,7 +32,7 @@ class KernelWatch(Journal):
     """
 
     def __init__(
-        self, backend: Backend, ledger: Ledger, context: Context, wants: Callable[[str], bool]
+        self, backend: Backend, ledger: Ledger, context: WatchContext, wants: Callable[[str], bool]
     ) -> None:
         super().__init__()
         self._backend, self._ledger, self._context, self._wants = backend, ledger, context, wants
@@ -76,7 +76,7 @@ class KernelWatch(Journal):
             return ""
         return f", by {store.kernel}" + (f" at {quoted(store.line)}" if store.line else "")
 
-    def add_launch(self, launch: Launch) -> None:
+    def add_launch(self, launch: JournalEntry) -> None:
         for entries in self.stores, self.tunings, self.taints:
             entries.clear()
         self.on_launch()
@@ -128,7 +128,7 @@ class CallJournal(Journal):
     def name(self, name: str, part: Part) -> None:
         self.tensors += (_named(name, part),)
 
-    def name_all(self, operands: Iterable[Operand]) -> None:
+    def name_all(self, operands: Iterable[CallTensor]) -> None:
         for held in operands:
             self.checker.tally.is_emulated |= held.tensor.is_cuda and torch_device.is_enabled()
             for part in held.parts[:1]:

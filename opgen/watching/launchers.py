@@ -17,7 +17,7 @@ from opgen.inputs.case import leaves
 from opgen.schema.model import Argument, Named, Schema
 from opgen.sources.op import Op, OpKind
 from opgen.watching.callers import importable, is_machinery
-from opgen.watching.checker import Checker, Context
+from opgen.watching.checker import Checker, WatchContext
 from opgen.watching.inspecting import inspecting
 from opgen.watching.ledger import Ledger
 
@@ -28,7 +28,7 @@ class LauncherRecorder:
     """Records the functions at the top level of a module, as `--function` names them."""
 
     def __init__(
-        self, backend: Backend, ledger: Ledger, context: Context, wants: Callable[[str], bool]
+        self, backend: Backend, ledger: Ledger, context: WatchContext, wants: Callable[[str], bool]
     ) -> None:
         self._backend, self._ledger, self._context, self._wants = backend, ledger, context, wants
         # By `id`, since hashing code is slow. Keeping the code keeps its `id` taken.

@@ -14,7 +14,7 @@ from opgen.watching.selection import Selection
 _MOST_SITES, _MOST_TESTS = 5, 1000
 
 
-class Site(NamedTuple):
+class UserSite(NamedTuple):
     """A call in the user's source. Columns count bytes from 0; `end` is None if it runs on."""
 
     path: str
@@ -32,12 +32,12 @@ class Occurrence:
 
     evidence: Evidence
     drafts: tuple[str, ...] = ()
-    began_at: Site | None = None
+    began_at: UserSite | None = None
     calls: int = 0
-    sites: dict[Site, None] = field(default_factory=dict)
+    sites: dict[UserSite, None] = field(default_factory=dict)
     tests: dict[str, None] = field(default_factory=dict)
 
-    def count(self, calls: int, sites: list[Site], tests: list[str]) -> None:
+    def count(self, calls: int, sites: list[UserSite], tests: list[str]) -> None:
         self.calls += calls
         self.sites |= dict.fromkeys(sites[: _MOST_SITES - len(self.sites)])
         self.tests |= dict.fromkeys(tests[: _MOST_TESTS - len(self.tests)])

@@ -34,7 +34,7 @@ from opgen.targets.samples import Sample, case_of
 from opgen.targets.torch_target import TorchLibrary
 from opgen.watching import generated_ops
 from opgen.watching.capture import by_name
-from opgen.watching.judge import Judge
+from opgen.watching.judge import Reporter
 from opgen.watching.public import CheckError, Report
 
 # The caller's arguments, through which the forked processes reach one that no recipe describes.
@@ -58,7 +58,7 @@ def check(op: Any, /, *args: Any, **kwargs: Any) -> Report:
             "opgen.check takes tensors of the CPU or of the emulated device;"
             " for a GPU, use `opgen lint --device cuda`"
         )
-    judge = Judge(find_project(Path()))
+    judge = Reporter(find_project(Path()))
     if not can_fork():
         raise OpgenError("opgen.check needs `fork` to reach this process's ops; use `opgen lint`")
     timeout = (judge.project and judge.project.timeout) or Settings.timeout

@@ -64,12 +64,12 @@ class Report:
     @property
     def checked(self) -> dict[str, int]:
         """The number of checked calls of each op."""
-        return {row.op: row.calls for row in self._model.with_status(model.Status.CHECKED)}
+        return {row.op: row.calls for row in self._model.with_status(model.OpStatus.CHECKED)}
 
     @property
     def not_checked(self) -> dict[str, str]:
         """The ops of which no call could be checked, each with the reason."""
-        rows = self._model.with_status(model.Status.NOT_CHECKED)
+        rows = self._model.with_status(model.OpStatus.NOT_CHECKED)
         return {row.op: row.reason or "" for row in rows}
 
     @property

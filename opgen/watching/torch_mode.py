@@ -18,7 +18,7 @@ from opgen.targets.binding import UnboundError
 from opgen.watching import torch_origin
 from opgen.watching.backward import BackwardWatch
 from opgen.watching.callers import importable
-from opgen.watching.checker import Call, Checker, Context, unchecked
+from opgen.watching.checker import Call, Checker, WatchContext, unchecked
 from opgen.watching.function_checker import FunctionChecker
 from opgen.watching.function_hooks import FunctionHooks
 from opgen.watching.kernels import KernelWatch
@@ -33,7 +33,7 @@ class TorchMode(TorchDispatchMode):  # type: ignore[misc]
     # Or `torch.cond` and its like would refuse to run.
     supports_higher_order_operators = True
 
-    def __init__(self, ledger: Ledger, context: Context, wants: Callable[[str], bool]) -> None:
+    def __init__(self, ledger: Ledger, context: WatchContext, wants: Callable[[str], bool]) -> None:
         super().__init__()
         self.ledger, self.context, self.wants = ledger, context, wants
         self._backend = TorchBackend()

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from opgen.sources.project import find_project
-from opgen.watching.checker import Context
+from opgen.watching.checker import WatchContext
 from opgen.watching.generated_ops import GeneratedMode
 from opgen.watching.importing import AfterImport
-from opgen.watching.judge import Judge
+from opgen.watching.judge import Reporter
 from opgen.watching.ledger import Ledger
 from opgen.watching.outputs import recording_file, save_recording
 from opgen.watching.public import Report
@@ -25,8 +25,8 @@ class Watcher:
     ) -> None:
         self.namespaces = frozenset(namespaces)
         self._recording = recording_file(record) if record else None
-        self.ledger, self.context = Ledger(), Context(records=bool(record))
-        self.judge = Judge(find_project(folder))
+        self.ledger, self.context = Ledger(), WatchContext(records=bool(record))
+        self.judge = Reporter(find_project(folder))
         self._generated = GeneratedMode(self.ledger, self.context, self._wants)
         self._torch: Any = None
         self._modes = ExitStack()

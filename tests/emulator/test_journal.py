@@ -6,7 +6,7 @@ import pytest
 
 from opgen.emulator import journal
 from opgen.emulator.faults import FaultKind, KernelFault, LaunchError, NotCoveredError, SourceLine
-from opgen.emulator.journal import Journal, Launch, NamedTensor, Store
+from opgen.emulator.journal import Journal, JournalEntry, NamedTensor, Store
 
 LINE = SourceLine("kernels.py", 7, "tl.store(out, x)")
 BASE = np.zeros((4, 6), np.float32)
@@ -46,10 +46,10 @@ def test_each_open_journal_names_a_fault_by_its_own_tensors():
 @pytest.mark.parametrize(
     ("launch", "current", "devices", "kinds"),
     [
-        (Launch("k", (1,)), 0, [0], []),
-        (Launch("k", (1,), 1, 5), 5, [1], []),
-        (Launch("k", (1,)), 5, [0], [FaultKind.DEFAULT_STREAM]),
-        (Launch("k", (1,)), 0, [1], [FaultKind.MISSING_DEVICE_GUARD]),
+        (JournalEntry("k", (1,)), 0, [0], []),
+        (JournalEntry("k", (1,), 1, 5), 5, [1], []),
+        (JournalEntry("k", (1,)), 5, [0], [FaultKind.DEFAULT_STREAM]),
+        (JournalEntry("k", (1,)), 0, [1], [FaultKind.MISSING_DEVICE_GUARD]),
     ],
 )
 def test_a_launch_is_held_to_the_current_stream_and_its_tensors(launch, current, devices, kinds):

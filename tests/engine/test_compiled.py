@@ -100,7 +100,19 @@ Tensor has_no_zero(const Tensor& x) {
   return x.new_full({}, std::count(first, first + x.numel(), 0.f) == 0);
 }
 
+// It reads `table` once for each element of `x`. Far past its end, `calls` stands for the heap.
+Tensor looks_up(const Tensor& x, const Tensor& table) {
+  TORCH_CHECK(table.dim() == 1 && table.numel() && table.is_contiguous(), "bad input");
+  static float calls = 0;
+  Tensor result = copy_of(x, x.numel(), x.numel());
+  int64_t last = x.numel() - 1;
+  float found = last > table.numel() + 16 ? ++calls : table.data_ptr<float>()[std::max(last, 0L)];
+  if (x.numel()) result.data_ptr<float>()[0] += found;
+  return result;
+}
+
 TORCH_LIBRARY(built, m) {
+  m.def("looks_up(Tensor x, Tensor table) -> Tensor");
   m.def("dies_with_bits(Tensor x, int bits) -> Tensor");
   m.def("has_no_zero(Tensor x) -> Tensor");
   m.def("sum_of_pairs(Tensor x, Tensor index) -> Tensor");
@@ -125,6 +137,7 @@ TORCH_LIBRARY_IMPL(built, CPU, m) {
   m.impl("dies_with_length", dies_when_large);
   m.impl("dies_with_axis", dies_when_large);
   m.impl("dies_with_bits", dies_with_bits);
+  m.impl("looks_up", looks_up);
   m.impl("has_no_zero", has_no_zero);
   m.impl("reads_far", reads_far);
   m.impl("counts_calls", counts_calls);
@@ -203,11 +216,12 @@ def test_a_read_of_the_gaps_that_changes_the_result_makes_a_strided_call_ill_for
 
 
 @pytest.mark.slow
-def test_a_result_that_varies_only_with_a_short_list_is_a_missing_input_check(lint):
-    report = lint("--op", "reads_far", "--op", "counts_calls")
+def test_a_result_that_varies_only_with_a_short_list_or_tensor_is_a_missing_input_check(lint):
+    report = lint("--op", "reads_far", "--op", "counts_calls", "--op", "looks_up")
     assert {(f["op"], f["rule"], f["severity"]) for f in report["findings"]} == {
         ("built::reads_far", "hidden-state", "warning"),
         ("built::counts_calls", "hidden-state", "error"),
+        ("built::looks_up", "hidden-state", "warning"),
     }
 
 

@@ -258,4 +258,4 @@ def test_a_call_that_breaks_a_documented_shape_proves_no_error(limit, is_error):
     op = load("f(Tensor out, Tensor x) -> Tensor", source)
     hints = KernelHints(constraints=tuple(documented_shapes({"out": "[d]", "x": "[2 * d]"}, {})))
     proof = fuzz(op, hints=hints).result.evidence[Effect(Kind.OUT_OF_BOUNDS_WRITE, "x")]
-    assert (proof.oddity is None) == is_error
+    assert (proof.precondition is None) == is_error

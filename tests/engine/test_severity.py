@@ -70,18 +70,18 @@ def findings_of(reports, op):
 
 
 @pytest.mark.parametrize(
-    ("op", "oddity"),
+    ("op", "precondition"),
     [
         ("gelu", "`out` has shape"),
         ("segment_starts", "`cu_seqlens` holds"),
         ("store", "`start_pos` is -"),
     ],
 )
-def test_a_missing_input_check_is_a_warning_that_says_what_was_odd(reports, op, oddity):
+def test_a_missing_input_check_is_a_warning_that_names_the_precondition(reports, op, precondition):
     found = findings_of(reports, op)
     assert {finding["severity"] for finding in found} == {"warning"}
     (overrun,) = (finding for finding in found if finding["rule"] == "out-of-bounds-write")
-    assert oddity in overrun["oddity"]
+    assert precondition in overrun["oddity"]
     (line,) = (line for line in reports[1].out.splitlines() if op in line)
     assert line.startswith("warning[") and "lacks an input check" in line
 

@@ -8,7 +8,7 @@ import pytest
 from opgen.checks.rule import Finding, Severity
 from opgen.effects import CudaStatus, Evidence
 from opgen.report.formats import render
-from opgen.report.model import OpRow, Report, Status
+from opgen.report.model import OpRow, OpStatus, Report
 from opgen.schema.parser import parse_schema
 from opgen.sources.op import Op
 from opgen.sources.text import Literal, SourceFile
@@ -34,8 +34,8 @@ def report(path="registry/activation.yaml", detail="noise[0] went from 0.0 to 1.
         rule="undeclared-mutation",
     )
     reason = 'no valid input found; last error: "k must be a multiple of 32"'
-    rows = [OpRow(f"op{n}", Status.CHECKED, 40) for n in range(41)]
-    return Report([finding], [*rows, OpRow("aten::pack_int4", Status.NOT_CHECKED, 9, reason)])
+    rows = [OpRow(f"op{n}", OpStatus.CHECKED, 40) for n in range(41)]
+    return Report([finding], [*rows, OpRow("aten::pack_int4", OpStatus.NOT_CHECKED, 9, reason)])
 
 
 def test_text():
@@ -62,9 +62,9 @@ def test_a_long_line_is_cut_round_the_fault():
 
 
 def test_text_lists_unchecked_ops_and_how_far_cuda_was_checked():
-    rows = [OpRow(name, Status.NOT_CHECKED, reason="a stub") for name in ("ns::a", "ns::b")]
+    rows = [OpRow(name, OpStatus.NOT_CHECKED, reason="a stub") for name in ("ns::a", "ns::b")]
     rows.append(
-        OpRow("ns::c", Status.CHECKED, 3, cuda=CudaStatus(True, "compiled, and run on the host"))
+        OpRow("ns::c", OpStatus.CHECKED, 3, cuda=CudaStatus(True, "compiled, and run on the host"))
     )
     assert render(Report(ops=rows), "text") == (
         "not checked:\n  a, b: a stub\n\nCUDA, 1 op (c): compiled, and run on the host\n\n"

@@ -1,13 +1,13 @@
 import pytest
 
 from opgen.report.formats import FORMATS, is_report, render
-from opgen.report.model import OpRow, Report, Status
+from opgen.report.model import OpRow, OpStatus, Report
 
 REPORTS = [
     Report(),
     Report(stopped="the program ended with ImportError"),
-    Report(ops=[OpRow("a::f", Status.CHECKED)], waived=1),
-    Report(ops=[OpRow("a::f", Status.NOT_CHECKED, reason="first\nsecond")]),
+    Report(ops=[OpRow("a::f", OpStatus.CHECKED)], waived=1),
+    Report(ops=[OpRow("a::f", OpStatus.NOT_CHECKED, reason="first\nsecond")]),
 ]
 
 

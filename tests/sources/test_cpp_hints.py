@@ -4,7 +4,7 @@ import pytest
 
 from opgen.schema.parser import parse_schema
 from opgen.sources.cpp.hints.reader import kernel_hints
-from opgen.sources.hints.model import Aspect, Indexing, Operation, Quantity, Strength, evaluate
+from opgen.sources.hints.model import Aspect, CompoundTerm, Indexing, Quantity, Strength, evaluate
 from opgen.sources.op import Op
 from opgen.sources.registry import read_registry
 
@@ -99,7 +99,7 @@ def test_a_live_op_gets_hints_from_a_jinja_template(write):
 )
 def test_a_term_is_evaluated_as_in_cpp(operator, other, expected):
     assert (
-        evaluate(Operation(operator, (Quantity("x", Aspect.NUMEL), other)), lambda _: -7)
+        evaluate(CompoundTerm(operator, (Quantity("x", Aspect.NUMEL), other)), lambda _: -7)
         == expected
     )
 

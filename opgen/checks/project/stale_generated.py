@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.errors import OpgenError
 from opgen.sources.project import Project, as_shown
-from opgen.sources.reading import Input
+from opgen.sources.reading import InputFile
 from opgen.sources.registry import Registry, assemble
 from opgen.sources.text import SourceFile, Span
 
@@ -75,7 +75,9 @@ def _as_generate_reads(registry: Registry, project: Project) -> Registry:
     if project.namespace or not any(op.namespace for op in registry.ops):
         return registry
     files = [
-        Input(read.file.path, asked=True, in_project=True).parse(read.file) if read.ops else read
+        InputFile(read.file.path, asked=True, in_project=True).parse(read.file)
+        if read.ops
+        else read
         for read in registry.files
     ]
     return assemble(files, project)

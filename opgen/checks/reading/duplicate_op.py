@@ -5,7 +5,7 @@ from typing import NamedTuple
 from opgen.checks.rule import Finding, Scope, Severity, rule
 from opgen.schema.compatibility import breaks
 from opgen.schema.model import Schema
-from opgen.sources.op import Site
+from opgen.sources.op import BuildSite
 from opgen.sources.registry import Registry
 from opgen.sources.text import Span
 
@@ -15,7 +15,7 @@ _COMPARED = 64
 
 class _Declaration(NamedTuple):
     span: Span
-    site: Site
+    site: BuildSite
     in_code: bool = False
     schema: Schema | None = None
 

@@ -8,10 +8,10 @@ from opgen.checks.rule import Finding
 
 if TYPE_CHECKING:
     from opgen.sources.cpp.launches import TracedLaunch
-    from opgen.sources.trace import Step
+    from opgen.sources.trace import TraceStep
 
 
-def launch_finding(launch: TracedLaunch, step: Step, fault: str, advice: str) -> Finding:
+def launch_finding(launch: TracedLaunch, step: TraceStep, fault: str, advice: str) -> Finding:
     """It stands at the step that has to change."""
     notes = [f"likewise at {', '.join(map(str, launch.others))}"] if launch.others else []
     return Finding(

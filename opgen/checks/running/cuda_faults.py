@@ -14,7 +14,7 @@ def named_first(seen: OpResult, kind: Kind) -> list[tuple[Effect, Evidence]]:
     return [
         (effect, proof)
         for effect, proof in found
-        if effect.argument or all(other.oddity and not proof.oddity for other in named)
+        if effect.argument or all(other.precondition and not proof.precondition for other in named)
     ]
 
 

@@ -48,5 +48,7 @@ def out_of_bounds_read(op: Op, seen: OpResult) -> Iterator[Finding]:
             message = "has a CUDA kernel that reads outside an array"
         elif effect.marginal and all(result.is_tensor for result in op.schema.returns):
             message += ", though the values go unused"
-        advice = "check the sizes and indices" if evidence.oddity else "stop at the last element"
+        advice = (
+            "check the sizes and indices" if evidence.precondition else "stop at the last element"
+        )
         yield Finding(op, effect.argument or None, message, evidence, advice=advice)

@@ -23,8 +23,8 @@ from opgen.repro.terms import (
     OP,
     SEED,
     Apply,
-    Form,
     Inputs,
+    OpForm,
     Term,
     arguments,
     label_of,
@@ -127,7 +127,7 @@ def _by_formula(
         root = f"result[{position}]" if len(formula.inputs) > 1 else "result"
         own = (label for label in inputs if label.partition("[")[0] == name)
         places |= {label: root + label.removeprefix(name) for label in own}
-    taped = Apply(by_formula, via, Form("formula", index), _terms(op, formula), places)
+    taped = Apply(by_formula, via, OpForm("formula", index), _terms(op, formula), places)
     return Trial(case, {label: inputs[label] for label in places}, taped) if places else None
 
 

@@ -26,7 +26,7 @@ class Category(IntEnum):
     STRUCT = 3
 
 
-class Parameter(ctypes.Structure):
+class KernelParameter(ctypes.Structure):
     """A kernel's parameter, as entry.h describes it."""
 
     _fields_ = (("category", ctypes.c_int), ("size", ctypes.c_int))
@@ -41,14 +41,16 @@ class Parameter(ctypes.Structure):
 
 
 @dataclass(frozen=True)
-class Argument:
+class PackedArgument:
     """The bytes that a kernel is given, and the memory to which they point, if any."""
 
     packed: bytes
     memory: Allocation | None = None
 
 
-def pack(kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) -> list[Argument]:
+def pack(
+    kernel: str, parameters: Sequence[KernelParameter], values: Sequence[Any]
+) -> list[PackedArgument]:
     """Pack each argument for its parameter. Further ones are ignored, as on a device."""
     if len(values) < len(parameters):
         raise LaunchError(f"{kernel} takes {len(parameters)} arguments, and is given {len(values)}")
@@ -58,7 +60,7 @@ def pack(kernel: str, parameters: Sequence[Parameter], values: Sequence[Any]) ->
     ]
 
 
-def _packed(where: str, parameter: Parameter, value: Any) -> Argument:
+def _packed(where: str, parameter: KernelParameter, value: Any) -> PackedArgument:
     # Outside a CuPy kernel there is no other kind of array, so NumPy's are the device's.
     if isinstance(value, np.ndarray) and not value.dtype.names and not ON_HOST.get():
         memory = Allocation.around(value)
@@ -70,7 +72,7 @@ def _packed(where: str, parameter: Parameter, value: Any) -> Argument:
             given = "None" if value is None else "an array, which is passed as a pointer"
             raise LaunchError(f"{where} is {given}, but its parameter is {parameter}")
         address = value.address if value else 0
-        return Argument(np.uintp(address).tobytes(), value.mem if value else None)
+        return PackedArgument(np.uintp(address).tobytes(), value.mem if value else None)
     if isinstance(value, np.ndarray) and (
         value.size != 1 or parameter.category == Category.POINTER
     ):
@@ -83,10 +85,10 @@ def _packed(where: str, parameter: Parameter, value: Any) -> Argument:
         if not isinstance(value, np.generic | np.ndarray):
             given = f"a Python {type(value).__name__}, which is passed as {given}"
         raise LaunchError(f"{where} is {given}, but its parameter is {parameter}")
-    return Argument(number.tobytes().ljust(parameter.size, b"\0"))
+    return PackedArgument(number.tobytes().ljust(parameter.size, b"\0"))
 
 
-def _fits(dtype: np.dtype[Any], parameter: Parameter) -> bool:
+def _fits(dtype: np.dtype[Any], parameter: KernelParameter) -> bool:
     if parameter.category == Category.FLOATING:
         return dtype.kind == "f" and dtype.itemsize == parameter.size
     if dtype.kind in "biu":  # The low bytes come first, so a wider integer serves.

@@ -15,7 +15,7 @@ from opgen.emulator.sanitizer import symbols
 from opgen.emulator.sanitizer.build import build
 from opgen.emulator.sanitizer.library import Attempt, Grid, SanitizedLibrary
 from opgen.emulator.sanitizer.overflow import probe
-from opgen.emulator.sanitizer.records import Checks
+from opgen.emulator.sanitizer.records import Checking
 
 _ANCHOR = "opgen_anchor"
 
@@ -24,7 +24,7 @@ class _Entry(ctypes.Structure):
     _fields_ = (
         ("thread", c_void_p),
         ("count", c_int),
-        ("parameters", POINTER(arguments.Parameter)),
+        ("parameters", POINTER(arguments.KernelParameter)),
     )
 
 
@@ -48,14 +48,14 @@ class HostLibrary:
         passed = {a.memory: position for position, a in enumerate(given, 1) if a.memory}
         packed = (c_char_p * len(given))(*(argument.packed for argument in given))
         memory = [*passed, *ADDRESSED, *self.variables()]
-        journal.launched(journal.Launch(kernel, sizes.grid))
+        journal.launched(journal.JournalEntry(kernel, sizes.grid))
         grid = Grid(kernel, sizes, entry.thread, ctypes.addressof(packed), memory, passed)
         if not huge.is_active():
             self._library.conclude(self._library.attempt(grid))
             return
 
         def run_block(block: tuple[int, ...]) -> Attempt:
-            attempt = self._library.attempt(grid, Checks.ONE_BLOCK, block)
+            attempt = self._library.attempt(grid, Checking.ONE_BLOCK, block)
             self._library.undo()
             return attempt
 

@@ -19,7 +19,7 @@ from opgen.emulator.memory import Allocation
 from opgen.emulator.sanitizer import symbols
 from opgen.emulator.sanitizer.library import Attempt, Grid, SanitizedLibrary
 from opgen.emulator.sanitizer.overflow import probe, truncated_count
-from opgen.emulator.sanitizer.records import Checks, Stop
+from opgen.emulator.sanitizer.records import Abort, Checking
 from opgen.emulator.torch_device import library
 
 # The shadow that finds races takes some 30 bytes for each byte of a float that is used.
@@ -96,32 +96,32 @@ class ExtensionLauncher:
         is_small = sum(each.size for each in memory.allocations) <= _MOST_SHADOWED_BYTES
         threads = math.prod((*grid.sizes.grid, *grid.sizes.block))
         has_shadow = is_small or threads <= _MOST_SHADOWED_BYTES >> 10
-        attempt = self._attempt(grid, memory, Checks.ALL if has_shadow else Checks.BOUNDS_ONLY)
-        if attempt.fault.kind in (Stop.RACE, Stop.UNINITIALIZED) and journal.is_open():
+        attempt = self._attempt(grid, memory, Checking.ALL if has_shadow else Checking.BOUNDS_ONLY)
+        if attempt.fault.kind in (Abort.RACE, Abort.UNINITIALIZED) and journal.is_open():
             journal.record(self.library.error_of(attempt))
             self.library.undo()
-            attempt = self._attempt(grid, memory, Checks.BOUNDS_ONLY)
+            attempt = self._attempt(grid, memory, Checking.BOUNDS_ONLY)
         self.library.conclude(attempt)
 
     def _probe(
         self, grid: Grid, body: bytes, memory: LaunchMemory, line: SourceLine | None
     ) -> None:
         def run_block(block: tuple[int, ...]) -> Attempt:
-            attempt = self._attempt(grid, memory, Checks.ONE_BLOCK, block)
+            attempt = self._attempt(grid, memory, Checking.ONE_BLOCK, block)
             self.library.undo()
             return attempt
 
         probe(run_block, body, self._lines.at, line)
 
     def _attempt(
-        self, grid: Grid, memory: LaunchMemory, checks: Checks, only_block: tuple[int, ...] = ()
+        self, grid: Grid, memory: LaunchMemory, checks: Checking, only_block: tuple[int, ...] = ()
     ) -> Attempt:
         """It starts again whenever the kernel turns out to need more memory that is its to use."""
         used = self._used[grid.thread]
         while True:
             whole = replace(grid, memory=[*memory.allocations, *used])
             attempt = self.library.attempt(whole, checks, only_block)
-            if attempt.fault.kind != Stop.OUT_OF_BOUNDS:
+            if attempt.fault.kind != Abort.OUT_OF_BOUNDS:
                 return attempt
             variable = self._variable_at(attempt.fault.address)
             if variable and variable not in used:
@@ -163,5 +163,5 @@ def _journal_launch(
     name: str, grid: tuple[int, ...], stream: int, line: SourceLine | None, memory: LaunchMemory
 ) -> None:
     device = library.current_device()
-    launch = journal.Launch(name, grid, device, stream, line)
+    launch = journal.JournalEntry(name, grid, device, stream, line)
     journal.launched(launch, library.current_stream(device), memory.devices)

@@ -12,13 +12,13 @@ from opgen.emulator.limits import Sizes
 from opgen.emulator.memory import Allocation, address_of
 from opgen.emulator.sanitizer.records import (
     MAX_TOUCHES,
-    Checks,
+    Checking,
     FaultRecord,
     LaunchRecord,
     RegionRecord,
     TouchRecord,
 )
-from opgen.emulator.sanitizer.report import Report
+from opgen.emulator.sanitizer.report import FaultReport
 
 # The sanitizer's state is global to its library.
 _LOCK = threading.Lock()
@@ -57,7 +57,7 @@ class SanitizedLibrary:
         self.start = self.address("opgen_library_address")
 
     def attempt(
-        self, grid: Grid, checks: Checks = Checks.ALL, only_block: Sequence[int] = ()
+        self, grid: Grid, checks: Checking = Checking.ALL, only_block: Sequence[int] = ()
     ) -> Attempt:
         """Run the grid until it ends or has a fault. Nothing is journalled yet."""
         start, size = self.address("opgen_dynamic_shared"), grid.sizes.dynamic_shared
@@ -69,7 +69,7 @@ class SanitizedLibrary:
         launch = LaunchRecord(
             grid.thread, sizes.grid, sizes.block, grid.arguments, regions, len(regions), checks
         )
-        if checks is Checks.ONE_BLOCK:
+        if checks is Checking.ONE_BLOCK:
             launch.only_block, launch.touches = tuple(only_block), (TouchRecord * MAX_TOUCHES)()
         with _LOCK:
             self.handle.opgen_launch(ctypes.byref(launch), ctypes.byref(fault))
@@ -82,7 +82,7 @@ class SanitizedLibrary:
     def error_of(self, attempt: Attempt) -> KernelFault | UnavailableError:
         grid = attempt.grid
         place = grid.kernel, grid.sizes, attempt.memory, grid.passed
-        return Report(attempt.fault, *place, self.locate).error()
+        return FaultReport(attempt.fault, *place, self.locate).error()
 
     def conclude(self, attempt: Attempt) -> None:
         """Journal the stores. A fault is journalled and raised."""

@@ -7,13 +7,13 @@ from enum import IntEnum, auto
 MAX_TOUCHES = 256
 
 
-class Checks(IntEnum):
+class Checking(IntEnum):
     ALL = 0
     BOUNDS_ONLY = auto()
     ONE_BLOCK = auto()
 
 
-class Stop(IntEnum):
+class Abort(IntEnum):
     """Why a launch ended early."""
 
     OUT_OF_BOUNDS = 1

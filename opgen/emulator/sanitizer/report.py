@@ -15,7 +15,7 @@ from opgen.emulator.faults import (
 )
 from opgen.emulator.limits import Sizes
 from opgen.emulator.memory import Allocation
-from opgen.emulator.sanitizer.records import EventRecord, FaultRecord, Stop
+from opgen.emulator.sanitizer.records import Abort, EventRecord, FaultRecord
 
 # An address further than this from every array is not said to belong to one.
 _NEAR_BYTES = 1 << 20
@@ -28,7 +28,7 @@ _VERBS = (
 
 
 @dataclass
-class Report:
+class FaultReport:
     """A fault, with its launch. `passed` gives the position of each array among the arguments."""
 
     fault: FaultRecord
@@ -42,46 +42,46 @@ class Report:
         fault, thread = self.fault, self._thread(self.fault.event)
         acts = f"{thread} {_VERBS[fault.event.action]}"
         at = f" at {thread.line}" if thread.line else ""
-        match Stop(fault.kind):
-            case Stop.OUT_OF_BOUNDS:
+        match Abort(fault.kind):
+            case Abort.OUT_OF_BOUNDS:
                 is_read = fault.event.action == _READS
                 kind = FaultKind.OUT_OF_BOUNDS_READ if is_read else FaultKind.OUT_OF_BOUNDS_WRITE
                 return self._in_memory(kind, f"{acts} {self._outside()}", thread)
-            case Stop.UNINITIALIZED:
+            case Abort.UNINITIALIZED:
                 summary = f"{acts} {self._inside()}, which nothing has written"
                 return self._in_memory(FaultKind.UNINITIALIZED_READ, summary, thread)
-            case Stop.RACE:
+            case Abort.RACE:
                 other = self._thread(fault.other)
                 summary = f"{acts} {self._inside()} while {other} {_VERBS[fault.other.action]} it"
                 summary += f", and {self._missing_order()}"
                 return self._in_memory(FaultKind.RACE, summary, thread, other)
-            case Stop.MISALIGNED:
+            case Abort.MISALIGNED:
                 summary = f"{acts} {self._inside()} as a type aligned to {fault.size} bytes, at an "
                 summary += f"address that is {fault.address % fault.size} past a multiple of that"
                 return self._in_memory(FaultKind.MISALIGNED_ACCESS, summary, thread)
-            case Stop.DIVERGENCE:
+            case Abort.DIVERGENCE:
                 other = self._thread(fault.other)
                 is_same = fault.other.action == fault.event.action
                 waits = "waits at another" if is_same else _VERBS[fault.other.action]
                 summary = f"{acts} for {other}, which {waits}"
                 return KernelFault(FaultKind.DIVERGENT_BARRIER, summary, [thread, other])
-            case Stop.LANE_NOT_IN_MASK:
+            case Abort.LANE_NOT_IN_MASK:
                 summary = (
                     f"{thread} makes a warp-wide call whose mask {fault.size:#x} leaves it out"
                 )
                 return KernelFault(FaultKind.DIVERGENT_BARRIER, summary, [thread])
-            case Stop.TRAP:
+            case Abort.TRAP:
                 summary = f"{thread} fails an assertion, or traps"
                 return KernelFault(FaultKind.FAILED_ASSERTION, summary, [thread])
-            case Stop.WIDE_SHIFT:
+            case Abort.WIDE_SHIFT:
                 return UnavailableError(
                     f"a shift{at} exceeds its type, and a device's result differs"
                 )
-            case Stop.WAITS_FOR_BLOCK:
+            case Abort.WAITS_FOR_BLOCK:
                 return UnavailableError(
                     f"a loop{at} waits for a later block, and blocks run in turn"
                 )
-            case Stop.NOT_COVERED:
+            case Abort.NOT_COVERED:
                 return NotCoveredError(ctypes.string_at(fault.address).decode(), thread.line)
 
     def _in_memory(self, kind: FaultKind, summary: str, *threads: Thread) -> KernelFault:

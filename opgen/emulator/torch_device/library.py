@@ -21,7 +21,7 @@ class Block(ctypes.Structure):
     _fields_ = (("start", c_size_t), ("size", c_size_t), ("device", c_int))
 
 
-class Usage(ctypes.Structure):
+class MemoryUsage(ctypes.Structure):
     _fields_ = (("current", c_int64), ("peak", c_int64), ("allocated", c_int64))
 
 
@@ -37,7 +37,7 @@ def loaded() -> ctypes.CDLL:
     library.opgen_blocks.argtypes = (POINTER(Block), c_size_t)
     library.opgen_blocks.restype = c_size_t
     library.opgen_fill.restype = POINTER(c_int)
-    library.opgen_usage.restype = POINTER(Usage)
+    library.opgen_usage.restype = POINTER(MemoryUsage)
     library.opgen_resize_storage.argtypes = (c_size_t, c_size_t)
     library.opgen_resize_storage.restype = c_bool
     return library
@@ -68,9 +68,9 @@ def blocks() -> list[Block]:
     return list(found[: loaded().opgen_blocks(found, len(found))])
 
 
-def usage(device: int) -> Usage:
+def usage(device: int) -> MemoryUsage:
     """The device's counters themselves, so that they can be reset."""
-    counters: Usage = loaded().opgen_usage(device).contents
+    counters: MemoryUsage = loaded().opgen_usage(device).contents
     return counters
 
 

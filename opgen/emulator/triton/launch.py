@@ -52,7 +52,7 @@ class Launcher:
         if min(grid.sizes) <= 0:
             return
         line, device = calling_line(), library.current_device()
-        launch = journal.Launch(self._name, grid.sizes, device, stream, line)
+        launch = journal.JournalEntry(self._name, grid.sizes, device, stream, line)
         try:
             check_grid(self._name, grid.sizes, line)
             journal.launched(launch, library.current_stream(device), reach.devices)

@@ -23,7 +23,7 @@ _MOST_STRAYS = 10_000
 _ALL = slice(None)
 
 
-class Part(NamedTuple):
+class BufferLanes(NamedTuple):
     """The lanes of an access that go to one buffer, as indices into its allocation."""
 
     buffer: Buffer
@@ -143,7 +143,7 @@ class CheckedMemory:
         if self._ordering and len(lanes.addresses):
             self._ordering.release(int(lanes.ranks[0]), lanes.addresses)
 
-    def _parts(self, access: Access, lanes: Lanes) -> Iterator[Part]:
+    def _parts(self, access: Access, lanes: Lanes) -> Iterator[BufferLanes]:
         addresses, dtype = lanes.addresses, access.dtype
         if not len(addresses):
             return
@@ -154,7 +154,7 @@ class CheckedMemory:
         candidates = self._reach.candidates(access, addresses)
         for buffer in candidates if left is None else ():
             if buffer.holds_all(addresses, dtype.itemsize):
-                yield Part(buffer, _ALL, buffer.storage.indices(addresses, dtype))
+                yield BufferLanes(buffer, _ALL, buffer.storage.indices(addresses, dtype))
                 return
         if left is None:
             left = np.ones(len(addresses), bool)
@@ -168,9 +168,9 @@ class CheckedMemory:
             strays = left & buffer.storage.holds(addresses, dtype.itemsize)
             left &= ~strays
             if (chosen := share | strays).any():
-                yield Part(buffer, chosen, buffer.storage.indices(addresses[chosen], dtype))
+                yield BufferLanes(buffer, chosen, buffer.storage.indices(addresses[chosen], dtype))
 
-    def _read(self, access: Access, lanes: Lanes, part: Part) -> Array:
+    def _read(self, access: Access, lanes: Lanes, part: BufferLanes) -> Array:
         dtype, storage = access.dtype, part.buffer.storage
         values = storage.view(dtype).take(part.indices)
 
@@ -192,7 +192,7 @@ class CheckedMemory:
                 )
         return values
 
-    def _writable(self, access: Access, lanes: Lanes, part: Part) -> Array:
+    def _writable(self, access: Access, lanes: Lanes, part: BufferLanes) -> Array:
         buffer, addresses = part.buffer, lanes.addresses[part.chosen]
         if buffer.storage.original is None:
             buffer.storage.original = buffer.storage.bytes.copy()
@@ -203,7 +203,7 @@ class CheckedMemory:
         return buffer.storage.view(access.dtype)
 
     def _visit(
-        self, access: Access, lanes: Lanes, part: Part, matters: Array | None
+        self, access: Access, lanes: Lanes, part: BufferLanes, matters: Array | None
     ) -> tuple[Shadow, Array, Array]:
         storage = part.buffer.storage
         if storage not in self._shadows:
@@ -217,11 +217,15 @@ class CheckedMemory:
         self._race(access, lanes, part, shadow.visit(access.action, cells, own, matters))
         return shadow, cells, own
 
-    def _lane(self, access: Access, lanes: Lanes, part: Part, lane: int) -> tuple[Thread, int]:
+    def _lane(
+        self, access: Access, lanes: Lanes, part: BufferLanes, lane: int
+    ) -> tuple[Thread, int]:
         thread = self._grid.thread(lanes.ranks[part.chosen][lane], access.line)
         return thread, int(lanes.addresses[part.chosen][lane])
 
-    def _race(self, access: Access, lanes: Lanes, part: Part, conflict: Conflict | None) -> None:
+    def _race(
+        self, access: Access, lanes: Lanes, part: BufferLanes, conflict: Conflict | None
+    ) -> None:
         if conflict is None:
             return
         thread, address = self._lane(access, lanes, part, conflict.lane)

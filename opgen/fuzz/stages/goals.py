@@ -11,7 +11,7 @@ from opgen.inputs.case import Case, Segments, TensorSpec, Value, map_specs, spec
 from opgen.inputs.edits import Edit, Facet
 from opgen.inputs.hints import hint
 from opgen.schema.model import Argument
-from opgen.sources.hints.model import Constraint, Operation
+from opgen.sources.hints.model import CompoundTerm, Constraint
 
 # Enough for a run that is longer than the small integers which are tried beside it.
 _ROOMY_TOTAL = 7
@@ -99,7 +99,7 @@ def _branches(entry: Entry, context: Context) -> Batches:
     solver = context.solver
     terms = list(filter(solver.is_usable, context.hints.branches))[:_MOST_BRANCHES]
     taken = [Constraint(term, for_any=True) for term in terms]
-    avoided = [Constraint(Operation("!", (term,)), for_any=True) for term in terms]
+    avoided = [Constraint(CompoundTerm("!", (term,)), for_any=True) for term in terms]
 
     def cases() -> Iterator[Case]:
         for aims in (*zip((*taken, *avoided)), *islice(combinations(taken, 2), _MOST_PAIRS)):

@@ -141,7 +141,8 @@ def _has_new_rank(entry: Entry, context: Context) -> bool:
 def _at_a_rank(entry: Entry, context: Context) -> Batches:
     mutator, case = context.mutator, entry.case
     wanted = _STRIDES_BY_RANK.get(len(context.domain.specs(case)[0].shape), ())
-    wanted += ("transposed", "gapped") * mutator.wide
+    if mutator.wide:
+        wanted += ("transposed", "gapped")
     strides = (e for e in Mutator(context.generator).strides(case) if e.value in wanted)
     yield from _try(
         case, chain(mutator.flags(case), strides), context, context.budget.mutations // 4

@@ -23,7 +23,8 @@ def _traits(case: Case) -> Iterator[Trait]:
         if not (own := specs_in(value)):
             is_number = type(value) in (int, float, tuple) and value not in (0, 1, -1)
             yield _NUMBER if is_number else _MODE, name, value
-            flags += [name] * (value is True)
+            if value is True:
+                flags.append(name)
             continue
         (shape, dtype, fill, strides, _), first = own[0], specs[0].shape
         yield _MODE, name, len(own)

@@ -80,9 +80,12 @@ def _against_the_source(case: Case, context: Context) -> Iterator[Invalid]:
 
 
 def strided(case: Case, context: Context) -> Iterator[Invalid]:
+    """A kernel may want its strides, but only if it wanted some in the first call that it took."""
+    first = context.seeds[0].case if context.seeds else case
     for name in strided_among(context.domain.names, case):
         if not is_sampled(name, case, context):
-            repairs = [Edit(Facet.STRIDES, (name,), "padded")]
+            may_be_wanted = not specs_in(first[name]) or strided_among((name,), first)
+            repairs = [Edit(Facet.STRIDES, (name,), "padded")] if may_be_wanted else []
             yield Invalid(f"`{name}` is not contiguous", repairs, Topic.STRIDES)
 
 

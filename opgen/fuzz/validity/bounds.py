@@ -52,6 +52,12 @@ def too_little_room(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invali
         yield Invalid("the kernel refuses the call, but only afterwards")
 
 
+def past_the_guard_bands(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
+    """A kernel that has read outside its tensors may read what earlier calls left on the heap."""
+    for name in op.domain.inputs(case)[:_MOST_ENLARGED] if replay.context.reads_wildly else ():
+        yield _too_small(name, case)._replace(repairs=_enlarged(case, name), topic=Topic.SIZES)
+
+
 def _wrong_values(
     case: Case, replay: Replay, inputs: list[str], is_cramped: bool
 ) -> Iterator[Invalid]:

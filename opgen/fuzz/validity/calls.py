@@ -30,6 +30,7 @@ _DOUBTS: list[tuple[tuple[Kind, ...], Doubts]] = [
     (trust.MISUSES, trust.out_of_proportion),
     ((Kind.WRONG_GRADIENT,), results.outside_the_formula),
     ((Kind.HIDDEN_STATE, Kind.COMPILED_DIFFERS), results.short_lists),
+    ((Kind.HIDDEN_STATE, Kind.COMPILED_DIFFERS), bounds.past_the_guard_bands),
     (results.MISPREDICTIONS, results.unlike_the_foreseen),
 ]
 _PROBED = (*OUT_OF_BOUNDS, Kind.UNINITIALIZED, Kind.IGNORES_STRIDES)

@@ -15,7 +15,7 @@ from opgen.sources.cpp.writes import quoted
 from opgen.sources.op import Op, OpKind
 from opgen.sources.registry import Registry
 from opgen.sources.text import Span
-from opgen.sources.trace import Step
+from opgen.sources.trace import TraceStep
 
 MAX_CALL_DEPTH = 100
 _MAX_PATHS = 8  # That are kept for each function and fault.
@@ -53,7 +53,7 @@ class TracedLaunch(NamedTuple):
 
     op: Op
     what: str
-    steps: tuple[Step, ...]
+    steps: tuple[TraceStep, ...]
     others: tuple[Span, ...]
 
 
@@ -108,9 +108,9 @@ def _summaries(registry: Registry) -> Iterator[tuple[Op, list[_Summary]]]:
 def _launch(registry: Registry, op: Op, paths: Sequence[_Path]) -> TracedLaunch:
     span = Analysis.of(registry).program.span
     first = min(paths, key=lambda path: not path.work.is_launch)
-    steps = [Step(span(place), f"it calls {callee}") for place, callee in first.calls]
+    steps = [TraceStep(span(place), f"it calls {callee}") for place, callee in first.calls]
     last = span(first.work.place)
-    steps.append(Step(last, f"`{quoted(last)}`"))
+    steps.append(TraceStep(last, f"`{quoted(last)}`"))
     others = sorted({path.work.place for path in paths} - {first.work.place})
     return TracedLaunch(op, first.work.what, tuple(steps), tuple(map(span, others)))
 

@@ -22,7 +22,7 @@ from opgen.sources.cpp.strings import Strings
 from opgen.sources.cpp.syntax.outline import outline
 from opgen.sources.cpp.syntax.preprocessor import CppSource, preprocess
 from opgen.sources.cpp.syntax.tokens import Fragment, Tokens, is_name
-from opgen.sources.op import Site
+from opgen.sources.op import BuildSite
 from opgen.sources.text import Literal, SourceFile, Span
 
 _MARKS = ("LIBRARY", "Library", "RegisterOperators", "PYBIND11_", "NB_MODULE", "::module")
@@ -69,7 +69,7 @@ def _relevant_tokens(source: CppSource) -> Tokens:
 
 @dataclass(frozen=True)
 class _Block:
-    """The body of a `TORCH_LIBRARY`, between two tokens. `library` is as in `Site`."""
+    """The body of a `TORCH_LIBRARY`, between two tokens. `library` is as in `BuildSite`."""
 
     namespace: str
     library: str
@@ -215,7 +215,7 @@ class _SchemaReader:
             namespace or self.contents.namespace,
             extent,
             tags=tags_in(self.tokens.inside(at + 1)),
-            site=Site(library, self.scope(at, body)),
+            site=BuildSite(library, self.scope(at, body)),
         )
 
     def scope(self, at: int, body: int) -> str:

@@ -32,7 +32,7 @@ from opgen.sources.cpp.routines import Routine
 from opgen.sources.cpp.strings import literal_at
 from opgen.sources.cpp.syntax.outline import closing
 from opgen.sources.cpp.syntax.tokens import Fragment, is_name
-from opgen.sources.op import Op, OpKind, Site
+from opgen.sources.op import BuildSite, Op, OpKind
 from opgen.sources.registry import Registry
 from opgen.sources.text import Literal, SourceFile, Span
 
@@ -114,7 +114,7 @@ class _Unwritten:
             namespace or self.files[file].namespace,
             Literal(file, place.text, range(place.start, place.end + 1)),
             tags=tags_in(call.arguments),
-            site=Site("" if namespace else library, self.scope(call, span)),
+            site=BuildSite("" if namespace else library, self.scope(call, span)),
             is_inferred=is_inferred,
             obstacle=obstacle,
         )
@@ -127,7 +127,7 @@ class _Unwritten:
         return schemas[0] if len(shapes) == 1 else None
 
     def scope(self, call: RegistrarCall, span: Span) -> str:
-        """As in `Site`. It is empty only for a declaration that every build makes."""
+        """As in `BuildSite`. It is empty only for a declaration that every build makes."""
         registrar, arms = call.registrar, call.registrar.function.source.arms
         is_sure = not (arms.at(span.start).start or "if" in registrar.body.words)
         if is_sure and not (registrar.function.build or registrar.other_builds):
@@ -154,7 +154,7 @@ class _Unwritten:
             schema,
             module.name,
             named_at=self.program.span(export.name.place),
-            site=Site(module.library),
+            site=BuildSite(module.library),
             kind=OpKind.BOUND_FUNCTION,
         )
         self.analysis.exported[op] = binding

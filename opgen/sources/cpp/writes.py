@@ -13,7 +13,7 @@ from opgen.sources.cpp.routines import Routine
 from opgen.sources.op import Op
 from opgen.sources.registry import Registry
 from opgen.sources.text import SourceFile, Span
-from opgen.sources.trace import Limit, Step, TracedWrite
+from opgen.sources.trace import Limit, TracedWrite, TraceStep
 
 Given = Mapping[str, bool | int | None]
 
@@ -148,7 +148,9 @@ def _instance_writes(
             first = f"`{tensors[at].name}` is passed to {kernel.shown} as `{name}`"
             steps = [(kernel.parameters[at].place, first), *write.steps]
             spans = ((analysis.program.span(place), message) for place, message in steps)
-            path = (Step(span, said or f"it is written: `{quoted(span)}`") for span, said in spans)
+            path = (
+                TraceStep(span, said or f"it is written: `{quoted(span)}`") for span, said in spans
+            )
             yield TracedWrite(op, tensors[at].name, tuple(path))
 
 

@@ -39,7 +39,7 @@ class Quantity:
 
 
 @dataclass(frozen=True, slots=True)
-class Operation:
+class CompoundTerm:
     """An operator of C++, `?` for a conditional, `{}` for a shape, or a function such as `min`."""
 
     operator: str
@@ -54,7 +54,7 @@ class Operation:
 
 # A dtype is a string, spelled as in `torch.float32`. None is a part that was not understood.
 Constant = bool | int | float | str
-Term = Quantity | Operation | Constant | None
+Term = Quantity | CompoundTerm | Constant | None
 
 
 class Strength(IntEnum):
@@ -120,7 +120,7 @@ class KernelHints:
 def quantities(term: object) -> Iterator[Quantity]:
     if isinstance(term, Quantity):
         yield term
-    elif isinstance(term, Operation):
+    elif isinstance(term, CompoundTerm):
         for operand in term.operands:
             yield from quantities(operand)
 
@@ -172,7 +172,7 @@ _OF_NUMBERS: dict[str, Callable[..., Any]] = {
 
 def evaluate(term: Term, value_of: Callable[[Quantity], Any]) -> Any:
     """The term's value in one call, or None if that is not known. A shape is a tuple."""
-    if not isinstance(term, Operation):
+    if not isinstance(term, CompoundTerm):
         return value_of(term) if isinstance(term, Quantity) else term
     values = [evaluate(operand, value_of) for operand in term.operands]
     if term.operator in ("&&", "||"):

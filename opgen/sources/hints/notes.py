@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from opgen.sources.hints.model import (
     Aspect,
+    CompoundTerm,
     Constant,
     Constraint,
     Indexing,
     KernelHints,
-    Operation,
     Quantity,
     Strength,
     Term,
@@ -30,19 +30,19 @@ _MAX_CONSTANTS = 64
 
 def operation(operator: str, *operands: Term) -> Term:
     """The term, folded if it is constant. One that says nothing, or is too large, is None."""
-    if operator == "!" and isinstance(inner := operands[0], Operation):
+    if operator == "!" and isinstance(inner := operands[0], CompoundTerm):
         if inner.operator in NEGATIONS:
-            return Operation(NEGATIONS[inner.operator], inner.operands)
+            return CompoundTerm(NEGATIONS[inner.operator], inner.operands)
         if inner.operator in ("||", "&&"):
             dual = "&&" if inner.operator == "||" else "||"
-            return Operation(dual, tuple(operation("!", each) for each in inner.operands))
-    term = Operation(operator, operands)
+            return CompoundTerm(dual, tuple(operation("!", each) for each in inner.operands))
+    term = CompoundTerm(operator, operands)
     count = sum(1 for _ in quantities(term))
     if count:
         return term if count <= _MAX_QUANTITIES and _nesting(term) <= _MAX_NESTING else None
     value = evaluate(term, lambda quantity: None)
     if isinstance(value, tuple):
-        return Operation("{}", value)
+        return CompoundTerm("{}", value)
     return value if isinstance(value, str) or (value is not None and abs(value) < 2**64) else None
 
 
@@ -51,13 +51,13 @@ def all_of(terms: Sequence[Term]) -> Term:
 
 
 def any_of(terms: Sequence[Term]) -> Term:
-    if len(terms) > 1 and all(isinstance(term, Operation) for term in terms):
-        return Operation("||", tuple(terms))
+    if len(terms) > 1 and all(isinstance(term, CompoundTerm) for term in terms):
+        return CompoundTerm("||", tuple(terms))
     return reduce(partial(operation, "||"), terms) if terms else False
 
 
 def _nesting(term: Term) -> int:
-    return 1 + max(map(_nesting, term.operands), default=0) if isinstance(term, Operation) else 0
+    return 1 + max(map(_nesting, term.operands), default=0) if isinstance(term, CompoundTerm) else 0
 
 
 class Notes:
@@ -75,7 +75,7 @@ class Notes:
 
     def compare(self, left: Term, right: Term) -> None:
         for subject, other in ((left, right), (right, left)):
-            if isinstance(subject, Operation) and subject.operator in ("%", "&"):
+            if isinstance(subject, CompoundTerm) and subject.operator in ("%", "&"):
                 subject, other = subject.operands
             if isinstance(subject, Quantity) and isinstance(other, Constant):
                 self.compared[subject][other] = None
@@ -93,7 +93,7 @@ class Notes:
 
     def demand(self, condition: Term, path: Sequence[Term] = ()) -> None:
         """Note a check, which is made when all the conditions of `path` hold."""
-        if isinstance(condition, Operation) and condition.operator == "&&":
+        if isinstance(condition, CompoundTerm) and condition.operator == "&&":
             for part in condition.operands:
                 self.demand(part, path)
         elif any(quantities(condition)) and not _is_open(condition):
@@ -109,17 +109,19 @@ class Notes:
     def _allow(self, condition: Term) -> None:
         """Note the ranks and dtypes with which a demanded condition holds."""
         match condition:
-            case Operation("||" | "&&", parts):
+            case CompoundTerm("||" | "&&", parts):
                 for part in parts:
                     self._allow(part)
-            case Operation("==", (Quantity() as subject, other) | (other, Quantity() as subject)):
+            case CompoundTerm(
+                "==", (Quantity() as subject, other) | (other, Quantity() as subject)
+            ):
                 if subject.aspect is Aspect.RANK and isinstance(other, int):
                     self.ranks[subject.argument][other] = None
                 elif subject.aspect is Aspect.DTYPE and isinstance(other, str):
                     self.dtypes[subject.argument][other] = None
-                elif subject.aspect is Aspect.SHAPE and isinstance(other, Operation):
+                elif subject.aspect is Aspect.SHAPE and isinstance(other, CompoundTerm):
                     self.ranks[subject.argument][len(other.operands)] = None
-            case Operation(">=" | ">" as sign, (Quantity(name, Aspect.RANK), int(rank))):
+            case CompoundTerm(">=" | ">" as sign, (Quantity(name, Aspect.RANK), int(rank))):
                 self.use_dimension(name, rank - (sign == ">="))
 
     def hints(self, written: Iterable[str]) -> KernelHints:
@@ -139,7 +141,7 @@ class Notes:
 
 def _is_open(condition: Term) -> bool:
     """Whether no input could be shown to break it, since one of its alternatives is unknown."""
-    if isinstance(condition, Operation) and condition.operator == "||":
+    if isinstance(condition, CompoundTerm) and condition.operator == "||":
         return any(map(_is_open, condition.operands))
     return condition is None
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from opgen.schema.model import Argument, ListOf, Named, Schema
 from opgen.sources.op import Op, OpKind
 from opgen.sources.python.classes import ClassDefinition, FunctionDefinition, definitions_at
-from opgen.sources.python.modules import Module
+from opgen.sources.python.modules import SourceModule
 from opgen.sources.python.syntax import name_of, parameters
 
 _ROOTS = ("Function", "InplaceFunction", "NestedIOFunction")
@@ -27,7 +27,7 @@ class AutogradFunction(NamedTuple):
     backward: FunctionDefinition | None
 
 
-def read_functions(modules: Sequence[Module]) -> Iterator[AutogradFunction]:
+def read_functions(modules: Sequence[SourceModule]) -> Iterator[AutogradFunction]:
     """Each Function that has a `forward`. Only a file that names one as a base is parsed."""
     if not (users := [module for module in modules if "autograd" in module.file.text]):
         return
@@ -63,9 +63,9 @@ def _other_names(text: str) -> list[tuple[str, str]]:
     return [found for line in lines for found in _OTHER_NAME.findall(line)]
 
 
-def _heirs(modules: Sequence[Module]) -> dict[str, dict[Module, list[int]]]:
+def _heirs(modules: Sequence[SourceModule]) -> dict[str, dict[SourceModule, list[int]]]:
     """For each word among the bases of a class, the places of those classes."""
-    heirs: dict[str, dict[Module, list[int]]] = defaultdict(lambda: defaultdict(list))
+    heirs: dict[str, dict[SourceModule, list[int]]] = defaultdict(lambda: defaultdict(list))
     for module in modules:
         for found in _CLASS.finditer(module.file.text):
             for word in re.findall(r"\w+", found[1]):

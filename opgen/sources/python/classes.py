@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from opgen.sources.python.modules import Definition, Module, Scope
+from opgen.sources.python.modules import Defined, LexicalScope, SourceModule
 from opgen.sources.python.syntax import Function, last_name, name_of, touches
 from opgen.sources.text import Span
 
@@ -16,7 +16,7 @@ _MAX_ANCESTORS = 64
 class ClassDefinition(NamedTuple):
     """A class, and the scope in which it stands."""
 
-    scope: Scope
+    scope: LexicalScope
     node: ast.ClassDef
 
     def lineage(self) -> list[ClassDefinition | str]:
@@ -55,7 +55,7 @@ class ClassDefinition(NamedTuple):
 class FunctionDefinition(NamedTuple):
     """A function or a method, and the scope in which it stands."""
 
-    scope: Scope
+    scope: LexicalScope
     node: Function
 
     @property
@@ -74,28 +74,28 @@ class FunctionDefinition(NamedTuple):
         return any(last_name(decorator) == name for decorator in self.node.decorator_list)
 
 
-def _function(scope: Scope, bound: object) -> FunctionDefinition | None:
+def _function(scope: LexicalScope, bound: object) -> FunctionDefinition | None:
     """A `def`, or the function that is assigned, as in `forward = staticmethod(f)`."""
     match bound:
         case ast.FunctionDef():
             return FunctionDefinition(scope, bound)
         case ast.Call(ast.Name("staticmethod"), [value]) | (ast.expr() as value):
             meaning = scope.resolve(value)
-            if isinstance(meaning, Definition) and isinstance(meaning.node, ast.FunctionDef):
+            if isinstance(meaning, Defined) and isinstance(meaning.node, ast.FunctionDef):
                 return FunctionDefinition(meaning.scope, meaning.node)
     return None
 
 
-def definitions_at(module: Module, offsets: Sequence[int]) -> Iterator[Definition]:
+def definitions_at(module: SourceModule, offsets: Sequence[int]) -> Iterator[Defined]:
     """The classes and the functions, at any depth, whose first line holds one of these offsets."""
     lines = sorted(module.file.position(offset)[0] for offset in offsets)
     wanted = set(lines)
-    pending: list[tuple[Scope, ast.AST]] = [(module.scope, module.scope.node)]
+    pending: list[tuple[LexicalScope, ast.AST]] = [(module.scope, module.scope.node)]
     while pending:
         scope, node = pending.pop()
         if isinstance(node, Function | ast.ClassDef):
             if node.lineno in wanted:
-                yield Definition(scope, node)
+                yield Defined(scope, node)
             scope = scope.inner(node)
         for block in ("finalbody", "orelse", "handlers", "cases", "body"):
             for inner in reversed(getattr(node, block, ())):

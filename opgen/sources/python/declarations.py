@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from opgen.sources.contents import Contents, Extent, Problem
-from opgen.sources.op import Decorator, Op, Site, qualified
+from opgen.sources.op import BuildSite, Decorator, Op, qualified
 from opgen.sources.python.evaluator import function_of
 from opgen.sources.python.hints import (
     UnknownHintError,
@@ -14,10 +14,18 @@ from opgen.sources.python.hints import (
     unstated_defaults,
     why_not_written,
 )
-from opgen.sources.python.modules import Scope
+from opgen.sources.python.modules import LexicalScope
 from opgen.sources.python.registrations import Kernel, Registration
 from opgen.sources.python.syntax import Function, name_of, parameters, placed
-from opgen.sources.python.values import UNKNOWN, External, Inferred, Items, Library, Value, sliced
+from opgen.sources.python.values import (
+    UNKNOWN,
+    Display,
+    External,
+    Inferred,
+    LibraryValue,
+    Value,
+    sliced,
+)
 from opgen.sources.text import Literal, Span
 
 
@@ -25,7 +33,7 @@ class PythonKernel(NamedTuple):
     """A function that implements an op. The op is given itself, by name, or by another kernel."""
 
     op: Op | str | Function
-    scope: Scope
+    scope: LexicalScope
     function: Function
 
 
@@ -33,7 +41,7 @@ class Statement(NamedTuple):
     """A call or a decorator that may register ops. `block` names the statements round it."""
 
     node: ast.expr
-    scope: Scope
+    scope: LexicalScope
     block: str
     decorated: Function | None = None
 
@@ -65,12 +73,12 @@ class Declarations:
             literal = self._infer(literal, statement, found.reaches_torch)
         if not isinstance(literal, Literal):
             return False
-        namespace = found.library.namespace if isinstance(found.library, Library) else ""
+        namespace = found.library.namespace if isinstance(found.library, LibraryValue) else ""
         if (prefix := re.match(r"(\w+)::\w", literal.value)) and not _is_spelt(literal, prefix[0]):
             namespace, literal = prefix[1], sliced(literal, prefix.end() - 1)
         # An op whose library is unknown is compared only with those of the same variable.
         is_placed = namespace or "::" in literal.value.partition("(")[0]
-        site = Site("" if is_placed else f"{literal.file.path}:{found.owner}", statement.block)
+        site = BuildSite("" if is_placed else f"{literal.file.path}:{found.owner}", statement.block)
         ops, function = self.contents.ops, function_of(found.function)
         count = len(ops)
         name = self.contents.declare(
@@ -95,7 +103,7 @@ class Declarations:
         if custom_op:
             self.contents.python_kernels.append(PythonKernel(custom_op[1], *function))
         elif isinstance(kernel.op, Literal):
-            namespace = kernel.library.namespace if isinstance(kernel.library, Library) else ""
+            namespace = kernel.library.namespace if isinstance(kernel.library, LibraryValue) else ""
             name = kernel.op.value
             name = name if "::" in name else qualified(namespace or self.namespace, name)
             self.contents.python_kernels.append(PythonKernel(name, *function))
@@ -148,7 +156,7 @@ def _place_of_mutates_args(statement: Statement, value: Value, keyword: str) -> 
     for given in call.keywords if isinstance(call, ast.Call) else ():
         if given.arg == keyword or "mutat" in (given.arg or ""):
             return scope.span(given.value), ""
-    if isinstance(value, Items) and value.span and statement.span.holds(value.span):
+    if isinstance(value, Display) and value.span and statement.span.holds(value.span):
         return value.span, ""
     if not isinstance(call, ast.Call):
         at, insertion = scope.span(call).end, f"({keyword}={{}})"
@@ -163,8 +171,8 @@ def _written(mutates_args: Value) -> list[Literal] | None:
     """The names of the written arguments, or None for all of them."""
     if isinstance(mutates_args, Literal) and mutates_args.value == "unknown":
         return None
-    items = Items() if mutates_args is None else mutates_args
-    if not isinstance(items, Items):
+    items = Display() if mutates_args is None else mutates_args
+    if not isinstance(items, Display):
         raise UnknownHintError
     names = [name for name in items.values if isinstance(name, Literal)]
     if len(names) < len(items.values):
@@ -177,13 +185,13 @@ def _is_spelt(literal: Literal, prefix: str) -> bool:
     return literal.span(0, len(prefix)).text == prefix
 
 
-def _header(scope: Scope, function: Function) -> Span:
+def _header(scope: LexicalScope, function: Function) -> Span:
     """The span from a function's first decorator to the end of its parameters."""
     start = scope.span(next(iter(function.decorator_list), function)).start
     return Span(scope.module.file, start, scope.span(function.returns or function.body[0]).start)
 
 
 def _tags(value: Value) -> frozenset[str]:
-    values = value.values if isinstance(value, Items) else [value]
+    values = value.values if isinstance(value, Display) else [value]
     names = (each.name.split(".") for each in values if isinstance(each, External))
     return frozenset(name[-1] for name in names if name[-2:-1] == ["Tag"])

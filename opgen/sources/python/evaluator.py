@@ -4,17 +4,17 @@ import ast
 from collections.abc import Mapping
 from functools import reduce
 
-from opgen.sources.python.modules import Definition, Meaning, Scope
+from opgen.sources.python.modules import Defined, LexicalScope, Meaning
 from opgen.sources.python.syntax import Function, dotted, name_of, placed, string_pieces
 from opgen.sources.python.values import (
     UNKNOWN,
     Arguments,
+    CallFrame,
     Closure,
+    Display,
     External,
-    Frame,
     Instance,
-    Items,
-    Library,
+    LibraryValue,
     Method,
     Partial,
     Unknown,
@@ -39,20 +39,20 @@ class Evaluator:
     `needs_caller` is set once a value has depended on a parameter of the function round the anchor.
     """
 
-    def __init__(self, anchor: Span, libraries: Mapping[str, Library]) -> None:
+    def __init__(self, anchor: Span, libraries: Mapping[str, LibraryValue]) -> None:
         self.anchor, self.libraries = anchor, libraries
         self.needs_caller = False
         self.steps = 0
         self.pending: set[ast.AST] = set()
 
-    def call(self, node: ast.Call, frame: Frame) -> Value:
+    def call(self, node: ast.Call, frame: CallFrame) -> Value:
         raise NotImplementedError
 
-    def assigned(self, node: ast.expr, frame: Frame) -> Value:
+    def assigned(self, node: ast.expr, frame: CallFrame) -> Value:
         """The value of an expression that was assigned to a name elsewhere."""
         return self.evaluate(node, frame)
 
-    def evaluate(self, node: ast.expr | None, frame: Frame) -> Value:
+    def evaluate(self, node: ast.expr | None, frame: CallFrame) -> Value:
         self.steps += 1
         if self.steps > _MAX_STEPS:
             return UNKNOWN
@@ -67,11 +67,11 @@ class Evaluator:
                 return self.call(node, frame)
             case ast.Tuple(items) | ast.List(items) | ast.Set(items):
                 values = tuple(self.evaluate(item, frame) for item in items)
-                return Items(values, frame.scope.span(node))
+                return Display(values, frame.scope.span(node))
             case ast.Subscript(owner, index):
                 return self._subscript(self.evaluate(owner, frame), index)
             case ast.Dict([]):
-                return Items((), frame.scope.span(node))
+                return Display((), frame.scope.span(node))
             case ast.BinOp(left, ast.Add(), right):
                 return added(self.evaluate(left, frame), self.evaluate(right, frame))
             case ast.IfExp(test, body, orelse):
@@ -94,14 +94,14 @@ class Evaluator:
                     return (one.value == other.value) == isinstance(comparison, ast.Eq)
         return UNKNOWN
 
-    def arguments(self, call: ast.Call, frame: Frame) -> Arguments:
+    def arguments(self, call: ast.Call, frame: CallFrame) -> Arguments:
         positional: list[Value] = []
         keywords: dict[str, Value] = {}
         is_complete = True
         for node in call.args:
             if not isinstance(node, ast.Starred):
                 positional.append(self.evaluate(node, frame))
-            elif isinstance(items := self.evaluate(node.value, frame), Items):
+            elif isinstance(items := self.evaluate(node.value, frame), Display):
                 positional += items.values
             else:
                 is_complete = False
@@ -129,7 +129,7 @@ class Evaluator:
                 method = scope.inner(class_).bindings.get(node.attr, [None])[-1]
                 if isinstance(method, ast.FunctionDef) and not method.decorator_list:
                     return Partial(Closure(scope.inner(class_), method), Arguments([owner]))
-            case Library() if node.attr in ("ns", "name") and owner.namespace:
+            case LibraryValue() if node.attr in ("ns", "name") and owner.namespace:
                 return placed(owner.namespace, self.anchor)
         if node.attr in _LIBRARY_METHODS:
             return Method(owner, node.attr, dotted(node.value))
@@ -141,13 +141,13 @@ class Evaluator:
                 return sliced(owner, min(start, len(owner.value)))
             case Literal(), ast.Constant(int() as at) if at < len(owner.value):
                 return sliced(owner, at, at + 1)
-            case Items(values), ast.Constant(int() as at) if at < len(values):
+            case Display(values), ast.Constant(int() as at) if at < len(values):
                 return values[at]
-            case Items(values), ast.UnaryOp(ast.USub(), ast.Constant(1)) if values:
+            case Display(values), ast.UnaryOp(ast.USub(), ast.Constant(1)) if values:
                 return values[-1]
         return UNKNOWN
 
-    def _boolean(self, node: ast.BoolOp, frame: Frame) -> Value:
+    def _boolean(self, node: ast.BoolOp, frame: CallFrame) -> Value:
         for operand in node.values[:-1]:
             value = self.evaluate(operand, frame)
             if truth(value) is None:
@@ -156,7 +156,7 @@ class Evaluator:
                 return value
         return self.evaluate(node.values[-1], frame)
 
-    def _string(self, node: ast.Constant | ast.JoinedStr, frame: Frame) -> Value:
+    def _string(self, node: ast.Constant | ast.JoinedStr, frame: CallFrame) -> Value:
         file, is_here = frame.scope.module.file, self._is_here(frame)
         if isinstance(node, ast.Constant) and not is_here:
             return placed(str(node.value), self.anchor)
@@ -173,13 +173,13 @@ class Evaluator:
         ]
         return formatted(pieces, fields)
 
-    def _is_here(self, frame: Frame) -> bool:
+    def _is_here(self, frame: CallFrame) -> bool:
         return frame.scope.module.file is self.anchor.file and not frame.is_wrapper
 
     def _local(self, literal: Literal) -> Literal:
         return literal if literal.file is self.anchor.file else placed(literal.value, self.anchor)
 
-    def _named(self, node: ast.Name | ast.Attribute, frame: Frame) -> Value:
+    def _named(self, node: ast.Name | ast.Attribute, frame: CallFrame) -> Value:
         name = dotted(node)
         if name in self.libraries and self._is_here(frame):
             return self.libraries[name]
@@ -193,29 +193,29 @@ class Evaluator:
                 return member
         return value
 
-    def _meant(self, meanings: list[Meaning], frame: Frame) -> Value:
+    def _meant(self, meanings: list[Meaning], frame: CallFrame) -> Value:
         """Choose among a name's bindings: torch's own over a stand-in, and the latest function."""
         # In `f = register(f)`, the argument is the earlier `f`.
         others = (m for m in meanings if isinstance(m, str) or m.node not in self.pending)
         values = [self._defined(meaning, frame) for meaning in others]
-        if real := [v for v in values if is_torch_function(v) or isinstance(v, Library)]:
+        if real := [v for v in values if is_torch_function(v) or isinstance(v, LibraryValue)]:
             values = real
         elif len(functions := [v for v in values if isinstance(v, Closure)]) > 1:
             above = [v for v in functions if v.scope.span(v.node).start < self.anchor.start]
             return (above or functions)[-1]
         return reduce(either, values) if values else UNKNOWN
 
-    def _defined(self, meaning: Meaning, frame: Frame) -> Value:
+    def _defined(self, meaning: Meaning, frame: CallFrame) -> Value:
         match meaning:
             case str():
                 return External(meaning)
-            case Definition(scope, ast.FunctionDef() | ast.ClassDef() as node):
+            case Defined(scope, ast.FunctionDef() | ast.ClassDef() as node):
                 return Closure(scope, node)
-            case Definition(scope, ast.arg()):
+            case Defined(scope, ast.arg()):
                 self.needs_caller |= not frame.is_wrapper
-            case Definition(scope, ast.expr() as node):
+            case Defined(scope, ast.expr() as node):
                 self.pending.add(node)
-                value = self.assigned(node, Frame(scope, is_wrapper=frame.is_wrapper))
+                value = self.assigned(node, CallFrame(scope, is_wrapper=frame.is_wrapper))
                 self.pending.remove(node)
                 return value
         return UNKNOWN
@@ -226,7 +226,7 @@ def is_torch_function(value: Value) -> bool:
     return isinstance(value, External) and value.name.startswith("torch.")
 
 
-def function_of(value: Value) -> tuple[Scope, Function] | None:
+def function_of(value: Value) -> tuple[LexicalScope, Function] | None:
     """The definition of a function that the value stands for, with its scope."""
     if isinstance(value, Closure) and not isinstance(value.node, ast.ClassDef):
         return value.scope, value.node

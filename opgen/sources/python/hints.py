@@ -5,7 +5,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from opgen.schema.vocabulary import DTYPE_SYMBOLS
-from opgen.sources.python.modules import Definition, Scope
+from opgen.sources.python.modules import Defined, LexicalScope
 from opgen.sources.python.syntax import Function, last_name, parameters, placed
 from opgen.sources.text import Literal, joined
 
@@ -27,7 +27,7 @@ class UnknownHintError(Exception):
 def inferred_schema(
     name: Literal,
     function: Function,
-    scope: Scope,
+    scope: LexicalScope,
     written: Collection[str] | None,
     tags: Collection[str],
 ) -> Literal:
@@ -60,7 +60,7 @@ def inferred_schema(
     return joined([*parts, placed(f") -> {_results(function.returns, scope)}", end)])
 
 
-def unstated_defaults(function: Function, scope: Scope) -> frozenset[str]:
+def unstated_defaults(function: Function, scope: LexicalScope) -> frozenset[str]:
     """The parameters whose defaults the schema leaves out: those that are computed.
 
     No default may stand before a positional argument that has none, so the earlier ones go too.
@@ -72,7 +72,7 @@ def unstated_defaults(function: Function, scope: Scope) -> frozenset[str]:
     return frozenset(computed | dict(defaults).keys() & positional[:last])
 
 
-def why_not_written(name: str, function: Function, scope: Scope) -> str | None:
+def why_not_written(name: str, function: Function, scope: LexicalScope) -> str | None:
     """Why torch would refuse `name` in `mutates_args`."""
     for parameter, _ in parameters(function):
         if parameter.arg == name:
@@ -80,9 +80,9 @@ def why_not_written(name: str, function: Function, scope: Scope) -> str | None:
     return "is not a parameter"
 
 
-def _results(hint: ast.expr | None, scope: Scope) -> str:
+def _results(hint: ast.expr | None, scope: LexicalScope) -> str:
     meaning = scope.resolve(_unquoted(hint))
-    if isinstance(meaning, Definition):
+    if isinstance(meaning, Defined):
         match meaning.node:
             case ast.Constant(None):
                 return "()"
@@ -91,7 +91,7 @@ def _results(hint: ast.expr | None, scope: Scope) -> str:
     return _type(hint, scope)
 
 
-def _type(hint: ast.AST | None, scope: Scope, depth: int = 0) -> str:
+def _type(hint: ast.AST | None, scope: LexicalScope, depth: int = 0) -> str:
     if depth > _MAX_DEPTH:
         raise UnknownHintError
     match hint := _unquoted(hint):
@@ -104,7 +104,7 @@ def _type(hint: ast.AST | None, scope: Scope, depth: int = 0) -> str:
         case ast.BinOp(_, ast.BitOr()):
             return _union(_members(hint), scope, depth + 1)
         case ast.IfExp(_, body, orelse):
-            return _first_known([Definition(scope, body), Definition(scope, orelse)], depth + 1)
+            return _first_known([Defined(scope, body), Defined(scope, orelse)], depth + 1)
         case ast.Name() | ast.Attribute() if last_name(hint) in _SIMPLE:
             return _SIMPLE[last_name(hint)]
         case ast.Name() | ast.Attribute():
@@ -112,10 +112,10 @@ def _type(hint: ast.AST | None, scope: Scope, depth: int = 0) -> str:
     raise UnknownHintError
 
 
-def _first_known(meanings: list[Definition | str], depth: int) -> str:
+def _first_known(meanings: list[Defined | str], depth: int) -> str:
     """The type of the first meaning that is known, since an alias may differ by configuration."""
     for meaning in meanings:
-        if isinstance(meaning, Definition):
+        if isinstance(meaning, Defined):
             with suppress(UnknownHintError):
                 return _type(meaning.node, meaning.scope, depth)
         elif simple := _SIMPLE.get(meaning.rpartition(".")[2]):
@@ -123,7 +123,7 @@ def _first_known(meanings: list[Definition | str], depth: int) -> str:
     raise UnknownHintError
 
 
-def _union(members: list[ast.expr], scope: Scope, depth: int) -> str:
+def _union(members: list[ast.expr], scope: LexicalScope, depth: int) -> str:
     given = [m for m in members if not (isinstance(m, ast.Constant) and m.value is None)]
     types = {_type(member, scope, depth) for member in given}
     if types == {"SymInt", "float", "bool"}:
@@ -148,12 +148,12 @@ def _unquoted(hint: ast.AST | None) -> ast.AST | None:
         raise UnknownHintError from error
 
 
-def _default(node: ast.expr, scope: Scope) -> str | None:
+def _default(node: ast.expr, scope: LexicalScope) -> str | None:
     """The default as a schema spells it, or None if it is computed."""
     meaning = scope.resolve(node)
     if isinstance(meaning, str) and meaning.removeprefix("torch.") in DTYPE_SYMBOLS:
         return f"={meaning.removeprefix('torch.')}"
-    if not (isinstance(meaning, Definition) and isinstance(meaning.node, ast.expr)):
+    if not (isinstance(meaning, Defined) and isinstance(meaning.node, ast.expr)):
         return None
     try:
         value = ast.literal_eval(meaning.node)

@@ -17,13 +17,13 @@ from opgen.sources.python.values import (
     STRING_METHODS,
     UNKNOWN,
     Arguments,
+    CallFrame,
     Closure,
     Decorating,
+    Display,
     External,
-    Frame,
     Instance,
-    Items,
-    Library,
+    LibraryValue,
     Method,
     Partial,
     Value,
@@ -54,25 +54,29 @@ class Wrappers:
     reached: set[ast.AST] = field(default_factory=set)
 
 
-class Interpreter(Evaluator):
+class ConstantInterpreter(Evaluator):
     """Runs one statement's call on known values. Both sides of an unknown condition are taken."""
 
     def __init__(
-        self, anchor: Span, libraries: Mapping[str, Library], wrappers: Wrappers, names: set[str]
+        self,
+        anchor: Span,
+        libraries: Mapping[str, LibraryValue],
+        wrappers: Wrappers,
+        names: set[str],
     ) -> None:
         super().__init__(anchor, libraries)
         self.wrappers, self.names = wrappers, names
         self.made = Registrations()
         self.depth = 0
 
-    def assigned(self, node: ast.expr, frame: Frame) -> Value:
+    def assigned(self, node: ast.expr, frame: CallFrame) -> Value:
         """Evaluate without registering, since the assignment is read where it stands."""
         made, self.made = self.made, Registrations()
         value = self.evaluate(node, frame)
         self.made = made
         return value
 
-    def call(self, node: ast.Call, frame: Frame) -> Value:
+    def call(self, node: ast.Call, frame: CallFrame) -> Value:
         if isinstance(node.func, ast.Attribute) and node.func.attr in STRING_METHODS:
             text, given = self.evaluate(node.func.value, frame), self.arguments(node, frame)
             if node.keywords:
@@ -110,7 +114,7 @@ class Interpreter(Evaluator):
             case Closure(_, ast.FunctionDef() as function):
                 return self._run(callee, function, arguments)
             case External(name) if name in _COLLECTIONS:
-                return arguments.get(0) if arguments.positional else Items()
+                return arguments.get(0) if arguments.positional else Display()
             case External("functools.partial" | "partial"):
                 return Partial(
                     arguments.get(0), arguments._replace(positional=arguments.positional[1:])
@@ -121,14 +125,14 @@ class Interpreter(Evaluator):
                 return self.made.call_torch(callee, arguments)
         return UNKNOWN
 
-    def _may_matter(self, node: ast.Call, frame: Frame) -> bool:
+    def _may_matter(self, node: ast.Call, frame: CallFrame) -> bool:
         """Whether to follow the call. To follow every one would parse half of the project."""
         name = callee_name(node)
         if name in self.names or name in self.wrappers.names or name in _FOLLOWED:
             return True
         if isinstance(node.func, ast.Attribute) and isinstance(node.func.value, ast.Name):
             receiver = frame.variables.get(node.func.value.id)
-            if isinstance(receiver, Items):  # The method may change it.
+            if isinstance(receiver, Display):  # The method may change it.
                 frame.variables[node.func.value.id] = UNKNOWN
             if isinstance(receiver, Instance):
                 return True
@@ -154,8 +158,8 @@ class Interpreter(Evaluator):
     def _run(self, closure: Closure, function: Function, arguments: Arguments) -> Value:
         if self.depth >= _MAX_DEPTH:
             return UNKNOWN
-        frame = Frame(closure.scope.inner(function), {}, closure.frame, is_wrapper=True)
-        self._bind(function, arguments, frame, Frame(closure.scope, {}, closure.frame, True))
+        frame = CallFrame(closure.scope.inner(function), {}, closure.frame, is_wrapper=True)
+        self._bind(function, arguments, frame, CallFrame(closure.scope, {}, closure.frame, True))
         self.depth += 1
         self._execute(function.body, frame)
         self.depth -= 1
@@ -163,7 +167,9 @@ class Interpreter(Evaluator):
             return frame.results[0]
         return next(filter(is_callable, frame.results), UNKNOWN)
 
-    def _bind(self, function: Function, arguments: Arguments, frame: Frame, outer: Frame) -> None:
+    def _bind(
+        self, function: Function, arguments: Arguments, frame: CallFrame, outer: CallFrame
+    ) -> None:
         spec, keywords = function.args, dict(arguments.keywords)
         count = positional_count(function)
         for index, (parameter, default) in enumerate(parameters(function)):
@@ -175,12 +181,12 @@ class Interpreter(Evaluator):
                 value = self.evaluate(default, outer) if arguments.is_complete else UNKNOWN
             frame.variables[parameter.arg] = value
         if spec.vararg:
-            rest = Items(tuple(arguments.positional[count:]))
+            rest = Display(tuple(arguments.positional[count:]))
             frame.variables[spec.vararg.arg] = rest if arguments.is_complete else UNKNOWN
         if spec.kwarg:
             frame.variables[spec.kwarg.arg] = Arguments((), keywords, arguments.is_complete)
 
-    def _execute(self, block: Sequence[ast.stmt], frame: Frame) -> bool:
+    def _execute(self, block: Sequence[ast.stmt], frame: CallFrame) -> bool:
         """Run the statements, and say whether control comes out at their end."""
         for statement in block:
             match statement:
@@ -207,7 +213,7 @@ class Interpreter(Evaluator):
                     self._simple(statement, frame)
         return True
 
-    def _simple(self, statement: ast.stmt, frame: Frame) -> None:
+    def _simple(self, statement: ast.stmt, frame: CallFrame) -> None:
         match statement:
             case ast.Expr(ast.Call() as call):
                 self.evaluate(call, frame)
@@ -224,7 +230,7 @@ class Interpreter(Evaluator):
                     function = result if isinstance(result, Closure) else function
                 frame.variables[statement.name] = function
 
-    def _branch(self, blocks: Sequence[Sequence[ast.stmt]], frame: Frame) -> bool:
+    def _branch(self, blocks: Sequence[Sequence[ast.stmt]], frame: CallFrame) -> bool:
         """Run each block on a copy of the variables, and say whether any reaches its end."""
         before, ends = frame.variables, []
         for block in blocks:
@@ -237,7 +243,7 @@ class Interpreter(Evaluator):
                 frame.variables[name] = either(value, ends[-1].get(name, value))
         return bool(ends)
 
-    def _assign(self, target: ast.expr, value: Value, frame: Frame) -> None:
+    def _assign(self, target: ast.expr, value: Value, frame: CallFrame) -> None:
         match target:
             case ast.Name(name):
                 frame.variables[name] = value

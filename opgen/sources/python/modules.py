@@ -23,46 +23,46 @@ _MAX_STEPS = 16
 _PARSED = WeakKeyDictionary[SourceFile, tuple[ast.Module, str | None]]()
 
 
-class Import(NamedTuple):
+class DottedName(NamedTuple):
     """A dotted name, and how many leading dots it has."""
 
     name: str
     level: int = 0
 
 
-class Definition(NamedTuple):
+class Defined(NamedTuple):
     """A function, a class or an assigned expression, and the scope in which it stands.
 
     `node` is None for a name whose value is not spelt out, such as a loop's variable.
     """
 
-    scope: Scope
+    scope: LexicalScope
     node: ast.AST | None
 
 
 # A string is the dotted name of a module, or of something that is not in the files.
-Meaning = Definition | str
+Meaning = Defined | str
 
 
 @dataclass(eq=False)
-class Scope:
+class LexicalScope:
     """The names that a module, a class or a function binds."""
 
-    module: Module
+    module: SourceModule
     node: ast.Module | ast.ClassDef | Function
-    parent: Scope | None = None
-    _inner: dict[ast.AST, Scope] = field(default_factory=dict)
+    parent: LexicalScope | None = None
+    _inner: dict[ast.AST, LexicalScope] = field(default_factory=dict)
 
-    def inner(self, node: ast.ClassDef | Function) -> Scope:
+    def inner(self, node: ast.ClassDef | Function) -> LexicalScope:
         if node not in self._inner:
-            self._inner[node] = Scope(self.module, node, self)
+            self._inner[node] = LexicalScope(self.module, node, self)
         return self._inner[node]
 
     def span(self, node: Placed) -> Span:
         return span_of(self.module.file, node)
 
     @cached_property
-    def bindings(self) -> dict[str, list[ast.AST | Import | None]]:
+    def bindings(self) -> dict[str, list[ast.AST | DottedName | None]]:
         bindings = defaultdict(list)
         for name, value in _bindings(self.node, self.module.file):
             bindings[name].append(value)
@@ -77,7 +77,7 @@ class Scope:
         """All that a dotted name may stand for. Any other expression stands for itself."""
         name = dotted(node)
         if not name:
-            return [Definition(self, node)]
+            return [Defined(self, node)]
         return list(dict.fromkeys(self._look_up(name.split("."), iter(range(_MAX_STEPS)))))
 
     def _look_up(self, names: list[str], steps: Iterator[int]) -> Iterator[Meaning]:
@@ -95,22 +95,22 @@ class Scope:
             yield from scope._from_star_imports(names, steps) or [".".join(names)]
         for value in bindings or ():
             if next(steps, None) is None:
-                yield Definition(scope, None)
+                yield Defined(scope, None)
                 return
-            if isinstance(value, Import):
+            if isinstance(value, DottedName):
                 yield from scope._imported([*value.name.split("."), *names[1:]], value.level, steps)
             elif (alias := dotted(value)) and not (alias.endswith(".apply") and len(names) == 1):
                 yield from scope._look_up([*alias.split("."), *names[1:]], steps)
             elif len(names) == 1:
-                yield Definition(scope, value)
+                yield Defined(scope, value)
             elif isinstance(value, ast.ClassDef) and names[1] in scope.inner(value).bindings:
                 yield from scope.inner(value)._look_up(names[1:], steps)
             else:
-                yield Definition(scope, value if isinstance(value, ast.arg) else None)
+                yield Defined(scope, value if isinstance(value, ast.arg) else None)
 
     def _from_star_imports(self, names: list[str], steps: Iterator[int]) -> list[Meaning]:
         for star in self.bindings.get("*", ()):
-            if isinstance(star, Import) and next(steps, None) is not None:
+            if isinstance(star, DottedName) and next(steps, None) is not None:
                 found = self._imported([*star.name.split(".")[:-1], *names], star.level, steps)
                 unbound = ".".join(names)
                 if bound := [m for m in found if not (isinstance(m, str) and m.endswith(unbound))]:
@@ -128,7 +128,7 @@ class Scope:
         yield ".".join(names)
 
 
-class Module:
+class SourceModule:
     """One file, which is parsed when it is first needed."""
 
     def __init__(self, file: SourceFile, modules: Modules) -> None:
@@ -145,8 +145,8 @@ class Module:
         return self.file in _PARSED
 
     @cached_property
-    def scope(self) -> Scope:
-        return Scope(self, self.parsed[0])
+    def scope(self) -> LexicalScope:
+        return LexicalScope(self, self.parsed[0])
 
     @property
     def name(self) -> str:
@@ -163,7 +163,7 @@ class Module:
         names = [*path.parent.parts[len(path.parent.parts) - count :], path.stem]
         return ".".join(names).removesuffix(".__init__")
 
-    def imported(self, names: list[str], level: int) -> Module | None:
+    def imported(self, names: list[str], level: int) -> SourceModule | None:
         """The module that this one gets by that name. Of several, it is the nearest."""
         if level:
             folder = os.path.normpath(os.path.join(self.path, *[os.pardir] * level))
@@ -182,8 +182,8 @@ class Modules:
     """The Python files that are read together, by their paths without `.py` and `__init__`."""
 
     def __init__(self, files: Iterable[SourceFile]) -> None:
-        self.all = [Module(file, self) for file in files]
-        self.by_path: dict[str, Module] = {}
+        self.all = [SourceModule(file, self) for file in files]
+        self.by_path: dict[str, SourceModule] = {}
         self.by_name: defaultdict[str, list[str]] = defaultdict(list)
         self.packages: set[str] = set()
         for module in self.all:
@@ -197,7 +197,7 @@ class Modules:
 
 def _bindings(
     node: ast.Module | ast.ClassDef | Function, file: SourceFile
-) -> Iterator[tuple[str, ast.AST | Import | None]]:
+) -> Iterator[tuple[str, ast.AST | DottedName | None]]:
     if isinstance(node, Function):
         starred = filter(None, (node.args.vararg, node.args.kwarg))
         yield from ((arg.arg, arg) for arg in (*(arg for arg, _ in parameters(node)), *starred))
@@ -214,10 +214,12 @@ def _bindings(
             case ast.Import(aliases):
                 for alias in aliases:
                     name = alias.name if alias.asname else alias.name.partition(".")[0]
-                    yield alias.asname or name, Import(name)
+                    yield alias.asname or name, DottedName(name)
             case ast.ImportFrom(module, aliases, level):
                 prefix = f"{module}." if module else ""
-                yield from ((a.asname or a.name, Import(prefix + a.name, level)) for a in aliases)
+                yield from (
+                    (a.asname or a.name, DottedName(prefix + a.name, level)) for a in aliases
+                )
             case ast.Assign(targets, value):
                 for target in targets:
                     yield from _targets(target, value)

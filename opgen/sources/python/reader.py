@@ -8,16 +8,21 @@ from opgen.sources.contents import Contents, Extent
 from opgen.sources.python.autograd import names_with_autograd
 from opgen.sources.python.autograd_functions import AutogradFunction, read_functions
 from opgen.sources.python.declarations import Declarations, Statement
-from opgen.sources.python.interpreter import Interpreter, Wrappers, is_callable, may_register
-from opgen.sources.python.modules import Module, Modules, Scope
+from opgen.sources.python.interpreter import (
+    ConstantInterpreter,
+    Wrappers,
+    is_callable,
+    may_register,
+)
+from opgen.sources.python.modules import LexicalScope, Modules, SourceModule
 from opgen.sources.python.registrations import LIBRARIES, REGISTRARS
 from opgen.sources.python.syntax import Function, callee_name, comments, dotted, last_name, touches
 from opgen.sources.python.values import (
     UNKNOWN,
     Arguments,
+    CallFrame,
     Closure,
-    Frame,
-    Library,
+    LibraryValue,
     Value,
 )
 from opgen.sources.text import SourceFile, Span
@@ -47,7 +52,7 @@ def read_python(
     wrappers = Wrappers({wrapper.call: wrapper for wrapper in configured})
     wrappers.names = new = set(wrappers.configured)
     # Each round reads the callers of the wrappers that the round before has found.
-    readers: dict[Module, _Reader] = {}
+    readers: dict[SourceModule, _Reader] = {}
     for depth in range(_MAX_WRAPPER_DEPTH):
         found = set()
         for module, (file, namespace) in zip(modules, files, strict=True):
@@ -95,12 +100,12 @@ def _mentions(text: str, names: Iterable[str]) -> bool:
 class _Reader:
     """Finds the statements of one file that register ops, and interprets each."""
 
-    def __init__(self, module: Module, namespace: str, wrappers: Wrappers) -> None:
+    def __init__(self, module: SourceModule, namespace: str, wrappers: Wrappers) -> None:
         self.module, self.wrappers = module, wrappers
         self.declarations = Declarations(_contents(module.file), namespace)
         text = module.file.text
         self.names = {*REGISTRARS, *(name for name in wrappers.names if name in text)}
-        self.libraries: dict[str, Library] = {}
+        self.libraries: dict[str, LibraryValue] = {}
         self.aliases: set[ast.expr] = set()
         self.exported: set[str] = set()
         self.unread: list[Statement] = []
@@ -143,14 +148,14 @@ class _Reader:
     def _is_known(self, name: str) -> bool:
         return name in self.names or name in LIBRARIES or name.endswith("register_custom_op")
 
-    def _is_alias(self, value: ast.expr, scope: Scope) -> bool:
+    def _is_alias(self, value: ast.expr, scope: LexicalScope) -> bool:
         if isinstance(value, ast.IfExp):
             return self._is_alias(value.body, scope) or self._is_alias(value.orelse, scope)
         if isinstance(value, ast.Call) and last_name(value.func) == "partial" and value.args:
             return self._is_known(last_name(value.args[0])) or may_register(value)
         if isinstance(value, ast.Call) and self._may_register(value):  # It may give a decorator.
             interpreter = self._interpreter(value, scope)
-            result = interpreter.evaluate(value, Frame(scope))
+            result = interpreter.evaluate(value, CallFrame(scope))
             return is_callable(result) and not interpreter.made.ops
         return last_name(value) != "impl" and self._is_known(last_name(value))
 
@@ -163,10 +168,10 @@ class _Reader:
             lines.update(file.position(start)[0] for start in starts)
         return sorted(lines)
 
-    def _walk(self) -> Iterator[tuple[ast.AST, Scope, str]]:
+    def _walk(self) -> Iterator[tuple[ast.AST, LexicalScope, str]]:
         """In source order, each node on a line of interest, and a name for its block."""
         file, wanted = self.module.file, self._lines_of_interest()
-        pending: list[tuple[ast.AST, Scope, str]] = [
+        pending: list[tuple[ast.AST, LexicalScope, str]] = [
             (self.module.scope.node, self.module.scope, "")
         ]
         while pending:
@@ -174,7 +179,7 @@ class _Reader:
             yield node, scope, block
             if isinstance(node, ast.Call) and self._may_register(node):
                 continue
-            children: list[tuple[ast.AST, Scope, str]] = []
+            children: list[tuple[ast.AST, LexicalScope, str]] = []
             for name, value in ast.iter_fields(node):
                 items = value if isinstance(value, list) else [value]
                 inner = scope, block
@@ -196,7 +201,7 @@ class _Reader:
             return True
         return isinstance(node, ast.Call) and name != "partial" and may_register(node)
 
-    def _visit(self, node: ast.AST, scope: Scope, block: str) -> None:
+    def _visit(self, node: ast.AST, scope: LexicalScope, block: str) -> None:
         match node:
             case (
                 ast.Assign([target], value)
@@ -204,8 +209,8 @@ class _Reader:
                 | ast.withitem(value, target)
             ) if isinstance(value, ast.Call) and dotted(target):
                 if callee_name(value) in (*LIBRARIES, *self.names - set(REGISTRARS)):
-                    library = self._interpreter(value, scope).evaluate(value, Frame(scope))
-                    if isinstance(library, Library):
+                    library = self._interpreter(value, scope).evaluate(value, CallFrame(scope))
+                    if isinstance(library, LibraryValue):
                         self.libraries[dotted(target)] = library
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 for decorator in filter(self._may_register, node.decorator_list):
@@ -213,18 +218,20 @@ class _Reader:
             case ast.Call() if self._may_register(node) and node not in self.aliases:
                 self._read(Statement(node, scope, block))
 
-    def _interpreter(self, node: ast.expr, scope: Scope) -> Interpreter:
+    def _interpreter(self, node: ast.expr, scope: LexicalScope) -> ConstantInterpreter:
         callee = node
         while isinstance(callee, ast.Call):
             callee = callee.func
-        interpreter = Interpreter(scope.span(callee), self.libraries, self.wrappers, self.names)
+        interpreter = ConstantInterpreter(
+            scope.span(callee), self.libraries, self.wrappers, self.names
+        )
         interpreter.pending.add(node)
         return interpreter
 
     def _read(self, statement: Statement) -> None:
         node, scope, _, decorated = statement
         interpreter = self._interpreter(node, scope)
-        result = interpreter.evaluate(node, Frame(scope))
+        result = interpreter.evaluate(node, CallFrame(scope))
         function: Value = Closure(scope, decorated) if decorated else UNKNOWN
         if decorated and not isinstance(node, ast.Call):
             interpreter.apply_named(last_name(node), result, Arguments([function]))
@@ -234,7 +241,7 @@ class _Reader:
             self.declarations.implement(kernel)
         self._declare(statement, interpreter)
 
-    def _declare(self, statement: Statement, interpreter: Interpreter) -> None:
+    def _declare(self, statement: Statement, interpreter: ConstantInterpreter) -> None:
         """Add the ops that the statement registers, or note that it could not be read."""
         wrapper = self.wrappers.configured.get(callee_name(statement.node))
         keyword = wrapper.mutates_args if wrapper else ""

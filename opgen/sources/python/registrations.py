@@ -12,7 +12,7 @@ from opgen.sources.python.values import (
     Decorating,
     External,
     Inferred,
-    Library,
+    LibraryValue,
     Method,
     Value,
     added,
@@ -20,7 +20,7 @@ from opgen.sources.python.values import (
 from opgen.sources.text import Literal
 from opgen.sources.wrappers import Wrapper
 
-LIBRARIES = ("Library", "_scoped_library")
+LIBRARIES = ("LibraryValue", "_scoped_library")
 REGISTRARS = ("define", "custom_op", "triton_op", "impl", "register_kernel")
 TORCH_FUNCTIONS = (*LIBRARIES, *REGISTRARS, "infer_schema")
 
@@ -82,9 +82,9 @@ class Registrations:
                 return self._call_method(callee, arguments)
             callee = External(f"torch.library.{callee.name}")
         match callee.name.rpartition(".")[2]:
-            case "Library" | "_scoped_library":
+            case "LibraryValue" | "_scoped_library":
                 namespace = arguments.get(0, "ns")
-                return Library(namespace.value if isinstance(namespace, Literal) else "")
+                return LibraryValue(namespace.value if isinstance(namespace, Literal) else "")
             case "infer_schema":
                 mutates_args, tags = arguments.get(1, "mutates_args"), arguments.get(None, "tags")
                 name = arguments.get(None, "op_name")
@@ -125,8 +125,10 @@ class Registrations:
             mutates_args = part(wrapper.mutates_args, object, ())
         if not isinstance(name, Literal) and UNKNOWN in arguments.positional[:1]:
             name = UNKNOWN
-        libraries = (value for value in arguments.keywords.values() if isinstance(value, Library))
-        library = next(libraries, Library(wrapper.namespace))
+        libraries = (
+            value for value in arguments.keywords.values() if isinstance(value, LibraryValue)
+        )
+        library = next(libraries, LibraryValue(wrapper.namespace))
         return Decorating(finish) if function is None else finish(self, function)
 
     def _custom_op(self, arguments: Arguments, function: Value, library: Value = None) -> Value:
@@ -152,7 +154,7 @@ class Registrations:
             return UNKNOWN
         found = Registration(schema, method.receiver, method.owner, tags)
         # Many things have a `define`, and an imported library is not known to be one.
-        if isinstance(method.receiver, Library) or isinstance(schema, Inferred):
+        if isinstance(method.receiver, LibraryValue) or isinstance(schema, Inferred):
             self.ops.append(found)
         elif not isinstance(schema, Literal):
             self.ops.append(found._replace(is_sure="lib" in method.owner.lower()))
@@ -166,7 +168,7 @@ class Registrations:
         if not callee.name.startswith("torch.") or first is None or second is None:
             return self._call_method(Method(UNKNOWN, "define", ""), arguments)
         tags = arguments.get(None, "tags")
-        if not isinstance(first, Library):
+        if not isinstance(first, LibraryValue):
             self.ops.append(Registration(added(first, second), tags=tags))
             return UNKNOWN
 
@@ -179,7 +181,7 @@ class Registrations:
     def _impl(self, arguments: Arguments) -> Value:
         """Read `impl(name, key, function)`, `@impl(name, key)` or `@impl(lib, name)`."""
         library = arguments.get(0)
-        if isinstance(library, Library):
+        if isinstance(library, LibraryValue):
             name, key, function = arguments.get(1, "name"), arguments.get(2, "dispatch_key"), None
         else:
             name, key = arguments.get(0, "qualname"), arguments.get(1, "types")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
 
-from opgen.sources.python.modules import Scope
+from opgen.sources.python.modules import LexicalScope
 from opgen.sources.python.syntax import Function
 from opgen.sources.text import Literal, Span, joined
 
@@ -32,7 +32,7 @@ UNKNOWN = Unknown.UNKNOWN
 
 
 @dataclass(frozen=True)
-class Items:
+class Display:
     """A tuple, a list or a set, and where it is spelt out."""
 
     values: tuple[Value, ...] = ()
@@ -47,25 +47,25 @@ class External:
 
 
 @dataclass(frozen=True)
-class Library:
+class LibraryValue:
     """A `torch.library.Library`. The namespace is empty if it is not known."""
 
     namespace: str
 
 
 @dataclass(eq=False)
-class Frame:
+class CallFrame:
     """The variables of one call. In a wrapper's frame, `is_wrapper` is set."""
 
-    scope: Scope
+    scope: LexicalScope
     variables: dict[str, Value] = field(default_factory=dict)
-    parent: Frame | None = None
+    parent: CallFrame | None = None
     is_wrapper: bool = False
     results: list[Value] = field(default_factory=list)
 
-    def owner_of(self, name: str) -> Frame | None:
+    def owner_of(self, name: str) -> CallFrame | None:
         """The innermost frame, from this one outwards, that has the variable."""
-        frame: Frame | None = self
+        frame: CallFrame | None = self
         while frame and name not in frame.variables:
             frame = frame.parent
         return frame
@@ -74,9 +74,9 @@ class Frame:
 class Closure(NamedTuple):
     """A function or a class, with the scope and the frame in which it was defined."""
 
-    scope: Scope
+    scope: LexicalScope
     node: Function | ast.ClassDef
-    frame: Frame | None = None
+    frame: CallFrame | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,10 +143,10 @@ Value = (
     | bool
     | int
     | Literal
-    | Items
+    | Display
     | Arguments
     | External
-    | Library
+    | LibraryValue
     | Closure
     | Instance
     | Partial
@@ -164,7 +164,7 @@ def truth(value: Value) -> bool | None:
             return None
         case Literal():
             return bool(value.value)
-        case Items():
+        case Display():
             return bool(value.values)
         case Arguments():
             return bool(value.keywords) or (False if value.is_complete else None)
@@ -185,8 +185,8 @@ def added(left: Value, right: Value) -> Value:
             return joined([left, right])
         case Literal(), Inferred():
             return right._replace(name=left if right.name is None else added(left, right.name))
-        case Items(), Items() if len(left.values) + len(right.values) <= _MAX_STRING_LENGTH:
-            return Items(left.values + right.values)
+        case Display(), Display() if len(left.values) + len(right.values) <= _MAX_STRING_LENGTH:
+            return Display(left.values + right.values)
     return UNKNOWN
 
 
@@ -212,7 +212,7 @@ def string_method(text: Value, name: str, arguments: Sequence[Value]) -> Value:
         start = text.value.index(piece, at)
         at = start + len(piece)
         pieces.append(sliced(text, start, at))
-    return pieces[0] if isinstance(result, str) else Items(tuple(pieces))
+    return pieces[0] if isinstance(result, str) else Display(tuple(pieces))
 
 
 def formatted(pieces: Sequence[tuple[Literal, bool]], fields: Sequence[Value]) -> Value:

@@ -31,7 +31,7 @@ def comma_separated(text: str) -> tuple[str, ...]:
     return tuple(_WORD.findall(text))
 
 
-class Dialect(Enum):
+class YamlDialect(Enum):
     """A family of YAML files of ops.
 
     Each dialect's value is the keys that it adds to PyTorch's.
@@ -60,7 +60,7 @@ class Word(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Entry:
+class YamlEntry:
     """One mapping in a YAML list of ops.
 
     `torchgen` says that PyTorch's generator reads the file, so that its conventions bind.
@@ -68,13 +68,13 @@ class Entry:
 
     file: SourceFile
     table: Table
-    dialect: Dialect
+    dialect: YamlDialect
     torchgen: bool
     name: str | None = None
 
     @property
     def takes_autogen(self) -> bool:
-        return self.dialect is Dialect.PYTORCH
+        return self.dialect is YamlDialect.PYTORCH
 
     def span(self, node: Node) -> Span:
         return Span(self.file, node.start, node.end)
@@ -120,7 +120,7 @@ class Entry:
         """The entry itself and each of its ExecuTorch kernels, with the keys that it may have."""
         yield self.table, self.dialect.keys
         kernels = self.table.values.get("kernels")
-        if self.dialect is Dialect.EXECUTORCH and isinstance(kernels, Items):
+        if self.dialect is YamlDialect.EXECUTORCH and isinstance(kernels, Items):
             yield from ((item, _KERNEL_KEYS) for item in kernels.items if isinstance(item, Table))
 
     def text(self, key: str) -> str:

@@ -5,10 +5,10 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from opgen.sources.contents import BareName, Contents, Extent, Problem
-from opgen.sources.op import Site
+from opgen.sources.op import BuildSite
 from opgen.sources.spelling import near_miss
 from opgen.sources.text import SourceFile, Span
-from opgen.sources.yaml.entry import TORCHGEN_KEYS, Dialect, Entry, comma_separated
+from opgen.sources.yaml.entry import TORCHGEN_KEYS, YamlDialect, YamlEntry, comma_separated
 from opgen.sources.yaml.syntax import parse_yaml
 from opgen.sources.yaml.tree import Items, Node, Scalar, Table
 
@@ -55,7 +55,7 @@ class _Reader:
     def __init__(self, file: SourceFile, namespace: str, in_project: bool) -> None:
         self.file, self.namespace, self.in_project = file, namespace, in_project
         self.contents = Contents(file)
-        self.dialect, self.torchgen, self.mostly_schemas = Dialect.PYTORCH, False, True
+        self.dialect, self.torchgen, self.mostly_schemas = YamlDialect.PYTORCH, False, True
         self.versions: list[str] = []
 
     def read(self, asked: bool) -> Contents:
@@ -68,10 +68,12 @@ class _Reader:
                 message = "expected `- func: `, with a blank after `-` and after `:`"
                 self.report(message, Span(self.file, *found.span()))
         self.recognise([item for _, items in sections for item in items])
-        is_vendors = self.torchgen or (self.dialect is not Dialect.PYTORCH and not self.in_project)
+        is_vendors = self.torchgen or (
+            self.dialect is not YamlDialect.PYTORCH and not self.in_project
+        )
         library = str(self.file.path) if is_vendors else ""
         for section, items in sections:
-            site = Site(library, section)
+            site = BuildSite(library, section)
             for item in items:
                 self.item(item, site)
         if "opgen:" in self.file.text:
@@ -114,25 +116,25 @@ class _Reader:
         tables = [item for item in items if isinstance(item, Table)]
         keys = {key for table in tables for key in table.keys}
         if self.versions or keys & {"acl_op", "op_api", "gen_opapi"}:
-            self.dialect = Dialect.ASCEND
+            self.dialect = YamlDialect.ASCEND
         elif "type_constraint" in keys or (
             keys & {"op", "kernels"} and any(map(_is_executorch, tables))
         ):
-            self.dialect = Dialect.EXECUTORCH
+            self.dialect = YamlDialect.EXECUTORCH
         if self.in_project:
             return
         names = sum(_is_name(_subject(item)) for item in items)
         self.mostly_schemas = 2 * names < len(items)
-        self.torchgen = self.dialect is Dialect.PYTORCH and (
+        self.torchgen = self.dialect is YamlDialect.PYTORCH and (
             self.namespace == "aten"
             or self.file.path.name.endswith("native_functions.yaml")
             or not keys.isdisjoint(TORCHGEN_KEYS)
             or (names > 0 and not self.mostly_schemas)
         )
-        if self.torchgen or self.dialect is Dialect.EXECUTORCH:
+        if self.torchgen or self.dialect is YamlDialect.EXECUTORCH:
             self.namespace = self.namespace or "aten"
 
-    def item(self, item: Node, site: Site) -> None:
+    def item(self, item: Node, site: BuildSite) -> None:
         if isinstance(item, Table):
             self.entry(item, site)
         elif isinstance(item, Scalar) and _is_name(item) and not self.in_project:
@@ -144,12 +146,12 @@ class _Reader:
         else:
             self.fault("expected an entry, such as `- func: name(Tensor self) -> Tensor`", item)
 
-    def entry(self, table: Table, site: Site) -> None:
-        entry = Entry(self.file, table, self.dialect, self.torchgen)
+    def entry(self, table: Table, site: BuildSite) -> None:
+        entry = YamlEntry(self.file, table, self.dialect, self.torchgen)
         self.contents.entries.append(entry)
         subject = _subject(table)
-        if self.dialect is Dialect.ASCEND:
-            site = Site(site.library, site.scope, self.versions_of(entry))
+        if self.dialect is YamlDialect.ASCEND:
+            site = BuildSite(site.library, site.scope, self.versions_of(entry))
         if subject is None:
             self.contents.extents.append(Extent(None, self.span(table)))
             if not any(near_miss(key, ["func"]) for key in table.keys):  # That is `unknown-key`.
@@ -173,7 +175,7 @@ class _Reader:
         for message, node in _wrong_types(entry):
             self.fault(message, node, entry.name)
 
-    def name(self, scalar: Scalar, whole: Node, site: Site, *, among_schemas: bool) -> str:
+    def name(self, scalar: Scalar, whole: Node, site: BuildSite, *, among_schemas: bool) -> str:
         """Record an op that is given by name alone, and return its qualified name."""
         name = scalar.value.strip().removesuffix(".default")
         name = name if "::" in name else f"aten::{name}"
@@ -182,7 +184,7 @@ class _Reader:
         self.contents.extents.append(Extent(name, self.span(whole)))
         return name
 
-    def versions_of(self, entry: Entry) -> frozenset[str] | None:
+    def versions_of(self, entry: YamlEntry) -> frozenset[str] | None:
         """The releases that the entry is for, or None for all.
 
         `[first, last]` is a range, `a, b` a list, and anything else is every version.
@@ -250,14 +252,14 @@ def _release(version: str) -> tuple[float, ...]:
     return tuple(map(float, re.findall(r"[0-9]+", version))) or (float("inf"),)
 
 
-def _wrong_types(entry: Entry) -> Iterator[tuple[str, Node]]:
+def _wrong_types(entry: YamlEntry) -> Iterator[tuple[str, Node]]:
     for key, value in entry.table.values.items():
         if key == "dispatch":
             yield from _dispatch_faults(entry, value)
         elif key in ("tags", "autogen", "variants"):
             if not (isinstance(value, Scalar) or _is_list_of_scalars(value)):
                 yield f"`{key}` must be a name, or a list of names", value
-        elif key == "kernels" and entry.dialect is Dialect.EXECUTORCH:
+        elif key == "kernels" and entry.dialect is YamlDialect.EXECUTORCH:
             if not isinstance(value, Items):
                 yield "`kernels` must be a list", value
         elif key == "structured_delegate" and not _is_name(value):
@@ -266,7 +268,7 @@ def _wrong_types(entry: Entry) -> Iterator[tuple[str, Node]]:
             yield f"`{key}` must be True or False", value
 
 
-def _dispatch_faults(entry: Entry, table: Node) -> Iterator[tuple[str, Node]]:
+def _dispatch_faults(entry: YamlEntry, table: Node) -> Iterator[tuple[str, Node]]:
     if not isinstance(table, Table):
         yield "`dispatch` must map keys to kernels, as in `CPU: name`", entry.table.keys["dispatch"]
         return

@@ -23,9 +23,9 @@ from opgen.targets.launchers.symbols import (
     CONTEXT,
     NONE,
     Array,
-    Closure,
     LaunchArguments,
     Live,
+    LocalFunction,
     Symbol,
     as_term,
     is_shape,
@@ -35,7 +35,7 @@ from opgen.targets.launchers.symbols import (
 from opgen.targets.launchers.usage import Certainty
 
 if TYPE_CHECKING:
-    from opgen.targets.launchers.walk import Body
+    from opgen.targets.launchers.walk import FunctionWalk
 
 Values = tuple[Symbol, ...]
 Keywords = Mapping[str, Symbol]
@@ -44,7 +44,7 @@ _DEEPEST_CALL = 10
 _FOREIGN = {*sys.stdlib_module_names, "torch", "triton", "numpy", "opgen"}
 
 
-def attribute(body: Body, owner: Symbol, name: str) -> Symbol:
+def attribute(body: FunctionWalk, owner: Symbol, name: str) -> Symbol:
     if isinstance(owner, Live):
         # No property is run, and a module is not asked for what it would have to load.
         if owner is CONTEXT or owner is NONE:
@@ -60,7 +60,7 @@ def attribute(body: Body, owner: Symbol, name: str) -> Symbol:
     return None
 
 
-def _receiver(body: Body, owner: Symbol, name: str) -> Array | None:
+def _receiver(body: FunctionWalk, owner: Symbol, name: str) -> Array | None:
     """The tensor that has this attribute, if the owner is one."""
     if isinstance(owner, Array) or (tensors.is_tensors_own(name) and body.grid is None):
         return body.usage.as_array(owner, body.found.path)
@@ -87,7 +87,7 @@ def imported(node: ast.Import | ast.ImportFrom, scope: Mapping[str, Any]) -> dic
     return bound
 
 
-def call(body: Body, node: ast.Call) -> Symbol:
+def call(body: FunctionWalk, node: ast.Call) -> Symbol:
     """Note what a call says about the arguments, and return its value."""
     values, is_whole = body.values(node.args)
     keywords = {each.arg or "": body.value(each.value) for each in node.keywords}
@@ -106,7 +106,9 @@ def call(body: Body, node: ast.Call) -> Symbol:
     return _call(body, body.value(node.func), values, keywords)
 
 
-def _method(body: Body, owner: Symbol, name: str, values: Values, keywords: Keywords) -> Symbol:
+def _method(
+    body: FunctionWalk, owner: Symbol, name: str, values: Values, keywords: Keywords
+) -> Symbol:
     if owner is CONTEXT:
         for value in values if name != "set_materialize_grads" else ():
             body.usage.as_array(value)
@@ -133,7 +135,7 @@ def _is_triton_float(dtype: Symbol) -> bool:
     return False
 
 
-def apply(body: Body, function: Any, values: Values, keywords: Keywords) -> Symbol:
+def apply(body: FunctionWalk, function: Any, values: Values, keywords: Keywords) -> Symbol:
     """Walk through an autograd.Function. Its backward pass may take more for granted."""
     found = body.found
     found.applied.append(function)
@@ -149,8 +151,8 @@ def apply(body: Body, function: Any, values: Values, keywords: Keywords) -> Symb
     return result
 
 
-def _call(body: Body, callee: Symbol, values: Values, keywords: Keywords) -> Symbol:
-    if isinstance(callee, Closure):
+def _call(body: FunctionWalk, callee: Symbol, values: Values, keywords: Keywords) -> Symbol:
+    if isinstance(callee, LocalFunction):
         variables = callee.variables | _bound(callee.node.args, values, keywords)
         return _walk(body, callee.node, body.scope, variables, body.grid)
     if not isinstance(callee, Live):
@@ -177,14 +179,14 @@ def _call(body: Body, callee: Symbol, values: Values, keywords: Keywords) -> Sym
     return enter(body, jitted(function) or function, values, keywords, body.grid)
 
 
-def _note_stated(body: Body, value: Symbol, type_: str | None) -> None:
+def _note_stated(body: FunctionWalk, value: Symbol, type_: str | None) -> None:
     if type_ and type_.startswith("Tensor"):
         body.usage.note(value, type_.replace("?", ""), Certainty.TENSOR)
     elif type_ and type_ != OPAQUE:
         body.usage.note(value, type_.removesuffix("?"))
 
 
-def _triton(body: Body, name: str, values: Values, keywords: Keywords) -> Symbol:
+def _triton(body: FunctionWalk, name: str, values: Values, keywords: Keywords) -> Symbol:
     terms = list(map(as_term, values))
     if name in ("cdiv", "next_power_of_2"):
         body.usage.note_all(values, "int")
@@ -196,7 +198,7 @@ def _triton(body: Body, name: str, values: Values, keywords: Keywords) -> Symbol
     return kernels.language(body, name, values, keywords) if body.grid is not None else None
 
 
-def _builtin(body: Body, name: str, values: Values) -> Symbol:
+def _builtin(body: FunctionWalk, name: str, values: Values) -> Symbol:
     first = values[0] if values else None
     match name, *values:
         case "len", _:
@@ -222,7 +224,7 @@ def _builtin(body: Body, name: str, values: Values) -> Symbol:
     return None
 
 
-def _is_instance(body: Body, value: Symbol, classes: Values) -> Term:
+def _is_instance(body: FunctionWalk, value: Symbol, classes: Values) -> Term:
     if not all(isinstance(each, Live) for each in classes):
         return None
     types = [each.value for each in classes if isinstance(each, Live)]
@@ -235,14 +237,16 @@ def _is_instance(body: Body, value: Symbol, classes: Values) -> Term:
     return None if any(each in types for each in parameters.PLAIN_CLASSES) else False
 
 
-def _launch(body: Body, kernel: Symbol, grid: Symbol, values: Values, keywords: Keywords) -> None:
+def _launch(
+    body: FunctionWalk, kernel: Symbol, grid: Symbol, values: Values, keywords: Keywords
+) -> None:
     if not isinstance(kernel, Live) or not (function := jitted(kernel.value)):
         return
     given = LaunchArguments(dict(zip(function.__code__.co_varnames, values, strict=False)))
     given.values.update(keywords)
     for name, heuristic in heuristics_of(kernel.value):
         given.values[name] = enter(body, heuristic, (given,), {})
-    if isinstance(grid, Closure):
+    if isinstance(grid, LocalFunction):
         grid = _call(body, grid, (given,), {})
     body.usage.note_all(grid, "int")
     counts = (*grid, 1, 1)[:3] if isinstance(grid, tuple) else ()
@@ -251,7 +255,7 @@ def _launch(body: Body, kernel: Symbol, grid: Symbol, values: Values, keywords: 
 
 
 def enter(
-    body: Body, callee: Any, values: Values, keywords: Keywords, grid: Values | None = None
+    body: FunctionWalk, callee: Any, values: Values, keywords: Keywords, grid: Values | None = None
 ) -> Symbol:
     """Walk through a live function, if it is the user's and has source."""
     function = parameters.unwrapped(callee)
@@ -273,7 +277,7 @@ def enter(
 
 
 def _note_documented(
-    body: Body, remarks: Mapping[str, str], docstring: str, variables: Keywords
+    body: FunctionWalk, remarks: Mapping[str, str], docstring: str, variables: Keywords
 ) -> None:
     arrays = {n: v for n, v in variables.items() if isinstance(v, Array) and v.has_own_shape}
     texts = {**entries(inspect.cleandoc(docstring), list(arrays)), **remarks}
@@ -293,7 +297,7 @@ def _bound(spec: ast.arguments, values: Values, keywords: Keywords) -> dict[str,
 
 
 def _walk(
-    body: Body,
+    body: FunctionWalk,
     node: ast.FunctionDef | ast.Lambda,
     scope: Mapping[str, Any],
     variables: dict[str, Symbol],

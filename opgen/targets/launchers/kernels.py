@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from opgen.sources.hints.model import (
     Aspect,
+    CompoundTerm,
     Constraint,
-    Operation,
     Quantity,
     Strength,
     Term,
@@ -27,7 +27,7 @@ from opgen.targets.launchers.symbols import (
 )
 
 if TYPE_CHECKING:
-    from opgen.targets.launchers.walk import Body
+    from opgen.targets.launchers.walk import FunctionWalk
 
 _KEEPING = {"multiple_of", "max_contiguous", "max_constancy", "cast", "constexpr", "expand_dims"}
 _OF_REALS = {"exp", "exp2", "log", "log2", "sqrt", "rsqrt", "sigmoid", "tanh", "erf", "abs"}
@@ -37,7 +37,7 @@ _MOST_ACCESSES = 6
 _Bound = tuple[list[Symbol], Term]
 
 
-class Access(NamedTuple):
+class KernelAccess(NamedTuple):
     """A load or a store, made `when` a condition holds, that needs so many elements."""
 
     extent: Term
@@ -45,7 +45,7 @@ class Access(NamedTuple):
 
 
 def language(
-    body: Body, name: str, values: tuple[Symbol, ...], keywords: Mapping[str, Symbol]
+    body: FunctionWalk, name: str, values: tuple[Symbol, ...], keywords: Mapping[str, Symbol]
 ) -> Symbol:
     """The result of a function of `triton.language`."""
     first = values[0] if values else next(iter(keywords.values()), None)
@@ -73,7 +73,7 @@ def language(
     return first if name in _KEEPING else None
 
 
-def take_as_real(body: Body, symbol: Symbol) -> None:
+def take_as_real(body: FunctionWalk, symbol: Symbol) -> None:
     """Note that the tensors from which it is worked out hold real numbers."""
     match symbol:
         case Varying("load", (str(name),)) if name:
@@ -83,7 +83,7 @@ def take_as_real(body: Body, symbol: Symbol) -> None:
                 take_as_real(body, operand)
 
 
-def counter(body: Body, values: tuple[Symbol, ...]) -> Symbol:
+def counter(body: FunctionWalk, values: tuple[Symbol, ...]) -> Symbol:
     """The variable of a loop over `range(*values)`."""
     body.usage.note_all(values, "int")
     for source in _loaded(varying("+", *values[:2])):
@@ -94,7 +94,7 @@ def counter(body: Body, values: tuple[Symbol, ...]) -> Symbol:
     return varying("lanes" if values[2:] else "range", None if values[2:] else last, *values)
 
 
-def _access(body: Body, pointer: Symbol, mask: Symbol) -> str:
+def _access(body: FunctionWalk, pointer: Symbol, mask: Symbol) -> str:
     """Note an access, and return the argument that it is to."""
     base = _base(pointer)
     array = body.usage.as_array(base, body.found.path)
@@ -109,11 +109,11 @@ def _access(body: Body, pointer: Symbol, mask: Symbol) -> str:
     last = _last(pointer, list(_bounds(mask)), mask is not NONE)
     when = all_of([condition for condition in body.found.path if condition is not None])
     extent = None if last is None else operation("+", last, 1)
-    body.found.reaches.setdefault(array.argument, {})[Access(extent, when)] = None
+    body.found.reaches.setdefault(array.argument, {})[KernelAccess(extent, when)] = None
     return array.argument
 
 
-def extents(reaches: Mapping[str, Mapping[Access, None]]) -> Iterator[Constraint]:
+def extents(reaches: Mapping[str, Mapping[KernelAccess, None]]) -> Iterator[Constraint]:
     """Each tensor should have room for every access, and no more than one of them needs.
 
     A tensor that sets its own bounds is left alone: an access past its end is the kernel's fault.
@@ -134,7 +134,7 @@ def extents(reaches: Mapping[str, Mapping[Access, None]]) -> Iterator[Constraint
 
 
 def _base(pointer: Symbol) -> Symbol:
-    if isinstance(pointer, Varying | Operation) and pointer.operator in ("+", "-", "?"):
+    if isinstance(pointer, Varying | CompoundTerm) and pointer.operator in ("+", "-", "?"):
         arrays = (each for each in pointer.operands if isinstance(each, Array))
         return next(arrays, None) or _base(pointer.operands[pointer.operator == "?"])
     return pointer

@@ -6,7 +6,7 @@ import ast
 from typing import TYPE_CHECKING
 
 from opgen.dtypes import DTYPES
-from opgen.sources.hints.model import END, Aspect, Operation, Quantity, Term, quantities
+from opgen.sources.hints.model import END, Aspect, CompoundTerm, Quantity, Term, quantities
 from opgen.sources.hints.notes import any_of, operation
 from opgen.targets.launchers.symbols import (
     NONE,
@@ -26,7 +26,7 @@ from opgen.targets.launchers.symbols import (
 from opgen.targets.launchers.usage import Certainty
 
 if TYPE_CHECKING:
-    from opgen.targets.launchers.walk import Body
+    from opgen.targets.launchers.walk import FunctionWalk
 
 _SIGNS: dict[type[ast.AST], str] = {
     ast.Add: "+",
@@ -50,17 +50,17 @@ _SIGNS: dict[type[ast.AST], str] = {
 _COUNTS = (Aspect.SIZE, Aspect.NUMEL, Aspect.RANK, Aspect.STRIDE, Aspect.LENGTH)
 
 
-def truth(body: Body, symbol: Symbol) -> Term:
+def truth(body: FunctionWalk, symbol: Symbol) -> Term:
     """The symbol as a condition. It is a `bool` if it is the same for every call."""
     body.usage.note(symbol, "bool", Certainty.FAINT)
-    if isinstance(symbol, Quantity | Operation):
+    if isinstance(symbol, Quantity | CompoundTerm):
         return symbol
     if isinstance(symbol, Live):
         return False if symbol is NONE else None
     return bool(symbol) if isinstance(symbol, int | float | str | tuple) else None
 
 
-def binary(body: Body, operator: ast.operator, left: Symbol, right: Symbol) -> Symbol:
+def binary(body: FunctionWalk, operator: ast.operator, left: Symbol, right: Symbol) -> Symbol:
     sign, sides = _SIGNS.get(type(operator), ""), (left, right)
     if body.grid is not None:
         if sign == "+":  # The left one may be a pointer.
@@ -84,14 +84,14 @@ def binary(body: Body, operator: ast.operator, left: Symbol, right: Symbol) -> S
     return operation(sign, as_term(left), as_term(right)) if sign else None
 
 
-def product(body: Body, left: Symbol, right: Symbol) -> Array:
+def product(body: FunctionWalk, left: Symbol, right: Symbol) -> Array:
     first, second = (body.usage.as_array(side, body.found.path) for side in (left, right))
     if first and second and first.shape and second.shape:
         body.demand(operation("==", size_at(first.shape, -1), size_at(second.shape, -2)))
     return Array()
 
 
-def compare(body: Body, operator: ast.cmpop, left: Symbol, right: Symbol) -> Symbol:
+def compare(body: FunctionWalk, operator: ast.cmpop, left: Symbol, right: Symbol) -> Symbol:
     if isinstance(operator, ast.In | ast.NotIn):
         is_in = _membership(body, left, right)
         return is_in if isinstance(operator, ast.In) else operation("!", is_in)
@@ -108,7 +108,7 @@ def compare(body: Body, operator: ast.cmpop, left: Symbol, right: Symbol) -> Sym
     for one, other in (terms, terms[::-1]):
         if type_ := _type_of(other):
             # A tensor may be compared with a number too.
-            is_clear = type_ not in ("int", "float") or isinstance(other, Quantity | Operation)
+            is_clear = type_ not in ("int", "float") or isinstance(other, Quantity | CompoundTerm)
             body.usage.note(one, type_, Certainty.CLEAR if is_clear else Certainty.NUMBER)
     body.notes.compare(*terms)
     return operation(sign, *terms)
@@ -127,16 +127,16 @@ def _type_of(term: Term) -> str | None:
     return "int" if aspects.intersection(_COUNTS) else None
 
 
-def _presence(body: Body, symbol: Symbol) -> Term:
+def _presence(body: FunctionWalk, symbol: Symbol) -> Term:
     if name := symbol.argument if isinstance(symbol, Array) else parameter_of(symbol):
         body.usage.optional.add(name)
         return Quantity(name, Aspect.PRESENT)
-    if symbol is None or isinstance(symbol, Operation | Varying):
+    if symbol is None or isinstance(symbol, CompoundTerm | Varying):
         return None
     return symbol is not NONE
 
 
-def _membership(body: Body, item: Symbol, container: Symbol) -> Term:
+def _membership(body: FunctionWalk, item: Symbol, container: Symbol) -> Term:
     if isinstance(container, Live) and isinstance(container.value, dict):
         container = symbol_of(tuple(container.value))
     if not isinstance(container, tuple):
@@ -148,7 +148,7 @@ def sliced(shape: Term, start: int | None, stop: int | None) -> Term:
     return shape and operation("slice", shape, start or 0, END if stop is None else stop)
 
 
-def subscript(body: Body, owner: Symbol, index: Symbol) -> Symbol:
+def subscript(body: FunctionWalk, owner: Symbol, index: Symbol) -> Symbol:
     at = index if isinstance(index, int) else None
     if isinstance(owner, tuple):
         return owner[at] if at is not None and -len(owner) <= at < len(owner) else None
@@ -173,7 +173,7 @@ def subscript(body: Body, owner: Symbol, index: Symbol) -> Symbol:
     return None
 
 
-def size(body: Body, shape: Term, dimension: Symbol) -> Term:
+def size(body: FunctionWalk, shape: Term, dimension: Symbol) -> Term:
     """One size of a shape, which must therefore have that dimension."""
     body.usage.note_all(dimension, "int")
     if not isinstance(dimension, int):
@@ -182,7 +182,7 @@ def size(body: Body, shape: Term, dimension: Symbol) -> Term:
     return size_at(shape, dimension)
 
 
-def length(body: Body, symbol: Symbol) -> Term:
+def length(body: FunctionWalk, symbol: Symbol) -> Term:
     if isinstance(symbol, tuple):
         return len(symbol)
     if isinstance(symbol, Array):
@@ -193,7 +193,7 @@ def length(body: Body, symbol: Symbol) -> Term:
     return Quantity(name, Aspect.LENGTH) if (name := parameter_of(symbol)) else None
 
 
-def item(body: Body, over: Symbol) -> Symbol:
+def item(body: FunctionWalk, over: Symbol) -> Symbol:
     """Any one item of what a loop goes over."""
     if isinstance(over, Varying):
         return over
@@ -203,7 +203,7 @@ def item(body: Body, over: Symbol) -> Symbol:
     return _element(body, name, None) if (name := parameter_of(over)) else None
 
 
-def _element(body: Body, name: str, at: int | None) -> Symbol:
+def _element(body: FunctionWalk, name: str, at: int | None) -> Symbol:
     if body.usage.types.get(name) == (Certainty.TENSOR, "Tensor[]"):
         return Array.of(name)
     return Quantity(name, Aspect.ELEMENT, at)

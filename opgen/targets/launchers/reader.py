@@ -9,11 +9,11 @@ from opgen.sources.hints.model import Aspect, Constraint, KernelHints, Quantity,
 from opgen.targets import parameters
 from opgen.targets.launchers import calls, kernels
 from opgen.targets.launchers.symbols import NONE, Array, Symbol, is_floating
-from opgen.targets.launchers.usage import Certainty, Usage
-from opgen.targets.launchers.walk import Body, Gathered
+from opgen.targets.launchers.usage import Certainty, ParameterUsage
+from opgen.targets.launchers.walk import FunctionWalk, Gathered
 
 
-def usage_of(callee: Any, known: Mapping[str, str | None]) -> Usage:
+def usage_of(callee: Any, known: Mapping[str, str | None]) -> ParameterUsage:
     """How the parameters are used. `known` has the type of each, or None."""
     # What one pass finds to be a tensor, the next can follow as one from the start.
     usage = _read(callee, known).usage
@@ -50,7 +50,7 @@ def _read(callee: Any, types: Mapping[str, str | None]) -> Gathered:
             is_list = "[" in type_
             found.usage.note(given[name], "Tensor[]" if is_list else "Tensor", Certainty.TENSOR)
             given[name] = given[name] if is_list else Array.of(name)
-    body = Body(found, {}, {})
+    body = FunctionWalk(found, {}, {})
     if parameters.is_autograd_function(callee):
         calls.apply(body, callee, (), given)
     elif owner := parameters.applied_by(callee):

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from opgen.dtypes import DTYPES
-from opgen.sources.hints.model import Aspect, Constant, Operation, Quantity, Term
+from opgen.sources.hints.model import Aspect, CompoundTerm, Constant, Quantity, Term
 from opgen.sources.hints.notes import any_of, operation
 
 _MOST_ITEMS, _DEEPEST_INDEX = 32, 14
@@ -41,7 +41,7 @@ class Live:
 
 
 @dataclass(frozen=True, eq=False)
-class Closure:
+class LocalFunction:
     """A lambda or a nested function, with the variables round it."""
 
     node: ast.Lambda | ast.FunctionDef
@@ -59,8 +59,8 @@ class LaunchArguments:
 class Varying:
     """In a kernel, a value that differs between programs, lanes or rounds of a loop.
 
-    Beside those of an `Operation`, `operator` may be `range` or `lanes`, for a counter whose first
-    operand is its last value, or `load`, for the elements of the argument that is named.
+    Beside those of a `CompoundTerm`, `operator` may be `range` or `lanes`, for a counter whose
+    first operand is its last value, or `load`, for the elements of the argument that is named.
     """
 
     operator: str
@@ -69,7 +69,7 @@ class Varying:
 
 
 # None is a value that is not known, and `NONE` is Python's.
-Symbol = Term | Array | Live | Closure | LaunchArguments | Varying | tuple["Symbol", ...]
+Symbol = Term | Array | Live | LocalFunction | LaunchArguments | Varying | tuple["Symbol", ...]
 NONE = Live(None)
 CONTEXT = Live(torch.autograd.function.FunctionCtx)
 
@@ -98,8 +98,8 @@ def symbol_of(value: Any, depth: int = 0) -> Symbol:
 def as_term(symbol: Symbol) -> Term:
     if isinstance(symbol, tuple):
         sizes = tuple(map(as_term, symbol))
-        return None if None in sizes else Operation("{}", sizes)
-    return symbol if isinstance(symbol, Quantity | Operation | Constant) else None
+        return None if None in sizes else CompoundTerm("{}", sizes)
+    return symbol if isinstance(symbol, Quantity | CompoundTerm | Constant) else None
 
 
 def parameter_of(symbol: Symbol) -> str:
@@ -109,7 +109,7 @@ def parameter_of(symbol: Symbol) -> str:
 
 
 def is_shape(symbol: Symbol) -> bool:
-    if isinstance(symbol, Operation):
+    if isinstance(symbol, CompoundTerm):
         if symbol.operator == "?":
             return any(map(is_shape, symbol.operands[1:]))
         return symbol.operator in ("{}", "slice", "join", "swap")
@@ -120,9 +120,9 @@ def size_at(shape: Term, at: int) -> Term:
     match shape:
         case Quantity(name, Aspect.SHAPE):
             return Quantity(name, Aspect.SIZE, at)
-        case Operation("{}", sizes):
+        case CompoundTerm("{}", sizes):
             return sizes[at] if -len(sizes) <= at < len(sizes) else None
-        case Operation("swap", (inner, int(first), int(second))) if (
+        case CompoundTerm("swap", (inner, int(first), int(second))) if (
             (at < 0) == (first < 0) == (second < 0)
         ):
             return size_at(inner, {first: second, second: first}.get(at, at))
@@ -133,9 +133,9 @@ def rank_of(shape: Term) -> Term:
     match shape:
         case Quantity(name, Aspect.SHAPE):
             return Quantity(name, Aspect.RANK)
-        case Operation("{}", sizes):
+        case CompoundTerm("{}", sizes):
             return len(sizes)
-        case Operation("swap", (inner, _, _)):
+        case CompoundTerm("swap", (inner, _, _)):
             return rank_of(inner)
     return shape and operation("len", shape)
 
@@ -144,7 +144,7 @@ def numel_of(shape: Term) -> Term:
     match shape:
         case Quantity(name, Aspect.SHAPE):
             return Quantity(name, Aspect.NUMEL)
-        case Operation("swap", (inner, _, _)):
+        case CompoundTerm("swap", (inner, _, _)):
             return numel_of(inner)
     return shape and operation("prod", shape)
 

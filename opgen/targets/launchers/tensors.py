@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from opgen.sources.hints.model import END, Aspect, Operation, Quantity, Term
+from opgen.sources.hints.model import END, Aspect, CompoundTerm, Quantity, Term
 from opgen.sources.hints.notes import operation
 from opgen.targets.launchers import operators
 from opgen.targets.launchers.symbols import (
@@ -22,7 +22,7 @@ from opgen.targets.launchers.symbols import (
 )
 
 if TYPE_CHECKING:
-    from opgen.targets.launchers.walk import Body
+    from opgen.targets.launchers.walk import FunctionWalk
 
 _KEEPING = {"contiguous", "clone", "detach", "cuda", "cpu", "requires_grad_", "data"}
 _CONVERTING = {"to", "type", "type_as", "float", "double", "half", "bfloat16", "long", "int"}
@@ -47,7 +47,7 @@ def attribute(array: Array, name: str) -> Symbol:
 
 
 def function(
-    body: Body, name: str, values: tuple[Symbol, ...], keywords: Mapping[str, Symbol]
+    body: FunctionWalk, name: str, values: tuple[Symbol, ...], keywords: Mapping[str, Symbol]
 ) -> Symbol:
     """The result of `torch.name(...)`, which is mostly that of the first argument's method."""
     first = values[0] if values else None
@@ -70,7 +70,11 @@ def function(
 
 
 def method(
-    body: Body, array: Array, name: str, values: tuple[Symbol, ...], keywords: Mapping[str, Symbol]
+    body: FunctionWalk,
+    array: Array,
+    name: str,
+    values: tuple[Symbol, ...],
+    keywords: Mapping[str, Symbol],
 ) -> Symbol:
     _note_keywords(body, keywords)
     shape = array.shape
@@ -101,7 +105,7 @@ def method(
             return _swapped(array, -2, -1)
         case "unsqueeze", int(at):
             cut = at if at >= 0 else at + 1 or END
-            head = operation("join", operators.sliced(shape, 0, cut), Operation("{}", (1,)))
+            head = operation("join", operators.sliced(shape, 0, cut), CompoundTerm("{}", (1,)))
             return replace(array, shape=operation("join", head, operators.sliced(shape, cut, None)))
         case "squeeze" | "permute" | "flatten" | "unflatten" | "transpose" | "unsqueeze", *_:
             body.usage.note_all(values, "int")
@@ -110,7 +114,11 @@ def method(
 
 
 def _other_method(
-    body: Body, array: Array, name: str, values: tuple[Symbol, ...], keywords: Mapping[str, Symbol]
+    body: FunctionWalk,
+    array: Array,
+    name: str,
+    values: tuple[Symbol, ...],
+    keywords: Mapping[str, Symbol],
 ) -> Symbol:
     if name in _KEEPING:
         return array
@@ -127,12 +135,12 @@ def _other_method(
     return None
 
 
-def _note_keywords(body: Body, keywords: Mapping[str, Symbol]) -> None:
+def _note_keywords(body: FunctionWalk, keywords: Mapping[str, Symbol]) -> None:
     for keyword in keywords.keys() & _KEYWORDS.keys():
         body.usage.note(keywords[keyword], _KEYWORDS[keyword])
 
 
-def _shape(body: Body, values: tuple[Symbol, ...]) -> Term:
+def _shape(body: FunctionWalk, values: tuple[Symbol, ...]) -> Term:
     """The shape that is given as one sequence, or as several sizes."""
     if len(values) == 1 and is_shape(values[0]):
         return as_term(values[0])
@@ -142,10 +150,10 @@ def _shape(body: Body, values: tuple[Symbol, ...]) -> Term:
     return as_term(sizes) if sizes else None
 
 
-def _reshaped(body: Body, array: Array, shape: Term) -> Array:
+def _reshaped(body: FunctionWalk, array: Array, shape: Term) -> Array:
     numel = numel_of(array.shape)
-    if isinstance(shape, Operation) and shape.operator == "{}" and -1 in shape.operands:
-        rest = numel_of(Operation("{}", tuple(size for size in shape.operands if size != -1)))
+    if isinstance(shape, CompoundTerm) and shape.operator == "{}" and -1 in shape.operands:
+        rest = numel_of(CompoundTerm("{}", tuple(size for size in shape.operands if size != -1)))
         body.demand(numel and operation("==", operation("%", numel, rest), 0))
         free = numel and operation("/", numel, rest)
         shape = as_term(tuple(free if size == -1 else size for size in shape.operands))

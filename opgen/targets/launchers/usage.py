@@ -14,7 +14,7 @@ class Certainty(IntEnum):
     TENSOR = 3  # It has what only a tensor has.
 
 
-class Usage:
+class ParameterUsage:
     """`types` are spelled as in a schema. `optional` parameters are compared with None."""
 
     def __init__(self) -> None:

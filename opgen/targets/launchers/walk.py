@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from opgen.sources.hints.model import Aspect, Indexing, Operation, Quantity, Term, quantities
+from opgen.sources.hints.model import Aspect, CompoundTerm, Indexing, Quantity, Term, quantities
 from opgen.sources.hints.notes import Notes, all_of, operation
 from opgen.targets.launchers import calls, kernels, operators
 from opgen.targets.launchers.symbols import (
     CONTEXT,
     NONE,
-    Closure,
+    LocalFunction,
     Symbol,
     Varying,
     as_term,
@@ -25,7 +25,7 @@ from opgen.targets.launchers.symbols import (
     symbol_of,
     varying,
 )
-from opgen.targets.launchers.usage import Certainty, Usage
+from opgen.targets.launchers.usage import Certainty, ParameterUsage
 
 _MOST_STEPS, _DEEPEST = 60_000, 100
 
@@ -39,8 +39,8 @@ class Gathered:
     """
 
     notes: Notes = field(default_factory=Notes)
-    usage: Usage = field(default_factory=Usage)
-    reaches: dict[str, dict[kernels.Access, None]] = field(default_factory=dict)
+    usage: ParameterUsage = field(default_factory=ParameterUsage)
+    reaches: dict[str, dict[kernels.KernelAccess, None]] = field(default_factory=dict)
     reals: dict[str, None] = field(default_factory=dict)
     saved: dict[str, Symbol] = field(default_factory=dict)
     path: list[Term] = field(default_factory=list)
@@ -50,7 +50,7 @@ class Gathered:
     depth: int = 0
 
 
-class Body:
+class FunctionWalk:
     """One pass through a function's body. In a Triton kernel, `grid` is that of the launch."""
 
     def __init__(
@@ -102,7 +102,7 @@ class Body:
                 items.append(self.value(node))
             elif isinstance(spread := self.value(node.value), tuple):
                 items += spread
-            elif isinstance(spread, Operation) and spread.operator == "{}":
+            elif isinstance(spread, CompoundTerm) and spread.operator == "{}":
                 items += spread.operands
             else:
                 return tuple(items), False
@@ -136,7 +136,7 @@ class Body:
             case ast.Try(body, _, orelse):
                 self._block([*body, *orelse])
             case ast.FunctionDef(name):
-                self.variables[name] = Closure(node, self.variables)
+                self.variables[name] = LocalFunction(node, self.variables)
             case ast.Import() | ast.ImportFrom():
                 self.variables |= calls.imported(node, self.scope)
             case ast.Return(value):
@@ -253,7 +253,7 @@ class Body:
                 self._assign(target, assigned := self.value(value))
                 return assigned
             case ast.Lambda():
-                return Closure(node, self.variables)
+                return LocalFunction(node, self.variables)
             case ast.GeneratorExp(element, [clause]) | ast.ListComp(element, [clause]):
                 return self._comprehension(element, clause)
         return None

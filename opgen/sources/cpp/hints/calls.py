@@ -15,7 +15,7 @@ from opgen.sources.cpp.syntax import nodes
 from opgen.sources.cpp.syntax.declarations import ARITHMETIC
 from opgen.sources.cpp.syntax.expressions import expression
 from opgen.sources.cpp.syntax.tokens import Fragment
-from opgen.sources.hints.model import Aspect, Constant, Operation, Quantity
+from opgen.sources.hints.model import Aspect, CompoundTerm, Constant, Quantity
 from opgen.sources.hints.notes import operation
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def _outside(walk: Walk, name: str, values: list[Symbol]) -> Symbol:
         walk.notes.compare(as_term(first), as_term(values[1]))
     if name in ("IntArrayRef", "SymIntArrayRef"):
         items = first.values() if isinstance(first, dict) else values
-        return Operation("{}", tuple(map(as_term, items)))
+        return CompoundTerm("{}", tuple(map(as_term, items)))
     if outside.is_a("functions", "tuple", name):
         return {str(at): value for at, value in enumerate(values)}
     if name in ARITHMETIC or name == "scalar_type" or outside.is_a("functions", "same", name):
@@ -176,11 +176,11 @@ def _read(
     dtype = walk.dtype(listed[0]) if listed and not tensor.is_converted else None
     own = Quantity(name, Aspect.DTYPE)
     if dtype and dtype != own:
-        walk.demand(Operation("==", (own, dtype)))
+        walk.demand(CompoundTerm("==", (own, dtype)))
     rank = walk.value(listed[1]) if listed[1:] and not is_flat else None
     if not isinstance(rank, int):
         return Pointer(name)
-    walk.demand(Operation("==", (Quantity(name, Aspect.RANK), rank)))
+    walk.demand(CompoundTerm("==", (Quantity(name, Aspect.RANK), rank)))
     return Pointer(name, rank)
 
 

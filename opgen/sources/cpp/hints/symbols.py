@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from opgen.schema.model import Argument
 from opgen.sources.cpp import outside
 from opgen.sources.cpp.hints.literals import dtypes_in
-from opgen.sources.hints.model import Aspect, Constant, Operation, Quantity, Term, quantities
+from opgen.sources.hints.model import Aspect, CompoundTerm, Constant, Quantity, Term, quantities
 from opgen.sources.hints.notes import Notes
 
 _ASPECTS = {
@@ -74,7 +74,7 @@ def as_term(symbol: Symbol) -> Term:
     """The symbol as a part of a condition. A tensor there asks whether an optional is given."""
     if isinstance(symbol, Tensor):
         return Quantity(symbol.argument, Aspect.PRESENT)
-    return symbol if isinstance(symbol, Quantity | Operation | Constant) else None
+    return symbol if isinstance(symbol, Quantity | CompoundTerm | Constant) else None
 
 
 def item_of(owner: Symbol, index: Symbol, notes: Notes) -> Symbol:
@@ -87,7 +87,7 @@ def item_of(owner: Symbol, index: Symbol, notes: Notes) -> Symbol:
             return Quantity(name, Aspect.ELEMENT, at)
         case Pointer(name):
             sizes = (Quantity(name, Aspect.NUMEL), Quantity(name, Aspect.SIZE, 0))
-            is_last = any(index == Operation("-", (size, 1)) for size in sizes)
+            is_last = any(index == CompoundTerm("-", (size, 1)) for size in sizes)
             return Quantity(name, Aspect.ELEMENT, -1 if is_last else None)
         case ListItems(name, True):
             return Tensor(name)
@@ -113,13 +113,13 @@ def method_of(owner: Symbol, name: str, first: Symbol, notes: Notes) -> Symbol:
         case ListItems(argument) | Quantity(argument, Aspect.VALUE) if name == "has_value":
             return Quantity(argument, Aspect.PRESENT)
         case ListItems(argument) if name == "empty":
-            return Operation("==", (Quantity(argument, Aspect.LENGTH), 0))
+            return CompoundTerm("==", (Quantity(argument, Aspect.LENGTH), 0))
         case Quantity(argument, Aspect.SHAPE) if name == "size":
             return Quantity(argument, Aspect.RANK)
         case ListItems() | Quantity(_, Aspect.SHAPE) if name in ("at", "front", "back"):
             return item_of(owner, {"front": 0, "back": -1}.get(name, first), notes)
         case Quantity(_, Aspect.SHAPE) if name == "equals":
-            return Operation("==", (owner, as_term(first)))
+            return CompoundTerm("==", (owner, as_term(first)))
         case Quantity() if name in ("item", "to", "scalarType"):
             return owner
         case Pointer(argument) if name == "data":
@@ -129,7 +129,7 @@ def method_of(owner: Symbol, name: str, first: Symbol, notes: Notes) -> Symbol:
         case Tensor(argument) if name in ("is_same_size", "is_floating_point", "is_complex"):
             if isinstance(first, Tensor):
                 shapes = (Quantity(each, Aspect.SHAPE) for each in (argument, first.argument))
-                return Operation("==", tuple(shapes))
+                return CompoundTerm("==", tuple(shapes))
             notes.accept_dtypes(Quantity(argument, Aspect.DTYPE), dtypes_in(name))
         case Tensor() if name in ("to", "toType"):
             return replace(owner, is_converted=True)
@@ -146,7 +146,7 @@ def _aspect(owner: Symbol, argument: str, aspect: Aspect, first: Symbol, notes: 
     if aspect not in (Aspect.SIZE, Aspect.STRIDE):
         is_lost = aspect is Aspect.DTYPE and isinstance(owner, Tensor) and owner.is_converted
         return None if is_lost else Quantity(argument, aspect)
-    if isinstance(first, Operation) and first.operands[0] == Quantity(argument, Aspect.RANK):
+    if isinstance(first, CompoundTerm) and first.operands[0] == Quantity(argument, Aspect.RANK):
         back = first.operands[-1]
         first = -back if first.operator == "-" and isinstance(back, int) else None
     if not isinstance(first, int):

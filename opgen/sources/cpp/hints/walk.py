@@ -24,7 +24,7 @@ from opgen.sources.cpp.syntax.declarations import parse_type
 from opgen.sources.cpp.syntax.expressions import expression
 from opgen.sources.cpp.syntax.statements import statement
 from opgen.sources.cpp.syntax.tokens import Fragment
-from opgen.sources.hints.model import Aspect, Indexing, Operation, Quantity, Term, quantities
+from opgen.sources.hints.model import Aspect, CompoundTerm, Indexing, Quantity, Term, quantities
 from opgen.sources.hints.notes import NEGATIONS, Notes, operation
 
 _MAX_DEPTH = 130
@@ -284,4 +284,4 @@ class Walk:
 
 
 def _shape(items: dict[str, Symbol]) -> Term:
-    return Operation("{}", tuple(map(as_term, items.values())))
+    return CompoundTerm("{}", tuple(map(as_term, items.values())))

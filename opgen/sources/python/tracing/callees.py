@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from opgen.sources.python.autograd_functions import is_autograd_function, takes_context
 from opgen.sources.python.classes import ClassDefinition, FunctionDefinition, definitions_at
-from opgen.sources.python.modules import Definition, Meaning, Module, Scope
+from opgen.sources.python.modules import Defined, LexicalScope, Meaning, SourceModule
 from opgen.sources.python.syntax import callee_name, dotted, last_name
 from opgen.sources.python.tracing import effects
-from opgen.sources.python.tracing.arguments import Call
+from opgen.sources.python.tracing.arguments import CallArguments
 from opgen.sources.python.tracing.facts import UNKNOWN, Fact
 
 _MAX_HOPS = 3
@@ -23,7 +23,7 @@ _END_OF_HEADER = re.compile(r":[ \t]*(?:#|\r|\n|$)")
 _BUILTIN_METHODS = frozenset(name for kind in (dict, list, set, str) for name in dir(kind))
 
 
-class Callee(NamedTuple):
+class BoundCallee(NamedTuple):
     """A function of the files, and what it is given before the call's own arguments."""
 
     function: FunctionDefinition
@@ -31,14 +31,16 @@ class Callee(NamedTuple):
 
 
 # A string is the dotted name of something that is not in the files.
-Reached = Callee | ClassDefinition | str
+Reached = BoundCallee | ClassDefinition | str
 
 
-def callees_of(scope: Scope, node: ast.AST | None, hops: int = _MAX_HOPS) -> Iterator[Reached]:
+def callees_of(
+    scope: LexicalScope, node: ast.AST | None, hops: int = _MAX_HOPS
+) -> Iterator[Reached]:
     """What an expression may call. `kernel[grid]` and `autotune(...)(kernel)` are the kernel."""
     match node:
         case ast.FunctionDef():
-            yield Callee(FunctionDefinition(scope, node))
+            yield BoundCallee(FunctionDefinition(scope, node))
         case ast.ClassDef():
             yield ClassDefinition(scope, node)
         case ast.Subscript(kernel):
@@ -63,7 +65,7 @@ def callees_of(scope: Scope, node: ast.AST | None, hops: int = _MAX_HOPS) -> Ite
                     yield from callees_of(meaning.scope, meaning.node, hops - 1)
 
 
-def members_of(reference: Definition, name: str) -> Iterator[Reached]:
+def members_of(reference: Defined, name: str) -> Iterator[Reached]:
     """What `value.name` may call, if the value is that class or global name."""
     scope, node = reference
     if isinstance(node, ast.ClassDef):
@@ -78,48 +80,48 @@ def method_of(
     *,
     on_instance: bool,
     after: ClassDefinition | None = None,
-) -> Iterator[Callee]:
+) -> Iterator[BoundCallee]:
     """The method, bound as Python binds it. `Function.apply(x)` calls `forward(ctx, x)`."""
     is_applied = name == "apply" and is_autograd_function(definition)
     if method := definition.method("forward" if is_applied else name, after):
         leading = receiver_of(method, definition, on_instance=on_instance)
         if is_applied and takes_context(definition):
             leading += (UNKNOWN,)
-        yield Callee(method, leading)
+        yield BoundCallee(method, leading)
 
 
 def receiver_of(
     method: FunctionDefinition, definition: ClassDefinition, *, on_instance: bool = False
 ) -> tuple[Fact, ...]:
     if method.has_decorator("classmethod"):
-        return (Fact(references=(Definition(*definition),)),)
+        return (Fact(references=(Defined(*definition),)),)
     if on_instance and method.owner and not method.has_decorator("staticmethod"):
         return (Fact(instance_of=definition),)
     return ()
 
 
-def instance_call(definition: ClassDefinition) -> Iterator[Callee]:
+def instance_call(definition: ClassDefinition) -> Iterator[BoundCallee]:
     """What calling an object runs, which for a module of torch is `forward`."""
     name = "__call__" if definition.method("__call__") else "forward"
     return method_of(definition, name, on_instance=True)
 
 
-def _classes(scope: Scope, node: ast.expr) -> list[ClassDefinition]:
+def _classes(scope: LexicalScope, node: ast.expr) -> list[ClassDefinition]:
     return _among(scope.meanings(node)) if dotted(node) else []
 
 
 def _among(meanings: Sequence[Meaning]) -> list[ClassDefinition]:
-    defined = (meaning for meaning in meanings if isinstance(meaning, Definition))
+    defined = (meaning for meaning in meanings if isinstance(meaning, Defined))
     return [ClassDefinition(at, node) for at, node in defined if isinstance(node, ast.ClassDef)]
 
 
-def _methods(scope: Scope, owner: ast.expr, name: str) -> Iterator[Callee]:
+def _methods(scope: LexicalScope, owner: ast.expr, name: str) -> Iterator[BoundCallee]:
     """The methods of `Class.name`, and of `value.name` where the value is `Class(...)`."""
     meanings = scope.meanings(owner)
     for definition in _among(meanings):
         yield from method_of(definition, name, on_instance=False)
     for meaning in meanings:
-        if isinstance(meaning, Definition) and isinstance(meaning.node, ast.Call):
+        if isinstance(meaning, Defined) and isinstance(meaning.node, ast.Call):
             for definition in _classes(meaning.scope, meaning.node.func):
                 yield from method_of(definition, name, on_instance=True)
 
@@ -127,13 +129,13 @@ def _methods(scope: Scope, owner: ast.expr, name: str) -> Iterator[Callee]:
 class MethodIndex:
     """The methods of all the files by name, for a call on an object whose class is not known."""
 
-    def __init__(self, modules: Sequence[Module]) -> None:
+    def __init__(self, modules: Sequence[SourceModule]) -> None:
         self.modules = modules
 
     def knows(self, name: str) -> bool:
         return name in _BUILTIN_METHODS or name in self._places
 
-    def callees(self, call: Call) -> Iterator[Callee]:
+    def callees(self, call: CallArguments) -> Iterator[BoundCallee]:
         """The only method of that name, or else each that takes the keywords of the call."""
         name = last_name(call.node.func)
         places = [] if name in _BUILTIN_METHODS else self._places.get(name, [])
@@ -150,10 +152,10 @@ class MethodIndex:
                     FunctionDefinition(scope, node) if isinstance(node, ast.FunctionDef) else None
                 )
                 if method and method.owner and call.after([UNKNOWN]).fits(method.node):
-                    yield Callee(method, (Fact(instance_of=method.owner),))
+                    yield BoundCallee(method, (Fact(instance_of=method.owner),))
 
     @cached_property
-    def _places(self) -> dict[str, list[tuple[Module, int]]]:
+    def _places(self) -> dict[str, list[tuple[SourceModule, int]]]:
         places = defaultdict(list)
         for module in self.modules:
             for found in _METHOD.finditer(module.file.text):

@@ -9,17 +9,17 @@ from opgen.sources.op import Op
 from opgen.sources.python.classes import ClassDefinition, FunctionDefinition
 from opgen.sources.python.syntax import Function, callee_name, dotted, last_name
 from opgen.sources.python.tracing import callees, decorators, effects, library
-from opgen.sources.python.tracing.arguments import Call, Given
-from opgen.sources.python.tracing.callees import Callee, Reached
+from opgen.sources.python.tracing.arguments import CallArguments, Passed
+from opgen.sources.python.tracing.callees import BoundCallee, Reached
 from opgen.sources.python.tracing.expressions import concatenated
-from opgen.sources.python.tracing.facts import INTEGER, UNKNOWN, Alias, Fact, Holder, merged
+from opgen.sources.python.tracing.facts import INTEGER, UNKNOWN, Fact, Holder, InputAlias, merged
 from opgen.sources.python.tracing.flow import Flow
 from opgen.sources.python.tracing.guards import UNKNOWN_GUARD
 from opgen.sources.python.tracing.native import native_writes
-from opgen.sources.python.tracing.program import Program
-from opgen.sources.python.tracing.usage import EVERYTHING, Usage
+from opgen.sources.python.tracing.program import Codebase
+from opgen.sources.python.tracing.usage import EVERYTHING, FunctionFacts
 from opgen.sources.python.tracing.writes import Tests, Write
-from opgen.sources.trace import Step
+from opgen.sources.trace import TraceStep
 
 _INTEGER_FUNCTIONS = ("len", "int", "size", "numel", "dim", "item")
 _INTEGER_METHODS = ("size", "numel", "dim", "item", "stride")
@@ -28,12 +28,12 @@ _INTEGER_METHODS = ("size", "numel", "dim", "item", "stride")
 class CallingFlow(Flow):
     """The flow through one function, together with what its calls do."""
 
-    def __init__(self, program: Program, usage: Usage, variables: dict[str, Fact]) -> None:
+    def __init__(self, program: Codebase, usage: FunctionFacts, variables: dict[str, Fact]) -> None:
         super().__init__(usage, variables)
         self.program = program
 
     def call(self, node: ast.Call) -> Fact:
-        call, func = Call.of(node, self.evaluate), node.func
+        call, func = CallArguments.of(node, self.evaluate), node.func
         # For a method, this is its receiver.
         head = self.evaluate(func.value if isinstance(func, ast.Attribute) else func)
         if isinstance(func, ast.Attribute) and (known := self._method(func, head, call)):
@@ -49,7 +49,7 @@ class CallingFlow(Flow):
         results = [self._apply(callee, call) for callee in self._callees(head, call)]
         return reduce(lambda one, other: merged(one, other, self.depth), results or [UNKNOWN])
 
-    def _without_tracing(self, call: Call) -> Fact | None:
+    def _without_tracing(self, call: CallArguments) -> Fact | None:
         """What the call gives, if its name says so."""
         name = last_name(call.node.func)
         if name in _INTEGER_FUNCTIONS and name not in self.scope.bindings:
@@ -66,7 +66,7 @@ class CallingFlow(Flow):
                 return call.positional[0].fact
         return None
 
-    def _method(self, method: ast.Attribute, receiver: Fact, call: Call) -> Fact | None:
+    def _method(self, method: ast.Attribute, receiver: Fact, call: CallArguments) -> Fact | None:
         """Apply a method of `ctx`, of a container or of an input. None is for any other."""
         name = method.attr
         if receiver.is_context:
@@ -89,7 +89,7 @@ class CallingFlow(Flow):
         may_be_object = all(alias.is_untyped for alias in receiver.aliases)
         return None if may_be_object and not (written or result.aliases) else result
 
-    def _callees(self, head: Fact, call: Call) -> list[Reached | list[Op]]:
+    def _callees(self, head: Fact, call: CallArguments) -> list[Reached | list[Op]]:
         func = call.node.func
         found: list[Reached | list[Op]] = list(self._known_callees(head, func))
         if found or not isinstance(func, ast.Attribute):
@@ -117,7 +117,7 @@ class CallingFlow(Flow):
             case _:
                 yield from callees.callees_of(self.scope, func)
 
-    def _inherited(self, name: str) -> Iterator[Callee]:
+    def _inherited(self, name: str) -> Iterator[BoundCallee]:
         """The method that `super().name` is."""
         owner = (
             self.scope.parent and FunctionDefinition(self.scope.parent, self.usage.function).owner
@@ -127,7 +127,7 @@ class CallingFlow(Flow):
             actual = instance or owner
             yield from callees.method_of(actual, name, on_instance=bool(instance), after=owner)
 
-    def _apply(self, callee: Reached | list[Op], call: Call) -> Fact:
+    def _apply(self, callee: Reached | list[Op], call: CallArguments) -> Fact:
         match callee:
             case str():
                 return self._outside(callee, call)
@@ -144,7 +144,7 @@ class CallingFlow(Flow):
             return self._ops(ops, call)
         return self._function(function, call.after(leading))
 
-    def _outside(self, function: str, call: Call) -> Fact:
+    def _outside(self, function: str, call: CallArguments) -> Fact:
         """Apply a function whose source is not in the Python files."""
         if function.startswith("torch.ops."):
             ops = self.program.overloads(function)
@@ -160,22 +160,22 @@ class CallingFlow(Flow):
         self.write_at(written, call.node)
         return result
 
-    def _launch(self, call: Call) -> Fact:
+    def _launch(self, call: CallArguments) -> Fact:
         """Apply a kernel of cuTile, whose arguments come as one tuple."""
         _, _, kernel, arguments = call.positional
-        given = [Given(arguments.node, item) for item in arguments.fact.items or ()]
+        given = [Passed(arguments.node, item) for item in arguments.fact.items or ()]
         for callee in self._known_callees(kernel.fact, kernel.node):
-            self._apply(callee, Call(call.node, given, is_complete=False))
+            self._apply(callee, CallArguments(call.node, given, is_complete=False))
         return UNKNOWN
 
-    def _ops(self, ops: Sequence[Op], call: Call) -> Fact:
+    def _ops(self, ops: Sequence[Op], call: CallArguments) -> Fact:
         for given, steps in native_writes(self.program.registry, ops, self.scope, call):
             self.write(given.fact.tensors, Write(steps))
         if len(ops) == 1 and (kernel := self.program.kernels.get(ops[0])):
             self._function(kernel, call)
         return UNKNOWN
 
-    def _function(self, function: FunctionDefinition, call: Call) -> Fact:
+    def _function(self, function: FunctionDefinition, call: CallArguments) -> Fact:
         """Apply the summary of one of the project's functions."""
         if decorators.copies_arguments(function):
             return UNKNOWN
@@ -184,18 +184,18 @@ class CallingFlow(Flow):
         givens = dict(call.bound_to(function.node))
         for name in usage.captured:
             if fact := self.state.get(name):
-                givens[name] = Given(ast.copy_location(ast.Name(name), call.node), fact)
-        passed: list[Alias] = []
+                givens[name] = Passed(ast.copy_location(ast.Name(name), call.node), fact)
+        passed: list[InputAlias] = []
 
-        def numbered(alias: Alias) -> Alias:
+        def numbered(alias: InputAlias) -> InputAlias:
             message = f"it is passed to `{function.node.name}` as `{name}`"
-            passed.append(alias.then(Step(self.scope.span(given.node), message)))
+            passed.append(alias.then(TraceStep(self.scope.span(given.node), message)))
             holder = Holder.POINTER if is_kernel and alias.holder is Holder.TENSOR else alias.holder
             is_untyped = alias.is_untyped and (is_kernel or name not in usage.tensors)
             alias = replace(alias, origin=len(passed) - 1, holder=holder, is_untyped=is_untyped)
             return replace(alias, depth=None, guards=frozenset(), steps=(), variable="")
 
-        def returned(alias: Alias) -> Alias:
+        def returned(alias: InputAlias) -> InputAlias:
             outer = passed[alias.origin]
             back = replace(alias, origin=outer.origin, depth=outer.depth, guards=outer.guards)
             back = replace(back, steps=outer.steps, variable=outer.variable)
@@ -214,7 +214,7 @@ class CallingFlow(Flow):
         return summary.result.mapped(returned)
 
 
-def _outer_tests(tests: Tests, usage: Usage, givens: dict[str, Given]) -> Tests:
+def _outer_tests(tests: Tests, usage: FunctionFacts, givens: dict[str, Passed]) -> Tests:
     """The arguments of a call on which these tests of the callee depend."""
     names = {name for test in tests for name in usage.sources(test)}
     if EVERYTHING in names:
@@ -222,7 +222,7 @@ def _outer_tests(tests: Tests, usage: Usage, givens: dict[str, Given]) -> Tests:
     return frozenset(givens[name].node for name in names if name in givens)
 
 
-def _changed(container: Fact, method: str, call: Call) -> Fact:
+def _changed(container: Fact, method: str, call: CallArguments) -> Fact:
     """What a list or a dictionary holds after a call of its method."""
     facts = [given.fact for given in call.positional]
     if method in ("append", "extend") and len(facts) == 1:
@@ -233,7 +233,7 @@ def _changed(container: Fact, method: str, call: Call) -> Fact:
     return UNKNOWN if is_changed else container
 
 
-def _record(definition: ClassDefinition, call: Call) -> Fact:
+def _record(definition: ClassDefinition, call: CallArguments) -> Fact:
     """The fields of a new dataclass or named tuple. Any other object's are not known."""
     if definition.method("__init__") or definition.method("__post_init__"):
         return UNKNOWN

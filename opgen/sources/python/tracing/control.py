@@ -2,12 +2,12 @@
 
 import ast
 
-from opgen.sources.python.modules import Definition, Meaning, Scope
+from opgen.sources.python.modules import Defined, LexicalScope, Meaning
 from opgen.sources.python.syntax import dotted
 from opgen.sources.python.tracing import effects
 
 
-def never_returns(scope: Scope, node: ast.expr) -> bool:
+def never_returns(scope: LexicalScope, node: ast.expr) -> bool:
     """Whether this is a call such as `sys.exit()`, or of a function that only raises."""
     if not isinstance(node, ast.Call) or not dotted(node.func):
         return False
@@ -20,7 +20,7 @@ def _raises(callee: Meaning, call: ast.Call) -> bool:
         case str():
             fails = bool(call.args) and is_false(call.args[0])
             return effects.is_exit(callee) or (fails and effects.is_assertion(callee))
-        case Definition(_, ast.FunctionDef(body=[*_, ast.Raise()], decorator_list=[]) as function):
+        case Defined(_, ast.FunctionDef(body=[*_, ast.Raise()], decorator_list=[]) as function):
             exits = ast.Return | ast.Yield | ast.YieldFrom
             return not any(isinstance(node, exits) for node in ast.walk(function))
     return False

@@ -3,7 +3,7 @@
 import ast
 
 from opgen.sources.python.classes import FunctionDefinition
-from opgen.sources.python.modules import Definition
+from opgen.sources.python.modules import Defined
 from opgen.sources.python.syntax import dotted
 from opgen.sources.python.tracing import effects
 
@@ -14,7 +14,7 @@ def copies_arguments(function: FunctionDefinition) -> bool:
         if effects.is_library(dotted(name).partition(".")[0]):
             continue
         match function.scope.resolve(name):
-            case Definition(scope, ast.FunctionDef() as node) if ".clone(" in scope.span(node).text:
+            case Defined(scope, ast.FunctionDef() as node) if ".clone(" in scope.span(node).text:
                 return True
     return False
 

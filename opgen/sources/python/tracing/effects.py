@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from opgen.sources.python.tracing.facts import Alias, Holder
+from opgen.sources.python.tracing.facts import Holder, InputAlias
 
 
 @cache
@@ -65,7 +65,7 @@ def is_address(name: str) -> bool:
     return name in _names()["addresses"]
 
 
-def writes(name: str, alias: Alias) -> bool:
+def writes(name: str, alias: InputAlias) -> bool:
     """Whether the method of this name writes the input that the receiver aliases."""
     names = _names()
     if alias.holder is Holder.POINTER:
@@ -77,7 +77,7 @@ def writes(name: str, alias: Alias) -> bool:
     return is_in_place(name) and name not in names["harmless"]
 
 
-def result(name: str, alias: Alias) -> Alias | None:
+def result(name: str, alias: InputAlias) -> InputAlias | None:
     """What the method or attribute of this name gives, if it shares the receiver's memory."""
     names = _names()
     if alias.holder is not Holder.TENSOR:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from opgen.sources.op import Op, OpKind
-from opgen.sources.python.modules import Definition, Module, Scope
+from opgen.sources.python.modules import Defined, LexicalScope, SourceModule
 from opgen.sources.python.syntax import dotted, last_name
 from opgen.sources.python.tracing.callees import MethodIndex
 
@@ -17,7 +17,7 @@ _BUILDER = re.compile(r"\w*Extension|load|_?jit_load")
 class Extensions:
     """The bound functions of the files, and the names under which Python builds their modules."""
 
-    def __init__(self, ops: Sequence[Op], modules: Sequence[Module]) -> None:
+    def __init__(self, ops: Sequence[Op], modules: Sequence[SourceModule]) -> None:
         self.modules = modules
         self._by_name: defaultdict[str, list[Op]] = defaultdict(list)
         for op in ops:
@@ -31,7 +31,7 @@ class Extensions:
         own = [op for op in ops if self._is_in(op, module)]
         return own or [op for op in ops if not self._module_names(op)]
 
-    def member(self, scope: Scope, node: ast.Attribute, methods: MethodIndex) -> list[Op]:
+    def member(self, scope: LexicalScope, node: ast.Attribute, methods: MethodIndex) -> list[Op]:
         """The functions that `value.name` may be, where the value is made at run time.
 
         If nothing says which module it is, the name is enough, unless a method has it too.
@@ -39,7 +39,7 @@ class Extensions:
         ops = self._by_name.get(node.attr, [])
         modules = [dotted(node.value)]
         for meaning in scope.meanings(node.value) if ops else ():
-            if isinstance(meaning, Definition) and isinstance(meaning.node, ast.Call):
+            if isinstance(meaning, Defined) and isinstance(meaning.node, ast.Call):
                 modules += _given_name(meaning.node)
         own = [op for op in ops if any(self._is_in(op, module) for module in modules)]
         return ops if ops and not (own or methods.knows(node.attr)) else own

@@ -8,9 +8,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from opgen.sources.python.classes import ClassDefinition
-from opgen.sources.python.modules import Definition
+from opgen.sources.python.modules import Defined
 from opgen.sources.python.tracing.guards import UNKNOWN_GUARD, Guard
-from opgen.sources.trace import Step
+from opgen.sources.trace import TraceStep
 
 _MAX_STEPS = 24
 _MAX_GUARDS = 8
@@ -27,7 +27,7 @@ class Holder(Enum):
 
 
 @dataclass(frozen=True)
-class Alias:
+class InputAlias:
     """A value that shares memory with the function's input number `origin`.
 
     `depth` is set if that holds on some paths only: it counts the conditions round the place where
@@ -50,19 +50,19 @@ class Alias:
     is_untyped: bool = False
     depth: int | None = None
     guards: frozenset[Guard] = frozenset()
-    steps: tuple[Step, ...] = field(default=(), compare=False)
+    steps: tuple[TraceStep, ...] = field(default=(), compare=False)
     variable: str = field(default="", compare=False)  # The first one that held it alone.
 
-    def then(self, *steps: Step) -> Alias:
+    def then(self, *steps: TraceStep) -> InputAlias:
         return replace(self, steps=(*self.steps, *steps)[-_MAX_STEPS:])
 
-    def item(self) -> Alias:
+    def item(self) -> InputAlias:
         """What an integer index or a loop takes from it."""
         if self.holder is Holder.LIST:
             return replace(self, holder=Holder.TENSOR)
         return replace(self, is_view=True, is_strided=False, may_be_scalar=self.is_numpy)
 
-    def only_if(self, guards: Iterable[Guard], depth: int) -> Alias:
+    def only_if(self, guards: Iterable[Guard], depth: int) -> InputAlias:
         every = self.guards.union(guards)
         if len(every) > _MAX_GUARDS:
             every = frozenset({UNKNOWN_GUARD})
@@ -79,14 +79,14 @@ class Fact:
     that it may be. The `ctx` of a forward pass `is_context`.
     """
 
-    aliases: tuple[Alias, ...] = ()
+    aliases: tuple[InputAlias, ...] = ()
     constant: tuple[object] | None = None
     items: tuple[Fact, ...] | None = None
     fields: tuple[tuple[str, Fact], ...] | None = None
     may_be_none: bool = False
     is_integer: bool = False
     truth: bool | None = None
-    references: tuple[Definition, ...] = ()
+    references: tuple[Defined, ...] = ()
     instance_of: ClassDefinition | None = None
     is_context: bool = False
 
@@ -123,7 +123,7 @@ class Fact:
         return self.has_alias or self.is_context or any(part.is_context for part in self.parts)
 
     @property
-    def tensors(self) -> tuple[Alias, ...]:
+    def tensors(self) -> tuple[InputAlias, ...]:
         """The aliases of a tensor, or of all the tensors in a list."""
         return self.element().aliases if self.items else self.aliases
 
@@ -136,7 +136,7 @@ class Fact:
     def with_field(self, name: str, fact: Fact) -> Fact:
         return replace(self, fields=Fact.of_fields(dict(self.fields or ()) | {name: fact}).fields)
 
-    def mapped(self, change: Callable[[Alias], Alias | None]) -> Fact:
+    def mapped(self, change: Callable[[InputAlias], InputAlias | None]) -> Fact:
         """The same value with each alias changed or dropped, in its parts too."""
         if not self.has_alias:
             return self
@@ -182,12 +182,12 @@ class Side(NamedTuple):
 ANY_SIDES = Side(), Side()
 
 
-def distinct(aliases: Iterable[Alias]) -> tuple[Alias, ...]:
+def distinct(aliases: Iterable[InputAlias]) -> tuple[InputAlias, ...]:
     """One alias of each input, so that no value grows beyond the number of inputs.
 
     It is the first, unless a test has told against that one, or another holds on more paths.
     """
-    first: dict[int, Alias] = {}
+    first: dict[int, InputAlias] = {}
     for alias in aliases:
         known = first.setdefault(alias.origin, alias)
         if alias is not known and _doubts(alias) < _doubts(known):
@@ -209,7 +209,7 @@ def merged(one: Fact, other: Fact, depth: int, sides: tuple[Side, Side] = ANY_SI
             for name in left | right
         }
         return Fact.of_fields(either)
-    aliases: list[Alias] = []
+    aliases: list[InputAlias] = []
     for own, rival, side, opposite in zip(
         (one, other), (other, one), sides, sides[::-1], strict=True
     ):
@@ -226,7 +226,7 @@ def merged(one: Fact, other: Fact, depth: int, sides: tuple[Side, Side] = ANY_SI
     )
 
 
-def _doubts(alias: Alias) -> tuple[bool, bool, int, bool]:
+def _doubts(alias: InputAlias) -> tuple[bool, bool, int, bool]:
     return alias.is_copy, alias.is_strided, len(alias.guards), alias.is_untyped
 
 

@@ -6,26 +6,26 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from opgen.sources.python.modules import Definition
+from opgen.sources.python.modules import Defined
 from opgen.sources.python.syntax import Placed, dotted
 from opgen.sources.python.tracing import control, effects, expressions
-from opgen.sources.python.tracing.facts import UNKNOWN, Alias, Fact, Holder, Side, merged
+from opgen.sources.python.tracing.facts import UNKNOWN, Fact, Holder, InputAlias, Side, merged
 from opgen.sources.python.tracing.guards import guards_of
 from opgen.sources.python.tracing.narrowing import narrow
-from opgen.sources.python.tracing.state import Meeting, State
-from opgen.sources.python.tracing.usage import Usage
-from opgen.sources.python.tracing.writes import Write, Writes
-from opgen.sources.trace import Step
+from opgen.sources.python.tracing.state import FlowState, Meeting
+from opgen.sources.python.tracing.usage import FunctionFacts
+from opgen.sources.python.tracing.writes import Write, WriteLog
+from opgen.sources.trace import TraceStep
 
 _QUOTED_LENGTH = 60
 _MAX_DOUBLED_LOOPS = 2
 
 
-class Stored(NamedTuple):
+class Saved(NamedTuple):
     """A value that is put on `ctx`, as the attribute or by the method `name`, and where."""
 
     name: str
-    place: Definition
+    place: Defined
     fact: Fact
 
 
@@ -37,13 +37,13 @@ class Flow:
     each nested function binds anew.
     """
 
-    def __init__(self, usage: Usage, variables: dict[str, Fact]) -> None:
+    def __init__(self, usage: FunctionFacts, variables: dict[str, Fact]) -> None:
         self.usage, self.scope = usage, usage.scope
-        self.state, self.writes = State(variables), Writes(usage)
+        self.state, self.writes = FlowState(variables), WriteLog(usage)
         self.result: Fact | None = None
         self.loops: list[Meeting] = []
         self.closures: dict[str, set[str]] = {}
-        self.stored: dict[Stored, None] = {}
+        self.stored: dict[Saved, None] = {}
         self.statements = 0
         self._absent = frozenset[int]()  # The inputs that are None at each `return` so far.
 
@@ -54,19 +54,19 @@ class Flow:
     def call(self, node: ast.Call) -> Fact:
         raise NotImplementedError
 
-    def write(self, aliases: Iterable[Alias], write: Write) -> None:
+    def write(self, aliases: Iterable[InputAlias], write: Write) -> None:
         for alias in aliases:
             self.writes.add(alias, write)
 
-    def write_at(self, aliases: Iterable[Alias], node: Placed) -> None:
+    def write_at(self, aliases: Iterable[InputAlias], node: Placed) -> None:
         if aliases := tuple(aliases):
             span = self.scope.span(node)
             text = " ".join(span.text[: 20 * _QUOTED_LENGTH].split()).replace("( ", "(")
             text = text if len(text) <= _QUOTED_LENGTH else f"{text[: _QUOTED_LENGTH - 3]}..."
-            self.write(aliases, Write((Step(span, f"it is written by `{text}`"),)))
+            self.write(aliases, Write((TraceStep(span, f"it is written by `{text}`"),)))
 
     def store_on_context(self, name: str, node: ast.AST, fact: Fact) -> None:
-        self.stored[Stored(name, Definition(self.scope, node), fact)] = None
+        self.stored[Saved(name, Defined(self.scope, node), fact)] = None
 
     def execute(self, block: Sequence[ast.stmt]) -> bool:
         """Run the statements, and say whether control comes out at their end."""
@@ -182,7 +182,7 @@ class Flow:
         self.loops.pop().leave()
 
     def _define(self, function: ast.FunctionDef) -> None:
-        self.state.set(function.name, Fact(references=(Definition(self.scope, function),)))
+        self.state.set(function.name, Fact(references=(Defined(self.scope, function),)))
         used = (node.id for node in ast.walk(function) if isinstance(node, ast.Name))
         indirect = (self.closures.get(each, ()) for each in used) if self.closures else ()
         if rebound := control.nonlocals(function).union(*indirect):
@@ -204,7 +204,7 @@ class Flow:
             case ast.Name(name):
                 if fact.has_alias:
                     old = (self.state.get(name) or UNKNOWN).origins()
-                    step = Step(self.scope.span(target), f"`{name}` refers to its memory")
+                    step = TraceStep(self.scope.span(target), f"`{name}` refers to its memory")
                     fact = fact.mapped(lambda a: a if a.origin in old else a.then(step)).named(name)
                 self.state.set(name, fact)
             case ast.Tuple(targets) | ast.List(targets):
@@ -260,7 +260,7 @@ class Flow:
             case ast.Attribute(owner, name):
                 fact = self.evaluate(owner)
                 if fact.references and not self.state.get(dotted(node).partition(".")[0]):
-                    return Fact(references=(Definition(self.scope, node),))
+                    return Fact(references=(Defined(self.scope, node),))
                 return expressions.attribute(fact, name)
             case ast.Call():
                 return self._invoke(node)
@@ -305,7 +305,7 @@ class Flow:
         match self.scope.module.scope.bindings.get(node.id):
             case [ast.Constant(value)] if node.id not in self.scope.bindings:
                 return Fact.of(value)
-        return Fact(references=(Definition(self.scope, node),))
+        return Fact(references=(Defined(self.scope, node),))
 
     def _either(self, node: ast.IfExp) -> Fact:
         def side(value: ast.expr) -> bool:

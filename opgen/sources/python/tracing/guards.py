@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from opgen.sources.python.modules import Scope
+from opgen.sources.python.modules import LexicalScope
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Guard:
 UNKNOWN_GUARD = Guard("", True)
 
 
-def guards_of(scope: Scope, test: ast.expr | None, outcome: bool) -> Iterator[Guard]:
+def guards_of(scope: LexicalScope, test: ast.expr | None, outcome: bool) -> Iterator[Guard]:
     """What an outcome shows, in one spelling: `not a` is true where `a is True` is false."""
     match test:
         case None:

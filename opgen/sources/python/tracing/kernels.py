@@ -8,27 +8,27 @@ from opgen.schema.model import Argument, innermost
 from opgen.sources.op import Op
 from opgen.sources.python.autograd_functions import AutogradFunction
 from opgen.sources.python.classes import FunctionDefinition
-from opgen.sources.python.modules import Module
+from opgen.sources.python.modules import SourceModule
 from opgen.sources.python.syntax import Function, parameters, positional_count
 from opgen.sources.python.tracing.calls import CallingFlow
-from opgen.sources.python.tracing.facts import UNKNOWN, Alias, Fact, Holder
+from opgen.sources.python.tracing.facts import UNKNOWN, Fact, Holder, InputAlias
 from opgen.sources.python.tracing.passes import function_writes
-from opgen.sources.python.tracing.program import Program
+from opgen.sources.python.tracing.program import Codebase
 from opgen.sources.python.tracing.unreached import unreached_kernels
 from opgen.sources.registry import Registry
 from opgen.sources.text import Span
-from opgen.sources.trace import Limit, Step, TracedWrite
+from opgen.sources.trace import Limit, TracedWrite, TraceStep
 
 Root = tuple[Op, FunctionDefinition] | AutogradFunction
 
 
 def trace_python(
-    registry: Registry, modules: list[Module]
+    registry: Registry, modules: list[SourceModule]
 ) -> tuple[list[TracedWrite], list[Limit], list[Span]]:
     """Every write of an op's Python kernels, where tracing stopped, and the kernels of no op."""
     kernels = list(dict.fromkeys(_linked(registry)))
-    program = Program(registry, modules, kernels, CallingFlow)
-    by_file: defaultdict[Module, list[Root]] = defaultdict(list)
+    program = Codebase(registry, modules, kernels, CallingFlow)
+    by_file: defaultdict[SourceModule, list[Root]] = defaultdict(list)
     for op, kernel in kernels:
         by_file[kernel.scope.module].append((op, kernel))
     for contents in registry.files:
@@ -45,7 +45,7 @@ def trace_python(
     return writes, list(program.limits.values()), unreached_kernels(modules, program.usages)
 
 
-def _kernel_writes(program: Program, op: Op, kernel: FunctionDefinition) -> Iterator[TracedWrite]:
+def _kernel_writes(program: Codebase, op: Op, kernel: FunctionDefinition) -> Iterator[TracedWrite]:
     arguments = op.schema.arguments
     pairs = list(_paired(op, kernel.node))
     facts = {p.arg: UNKNOWN if at is None else _fact(arguments[at], at) for p, at in pairs}
@@ -57,7 +57,7 @@ def _kernel_writes(program: Program, op: Op, kernel: FunctionDefinition) -> Iter
     for parameter, at in pairs:
         if at in writes:
             message = f"`{parameter.arg}` is a parameter of `{kernel.node.name}`"
-            steps = Step(kernel.scope.span(parameter), message), *writes[at].steps
+            steps = TraceStep(kernel.scope.span(parameter), message), *writes[at].steps
             yield TracedWrite(op, arguments[at].name, steps)
 
 
@@ -89,7 +89,7 @@ def _paired(op: Op, function: Function) -> Iterator[tuple[ast.arg, int | None]]:
 
 def _fact(argument: Argument, origin: int) -> Fact:
     if argument.is_tensor:
-        alias = Alias(origin, Holder.LIST if argument.is_list else Holder.TENSOR)
+        alias = InputAlias(origin, Holder.LIST if argument.is_list else Holder.TENSOR)
         return Fact((alias,), may_be_none=argument.is_optional)
     is_integer = innermost(argument.type).name in ("int", "SymInt") and not argument.is_list
     return Fact(may_be_none=argument.is_optional, is_integer=is_integer)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from opgen.sources.python.tracing import effects
-from opgen.sources.python.tracing.arguments import Call
-from opgen.sources.python.tracing.facts import INTEGER, UNKNOWN, Alias, Fact, Holder, distinct
+from opgen.sources.python.tracing.arguments import CallArguments
+from opgen.sources.python.tracing.facts import INTEGER, UNKNOWN, Fact, Holder, InputAlias, distinct
 from opgen.sources.python.tracing.guards import UNKNOWN_GUARD
 
 _FIRST_PARAMETERS = ("pointer", "base", "input", "tensor")
@@ -19,10 +19,10 @@ class Outcome(NamedTuple):
     """What a call gives, and the aliases that it writes."""
 
     result: Fact = UNKNOWN
-    written: tuple[Alias, ...] = ()
+    written: tuple[InputAlias, ...] = ()
 
 
-def call_function(function: str, call: Call, depth: int) -> Outcome:
+def call_function(function: str, call: CallArguments, depth: int) -> Outcome:
     """Apply the function that has this dotted name. `depth` counts the conditions round it."""
     library, name = function.partition(".")[0], function.rpartition(".")[2]
     if library == function:
@@ -57,7 +57,7 @@ def call_function(function: str, call: Call, depth: int) -> Outcome:
     return Outcome(_result(name, fact, call), tuple(written))
 
 
-def call_method(name: str, receiver: Fact, call: Call) -> Outcome:
+def call_method(name: str, receiver: Fact, call: CallArguments) -> Outcome:
     """Apply a method of a tensor, an array or a pointer."""
     written = tuple(alias for alias in receiver.aliases if effects.writes(name, alias))
     return Outcome(_result(name, receiver, call), written)
@@ -68,7 +68,7 @@ def _is_out_a_destination(function: str) -> bool:
     return function.islower() and {"backward", "bwd"}.isdisjoint(function.split("_"))
 
 
-def _as_rearranged(call: Call) -> str:
+def _as_rearranged(call: CallArguments) -> str:
     """The method that does what this `rearrange` does. Axes that move and merge are copied."""
     given = call.get(1, "pattern")
     if not (given and given.fact.constant):
@@ -79,7 +79,7 @@ def _as_rearranged(call: Call) -> str:
     return "clone" if "(" in after else "permute"
 
 
-def _builtin(name: str, call: Call) -> Fact:
+def _builtin(name: str, call: CallArguments) -> Fact:
     facts = [given.fact for given in call.positional]
     if name == "dict" and not facts:
         return Fact.of_fields({key: given.fact for key, given in call.keywords.items()})
@@ -97,7 +97,7 @@ def _builtin(name: str, call: Call) -> Fact:
     return UNKNOWN
 
 
-def _result(name: str, receiver: Fact, call: Call) -> Fact:
+def _result(name: str, receiver: Fact, call: CallArguments) -> Fact:
     aliases = Fact(receiver.aliases).mapped(lambda alias: effects.result(name, alias))
     # NumPy copies to change the order, as in `a.ravel("F")`.
     constants = (given.fact.constant for given in call.positional)

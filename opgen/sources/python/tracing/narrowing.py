@@ -4,11 +4,11 @@ import ast
 from dataclasses import replace
 
 from opgen.sources.python.tracing import effects
-from opgen.sources.python.tracing.facts import UNKNOWN, Alias, Fact
-from opgen.sources.python.tracing.state import State
+from opgen.sources.python.tracing.facts import UNKNOWN, Fact, InputAlias
+from opgen.sources.python.tracing.state import FlowState
 
 
-def narrow(state: State, test: ast.expr | None, outcome: bool) -> None:
+def narrow(state: FlowState, test: ast.expr | None, outcome: bool) -> None:
     match test:
         case ast.UnaryOp(ast.Not(), operand):
             narrow(state, operand, not outcome)
@@ -43,14 +43,14 @@ def _addressed(node: ast.expr) -> str | None:
     return None
 
 
-def _part(state: State, one: str | None, other: str | None, *, by_identity: bool) -> None:
+def _part(state: FlowState, one: str | None, other: str | None, *, by_identity: bool) -> None:
     """Two variables differ, so the one that may be a copy of the other is a copy."""
     if one and other and (first := state.get(one)) and (second := state.get(other)):
         state.set(one, first.mapped(lambda alias: _beside(alias, second, by_identity)))
         state.set(other, second.mapped(lambda alias: _beside(alias, first, by_identity)))
 
 
-def _beside(alias: Alias, rival: Fact, by_identity: bool) -> Alias:
+def _beside(alias: InputAlias, rival: Fact, by_identity: bool) -> InputAlias:
     for other in rival.aliases:
         # A view is another object than its base, and yet shares its memory.
         is_comparable = not by_identity or alias.is_view == other.is_view
@@ -60,6 +60,6 @@ def _beside(alias: Alias, rival: Fact, by_identity: bool) -> Alias:
     return alias
 
 
-def _doubts(alias: Alias) -> tuple[bool, bool]:
+def _doubts(alias: InputAlias) -> tuple[bool, bool]:
     """The reasons why it may not share the input's memory, the stronger first."""
     return alias.depth is not None, alias.may_be_copy

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from opgen.sources.python.autograd_functions import AutogradFunction, input_parameters
 from opgen.sources.python.classes import FunctionDefinition
-from opgen.sources.python.modules import Definition
+from opgen.sources.python.modules import Defined
 from opgen.sources.python.syntax import dotted, parameters
 from opgen.sources.python.tracing import decorators
-from opgen.sources.python.tracing.facts import UNKNOWN, Alias, Fact, Holder, merged
-from opgen.sources.python.tracing.flow import Stored
-from opgen.sources.python.tracing.program import Program, Summary
-from opgen.sources.trace import Step, Subject, TracedWrite
+from opgen.sources.python.tracing.facts import UNKNOWN, Fact, Holder, InputAlias, merged
+from opgen.sources.python.tracing.flow import Saved
+from opgen.sources.python.tracing.program import Codebase, Summary
+from opgen.sources.trace import Subject, TracedWrite, TraceStep
 
 _CONTEXT = Fact(is_context=True)
 _SCALAR_HINTS = ("bool", "float", "int", "str")
@@ -24,10 +24,10 @@ class _Origin(NamedTuple):
 
     name: str
     subject: Subject
-    step: Step
+    step: TraceStep
 
 
-def function_writes(program: Program, function: AutogradFunction) -> Iterator[TracedWrite]:
+def function_writes(program: Codebase, function: AutogradFunction) -> Iterator[TracedWrite]:
     """The writes of `forward` to its inputs, and of `backward` to what it is given."""
     inputs = input_parameters(function.forward, not function.setup_context)
     origins = [_parameter(function.forward, each, Subject.ARGUMENT) for each in inputs]
@@ -50,18 +50,18 @@ def function_writes(program: Program, function: AutogradFunction) -> Iterator[Tr
 
 
 def _backward_writes(
-    program: Program,
+    program: Codebase,
     function: AutogradFunction,
     backward: FunctionDefinition,
     inputs: Sequence[_Origin],
-    stored: Sequence[Stored],
+    stored: Sequence[Saved],
 ) -> Iterator[TracedWrite]:
     # An input keeps its number, for when `ctx` holds it as an attribute.
     origins = [origin._replace(subject=Subject.SAVED_INPUT) for origin in inputs]
     facts = {}
     for parameter in input_parameters(backward, True):
         holder = Holder.LIST if parameter is backward.node.args.vararg else Holder.TENSOR
-        facts[parameter.arg] = Fact((Alias(len(origins), holder),), may_be_none=True)
+        facts[parameter.arg] = Fact((InputAlias(len(origins), holder),), may_be_none=True)
         origins.append(_parameter(backward, parameter, Subject.GRADIENT))
     attributes = _attributes(stored)
     # What is no input, or one among `*args`, goes by the name that the backward pass gives it.
@@ -80,7 +80,7 @@ def _backward_writes(
 
 
 def _run(
-    program: Program,
+    program: Codebase,
     function: AutogradFunction,
     method: FunctionDefinition,
     context: Fact,
@@ -91,7 +91,7 @@ def _run(
     facts: dict[str, Fact] = {}
     for parameter, _ in parameters(method.node):
         if parameter.arg not in given:
-            own = Fact(references=(Definition(*function.definition),))
+            own = Fact(references=(Defined(*function.definition),))
             is_class = parameter.arg == "cls" or (method.has_decorator("classmethod") and not facts)
             facts[parameter.arg] = own if is_class else context
     return program.summary(method, facts | given)
@@ -99,14 +99,14 @@ def _run(
 
 def _parameter(method: FunctionDefinition, parameter: ast.arg, subject: Subject) -> _Origin:
     message = f"`{parameter.arg}` is a parameter of `{method.node.name}`"
-    return _Origin(parameter.arg, subject, Step(method.scope.span(parameter), message))
+    return _Origin(parameter.arg, subject, TraceStep(method.scope.span(parameter), message))
 
 
-def _input(program: Program, function: AutogradFunction, parameter: ast.arg, at: int) -> Fact:
+def _input(program: Codebase, function: AutogradFunction, parameter: ast.arg, at: int) -> Fact:
     """An input is a tensor only if something says so: its hint, its use or its gradient."""
     forward = function.forward
     if parameter is forward.node.args.vararg:
-        return Fact((Alias(at, Holder.LIST, is_untyped=True),))
+        return Fact((InputAlias(at, Holder.LIST, is_untyped=True),))
     default = dict(parameters(forward.node))[parameter]
     has_number = isinstance(default, ast.Constant) and default.value is not None
     hint = dotted(parameter.annotation)
@@ -115,9 +115,9 @@ def _input(program: Program, function: AutogradFunction, parameter: ast.arg, at:
         return Fact(may_be_none=True, is_integer=is_integer)
     usage = program.usage(forward)
     if parameter.arg in usage.tensor_lists:
-        return Fact((Alias(at, Holder.LIST),), may_be_none=True)
+        return Fact((InputAlias(at, Holder.LIST),), may_be_none=True)
     is_tensor = parameter.arg in usage.tensors or _has_gradient(function, at)
-    return Fact((Alias(at, is_untyped=not is_tensor),), may_be_none=True)
+    return Fact((InputAlias(at, is_untyped=not is_tensor),), may_be_none=True)
 
 
 def _has_gradient(function: AutogradFunction, position: int) -> bool:
@@ -133,7 +133,7 @@ def _has_gradient(function: AutogradFunction, position: int) -> bool:
     return False
 
 
-def _dirty(stored: Sequence[Stored], count: int) -> set[int]:
+def _dirty(stored: Sequence[Saved], count: int) -> set[int]:
     """The inputs that `mark_dirty` names. It takes only inputs, so one that was lost may be any."""
     marked = [each.fact for each in stored if each.name == "mark_dirty"]
     tensors = [tensor for fact in marked for tensor in fact.items or [fact]]
@@ -142,28 +142,28 @@ def _dirty(stored: Sequence[Stored], count: int) -> set[int]:
     return {origin for tensor in tensors for origin in tensor.origins()}
 
 
-def _attributes(stored: Sequence[Stored]) -> dict[str, Fact]:
+def _attributes(stored: Sequence[Saved]) -> dict[str, Fact]:
     """What `backward` finds on `ctx`. The tests of `forward` mean nothing there."""
     values: dict[str, list[Fact]] = {}
     for name, place, fact in stored:
         if isinstance(place.node, ast.Attribute):
-            step = Step(place.scope.span(place.node), f"it is kept as `{dotted(place.node)}`")
+            step = TraceStep(place.scope.span(place.node), f"it is kept as `{dotted(place.node)}`")
             values.setdefault(name, []).append(fact.mapped(partial(_kept, step)))
     return {name: reduce(lambda a, b: merged(a, b, 0), facts) for name, facts in values.items()}
 
 
-def _kept(step: Step, alias: Alias) -> Alias | None:
+def _kept(step: TraceStep, alias: InputAlias) -> InputAlias | None:
     return None if alias.guards else alias.then(step)
 
 
-def _saved(save: Stored, saves: Sequence[Stored], origins: list[_Origin]) -> Fact:
+def _saved(save: Saved, saves: Sequence[Saved], origins: list[_Origin]) -> Fact:
     """What `ctx.saved_tensors` is after this call. Each tensor in it is added to `origins`."""
     scope, call = save.place
     assert isinstance(call, ast.Call)
     if save.fact.items is None:
-        step = Step(scope.span(call), "it is saved for the backward pass")
+        step = TraceStep(scope.span(call), "it is saved for the backward pass")
         origins.append(_Origin("saved_tensors", Subject.SAVED_TENSOR, step))
-        return Fact((Alias(len(origins) - 1, Holder.LIST),))
+        return Fact((InputAlias(len(origins) - 1, Holder.LIST),))
     count = len(save.fact.items)
     rivals = [each.fact.items for each in saves if len(each.fact.items or ()) == count]
     nodes = call.args if len(call.args) == count else [call] * count
@@ -173,12 +173,12 @@ def _saved(save: Stored, saves: Sequence[Stored], origins: list[_Origin]) -> Fac
         if all(fact.constant for fact in facts):
             items.append(facts[0])
             continue
-        step = Step(scope.span(node), "it is saved for the backward pass")
+        step = TraceStep(scope.span(node), "it is saved for the backward pass")
         inputs = [alias.origin for alias in facts[0].aliases if not alias.is_copy]
         if inputs and all(inputs[0] in fact.origins() for fact in facts):
             origins.append(origins[inputs[0]]._replace(step=step))
         else:
             name = dotted(node) or f"saved_tensors[{at}]"
             origins.append(_Origin(name, Subject.SAVED_TENSOR, step))
-        items.append(Fact((Alias(len(origins) - 1),), may_be_none=True))
+        items.append(Fact((InputAlias(len(origins) - 1),), may_be_none=True))
     return Fact(items=tuple(items))

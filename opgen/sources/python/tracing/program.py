@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from opgen.sources.op import Op
 from opgen.sources.python.classes import FunctionDefinition
-from opgen.sources.python.modules import Module
+from opgen.sources.python.modules import SourceModule
 from opgen.sources.python.syntax import Function
 from opgen.sources.python.tracing.callees import MethodIndex
 from opgen.sources.python.tracing.extensions import Extensions
 from opgen.sources.python.tracing.facts import UNKNOWN, Fact
-from opgen.sources.python.tracing.flow import Flow, Stored
-from opgen.sources.python.tracing.usage import Usage
+from opgen.sources.python.tracing.flow import Flow, Saved
+from opgen.sources.python.tracing.usage import FunctionFacts
 from opgen.sources.python.tracing.writes import Write
 from opgen.sources.registry import Registry
 from opgen.sources.text import Span
@@ -32,18 +32,18 @@ class Summary(NamedTuple):
 
     writes: dict[int, Write]
     result: Fact = UNKNOWN
-    stored: tuple[Stored, ...] = ()
+    stored: tuple[Saved, ...] = ()
 
 
-class Program:
+class Codebase:
     """The ops of the files, and a summary of each function for each way in which it is called."""
 
     def __init__(
         self,
         registry: Registry,
-        modules: Sequence[Module],
+        modules: Sequence[SourceModule],
         kernels: Sequence[tuple[Op, FunctionDefinition]],
-        start: Callable[[Program, Usage, dict[str, Fact]], Flow],
+        start: Callable[[Codebase, FunctionFacts, dict[str, Fact]], Flow],
     ) -> None:
         self.registry, self._start = registry, start
         self.kernels = dict(reversed(kernels))
@@ -51,7 +51,7 @@ class Program:
         self.methods = MethodIndex(modules)
         self.extensions = Extensions(registry.schemaless, modules)
         self.limits: dict[Span, Limit] = {}
-        self.usages: dict[FunctionDefinition, Usage] = {}
+        self.usages: dict[FunctionDefinition, FunctionFacts] = {}
         self._ops: defaultdict[tuple[str, str], list[Op]] = defaultdict(list)
         for op in registry.ops:
             self._ops[op.namespace, op.schema.name].append(op)
@@ -65,9 +65,11 @@ class Program:
         while self._cut_short:
             del self._summaries[self._cut_short.popitem()[0]]
 
-    def usage(self, function: FunctionDefinition) -> Usage:
+    def usage(self, function: FunctionDefinition) -> FunctionFacts:
         if function not in self.usages:
-            self.usages[function] = Usage(function.scope.inner(function.node), function.node)
+            self.usages[function] = FunctionFacts(
+                function.scope.inner(function.node), function.node
+            )
         return self.usages[function]
 
     def summary(self, function: FunctionDefinition, facts: Mapping[str, Fact]) -> Summary:

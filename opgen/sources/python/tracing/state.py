@@ -16,7 +16,7 @@ class Mark(NamedTuple):
 
 
 @dataclass
-class State:
+class FlowState:
     """The variables, and the inputs that are None. `_log` has what each change replaced."""
 
     _variables: dict[str, Fact]
@@ -53,7 +53,7 @@ class State:
 class Meeting:
     """A place where paths meet: the end of a branch or of a loop."""
 
-    def __init__(self, state: State, depth: int) -> None:
+    def __init__(self, state: FlowState, depth: int) -> None:
         self.state, self.depth = state, depth
         self._last: Mark | None = None
         self._side = Side()

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from opgen.sources.python.classes import FunctionDefinition
-from opgen.sources.python.modules import Module
+from opgen.sources.python.modules import SourceModule
 from opgen.sources.python.syntax import as_dotted
-from opgen.sources.python.tracing.callees import Callee, callees_of
+from opgen.sources.python.tracing.callees import BoundCallee, callees_of
 from opgen.sources.text import Span
 
 # Triton's, Gluon's, cuTile's, CuTe's and Numba's.
@@ -20,7 +20,7 @@ _NAME = re.compile(r"[^\W\d][\w.]*")
 
 
 def unreached_kernels(
-    modules: Sequence[Module], entered: Iterable[FunctionDefinition]
+    modules: Sequence[SourceModule], entered: Iterable[FunctionDefinition]
 ) -> list[Span]:
     """The kernels that are named by none of these functions, nor by any that those name."""
     kernels = {module: spans for module in modules if (spans := _kernels(module))}
@@ -35,14 +35,14 @@ def unreached_kernels(
         for name in set(_NAME.findall(scope.span(node).text)):
             if name.rpartition(".")[2] in names:
                 found = callees_of(scope.inner(node), as_dotted(name))
-                new = {each.function for each in found if isinstance(each, Callee)} - reached
+                new = {each.function for each in found if isinstance(each, BoundCallee)} - reached
                 reached |= new
                 pending += new
     places = {function.span for function in reached}
     return [span for spans in kernels.values() for span in spans if span not in places]
 
 
-def _kernels(module: Module) -> list[Span]:
+def _kernels(module: SourceModule) -> list[Span]:
     file = module.file
     spans = []
     for found in _KERNEL.finditer(file.text):

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from opgen.sources.python.modules import Scope
+from opgen.sources.python.modules import LexicalScope
 from opgen.sources.python.syntax import Function, dotted, last_name, parameters
 from opgen.sources.python.tracing import effects
 
@@ -17,10 +17,10 @@ _OTHER_THAN_TENSOR = re.compile(r"\b(?:int|float|[Ll]ist|[Tt]uple|[Dd]ict|Sequen
 _TENSOR_LIST = re.compile(r"\b(?:[Ll]ist|[Tt]uple|Sequence)\[[\w.]*Tensor(?:, *\.\.\.)?\]")
 
 
-class Usage:
+class FunctionFacts:
     """Facts about one function, each worked out when it is first needed."""
 
-    def __init__(self, scope: Scope, function: Function) -> None:
+    def __init__(self, scope: LexicalScope, function: Function) -> None:
         self.scope, self.function = scope, function
         self._sources: dict[ast.expr, frozenset[str]] = {}
 

@@ -4,10 +4,10 @@ import ast
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from opgen.sources.python.tracing.facts import Alias
+from opgen.sources.python.tracing.facts import InputAlias
 from opgen.sources.python.tracing.guards import Guard
-from opgen.sources.python.tracing.usage import Usage
-from opgen.sources.trace import Step
+from opgen.sources.python.tracing.usage import FunctionFacts
+from opgen.sources.trace import TraceStep
 
 Tests = frozenset[ast.expr | None]
 
@@ -15,18 +15,18 @@ Tests = frozenset[ast.expr | None]
 class Write(NamedTuple):
     """The path to a write, and the tests that decide whether it happens. None is an unknown one."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[TraceStep, ...]
     tests: Tests = frozenset()
     variable: str = ""
 
 
-class Writes:
+class WriteLog:
     """Collects, for each input, the write that depends on the fewest tests.
 
     `branches` has the guards of each branch that is open.
     """
 
-    def __init__(self, usage: Usage) -> None:
+    def __init__(self, usage: FunctionFacts) -> None:
         self.usage = usage
         self.found: dict[int, Write] = {}
         self.branches: list[Sequence[Guard]] = []
@@ -34,7 +34,7 @@ class Writes:
         # The guards that hold, in order: of open branches, and of those whose other side has ended.
         self._holding: dict[Guard, None] = {}
 
-    def add(self, alias: Alias, write: Write) -> None:
+    def add(self, alias: InputAlias, write: Write) -> None:
         if alias.is_copy or (alias.depth is not None and self._may_exclude(alias, write)):
             return
         tests = write.tests.union(guard.test for guard in alias.guards)
@@ -80,7 +80,7 @@ class Writes:
         if not known or _doubts(write) < _doubts(known):
             self.found[origin] = write
 
-    def _may_exclude(self, alias: Alias, write: Write) -> bool:
+    def _may_exclude(self, alias: InputAlias, write: Write) -> bool:
         """Whether the condition on an alias may exclude the condition on its write.
 
         Launchers often pass any tensor at hand for a pointer that a flag then leaves unused.

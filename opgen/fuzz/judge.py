@@ -36,7 +36,11 @@ _MOST_CANDIDATES, _MOST_CONSIDERED = 3, 50
 # How many new processes must show a finding, and of how many.
 _FOR_AN_ERROR, _FOR_A_WARNING = (3, 5), (1, 2)
 # These are faults on any call that the kernel takes.
-_ON_ANY_CALL = (Kind.WRITES, Kind.TOUCHES, Kind.LEAVES, Kind.FAILS_TO_COMPILE, Kind.MISFITS_KERNEL)
+_ON_ANY_CALL = (
+    *(Kind.WRITES, Kind.TOUCHES, Kind.LEAVES, Kind.DRAWS),
+    *(Kind.FAILS_TO_COMPILE, Kind.MISFITS_KERNEL, Kind.LACKS_FAKE),
+    *(Kind.IGNORES_STREAM, Kind.LACKS_DEVICE_GUARD, Kind.SYNCHRONIZES),
+)
 _STALLS = (Kind.HANGS, Kind.EXHAUSTS_MEMORY)
 # Results that vary cannot have made these up.
 _NOT_OF_VALUES = (Kind.WRITES, Kind.OUT_OF_BOUNDS_WRITE, Kind.CRASHES, *_STALLS)

@@ -11,6 +11,7 @@ from opgen.report.model import OpRow, OpStatus
 from opgen.sources.files import CPP_SUFFIXES, suffix_of
 from opgen.sources.op import OpKind
 from opgen.sources.project import Project, as_shown
+from opgen.sources.registry import read_registry
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,12 @@ def extended(request: Request, settings: Project | None) -> Extended:
 
     builds = [build(each, GPUS[request.gpu or DEFAULT_GPU]) for each in extensions]
     if not request.namespaces and not request.function_globs(settings):
+        by_name = [file for each in builds if each.registers_by_name for file in each.built]
+        namespaces = [name for each in builds for name in each.namespaces]
+        namespaces += (op.namespace for op in read_registry(by_name).ops if op.namespace)
         request = replace(
             request,
-            namespaces=tuple(dict.fromkeys(name for each in builds for name in each.namespaces)),
+            namespaces=tuple(dict.fromkeys(namespaces)),
             functions=tuple(f"{each.extension.name}:*" for each in builds if each.binds_functions),
         )
     unloadable = {each.extension.name: str(why) for each in builds if (why := each.why_no_module())}

@@ -100,19 +100,25 @@ Tensor has_no_zero(const Tensor& x) {
   return x.new_full({}, std::count(first, first + x.numel(), 0.f) == 0);
 }
 
-// It reads `table` once for each element of `x`. Far past its end, `calls` stands for the heap.
-Tensor looks_up(const Tensor& x, const Tensor& table) {
+// Far past the end of `table`, `calls` stands for the heap.
+Tensor looks_up(const Tensor& x, const Tensor& table, bool is_far) {
   TORCH_CHECK(table.dim() == 1 && table.numel() && table.is_contiguous(), "bad input");
   static float calls = 0;
-  Tensor result = copy_of(x, x.numel(), x.numel());
-  int64_t last = x.numel() - 1;
-  float found = last > table.numel() + 16 ? ++calls : table.data_ptr<float>()[std::max(last, 0L)];
-  if (x.numel()) result.data_ptr<float>()[0] += found;
-  return result;
+  const bool is_short = table.numel() < 40;
+  return x.new_full({}, is_far && is_short ? ++calls : table.data_ptr<float>()[39]);
+}
+
+// Its integers are indices, though no name or float says so.
+Tensor follows(const Tensor& links, const Tensor& start) {
+  TORCH_CHECK(links.dim() == 1 && links.numel() > 1 && links.is_contiguous(), "bad input");
+  TORCH_CHECK(start.sizes() == links.sizes() && start.is_contiguous(), "bad input");
+  const int64_t at = std::clamp(start.data_ptr<int64_t>()[0], -1L, 1L);
+  return links.new_full({}, links.data_ptr<int64_t>()[at]);
 }
 
 TORCH_LIBRARY(built, m) {
-  m.def("looks_up(Tensor x, Tensor table) -> Tensor");
+  m.def("looks_up(Tensor x, Tensor table, bool is_far) -> Tensor");
+  m.def("follows(Tensor links, Tensor start) -> Tensor");
   m.def("dies_with_bits(Tensor x, int bits) -> Tensor");
   m.def("has_no_zero(Tensor x) -> Tensor");
   m.def("sum_of_pairs(Tensor x, Tensor index) -> Tensor");
@@ -138,6 +144,7 @@ TORCH_LIBRARY_IMPL(built, CPU, m) {
   m.impl("dies_with_axis", dies_when_large);
   m.impl("dies_with_bits", dies_with_bits);
   m.impl("looks_up", looks_up);
+  m.impl("follows", follows);
   m.impl("has_no_zero", has_no_zero);
   m.impl("reads_far", reads_far);
   m.impl("counts_calls", counts_calls);
@@ -199,10 +206,11 @@ def test_an_unwritten_result_is_an_error_unless_the_caller_may_be_to_blame(lint)
 
 def test_made_up_indices_and_lengths_are_well_formed_only_as_far_as_a_sound_call_shows(lint):
     rules = "--select", "out-of-bounds-read,kernel-crash"
-    report = lint("--op", "sum_of_*", "--op", "dies_*", rules=rules)
+    report = lint("--op", "sum_of_*", "--op", "dies_*", "--op", "follows", rules=rules)
     assert {(f["op"], f["rule"], f["severity"]) for f in report["findings"]} == {
         ("built::sum_of_pairs", "out-of-bounds-read", "warning"),
         ("built::sum_of_indices", "out-of-bounds-read", "error"),
+        ("built::follows", "out-of-bounds-read", "warning"),
         ("built::dies_with_length", "kernel-crash", "warning"),
         ("built::dies_with_axis", "kernel-crash", "error"),
         ("built::dies_with_bits", "kernel-crash", "warning"),
@@ -217,11 +225,11 @@ def test_a_read_of_the_gaps_that_changes_the_result_makes_a_strided_call_ill_for
 
 @pytest.mark.slow
 def test_a_result_that_varies_only_with_a_short_list_or_tensor_is_a_missing_input_check(lint):
+    """The read out of bounds of `looks_up`, which is not selected, accounts for its results."""
     report = lint("--op", "reads_far", "--op", "counts_calls", "--op", "looks_up")
     assert {(f["op"], f["rule"], f["severity"]) for f in report["findings"]} == {
         ("built::reads_far", "hidden-state", "warning"),
         ("built::counts_calls", "hidden-state", "error"),
-        ("built::looks_up", "hidden-state", "warning"),
     }
 
 

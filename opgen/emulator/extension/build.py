@@ -35,14 +35,23 @@ class Build:
     inputs: Sequence[Path] = field(compare=False, repr=False)
     failures: Mapping[Path, Failure] = field(compare=False, repr=False)
 
+    @property
+    def built(self) -> list[Path]:
+        return [file for file in self.extension.files() if file not in self.failures]
+
     @cached_property
     def _symbols(self) -> str:
         return binutils("nm", "-Cp", "--defined-only", self.library)
 
     @property
     def namespaces(self) -> list[str]:
-        """Those in which it defines ops."""
+        """Those of its `TORCH_LIBRARY` blocks."""
         return sorted({"".join(names) for names in _REGISTRATION.findall(self._symbols)})
+
+    @property
+    def registers_by_name(self) -> bool:
+        """Whether it has ops whose namespaces are only in strings, and so in no symbol."""
+        return "c10::RegisterOperators" in self._symbols
 
     @property
     def modules(self) -> list[str]:

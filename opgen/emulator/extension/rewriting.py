@@ -15,7 +15,7 @@ SHARED_ALIGNMENT = 1 << 16
 _LINE_MARKER = r"^\#.*"
 _LITERAL = (
     r'\b(?:u8|[uUL])?R"(?P<fence>[^(\s]*)\((?s:.*?)\)(?P=fence)"'
-    r"""|"(?:\\.|[^"\\\n])*"|\b\d[\w']*|'(?:\\.|[^'\\\n])*\'"""
+    r"""|"(?:\\.|[^"\\\n])*"|(?P<number>\b\d[\w']*)|'(?:\\.|[^'\\\n])*\'"""
 )
 _OPAQUE = re.compile(f"{_LINE_MARKER}|{_LITERAL}", re.MULTILINE)
 _SYSTEM_CODE = re.compile(r'^# \d+ ".*"(?: [12])? 3.*\n(?:(?!# \d).*\n)*', re.MULTILINE)
@@ -26,7 +26,8 @@ _KEYWORD = re.compile(
 _BRACKET = re.compile(r"[()\[\]{}]")
 _END_OF_LAUNCH = re.compile(r">\s*>\s*>\s*(?=\()|[(\[{;]")
 _END_OF_HEAD = re.compile(r"[(\[{;]")
-_ATTRIBUTE = re.compile(r"\b(?:alignas|__attribute__)\s*\(")
+# A shared variable gets its storage and its alignment from opgen.
+_SPECIFIER = re.compile(r"\b(?:(?:extern|static)\b|(?:alignas|__attribute__)\s*\()")
 _UNSIZED_ARRAY = re.compile(r"(\w+)\s*\[\s*\]")
 _ASSEMBLY_START = re.compile(r"\s*(?:(?:volatile|__volatile__|inline)\s*)*\(")
 _CAST_TO_VOID = re.compile(
@@ -57,11 +58,12 @@ def _line_breaks(text: str) -> str:
 
 
 def _blank(found: re.Match[str]) -> str:
-    return " " * len(found[0])
+    """A number is matched only for its separators, which look like quotes. It stays a number."""
+    return ("0" if found.lastgroup == "number" else " ") * len(found[0])
 
 
 class _Source:
-    """`code` is the text with its literals and line markers blanked, so that it can be searched."""
+    """`code` is the text with its strings and line markers blanked, so that it can be searched."""
 
     def __init__(self, text: str) -> None:
         self.text, self.code = text, _OPAQUE.sub(_blank, text)
@@ -119,14 +121,14 @@ class _Source:
         last = self._find(_END_OF_HEAD, word.end(), passing="([{")
         end = last.start() if last else len(self.code)
         name = _UNSIZED_ARRAY.search(self.code, word.end(), end)
-        for storage in re.compile(r"\b(?:extern|static)\b").finditer(self.code, start, end):
-            if "{" not in self.code[start : storage.start()]:
-                yield _Edit(*storage.span())
+        for specifier in _SPECIFIER.finditer(self.code, start, end):
+            if "{" not in self.code[start : specifier.start()]:
+                has_operand = specifier[0].endswith("(")
+                last_of_it = self._close(specifier.start()) if has_operand else specifier.end()
+                yield _Edit(specifier.start(), last_of_it)
         if not name:
             yield _Edit(*word.span(), f"static __attribute__((used, aligned({SHARED_ALIGNMENT})))")
             return
-        for attribute in _ATTRIBUTE.finditer(self.code, start, end):
-            yield _Edit(attribute.start(), self._close(attribute.start()))
         array = f"*(std::remove_reference_t<decltype({name[1]})>*)"
         yield _Edit(*word.span(), "static")
         yield _Edit(*name.span(1), f"(&{name[1]})")

@@ -35,6 +35,7 @@ class Invalid(NamedTuple):
     topic: Topic = Topic.VALUES
 
 
+INDEX_DTYPES = ("int32", "int64")
 UNKNOWN = Invalid("its sizes, indices and numbers are made up, and need not agree", (), Topic.SIZES)
 
 
@@ -116,9 +117,7 @@ def holds_positions(name: str, case: Case, domain: Domain) -> bool:
     """Integers beside floats are indices of some kind, whatever they are called."""
     dtype = specs_in(case[name])[0].dtype
     has_floats = any(is_inexact(spec.dtype) for spec in domain.specs(case))
-    return (dtype in ("int32", "int64") and has_floats) or (
-        is_integer(dtype) and bool(role_of(name))
-    )
+    return (dtype in INDEX_DTYPES and has_floats) or (is_integer(dtype) and bool(role_of(name)))
 
 
 def positions_in(case: Case, domain: Domain) -> list[str]:

@@ -8,6 +8,7 @@ from opgen.effects import Kind
 from opgen.executor.execution import Status
 from opgen.fuzz.replay import Replay
 from opgen.fuzz.validity.base import (
+    INDEX_DTYPES,
     UNKNOWN,
     Invalid,
     Topic,
@@ -63,7 +64,9 @@ def _wrong_values(
 ) -> Iterator[Invalid]:
     domain, (kind, left) = replay.domain, (replay.effect.kind, replay.effect.argument)
     specs = {name: specs_in(case[name])[0] for name in inputs}
-    for name in positions_in(case, domain):
+    # Integers whose values decide whether an access is in bounds are indices, whatever their name.
+    wide = (name for name in inputs if specs[name].dtype in INDEX_DTYPES)
+    for name in dict.fromkeys((*positions_in(case, domain), *wide)):
         if name != left and (is_cramped or not isinstance(specs[name].fill, Segments)):
             yield wrong_positions(name, specs[name])
     floats = tuple(name for name in inputs if is_inexact(specs[name].dtype))

@@ -41,7 +41,7 @@ def out_of_proportion(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Inva
     context, domain = replay.context, op.domain
     lengths = made_up_lengths(case, context)
     is_trusting = op.is_compiled or op.backend.is_emulated
-    if not (is_trusting and context.seeds and (lengths or positions_in(case, domain))):
+    if not is_trusting or not (positions_in(case, domain) or (lengths and context.seeds)):
         return
     sound = (
         each.case

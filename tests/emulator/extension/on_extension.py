@@ -43,6 +43,12 @@ def test_collectives_agree_with_torch():
     assert rows[2].equal(x.sort().values)
 
 
+def test_a_shared_array_whose_size_is_a_literal_is_not_dynamic():
+    x = numbers(16).view(4, 4)
+    sample.transpose(x)
+    assert x.equal(numbers(16).view(4, 4).T)
+
+
 def test_accessors_constant_memory_and_float8():
     x = numbers(20, torch.float16)
     assert sample.quantize(x, 3.0).float().equal((3 * x).to(torch.float8_e4m3fn).float())

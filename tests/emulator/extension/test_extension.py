@@ -35,10 +35,11 @@ def test_an_extension_runs_under_the_sanitizer(tmp_path):
 
 @needs_torch
 def test_lint_proves_a_write_once_and_says_what_was_not_built(opgen, tmp_path):
-    result = opgen(*LINT, "--format", "json")
+    result = opgen(*LINT, "--op", "sample_named::*", "--format", "json")
     assert result.findings == [
         ("default-stream", "sample_ops::clear", None),
         ("undeclared-mutation", "sample_ops::accumulate", "total"),
+        ("undeclared-mutation", "sample_named::zero", "x"),
     ]
     finding = result.json["findings"][1]
     assert "Tensor(a!) total" in str(finding["fix"])

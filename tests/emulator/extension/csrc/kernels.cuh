@@ -21,6 +21,13 @@ __global__ void reverse_kernel(float* x, bool waits) {
   x[threadIdx.x] = tile[blockDim.x - 1 - threadIdx.x];
 }
 
+template <class T> __global__ void transpose_kernel(T* x) {
+  __shared__ alignas(16) T tile[4][5], spare[1'000];
+  tile[threadIdx.y][threadIdx.x] = x[4 * threadIdx.y + threadIdx.x];
+  __syncthreads();
+  x[4 * threadIdx.y + threadIdx.x] = tile[threadIdx.x][threadIdx.y];
+}
+
 // Its rows are the sums by CUB, by a warp and by atomics, the running sums, and the sorted items.
 __global__ void collective_kernel(const float* x, float* rows) {
   namespace cg = cooperative_groups;

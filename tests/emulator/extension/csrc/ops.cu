@@ -53,6 +53,7 @@ float total(at::Tensor x, int count) {
   return sums[count - 1].item<float>();
 }
 
+void transpose(at::Tensor x) { transpose_kernel<<<1, dim3(4, 4), 0, STREAM>>>(x.data_ptr<float>()); }
 void number(at::Tensor table) { table_kernel<<<1, table.numel(), 0, STREAM>>>((float**)table.data_ptr()); }
 void ptx(at::Tensor y, bool uses_barrier) { ptx_kernel<<<1, y.numel(), 0, STREAM>>>(y.data_ptr<int>(), uses_barrier); }
 
@@ -78,11 +79,15 @@ TORCH_LIBRARY_IMPL(sample_ops, CUDA, m) {
   m.impl("gemm", &gemm);
 }
 
+void zero(at::Tensor x) { x.zero_(); }
+static auto by_name = torch::RegisterOperators().op("sample_named::zero", &zero);
+
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.def("add", &add);
   m.def("reverse", &reverse);
   m.def("collective", &collective);
   m.def("quantize", &quantize);
+  m.def("transpose", &transpose);
   m.def("total", &total);
   m.def("number", &number);
   m.def("ptx", &ptx);

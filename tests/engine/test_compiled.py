@@ -116,7 +116,17 @@ Tensor follows(const Tensor& links, const Tensor& start) {
   return links.new_full({}, links.data_ptr<int64_t>()[at]);
 }
 
+// Its offsets count rows, though it also takes those that count columns.
+Tensor last_row(const Tensor& x, const Tensor& offsets) {
+  TORCH_CHECK(x.dim() == 2 && x.size(0) > 1 && x.size(1) && x.is_contiguous(), "bad input");
+  TORCH_CHECK(offsets.dim() == 1 && offsets.numel() > 1 && offsets.is_contiguous(), "bad input");
+  const int64_t rows = offsets.data_ptr<int64_t>()[offsets.numel() - 1];
+  TORCH_CHECK(rows > 1 && (rows == x.size(0) || rows == x.size(1)), "bad input");
+  return x.new_full({}, x.data_ptr<float>()[std::min(rows * x.size(1) - 1, x.numel())]);
+}
+
 TORCH_LIBRARY(built, m) {
+  m.def("last_row(Tensor x, Tensor offsets) -> Tensor");
   m.def("looks_up(Tensor x, Tensor table, bool is_far) -> Tensor");
   m.def("follows(Tensor links, Tensor start) -> Tensor");
   m.def("dies_with_bits(Tensor x, int bits) -> Tensor");
@@ -145,6 +155,7 @@ TORCH_LIBRARY_IMPL(built, CPU, m) {
   m.impl("dies_with_bits", dies_with_bits);
   m.impl("looks_up", looks_up);
   m.impl("follows", follows);
+  m.impl("last_row", last_row);
   m.impl("has_no_zero", has_no_zero);
   m.impl("reads_far", reads_far);
   m.impl("counts_calls", counts_calls);
@@ -206,10 +217,12 @@ def test_an_unwritten_result_is_an_error_unless_the_caller_may_be_to_blame(lint)
 
 def test_made_up_indices_and_lengths_are_well_formed_only_as_far_as_a_sound_call_shows(lint):
     rules = "--select", "out-of-bounds-read,kernel-crash"
-    report = lint("--op", "sum_of_*", "--op", "dies_*", "--op", "follows", rules=rules)
+    ops = "sum_of_*", "dies_*", "follows", "last_row"
+    report = lint(*(f"--op={op}" for op in ops), rules=rules)
     assert {(f["op"], f["rule"], f["severity"]) for f in report["findings"]} == {
         ("built::sum_of_pairs", "out-of-bounds-read", "warning"),
         ("built::sum_of_indices", "out-of-bounds-read", "error"),
+        ("built::last_row", "out-of-bounds-read", "warning"),
         ("built::follows", "out-of-bounds-read", "warning"),
         ("built::dies_with_length", "kernel-crash", "warning"),
         ("built::dies_with_axis", "kernel-crash", "error"),

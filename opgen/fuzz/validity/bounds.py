@@ -53,6 +53,20 @@ def too_little_room(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invali
         yield Invalid("the kernel refuses the call, but only afterwards")
 
 
+def past_the_rows(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
+    """Offsets were cut to fit some size, which need not be the one that the kernel means."""
+    inputs, left = op.domain.inputs(case), replay.effect.argument
+    if left not in inputs:
+        return
+    rows = next((size for size in specs_in(case[left])[0].shape if size > 1), 1)
+    for name in inputs:
+        cut = specs_in(case[name])[0].fill
+        if name != left and isinstance(cut, Segments) and cut.total > rows:
+            recut = Edit(Facet.FILL, (name,), cut._replace(total=rows))
+            if not replay.shows(recut.apply(case)):
+                yield Invalid(f"`{name}` reaches past the rows of `{left}`", (), Topic.SIZES)
+
+
 def past_the_guard_bands(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
     """A kernel that has read outside its tensors may read what earlier calls left on the heap."""
     for name in op.domain.inputs(case)[:_MOST_ENLARGED] if replay.context.reads_wildly else ():

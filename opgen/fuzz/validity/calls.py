@@ -23,6 +23,7 @@ Doubts = Callable[[LoadedOp, Case, Replay], Iterator[Invalid]]
 _DOUBTS: list[tuple[tuple[Kind, ...], Doubts]] = [
     (trust.MISUSES, trust.mixed_dtypes),
     (OUT_OF_BOUNDS, bounds.too_little_room),
+    (OUT_OF_BOUNDS, bounds.past_the_rows),
     ((Kind.RACES,), trust.too_few_dimensions),
     ((Kind.FAULTS_DEVICE,), trust.asserted),
     ((Kind.UNINITIALIZED, Kind.READS_UNWRITTEN), results.not_covered),

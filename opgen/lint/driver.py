@@ -19,7 +19,7 @@ from opgen.lint.no_match import why_no_match
 from opgen.lint.options import Clock, Progress
 from opgen.lint.reach import RuleReach
 from opgen.lint.request import Request
-from opgen.report.model import OpRow, Report, counted
+from opgen.report.model import OpRow, OpStatus, Report, counted
 from opgen.sources.op import OpKind, name_matches
 from opgen.sources.registry import Registry, read_registry
 from opgen.sources.waivers import Waiver, Waivers, read_waivers
@@ -307,10 +307,14 @@ def _is_schemaless(finding: Finding) -> bool:
 
 
 def _merged(rows: Iterable[OpRow]) -> list[OpRow]:
-    """One row for each name. If it is declared twice, the one that ran speaks for it."""
+    """One row for each name. Of several, the one that got furthest speaks for it."""
+
+    def progress(row: OpRow) -> tuple[bool, int]:
+        return row.status is not OpStatus.STATIC, row.calls
+
     merged: dict[str, OpRow] = {}
     for row in rows:
-        if row.op not in merged or row.calls > merged[row.op].calls:
+        if row.op not in merged or progress(row) > progress(merged[row.op]):
             merged[row.op] = row
     return list(merged.values())
 

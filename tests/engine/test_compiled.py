@@ -116,13 +116,14 @@ Tensor follows(const Tensor& links, const Tensor& start) {
   return links.new_full({}, links.data_ptr<int64_t>()[at]);
 }
 
-// Its offsets count rows, though it also takes those that count columns.
+// Its offsets count rows. Those that count columns lead it past the end.
 Tensor last_row(const Tensor& x, const Tensor& offsets) {
-  TORCH_CHECK(x.dim() == 2 && x.size(0) > 1 && x.size(1) && x.is_contiguous(), "bad input");
+  TORCH_CHECK(x.dim() == 2 && x.numel() && x.is_contiguous(), "x must be 2-D and contiguous");
   TORCH_CHECK(offsets.dim() == 1 && offsets.numel() > 1 && offsets.is_contiguous(), "bad input");
   const int64_t rows = offsets.data_ptr<int64_t>()[offsets.numel() - 1];
-  TORCH_CHECK(rows > 1 && (rows == x.size(0) || rows == x.size(1)), "bad input");
-  return x.new_full({}, x.data_ptr<float>()[std::min(rows * x.size(1) - 1, x.numel())]);
+  const bool counts_columns = rows == x.size(1) && rows > x.size(0);
+  TORCH_CHECK(rows != 0, "no rows");
+  return x.new_full({}, x.data_ptr<float>()[counts_columns ? x.numel() : 0]);
 }
 
 TORCH_LIBRARY(built, m) {

@@ -56,5 +56,5 @@ class EventRecord(ctypes.Structure):
 class FaultRecord(ctypes.Structure):
     _fields_ = (
         *(("kind", c_int), ("address", c_size_t), ("size", c_size_t)),
-        *(("event", EventRecord), ("other", EventRecord)),
+        *(("event", EventRecord), ("other", EventRecord), ("earlier", c_size_t)),
     )

@@ -19,6 +19,8 @@ from opgen.emulator.sanitizer.records import Abort, EventRecord, FaultRecord
 
 # An address further than this from every array is not said to belong to one.
 _NEAR_BYTES = 1 << 20
+# One this close to an array has run off it, whatever its code was last used for.
+_ADJACENT_BYTES = 64
 # By `Action` in launch.h.
 _READS = 0
 _VERBS = (
@@ -100,8 +102,12 @@ class FaultReport:
 
     @cached_property
     def _nearest(self) -> Allocation | None:
-        address = self.fault.address
+        """An access that jumps far from its own array may land nearer to another."""
+        address, earlier = self.fault.address, self.fault.earlier
         nearest = min(self.memory, key=lambda allocation: allocation.distance(address))
+        if nearest.distance(address) > _ADJACENT_BYTES:
+            used = (each for each in self.memory if each.start <= earlier < each.end)
+            nearest = next(used, nearest)
         return nearest if nearest.distance(address) < _NEAR_BYTES else None
 
     def _name(self, array: Allocation) -> str:

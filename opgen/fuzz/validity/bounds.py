@@ -39,7 +39,7 @@ def too_little_room(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invali
     inputs = sorted(domain.inputs(case), key=lambda name: name != replay.effect.argument)
     roomier = (n for n in inputs[:_MOST_ENLARGED] if replay.is_ended_by(case, _enlarged(case, n)))
     cramped = next(roomier, None)
-    for doubt in _wrong_values(case, replay, inputs, bool(cramped)):
+    for doubt in _wrong_values(op, case, replay, inputs, bool(cramped)):
         if not is_sampled(doubt.repairs[0].names[0], case, context):
             yield doubt._replace(topic=Topic.SIZES) if cramped else doubt
     # On the host a read shows in the results, so they matched a contiguous call's only by chance.
@@ -74,14 +74,16 @@ def past_the_guard_bands(op: LoadedOp, case: Case, replay: Replay) -> Iterator[I
 
 
 def _wrong_values(
-    case: Case, replay: Replay, inputs: list[str], is_cramped: bool
+    op: LoadedOp, case: Case, replay: Replay, inputs: list[str], is_cramped: bool
 ) -> Iterator[Invalid]:
     domain, (kind, left) = replay.domain, (replay.effect.kind, replay.effect.argument)
     specs = {name: specs_in(case[name])[0] for name in inputs}
     # Integers whose values decide whether an access is in bounds are indices, whatever their name.
     wide = (name for name in inputs if specs[name].dtype in INDEX_DTYPES)
     for name in dict.fromkeys((*positions_in(case, domain), *wide)):
-        if name != left and (is_cramped or not isinstance(specs[name].fill, Segments)):
+        # On the host, other values in a tensor may just hide that it is overrun.
+        may_hide = name == left and not op.backend.is_emulated
+        if not may_hide and (is_cramped or not isinstance(specs[name].fill, Segments)):
             yield wrong_positions(name, specs[name])
     floats = tuple(name for name in inputs if is_inexact(specs[name].dtype))
     # Floats may be positions too, as a box's are. Zeros would hide a read by multiplying it away.

@@ -69,6 +69,13 @@ def test_a_view_ends_where_its_elements_do():
     assert "x[i] + y[i]" in fault.lines[0].text
 
 
+def test_a_wild_access_is_blamed_on_its_own_array_and_not_on_the_nearest():
+    memory = numbers(1000)
+    fault = only_fault(sample.spread, 800, x=memory[:10], y=memory[900:])
+    assert (fault.kind, fault.argument) == (FaultKind.OUT_OF_BOUNDS_WRITE, "x")
+    assert "element 800 of" in fault.summary
+
+
 @pytest.mark.parametrize(
     ("blocks", "threads", "cause"), [(0, 8, "which is empty"), (1, 65, "__launch_bounds__")]
 )

@@ -52,6 +52,15 @@ def test_lint_proves_a_write_once_and_says_what_was_not_built(opgen, tmp_path):
 
 
 @needs_torch
+def test_a_function_that_was_read_and_could_not_run_is_not_checked(opgen):
+    asked = "--op", "absent", "--select", "out-of-bounds-write", "--format", "json"
+    result = opgen("lint", "--extension", SAMPLE, *asked)
+    (row,) = result.json["ops"]
+    assert (result.status, row["status"]) == (1, "not-checked")
+    assert "CUTLASS" in row["reason"]
+
+
+@needs_torch
 def test_the_ops_of_a_bindings_file_that_does_not_build_are_not_checked(opgen, write):
     source = """
         #include <cudnn.h>

@@ -30,6 +30,8 @@ static int garbage;
 // How many more accesses a lone block may make. Each may map a page of a huge tensor.
 static unsigned accesses_left;
 constexpr unsigned kAccessesOfOneBlock = 1 << 14;
+// The last access in bounds of each site, which tells what array a wild one was meant for.
+static Touch last_touches[kMaxTouches];
 
 inline Shadow* shadow_of(uintptr_t address) {
   auto after = std::upper_bound(shadows.begin(), shadows.end(), address,
@@ -75,14 +77,17 @@ inline Shadow* checked_shadow(uintptr_t& address, Size& size, Action action, uns
   if (!is_on_fiber() || is_local(address) || !size) return nullptr;
   if (launch->checks == kOneBlock) note_touch(address, action, site);
   Shadow* shadow = shadow_of(address);
+  Touch& last = last_touches[site % kMaxTouches];
   if (!shadow || size > shadow->region->start + shadow->region->size - address) {
     const char* at = reinterpret_cast<const char*>(address);
     if (!shadow && action == kReads && at >= __ehdr_start && at < _edata) return nullptr;
-    const Fault outside{kOutOfBounds, address, size, event_here(action, site)};
+    const uintptr_t earlier = last.site == site ? last.address : 0;
+    const Fault outside{kOutOfBounds, address, size, event_here(action, site), {}, earlier};
     shadow = action == kWrites ? nullptr : clip_word(address, size);
     if (!shadow) stop(outside);
     if (action == kReads && launch->checks == kAllChecks) fault_unless_peek(outside);
   }
+  last = {address, site, action};
   shadow->region->was_used = true;
   if (launch->checks == kAllChecks) shadow->fit(address - shadow->region->start, size);
   return shadow;
@@ -226,6 +231,7 @@ inline void after_atomic(const char* at, Size whole, const char* value) {
 inline void begin_shadows() {
   shadows.clear(), pending.clear(), peek_sites.clear(), faults_unless_peeks.clear(), undo_log.clear();
   first_uninitialized = {}, accesses_left = kAccessesOfOneBlock;
+  std::fill_n(last_touches, kMaxTouches, Touch{});
   for (Size index = 0; index < launch->region_count; ++index) {
     Region& region = launch->regions[index];
     region.was_used = false, region.store_site = 0;

@@ -52,10 +52,12 @@ struct Event { unsigned block, rank, action, site; };
 
 // `size` is the alignment that a misaligned access needs, or the count of a wide shift.
 // For `kNotCovered`, `address` is that of the text that names the construct.
+// `earlier` is where the site of an access out of bounds last went in bounds, if it has.
 struct Fault {
   int kind;
   uintptr_t address, size;
   Event event, other;
+  uintptr_t earlier;
 };
 
 }  // namespace opgen_host

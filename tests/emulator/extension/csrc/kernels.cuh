@@ -62,6 +62,8 @@ __global__ void quantize_kernel(at::PackedTensorAccessor32<at::Half, 1, at::Rest
   y[threadIdx.x].x = __nv_fp8_e4m3(__hmul(x[threadIdx.x], __float2half(kScale[1]))).__x;
 }
 
+__global__ void spread_kernel(float* x, float*, int64_t step) { x[threadIdx.x * step] = 0; }
+
 __global__ void table_kernel(float** rows) { *rows[threadIdx.x] = threadIdx.x; }
 
 __global__ void ptx_kernel(int* y, bool uses_barrier) {

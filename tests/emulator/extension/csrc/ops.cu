@@ -54,6 +54,8 @@ float total(at::Tensor x, int count) {
 }
 
 void transpose(at::Tensor x) { transpose_kernel<<<1, dim3(4, 4), 0, STREAM>>>(x.data_ptr<float>()); }
+void spread(at::Tensor x, at::Tensor y, int64_t step) { spread_kernel<<<1, 2, 0, STREAM>>>(x.data_ptr<float>(), y.data_ptr<float>(), step); }
+void absent(at::Tensor x) { gemm(x); }
 void number(at::Tensor table) { table_kernel<<<1, table.numel(), 0, STREAM>>>((float**)table.data_ptr()); }
 void ptx(at::Tensor y, bool uses_barrier) { ptx_kernel<<<1, y.numel(), 0, STREAM>>>(y.data_ptr<int>(), uses_barrier); }
 
@@ -88,6 +90,8 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.def("collective", &collective);
   m.def("quantize", &quantize);
   m.def("transpose", &transpose);
+  m.def("spread", &spread);
+  m.def("absent", &absent);
   m.def("total", &total);
   m.def("number", &number);
   m.def("ptx", &ptx);

@@ -122,7 +122,7 @@ Tensor last_row(const Tensor& x, const Tensor& offsets) {
   TORCH_CHECK(offsets.dim() == 1 && offsets.numel() > 1 && offsets.is_contiguous(), "bad input");
   const int64_t rows = offsets.data_ptr<int64_t>()[offsets.numel() - 1];
   const bool counts_columns = rows == x.size(1) && rows > x.size(0);
-  TORCH_CHECK(rows != 0, "no rows");
+  TORCH_CHECK(rows != 0 && x.size(0) < 6, "too few or too many rows");
   return x.new_full({}, x.data_ptr<float>()[counts_columns ? x.numel() : 0]);
 }
 

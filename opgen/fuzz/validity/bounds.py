@@ -13,6 +13,7 @@ from opgen.fuzz.validity.base import (
     Invalid,
     Topic,
     is_sampled,
+    made_up_lengths,
     positions_in,
     replaced,
     role_of_number,
@@ -69,7 +70,13 @@ def past_the_rows(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]
 
 def past_the_guard_bands(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
     """A kernel that has read outside its tensors may read what earlier calls left on the heap."""
-    for name in op.domain.inputs(case)[:_MOST_ENLARGED] if replay.context.reads_wildly else ():
+    context = replay.context
+    if not context.reads_wildly:
+        return
+    # Where made-up integers say how far it reads, no amount of room need be enough.
+    if op.is_compiled and (made_up_lengths(case, context) or positions_in(case, op.domain)):
+        yield UNKNOWN
+    for name in op.domain.inputs(case)[:_MOST_ENLARGED]:
         yield _too_small(name, case)._replace(repairs=_enlarged(case, name), topic=Topic.SIZES)
 
 

@@ -52,7 +52,7 @@ class Goal:
         return is_given and all(case[name] == value for name, value in self.values.items())
 
     def is_met_by(self, domain: Domain, execution: Execution) -> bool:
-        """Never by a call that goes out of bounds, since what follows from it is noise."""
+        """Never by a call that goes out of bounds or kills a check: what follows is noise."""
         case = execution.case
         if self.writes:
             has_written = not set(self.writes).isdisjoint(execution.written)
@@ -63,6 +63,7 @@ class Goal:
             and all(spec.numel >= self.elements for spec in domain.specs(case)[:1])
             and did_work(domain, execution)
             and not execution.arguments_of(*OUT_OF_BOUNDS)
+            and not execution.lost
         )
 
 

@@ -30,7 +30,10 @@ class Feedback:
         """Add the case to the corpus if it is worth that. Returns the number of goals reached."""
         context, domain = self.context, self.context.domain
         goals = (goal for goal in context.goals if execution.returned and not goal.is_reached)
-        if reached := [goal for goal in goals if goal.is_met_by(domain, execution)]:
+        # If every call kills some check, one of them has to serve.
+        is_last_resort = len(context.crashes) > context.budget.crashes // 2 and not context.seeds
+        judged = execution._replace(lost=()) if is_last_resort else execution
+        if reached := [goal for goal in goals if goal.is_met_by(domain, judged)]:
             self.add_seed(execution, reached, is_by_chance)
         elif parent.goal and execution.status is not Status.SKIPPED:
             self._add_rejected(execution, parent, parent.goal, is_by_chance)

@@ -116,7 +116,7 @@ class Fuzzer:
                 context.history[key] = context.history[fingerprint(execution.case)] = execution
             self._record(execution)
             executions.append(execution)
-            if execution.lost and self._is_spent:
+            if execution.lost and (self._is_spent if depth > Depth.THOROUGH else self.is_cut_short):
                 break
         faults = sum(effect.kind in FAULTS for effect in islice(context.failures, known, None))
         self._count(stage, Counters(len(executions), faults=faults))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from opgen.dtypes import is_inexact, is_integer
-from opgen.executor.execution import CRASHES, Execution, Status
+from opgen.executor.execution import Execution, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry
 from opgen.fuzz.stages.base import Batches, Phase, Stage, is_rejected
@@ -115,6 +115,8 @@ def _within_bounds(entry: Entry, context: Context) -> Iterator[Case]:
     out_of_bounds = [name for name in entry.clues.arguments if name in specs]
     yield applied(case, *roomy(out_of_bounds))
     yield applied(case, *tame)
+    # Floats may be positions too, as a box's are.
+    yield applied(case, *tame, Edit(Facet.FILL, tuple(data[1:]), "unit"))
     yield applied(case, *tame, small, *roomy([*out_of_bounds, *data]))
     yield applied(case, *tame, small)
 
@@ -124,8 +126,8 @@ def _until_one_survives(cases: Iterator[Case], context: Context) -> Batches:
     known = len(context.corpus)
     for case in cases:
         yield [case]
-        outcomes = (entry.execution.status for entry in context.corpus[known:])
-        if any(status not in (*CRASHES, Status.REJECTED) for status in outcomes):
+        outcomes = (entry.execution for entry in context.corpus[known:])
+        if any(not each.lost and each.status is not Status.REJECTED for each in outcomes):
             return
 
 

@@ -1,6 +1,8 @@
 """Doubts about a call on which a kernel went outside its tensors."""
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from math import prod
 
 from opgen.dtypes import is_inexact
@@ -192,7 +194,19 @@ def _sizes_agree(case: Case, cramped: str, replay: Replay) -> bool:
 
 def unequal_sizes(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
     """For a kernel that is known to take tensors whose sizes do not agree."""
-    sizes = op.domain.sizes(case)
+    sizes, seeds = op.domain.sizes(case), replay.context.seeds
+    if seeds and _only_own_sizes_differ(seeds[0].case, case, replay):
+        return
     if len(op.domain.specs(case)) > 1 and len(sizes) > 1:
         equal = Edit(Facet.SIZES, op.domain.inputs(case), tuple((old, sizes[-1]) for old in sizes))
         yield Invalid("the sizes of its tensors do not agree", [equal], Topic.SIZES)
+
+
+def _only_own_sizes_differ(seed: Case, case: Case, replay: Replay) -> bool:
+    """Whether the seed lacks the effect, and no size that its tensors share has changed."""
+    old, new = ([spec.shape for spec in replay.domain.specs(each)] for each in (seed, case))
+    if [*map(len, old)] != [*map(len, new)] or old == new:
+        return False
+    users = Counter(size for shape in old for size in set(shape))
+    pairs = zip(chain(*old), chain(*new), strict=True)
+    return all(a == b or users[a] == 1 for a, b in pairs) and replay.shows(seed) is False

@@ -73,6 +73,9 @@ class Pair(NamedTuple):
     def claim(self, tolerance: float, tags: Container[str]) -> Apply:
         """Its value is the `Difference` between the runs, if there is one beyond noise."""
         options: dict[str, Term] = {"exempt": self.exempt} if self.exempt else {}
+        # glibc now and then hands out a small block without the fill, which looks like noise.
+        if self.expected.fill != self.actual.fill:
+            options["retries"] = 1
         if not self.is_about_memory:
             control = replace(self.expected, fill=0, zeroed=tuple(self.expected.case))
             options["control"] = control.term("control")

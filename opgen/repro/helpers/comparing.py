@@ -132,6 +132,7 @@ def disagreement(
     control: Callable[[], Outputs] | None = None,
     exempt: Exemption | None = None,
     repeats: int = 3,
+    retries: int = 0,
 ) -> Difference | None:
     """A difference that comes back each time, and exceeds what `expected` varies by itself.
 
@@ -161,5 +162,9 @@ def disagreement(
             return found[0]
     for label, found in verdicts.items():
         if any(found) or not found:
+            if retries:
+                return disagreement(
+                    expected, actual, tolerance, control, exempt, repeats, retries - 1
+                )
             raise NoVerdict(f"{label} varies between identical calls")
     return None

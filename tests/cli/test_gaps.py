@@ -40,7 +40,7 @@ FAULTY_OPGEN = """
 """
 PLACES = {
     "worker": ("opgen.fuzz.sweep", "Sweep", "_on_one_kernel", "arguments[0].schema.name"),
-    "binding": ("opgen.targets.library", "Library", "_cuda", "arguments[0].name"),
+    "binding": ("opgen.targets.library", "ProjectLibrary", "_cuda", "arguments[0].name"),
     "sandbox": ("opgen.executor.server", "Server", "load", "arguments[0].op.name"),
 }
 
@@ -174,7 +174,7 @@ def test_what_the_paths_or_the_build_leave_out_is_checked_or_counted(opgen, writ
     """
     library = """
         import torch
-        library = torch.library.Library("ext", "DEF")
+        library = torch.library.ProjectLibrary("ext", "DEF")
         for name, kernel in {"built": torch.neg, "left": torch.neg, "more": torch.neg_}.items():
             library.define(f"{name}(Tensor x) -> Tensor")
             library.impl(name, kernel, "CPU")

@@ -20,7 +20,7 @@ from opgen.sources.python.values import (
 from opgen.sources.text import Literal
 from opgen.sources.wrappers import Wrapper
 
-LIBRARIES = ("LibraryValue", "_scoped_library")
+LIBRARIES = ("Library", "_scoped_library")
 REGISTRARS = ("define", "custom_op", "triton_op", "impl", "register_kernel")
 TORCH_FUNCTIONS = (*LIBRARIES, *REGISTRARS, "infer_schema")
 
@@ -82,7 +82,7 @@ class Registrations:
                 return self._call_method(callee, arguments)
             callee = External(f"torch.library.{callee.name}")
         match callee.name.rpartition(".")[2]:
-            case "LibraryValue" | "_scoped_library":
+            case "Library" | "_scoped_library":
                 namespace = arguments.get(0, "ns")
                 return LibraryValue(namespace.value if isinstance(namespace, Literal) else "")
             case "infer_schema":

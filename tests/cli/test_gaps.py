@@ -174,7 +174,7 @@ def test_what_the_paths_or_the_build_leave_out_is_checked_or_counted(opgen, writ
     """
     library = """
         import torch
-        library = torch.library.ProjectLibrary("ext", "DEF")
+        library = torch.library.Library("ext", "DEF")
         for name, kernel in {"built": torch.neg, "left": torch.neg, "more": torch.neg_}.items():
             library.define(f"{name}(Tensor x) -> Tensor")
             library.impl(name, kernel, "CPU")

@@ -20,6 +20,7 @@ from typing import Any
 import torch
 
 from opgen.checks.excuses import LOOSE_TAG, is_on_purpose
+from opgen.executor.process import silence
 
 Finding = dict[str, Any]
 
@@ -119,7 +120,8 @@ def main() -> None:
     errors = [finding for finding in findings if finding["severity"] == "error"]
     # A forked process has the imports that take seconds, and has called no op.
     set_forkserver_preload(["torch", "torch._dynamo"])
-    with ProcessPoolExecutor(2, get_context("forkserver"), max_tasks_per_child=1) as pool:
+    # What a kernel prints would land in the page.
+    with ProcessPoolExecutor(2, get_context("forkserver"), silence, max_tasks_per_child=1) as pool:
         verdicts = list(pool.map(fails, errors))
     proven = {key(f) for f, failed in zip(errors, verdicts, strict=True) if failed}
     unproven = [key(f) for f, failed in zip(errors, verdicts, strict=True) if not failed]

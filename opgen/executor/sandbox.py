@@ -68,7 +68,7 @@ class Sandbox:
         self._target, self._keeps_prover, self._loaded = target, keeps_prover, None
 
     def take_files(self) -> set[str]:
-        """The modules and libraries that its children have had since this was last asked."""
+        """The modules, data and libraries that its children have had since this was last asked."""
         files, self._files = self._files, set()
         return files | (loading.libraries(self._child.pid) if self._child else set())
 
@@ -147,7 +147,7 @@ class Sandbox:
             self._log = tempfile.NamedTemporaryFile(dir=self.folder.parent)  # noqa: SIM115
             self._steps, self._steps_at_load = Steps(Path(f"{self._log.name}.steps")), 0
             paths = Path(self._log.name), self._steps.path, self.folder
-            self._child = Child(serve, self.settings, *paths, fork=self.fork)
+            self._child = Child(serve, self.settings, self._notes_files, *paths, fork=self.fork)
         if self._loaded is not self._target:
             self._ask(("load", self._target), time_to_import(self.settings.timeout))
             self._loaded, self._steps_at_load = self._target, self._steps.progress()[0]

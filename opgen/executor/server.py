@@ -26,7 +26,7 @@ class Server:
         self._settings, self._steps = settings, Steps(steps)
         self._log = os.open(log, os.O_WRONLY | os.O_APPEND)
         self._entered = ExitStack()
-        self._module_count = len(sys.modules)
+        self._file_count = loading.count()
 
     def load(self, target: Target) -> None:
         self._entered.close()
@@ -34,22 +34,29 @@ class Server:
         self._entered.enter_context(self._harness)
 
     def run(self, cases: Sequence[Case], checks: Checks, notes_files: bool) -> set[str]:
-        """Stops early if the device is of no more use. Returns its modules, if it has new ones."""
+        """Stops early if the device is of no more use. Returns its files, if it has new ones."""
         fitted = self._harness.op.domain.fitted
         for execution in self._harness.run(cases, checks):
             outs = {name: execution.case[name] for name in fitted}
             os.write(self._log, pickle.dumps((outs, *execution[1:])))
             if execution.status is Status.DEVICE_FAULT:
                 break
-        before, self._module_count = self._module_count, len(sys.modules)
-        return loading.modules() if notes_files and before != self._module_count else set()
+        before, self._file_count = self._file_count, loading.count()
+        return loading.files() if notes_files and before != self._file_count else set()
 
     def prove(self, script: str, scatter: int) -> Proof:
         self._entered.close()
         return run_script(script, scatter)
 
 
-def serve(connection: Connection, settings: Settings, log: Path, steps: Path, folder: Path) -> None:
+def serve(
+    connection: Connection,
+    settings: Settings,
+    notes_files: bool,
+    log: Path,
+    steps: Path,
+    folder: Path,
+) -> None:
     faulthandler.disable()
     heap.collect_seldom()
     if sys.platform != "win32":
@@ -58,6 +65,8 @@ def serve(connection: Connection, settings: Settings, log: Path, steps: Path, fo
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     silence()
     loading.ignore_bytecode()
+    if notes_files:
+        loading.note_opened_files()
     heap.prepare()
     server = Server(settings, log, steps)
     os.chdir(folder)  # Some kernels write files.

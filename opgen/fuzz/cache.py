@@ -87,7 +87,7 @@ class Cache:
                     old.unlink()
 
     def _kept(self, files: set[str]) -> set[str]:
-        own = files | self._given | loading.modules()
+        own = files | self._given | loading.files()
         return {path for path in own if not path.startswith(self._scratch)}
 
     def _path(self, key: str) -> Path:

@@ -7,6 +7,7 @@ from typing import Any
 from opgen.backends.numpy_backend import load_dtypes
 from opgen.detectors.compiler.compiled import warm_up
 from opgen.errors import OpgenError
+from opgen.executor import loading
 from opgen.executor.host import Host
 from opgen.fuzz.sweep import Sweep
 from opgen.sources.op import Op
@@ -28,6 +29,8 @@ def load(
 
     `known` has the two spellings of each op that a sample may be for, if the files tell.
     """
+    if sweep.cache:
+        loading.note_opened_files()
     if library.namespaces or library.emulated_gpu:
         loaded(library)
         warm_up(sweep.settings.kinds, has_custom_ops=not library.is_builtin)

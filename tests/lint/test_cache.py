@@ -126,6 +126,16 @@ def test_only_the_ops_that_rest_on_a_change_run_again(run, write, tmp_path):
     assert run("--op", "new_module", env=env) == ({"new_module"}, 0)
 
 
+@pytest.mark.parametrize("prelude", ["", "LIMIT = limit()"])
+def test_a_data_file_that_affects_no_stored_call(run, write, prelude):
+    reader = "def limit(): return int((HOME / 'limit.txt').read_text())"
+    must_write = "x.size > LIMIT" if prelude else "x.size > limit()"
+    write(kernel("f", must_write, f"{reader}\n{prelude}") | {"limit.txt": "9" * 12})
+    assert [run(), run()] == [(set(), 0), (set(), 1)]
+    write({"limit.txt": "50000"})
+    assert run() == ({"f"}, 0)
+
+
 def test_an_edit_of_the_registry_or_of_the_settings(run, write):
     write(kernel("f", "True") | {"registry/f.yaml": "- func: f(Tensor(a!) x) -> Tensor"})
     assert run() == (set(), 0)

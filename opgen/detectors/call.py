@@ -164,10 +164,11 @@ class Call:
         return self.agree(self.read(returned, self.run.outputs), self.outputs)
 
     def is_identical(self, expected: Outputs) -> bool:
+        """Whether the call has each of these outputs, bit for bit."""
         return _are_identical(self.outputs, expected)
 
     def agree(self, actual: Outputs, expected: Outputs, pair: Pair | None = None) -> bool:
-        if _are_identical(actual, expected):
+        if len(actual) == len(expected) and _are_identical(actual, expected):
             return True
         exempt = pair.exempt if pair else None
         return not any(differences(actual, expected, self.tolerance_for(pair), exempt))
@@ -182,9 +183,10 @@ class Call:
 
     def outputs_of(self, run: Run) -> Outputs:
         """Those of the observed call cost nothing."""
-        outputs: Outputs = self.outputs
-        if not run.is_the_call_of(self.run):
-            outputs = self.value(Apply(run.term("actual")))
+        own = self.outputs  # Now, since a second call may overwrite them.
+        if run.is_the_call_of(self.run):
+            return read_outputs(own, lambda array: array, run.outputs)
+        outputs: Outputs = self.value(Apply(run.term("actual")))
         return outputs
 
     def differs(self, pair: Pair) -> bool:

@@ -12,6 +12,8 @@ Array = NDArray[Any]
 Outputs = dict[str, Array]
 # Given the actual and the expected values, it marks the elements that say nothing.
 Exemption = Callable[[Array, Array], Array]
+# It stands for an output that only the other run has. No tensor has its dtype.
+ABSENT = np.empty(0, "S1")
 
 
 class NoVerdict(Exception):
@@ -59,6 +61,8 @@ class Difference(NamedTuple):
 
     def __str__(self) -> str:
         label, actual, expected, wrong = self
+        if ABSENT.dtype in (actual.dtype, expected.dtype):
+            return f"{label} is {'missing' if actual.dtype == ABSENT.dtype else 'an extra tensor'}"
         if actual.shape != expected.shape:
             return f"{label} has shape {list(actual.shape)}, not {list(expected.shape)}"
         if wrong is None:
@@ -94,8 +98,8 @@ def differences(
     noise: float = 0.0,
 ) -> Iterator[Difference]:
     """`tolerance` is relative to each floating value, and to the largest of its array."""
-    for label in (label for label in expected if label in actual):
-        ours, theirs = actual[label], expected[label]
+    for label in expected | actual:
+        ours, theirs = actual.get(label, ABSENT), expected.get(label, ABSENT)
         if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
             yield Difference(label, ours, theirs)
         elif ours.tobytes() != theirs.tobytes() and not holds_addresses(ours, theirs):
@@ -111,9 +115,13 @@ def differences(
                 yield Difference(label, ours, theirs, wrong)
 
 
-def variation(label: str, runs: list[Outputs], exempt: Exemption | None) -> float | None:
+def only(label: str, runs: list[Outputs]) -> list[Outputs]:
+    return [{label: outputs.get(label, ABSENT)} for outputs in runs]
+
+
+def variation(runs: list[Outputs], exempt: Exemption | None) -> float | None:
     """How far an output moves between runs that should be equal. None if it is unbounded."""
-    first, furthest = {label: runs[0][label]}, 0.0
+    first, furthest = runs[0], 0.0
     own = (lambda actual, expected: exempt(expected, expected)) if exempt else None
     for found in (each for other in runs[1:] for each in differences(other, first, 0.0, own)):
         if found.wrong is None or is_exact(found.expected):
@@ -137,7 +145,7 @@ def disagreement(
     """A difference that comes back each time, and exceeds what `expected` varies by itself.
 
     `control` is `expected` again, with all changed that must not matter. Raises `NoVerdict` if the
-    two differ, and noise may be why.
+    two differ, and noise may be why, once it has started over `retries` times.
     """
     controls, actuals = [expected()], [actual()]
     suspects = [found.label for found in differences(actuals[0], controls[0], tolerance, exempt)]
@@ -149,10 +157,11 @@ def disagreement(
         # An allocator may hand out two blocks in turn, so the runs do not simply alternate.
         turns.reverse()
         for label in list(suspects):
-            noise, first = variation(label, controls, exempt), {label: controls[0][label]}
+            usual = only(label, controls)
+            noise = variation(usual, exempt)
             verdicts[label] = [
-                next(differences(outputs, first, tolerance, exempt, noise), None)
-                for outputs in actuals
+                next(differences(outputs, usual[0], tolerance, exempt, noise), None)
+                for outputs in only(label, actuals)
                 if noise is not None
             ]
             if not any(verdicts[label]):

@@ -1,7 +1,6 @@
 """What the fake kernel of a PyTorch op predicts of a call, for the detectors that compare it."""
 
 from collections.abc import Hashable, Mapping
-from contextlib import nullcontext
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -17,8 +16,8 @@ from opgen.inputs.case import (
     specs_of,
 )
 from opgen.inputs.strides import UNSIZED
-from opgen.repro.helpers.common import Function, KernelError, labelled, tensors_in
-from opgen.repro.helpers.for_compiler import on_blanks, on_fakes
+from opgen.repro.helpers.common import Function, KernelError, labelled, mapped, tensors_in
+from opgen.repro.helpers.for_compiler import on_blanks, on_fakes, without_data
 from opgen.repro.terms import OP, Apply, Term, arguments, plain_call
 
 META = "meta"
@@ -144,9 +143,19 @@ def predicted_anew(
             return Prediction({}, KernelError(error.with_traceback(None)))
         return Prediction(outlines(result, values), numbers=numbers_in(result))
 
-    with torch.inference_mode(not is_fake), _mode(default) if is_fake else nullcontext():
-        found: Prediction = on_blanks(described, device)(**real)
-    return found
+    def as_fake(label: str, value: Any) -> Any:
+        """To have the mode make it takes longer than most fake kernels."""
+        if not isinstance(value, torch.Tensor):
+            return without_data(value, device)
+        where = torch.device(device or value.device)
+        return fake_tensor.FakeTensor(_mode(default), without_data(value, META), where)
+
+    with torch.inference_mode(not is_fake):
+        if not is_fake:
+            return described(**mapped(lambda _, value: without_data(value, device), real))
+        fakes = mapped(as_fake, real)
+        with _mode(default):
+            return described(**fakes)
 
 
 @cache

@@ -51,8 +51,8 @@ class Goal:
         is_given = all(specs_in(case[name]) for name in self.given)
         return is_given and all(case[name] == value for name, value in self.values.items())
 
-    def is_met_by(self, domain: Domain, execution: Execution) -> bool:
-        """Never by a call that goes out of bounds or kills a check: what follows is noise."""
+    def is_met_by(self, domain: Domain, execution: Execution, is_last_resort: bool = False) -> bool:
+        """Never by a call that goes out of bounds, and only at last by one that kills a check."""
         case = execution.case
         if self.writes:
             has_written = not set(self.writes).isdisjoint(execution.written)
@@ -63,7 +63,7 @@ class Goal:
             and all(spec.numel >= self.elements for spec in domain.specs(case)[:1])
             and did_work(domain, execution)
             and not execution.arguments_of(*OUT_OF_BOUNDS)
-            and not execution.lost
+            and (is_last_resort or not execution.lost)
         )
 
 

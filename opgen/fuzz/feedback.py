@@ -32,8 +32,7 @@ class Feedback:
         goals = (goal for goal in context.goals if execution.returned and not goal.is_reached)
         # If every call kills some check, one of them has to serve.
         is_last_resort = len(context.crashes) > context.budget.crashes // 2 and not context.seeds
-        judged = execution._replace(lost=()) if is_last_resort else execution
-        if reached := [goal for goal in goals if goal.is_met_by(domain, judged)]:
+        if reached := [g for g in goals if g.is_met_by(domain, execution, is_last_resort)]:
             self.add_seed(execution, reached, is_by_chance)
         elif parent.goal and execution.status is not Status.SKIPPED:
             self._add_rejected(execution, parent, parent.goal, is_by_chance)

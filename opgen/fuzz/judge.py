@@ -66,30 +66,30 @@ class Judge:
         self._replay = cache(lambda effect, depth: Replay(context, executor, effect, depth))
         self._validity = Validity(op, context, executor, self._replay_of)
         self._detectors = catalogue.detectors_for(op)
+        self._reported = settings.kinds | GAPS
         self._is_noisy = NOISY_TAG in op.tags or Effect(Kind.VARIES) in context.failures
 
     def verdicts(self) -> dict[Effect, Verdict]:
         """One for each effect that a selected rule reports, and for each gap in the checks."""
-        seen = self.context.failures
-        kinds = {effect.kind for effect in seen} & (self.settings.kinds | GAPS)
-        judged = kinds | possible_causes(kinds)
         found: dict[Effect, Verdict] = {}
         confirmed: list[Confirmed] = []
-        for effect in in_order({each for each in seen if each.kind in judged - REMARKS}):
+        # A call that is made to explain one effect may be the first to show another.
+        while effect := next((each for each in self._to_judge() if each not in found), None):
             cause = cause_of(effect, None, confirmed)
             found[effect] = verdict = ExplainedBy(cause) if cause else self._judge(effect)
             if isinstance(verdict, Confirmed):
                 confirmed.append(verdict)
-        # A call that was made to explain one of those may have been the first to crash.
-        for effect in [each for each in seen if each.kind is Kind.CRASHES and each not in found]:
-            if effect.kind in self.settings.kinds:
-                found[effect] = self._judge(effect)
-                kinds.add(effect.kind)
         for effect, verdict in found.items():
             if cause := cause_of(effect, verdict, confirmed):
                 found[effect] = ExplainedBy(cause)
                 confirmed = [each for each in confirmed if each is not verdict]
-        return {effect: verdict for effect, verdict in found.items() if effect.kind in kinds}
+        return {effect: found[effect] for effect in found if effect.kind in self._reported}
+
+    def _to_judge(self) -> list[Effect]:
+        seen = self.context.failures
+        kinds = {effect.kind for effect in seen} & self._reported
+        judged = (kinds | possible_causes(kinds)) - REMARKS
+        return in_order({effect for effect in seen if effect.kind in judged})
 
     def _judge(self, seen_as: Effect) -> Verdict:
         failures = self.context.failures[seen_as]

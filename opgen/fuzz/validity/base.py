@@ -1,7 +1,8 @@
 """A doubt about a call: something that the kernel may take for granted, and the call may lack."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from enum import Enum, auto
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -85,8 +86,8 @@ def strided(case: Case, context: Context) -> Iterator[Invalid]:
     first = context.seeds[0].case if context.seeds else case
     for name in strided_among(context.domain.names, case):
         if not is_sampled(name, case, context):
-            may_be_wanted = not specs_in(first[name]) or strided_among((name,), first)
-            repairs = [Edit(Facet.STRIDES, (name,), "padded")] if may_be_wanted else []
+            took_contiguous = specs_in(first[name]) and not strided_among((name,), first)
+            repairs = [] if took_contiguous else [Edit(Facet.STRIDES, (name,), "padded")]
             yield Invalid(f"`{name}` is not contiguous", repairs, Topic.STRIDES)
 
 
@@ -134,6 +135,19 @@ def _is_in_range(name: str, spec: TensorSpec) -> bool:
     rows = np.reshape(values, (-1, spec.shape[-1])) if values and spec.shape else np.zeros((1, 1))
     is_sorted = bool((np.diff(rows) >= 0).all())
     return min(values, default=0) >= 0 and (is_sorted or role_of(name) != "offsets")
+
+
+def paired_sizes(
+    old: Sequence[Sequence[int]], new: Sequence[Sequence[int]]
+) -> list[tuple[int, int]] | None:
+    """Each size of some shapes, with the one in its place in others. None if a rank differs."""
+    if [*map(len, old)] != [*map(len, new)]:
+        return None
+    return list(zip(chain(*old), chain(*new), strict=True))
+
+
+def keeps_equal_sizes_equal(pairs: Collection[tuple[int, int]]) -> bool:
+    return len(dict(pairs)) == len(set(pairs))
 
 
 def wrong_positions(name: str, spec: TensorSpec) -> Invalid:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
 from math import prod
 
 from opgen.dtypes import is_inexact
@@ -16,6 +15,7 @@ from opgen.fuzz.validity.base import (
     Topic,
     is_sampled,
     made_up_lengths,
+    paired_sizes,
     positions_in,
     replaced,
     role_of_number,
@@ -205,8 +205,7 @@ def unequal_sizes(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]
 def _only_own_sizes_differ(seed: Case, case: Case, replay: Replay) -> bool:
     """Whether the seed lacks the effect, and no size that its tensors share has changed."""
     old, new = ([spec.shape for spec in replay.domain.specs(each)] for each in (seed, case))
-    if [*map(len, old)] != [*map(len, new)] or old == new:
+    if old == new or not (pairs := paired_sizes(old, new)):
         return False
     users = Counter(size for shape in old for size in set(shape))
-    pairs = zip(chain(*old), chain(*new), strict=True)
     return all(a == b or users[a] == 1 for a, b in pairs) and replay.shows(seed) is False

@@ -7,7 +7,9 @@ from opgen.fuzz.validity.base import (
     UNKNOWN,
     Invalid,
     Topic,
+    keeps_equal_sizes_equal,
     made_up_lengths,
+    paired_sizes,
     positions_in,
     role_of_number,
 )
@@ -50,15 +52,12 @@ def _is_grown_from(seed: Case, case: Case, domain: Domain) -> bool:
     An integer that is no length may equal a size by chance, so it has to stay as it was.
     """
     old, new = domain.specs(seed), domain.specs(case)
-    if [(len(s.shape), s.dtype) for s in old] != [(len(s.shape), s.dtype) for s in new]:
+    pairs = paired_sizes([spec.shape for spec in old], [spec.shape for spec in new])
+    if pairs is None or [spec.dtype for spec in old] != [spec.dtype for spec in new]:
         return False
-    sizes = zip(
-        *([size for spec in specs for size in spec.shape] for specs in (old, new)), strict=True
-    )
-    growth = tuple(set(sizes))
-    if len(dict(growth)) < len(growth) or any(before > after for before, after in growth):
+    if not keeps_equal_sizes_equal(pairs) or any(before > after for before, after in pairs):
         return False
     integers = domain.of_type(*INTEGERS)
     lengths = tuple(name for name in integers if role_of_number(name) == "length")
-    grown = Edit(Facet.SIZES, lengths, growth).apply(seed)
+    grown = Edit(Facet.SIZES, lengths, tuple(set(pairs))).apply(seed)
     return all(case[name] in (seed[name], grown[name]) for name in integers)

@@ -12,7 +12,15 @@ from opgen.effects import OUT_OF_BOUNDS, Kind
 from opgen.executor.execution import Status
 from opgen.fuzz.corpus import did_work
 from opgen.fuzz.replay import Replay
-from opgen.fuzz.validity.base import UNKNOWN, Invalid, Topic, made_up_lengths, positions_in
+from opgen.fuzz.validity.base import (
+    UNKNOWN,
+    Invalid,
+    Topic,
+    keeps_equal_sizes_equal,
+    made_up_lengths,
+    paired_sizes,
+    positions_in,
+)
 from opgen.fuzz.validity.bounds import deepened
 from opgen.inputs.case import Case, Segments, TensorSpec, leaves, specs_in
 from opgen.inputs.edits import Edit, Facet
@@ -68,14 +76,11 @@ def _is_rescaled(old: list[list[int]], new: list[list[int]]) -> bool:
 
     A size of 1 hides what it stands for, and only the batch, which comes first, may become 0.
     """
-    if [*map(len, old)] != [*map(len, new)]:
+    if (pairs := paired_sizes(old, new)) is None or not keeps_equal_sizes_equal(pairs):
         return False
-    pairs = list(zip(chain(*old), chain(*new), strict=True))
-    changes = sorted(set(pairs))
-    is_function = len(dict(changes)) == len(changes)
-    changes = [(a, b) for a, b in changes if (a, b) != (pairs[0][0], 0)]
+    changes = sorted({(a, b) for a, b in pairs if (a, b) != (pairs[0][0], 0)})
     is_ordered = all(a <= b for a, b in pairwise(size for _, size in changes))
-    return is_function and is_ordered and all(a == b or min(a, b) > 1 for a, b in changes)
+    return is_ordered and all(a == b or min(a, b) > 1 for a, b in changes)
 
 
 def too_few_dimensions(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:

@@ -37,7 +37,7 @@ _MOST_CANDIDATES, _MOST_CONSIDERED = 3, 50
 _FOR_AN_ERROR, _FOR_A_WARNING = (3, 5), (1, 2)
 # These are faults on any call that the kernel takes.
 _ON_ANY_CALL = (
-    *(Kind.WRITES, Kind.TOUCHES, Kind.LEAVES, Kind.DRAWS),
+    *(Kind.WRITES, Kind.TOUCHES, Kind.LEAVES, Kind.ALIASES, Kind.DRAWS),
     *(Kind.FAILS_TO_COMPILE, Kind.MISFITS_KERNEL, Kind.LACKS_FAKE),
     *(Kind.IGNORES_STREAM, Kind.LACKS_DEVICE_GUARD, Kind.SYNCHRONIZES),
 )

@@ -40,7 +40,7 @@ class ProgressLine:
         self._is_terminal = _is_terminal(stream)
         self._due = now() + (0 if self._is_terminal else _FIRST_LOG_SECONDS)
         self._is_drawn = False
-        self._first_done_at = now()
+        self._first_done_at, self._round = now(), 0
 
     def __enter__(self) -> Self:
         return self
@@ -52,10 +52,11 @@ class ProgressLine:
     def __call__(self, done: int, total: int) -> None:
         now = self._now()
         if done == 1:  # What came before was mostly the loading of libraries.
-            self._first_done_at = now
+            self._first_done_at, self._round = now, self._round + 1
         if now < self._due and not (self._is_terminal and done == total):
             return
-        line = f"running kernels: {done:,} of {total:,} ops"
+        further = f", round {self._round}" if self._round > 1 else ""
+        line = f"running kernels{further}: {done:,} of {total:,} ops"
         if 1 < done < total:
             left = (now - self._first_done_at) / (done - 1) * (total - done)
             line += f", about {_duration(left)} left"

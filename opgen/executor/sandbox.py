@@ -90,6 +90,8 @@ class Sandbox:
             if crash and step and cases:
                 yield self._after_a_crash(cases[0], checks, step, crash, age)
                 cases = cases[1:]
+                if crash.status is Status.TIMEOUT:  # One wait is enough for a finding.
+                    checks = checks._replace(is_impatient=True)
 
     def _after_a_crash(
         self, case: Case, checks: Checks, step: crashes.Step, crash: _Crashed, age: int

@@ -9,7 +9,7 @@ from itertools import islice
 
 from opgen.detectors.observation import Depth
 from opgen.effects import FAULTS, Counters, Effect, Kind
-from opgen.executor.execution import Execution, Executor, Status
+from opgen.executor.execution import Checks, Execution, Executor, Status
 from opgen.fuzz.context import Context
 from opgen.fuzz.corpus import Entry, Goal
 from opgen.fuzz.feedback import Feedback
@@ -22,6 +22,7 @@ from opgen.inputs.case import Case, fingerprint, footprint
 # The search runs no larger case. The kernel's own thresholds may still lead a mutation past it.
 _LARGEST_GUESS = 1 << 17
 _SPARE_CRASHES, _MOST_UNCOVERED, _MOST_RETRIES = 4, 24, 8
+_QUICK_SECONDS = 0.005
 
 
 class Fuzzer:
@@ -88,13 +89,18 @@ class Fuzzer:
             goal.calls += len(batch)
             batch = [c for c in batch if goal.allows(c) and footprint(c) <= _LARGEST_GUESS]
         least = Depth.SINGLE if stage is GROW else self.context.budget.least_depth
-        executions = self._execute(batch, max(stage.depth, least), stage.name)
+        # Python code may have a kernel compiled for any new call.
+        is_quick = entry.execution.seconds < _QUICK_SECONDS and not self.context.budget.is_traced
+        is_hurried = stage.keeps_work and is_quick
+        executions = self._execute(batch, max(stage.depth, least), stage.name, is_hurried)
         self._schedule.charge(job, executions)
         is_by_chance = stage.phase is Phase.SEARCH
         goals = sum(self._feedback.keep(each, entry, is_by_chance) for each in executions)
         self._count(stage.name, Counters(goals=goals))
 
-    def _execute(self, batch: Sequence[Case], depth: Depth, stage: str) -> list[Execution]:
+    def _execute(
+        self, batch: Sequence[Case], depth: Depth, stage: str, is_hurried: bool = False
+    ) -> list[Execution]:
         """Run the cases that have not been run to this depth, and record what they show."""
         context, executions, known = self.context, [], len(self.context.failures)
         cases = {
@@ -104,8 +110,9 @@ class Fuzzer:
             or (before.returned and before.depth < depth)
             if footprint(case) <= context.budget.largest or case in context.samples
         }
+        checks = Checks(depth, is_impatient=True) if is_hurried else context.checks(depth)
         for key, execution in zip(
-            cases, self.executor.run(list(cases.values()), context.checks(depth)), strict=False
+            cases, self.executor.run([*cases.values()], checks), strict=False
         ):
             if execution.observation(Effect(Kind.BREAKS_CHECK)) and self._retries < _MOST_RETRIES:
                 # A kernel that has corrupted the process can make opgen's own code fail.

@@ -40,7 +40,13 @@ def excuse(
     skipped = Skipped(f"{seen.detail}{where}, so such calls were not checked")
     known = context.execution(case)
     if is_mild and known and known.status is Status.TIMEOUT and known.seconds < settings.timeout:
-        return skipped
+        # All crashes of an op make one finding, so a call gets its full time only if none other is.
+        crashes = context.crashes
+        if any(Status.CRASH in each.lost or each.seconds >= settings.timeout for each in crashes):
+            return skipped
+        (again,) = executor.run([case], Checks())
+        if again.returned:
+            return skipped
     if elements(case) <= _SMALL_CASE:
         return None
     return None if not is_mild and _stops_dead(case, context, executor, settings) else skipped

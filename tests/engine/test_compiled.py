@@ -7,6 +7,7 @@ import pytest
 SOURCE = r"""
 #include <ATen/core/Tensor.h>
 #include <torch/library.h>
+#include <unistd.h>
 
 using at::Tensor;
 
@@ -126,7 +127,25 @@ Tensor last_row(const Tensor& x, const Tensor& offsets) {
   return x.new_full({}, x.data_ptr<float>()[counts_columns ? x.numel() : 0]);
 }
 
+Tensor waits_on_gaps(const Tensor& x, int microseconds) {
+  TORCH_CHECK(x.dim() == 1, "x must be 1-D");
+  if (x.numel() > 1 && x.stride(0) == 2) usleep(microseconds);
+  return x.new_zeros({1});
+}
+
+Tensor hangs_on_gaps(const Tensor& x) { return waits_on_gaps(x, 600'000'000); }
+Tensor dawdles_on_gaps(const Tensor& x) { return waits_on_gaps(x, 300'000); }
+
+// It fills only the rows that `offsets` cover, which made-up ones never all are.
+std::tuple<Tensor, Tensor> hands_back(const Tensor& x, const Tensor& offsets) {
+  TORCH_CHECK(offsets.scalar_type() == at::kLong && offsets.numel(), "bad input");
+  return {copy_of(x, x.numel() + 1, x.numel()), offsets};
+}
+
 TORCH_LIBRARY(built, m) {
+  m.def("hangs_on_gaps(Tensor x) -> Tensor");
+  m.def("dawdles_on_gaps(Tensor x) -> Tensor");
+  m.def("hands_back(Tensor x, Tensor offsets) -> (Tensor, Tensor)");
   m.def("last_row(Tensor x, Tensor offsets) -> Tensor");
   m.def("looks_up(Tensor x, Tensor table, bool is_far) -> Tensor");
   m.def("follows(Tensor links, Tensor start) -> Tensor");
@@ -149,6 +168,9 @@ TORCH_LIBRARY(built, m) {
 }
 
 TORCH_LIBRARY_IMPL(built, CPU, m) {
+  m.impl("hangs_on_gaps", hangs_on_gaps);
+  m.impl("dawdles_on_gaps", dawdles_on_gaps);
+  m.impl("hands_back", hands_back);
   m.impl("sum_of_pairs", sum_of_pairs);
   m.impl("sum_of_indices", sum_of_indices);
   m.impl("dies_with_length", dies_when_large);
@@ -258,3 +280,14 @@ def test_a_gradient_that_fits_no_call_is_only_named_since_each_may_be_invalid(li
     report = lint(*flags, files={"grads.py": source}, rules=rules)
     assert report["findings"] == []
     assert [note for note in report["notes"] if note.endswith("float64: in_pairs")]
+
+
+def test_a_strided_call_gets_its_full_time_before_it_is_called_a_hang(lint):
+    report = lint("--op", "*_on_gaps", "--timeout", "2", rules=("--select", "kernel-crash"))
+    found = [(each["op"], each["severity"]) for each in report["findings"]]
+    assert found == [("built::hangs_on_gaps", "warning")]
+
+
+def test_an_alias_is_an_error_though_the_sizes_are_made_up(lint):
+    rules = "--select", "undeclared-alias,uninitialized-result"
+    assert ("built::hands_back", "offsets") in errors(lint("--op", "hands_back", rules=rules))

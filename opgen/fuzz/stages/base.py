@@ -35,7 +35,8 @@ class Phase(IntEnum):
 class Stage(NamedTuple):
     """`propose` is called once for each entry of the corpus that the stage `takes`.
 
-    Within a phase, a stage gets calls in proportion to its `weight`.
+    Within a phase, a stage gets calls in proportion to its `weight`. One that `keeps_work` proposes
+    calls that have no more to compute than their entry had.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Stage(NamedTuple):
     propose: Callable[[Entry, Context], Batches]
     depth: Depth = Depth.THOROUGH
     weight: float = 1.0
+    keeps_work: bool = False
 
 
 def is_origin(entry: Entry, context: Context) -> bool:

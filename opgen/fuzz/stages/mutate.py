@@ -191,7 +191,7 @@ def _layouts(entry: Entry, context: Context) -> Batches:
 
 MUTATIONS = (
     Stage("scalars", Phase.MUTATE, _has_no_mode, _scalars),
-    _stage("strides", Mutator.strides, _has_no_mode, Depth.USUAL),
+    _stage("strides", Mutator.strides, _has_no_mode, Depth.USUAL)._replace(keeps_work=True),
     _stage("values", Mutator.fills, _has_no_mode, Depth.USUAL),
     _stage("dtypes", Mutator.dtypes, _deserves_all, Depth.THOROUGH),
     _stage("lengths", Mutator.lengths, _deserves_all, Depth.USUAL),

@@ -1,15 +1,19 @@
 """The part of a lint run that happens in the host, before any op is examined."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from opgen.backends.numpy_backend import load_dtypes
 from opgen.detectors.compiler.compiled import warm_up
+from opgen.emulator.faults import UnavailableError
 from opgen.errors import OpgenError
 from opgen.executor import loading
 from opgen.executor.host import Host
 from opgen.fuzz.sweep import Sweep
+from opgen.runtime.cuda.toolchain import load_nvrtc
 from opgen.sources.op import Op
 from opgen.sources.spelling import did_you_mean
 from opgen.targets import imports
@@ -48,6 +52,14 @@ def load(
         live += listed(library, functions, sweep.samples)
     _require_known(sweep.samples, known or [(op.name, op.schema.full_name) for op in live])
     yield live
+
+
+def load_cuda_tools() -> Iterator[None]:
+    """Load what compiles and runs a project's CUDA source, or each worker would."""
+    import_module("opgen.emulator.cupy.library")
+    with suppress(UnavailableError):  # Each op that needs it says so.
+        load_nvrtc()
+    yield None
 
 
 def applied(checked: Any, sweep: Sweep) -> Iterator[Any]:

@@ -221,6 +221,8 @@ class _Session:
             known,
             self.options.functions,
         )
+        if any(use.role == CUDA_KERNEL for use in kernel_uses(self.registry)):
+            list(self._call(hosted.load_cuda_tools))
         self._is_loaded = True
         return list(live)
 

@@ -59,7 +59,7 @@ class CompileError(Exception):
 
 def compile_ptx(source: str, options: Sequence[str] = (), expressions: Sequence[str] = ()) -> str:
     """Compile for a GPU. `expressions` name kernels to instantiate, such as `scale<float>`."""
-    nvrtc = _nvrtc()
+    nvrtc = load_nvrtc()
     full = nvrtc_options(options)
 
     def build() -> bytes:
@@ -125,7 +125,7 @@ def first_error(log: str) -> str:
 
 
 @cache
-def _nvrtc() -> Any:
+def load_nvrtc() -> Any:
     try:
         nvrtc = import_module("cuda.bindings.nvrtc")
         nvrtc.nvrtcVersion()

@@ -60,7 +60,7 @@ class Toolchain:
         ]
         precompiled = [*HEADERS.glob("*.h"), HEADERS / "sanitizer/interface.h"]
         precompiled += HEADERS / "thrust/complex.h", *INCLUDE.glob("light/*/*.h")
-        precompiled += (INCLUDE / name for name in (PRELUDE, "device_code.h", "cuda.h"))
+        precompiled += (INCLUDE / name for name in (PRELUDE, "cuda.h"))
         # All that goes into an object besides the files that the preprocessor lists.
         self.key = [*self.compiler, *sorted(macros.split("\n")), *self.flags, *torch_identity()]
         self.key += (path.read_text("utf-8") for path in sorted(precompiled))

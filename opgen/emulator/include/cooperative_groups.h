@@ -1,5 +1,6 @@
 // Stands in for CUDA's header of this name: blocks, and tiles of a warp.
 #pragma once
+#include "cuda_on_host.h"
 
 namespace cooperative_groups {
 

@@ -3,6 +3,23 @@
 #pragma once
 #define OPGEN_HOST
 
+#ifndef __CUDACC_RTC__  // nvcc gives every file these.
+#include <assert.h>
+#include <float.h>
+#include <limits.h>
+#include <math.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmath>
+#include <limits>
+#include <new>
+#include <type_traits>
+#include <utility>
+#endif
+
 #include "sanitizer/interface.h"
 
 #define __device__

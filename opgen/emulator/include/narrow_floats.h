@@ -1,6 +1,7 @@
 // What cuda_fp16.h and cuda_bf16.h share. Arithmetic is done in float, and rounded back.
 // It allows more implicit conversions than CUDA does, since NVRTC has the last word on those.
 #pragma once
+#include "cuda_on_host.h"
 
 namespace opgen_host {
 

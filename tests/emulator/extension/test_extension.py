@@ -7,9 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from opgen.emulator.extension.compiling import TranslationUnit
 from opgen.emulator.extension.failures import Failure
 from opgen.emulator.extension.rewriting import rewritten
 from opgen.emulator.extension.spec import Extension
+from opgen.emulator.extension.toolchain import Toolchain
+from opgen.emulator.gpus import GPUS
 
 HERE = Path(__file__).parent
 SAMPLE = f"sample={HERE / 'csrc'}"
@@ -73,6 +76,14 @@ def test_the_ops_of_a_bindings_file_that_does_not_build_are_not_checked(opgen, w
     result = opgen("lint", "--extension", "ext=ops.cu", *asked, "--strict", "--format", "json")
     causes = {row["op"]: "cuDNN, at" in row["reason"] for row in result.json["ops"]}
     assert (result.status, causes) == (1, {"lost::f": True, "ext::g": True})
+
+
+@needs_torch
+@pytest.mark.parametrize("header", ["cublas_v2.h", "cub/cub.cuh", "cuda_fp8.h", "thrust/complex.h"])
+def test_a_cpp_file_can_start_with_any_header_of_cuda(write, monkeypatch, header):
+    monkeypatch.setattr(Toolchain, "precompiled", lambda self: None)  # As in a small project.
+    file = write({"ops.cpp": f"#include <{header}>"}) / "ops.cpp"
+    assert TranslationUnit(Extension("ops", (file,)), file, GPUS["H100"]).syntax_error() is None
 
 
 @pytest.mark.parametrize(

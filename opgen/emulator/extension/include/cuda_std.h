@@ -6,7 +6,7 @@
 #include <optional>
 #include <tuple>
 
-#include "device_code.h"
+#include <cuda_on_host.h>
 
 namespace cuda {
 

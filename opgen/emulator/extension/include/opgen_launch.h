@@ -3,10 +3,10 @@
 // As with nvcc, calling a kernel runs a stub on the host. The stub stages the kernel's body as a
 // closure over its parameters, and `start` then runs a copy of that in each thread.
 #pragma once
+#include <cuda_on_host.h>
 #include <opgen_device.h>
 
 #include "cuda.h"
-#include "device_code.h"
 
 using cudaStream_t = CUstream;
 

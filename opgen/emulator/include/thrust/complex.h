@@ -1,5 +1,6 @@
 // Stands in for Thrust's header of this name, on the complex functions of the C library.
 #pragma once
+#include "../cuda_on_host.h"
 
 namespace thrust {
 

@@ -4,6 +4,7 @@
 namespace opgen_host {
 
 constexpr double kPi = 3.141592653589793;
+struct Unused {};
 
 // Newton's method on log(erfc), which is concave, so it converges from above.
 inline double inverse_erfc(double y) {
@@ -19,13 +20,14 @@ template <class A, class B> using IfScalars = decltype(double(some<A>()), double
 
 }  // namespace opgen_host
 
-// Templates, since they yield to the C library where that has the name too.
-#define OPGEN_DERIVED(name, formula)                                          \
-  template <class = void> double name(double x) { return formula; }           \
-  template <class = void> float name(float x) { return name(double(x)); }     \
-  template <class = void> float name##f(float x) { return name(double(x)); }  \
+// Templates, since they yield to the C library where that has the name too. The last parameter
+// keeps a program's specializations of its own `rsqrt` from being taken for theirs.
+#define OPGEN_DERIVED(name, formula)                                                              \
+  template <class = void> double name(double x, opgen_host::Unused = {}) { return formula; }      \
+  template <class = void> float name(float x, opgen_host::Unused = {}) { return name(double(x)); } \
+  template <class = void> float name##f(float x) { return name(double(x)); }                      \
   template <class T, opgen_host::If<opgen_host::kIsNumber<T> && !opgen_host::kIsFloating<T>> = 0> \
-  double name(T x) { return name(double(x)); }
+  double name(T x, opgen_host::Unused = {}) { return name(double(x)); }
 OPGEN_DERIVED(rsqrt, 1 / sqrt(x))
 OPGEN_DERIVED(rcbrt, 1 / cbrt(x))
 OPGEN_DERIVED(exp10, pow(10.0, x))

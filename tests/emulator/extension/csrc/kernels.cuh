@@ -5,6 +5,9 @@
 
 #include <cub/cub.cuh>
 
+template <class T> T rsqrt(T x) { return T(1) / sqrt(x); }
+template <> float rsqrt(float x) { return rsqrtf(x); }
+
 constexpr int kThreads = 64;
 __constant__ float kScale[2];
 
@@ -77,4 +80,15 @@ __global__ void ptx_kernel(int* y, bool uses_barrier) {
 template <class Index> __global__ void clear_rows_kernel(char* x, Index width) {
   const Index row = blockIdx.x;
   x[row * width] = 0;
+}
+
+// The threads past the end of a row read `scale` too.
+__global__ void products_kernel(const float* grad, const float* x, const float* scale, float* y, int width) {
+  const int at = blockIdx.x * width + threadIdx.x;
+  const float product = threadIdx.x < width ? grad[at] * x[at] : 0, factor = scale[threadIdx.x];
+  if (threadIdx.x < width) y[at] = product * factor;
+}
+
+__global__ void gate_kernel(const float* x, const float* gate, float* y) {
+  y[blockIdx.x] = gate[blockIdx.x] != 0 ? x[blockIdx.x] : 0;
 }

@@ -64,6 +64,24 @@ void clear_rows(at::Tensor x, bool is_wide) {
   else clear_rows_kernel<int><<<x.size(0), 1, 0, STREAM>>>((char*)x.data_ptr(), x.size(1));
 }
 
+at::Tensor products(at::Tensor grad, at::Tensor x, at::Tensor scale) {
+  TORCH_CHECK(grad.dim() == 2 && x.dim() == 2 && x.numel() && x.size(1) <= 512, "bad shapes");
+  TORCH_CHECK(scale.dim() == 1 && scale.size(0) == x.size(1), "bad shapes");
+  TORCH_CHECK(grad.is_contiguous() && x.is_contiguous() && scale.is_contiguous(), "bad layout");
+  auto y = at::empty_like(x);
+  products_kernel<<<x.size(0), (x.size(1) + 3) / 4 * 4, 0, STREAM>>>(
+      grad.data_ptr<float>(), x.data_ptr<float>(), scale.data_ptr<float>(), y.data_ptr<float>(), x.size(1));
+  return y;
+}
+
+// It takes `std` to be contiguous, which changes no result while none of its numbers is 0.
+at::Tensor gated(at::Tensor x, at::Tensor std) {
+  TORCH_CHECK(x.dim() == 1 && x.numel() && x.is_contiguous() && std.sizes() == x.sizes() && std.stride(0), "bad input");
+  auto y = at::empty_like(x);
+  gate_kernel<<<x.numel(), 1, 0, STREAM>>>(x.data_ptr<float>(), std.data_ptr<float>(), y.data_ptr<float>());
+  return y;
+}
+
 void clear(const at::Tensor& x) {
   TORCH_CHECK(x.is_contiguous() && x.numel(), "bad layout");
   clear_rows_kernel<int64_t><<<1, 1>>>((char*)x.data_ptr(), 0);
@@ -86,6 +104,8 @@ static auto by_name = torch::RegisterOperators().op("sample_named::zero", &zero)
 
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.def("add", &add);
+  m.def("products", &products);
+  m.def("gated", &gated);
   m.def("reverse", &reverse);
   m.def("collective", &collective);
   m.def("quantize", &quantize);

@@ -120,7 +120,8 @@ class Lint:
             self.clock,
             progress,
         )
-        sources = next((each.unit.registry for each in reversed(self.inspections)), None)
+        read = (each.unit.registry for each in reversed(self.inspections) if not each.live)
+        sources = next(read, None)
         return [Inspection(Unit(Registry()), *common, True, sources=sources, functions=globs)]
 
     def _inspections(

@@ -6,7 +6,7 @@ import pytest
 from opgen.backends.builder import Builder
 from opgen.backends.numpy_backend import NumpyBackend
 from opgen.detectors.gradients.differences import Differences, incoming, off_kinks
-from opgen.inputs.case import TensorSpec
+from opgen.inputs.case import Given, TensorSpec
 
 X = "x"
 
@@ -84,3 +84,11 @@ def test_one_wrong_element_among_thousands_is_named():
     (found,) = mismatches(lambda x: 2 * x, lambda x: np.r_[np.full(4099, 2), 0], (4100,))
     assert found.element == (4099,)
     assert found.as_text().startswith("the gradient of x[4099] is ")
+
+
+def test_a_number_so_large_that_float32_loses_every_step_is_not_used():
+    def in_float32(x):
+        return x.astype("float32") * 2
+
+    assert mismatches(in_float32, lambda x: 2, fill=Given.of(np.array([2.0**32]))) == []
+    assert mismatches(in_float32, lambda x: 3, fill=Given.of(np.array([2.0**32]))) != []

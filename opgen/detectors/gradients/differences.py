@@ -48,6 +48,8 @@ _JITTER, _LEAP = 0.04, 3.0
 _HALVINGS = 12
 _STAIRS = (0.03, 0.1, 0.3, 0.7, 1.5, 3.0)
 _LARGEST_REAL, LARGEST_OUTPUT, _MOST_ELEMENTS = 1e6, 1e8, 1 << 14
+# A kernel may work in float32 whatever it is given, and beyond this that loses every step.
+_LARGEST_INPUT = 1 << 16
 _UNUSUAL_FILLS = (*fills.EXTREME_FILLS, "large", "poison")
 
 
@@ -116,6 +118,8 @@ def off_kinks(case: Case, seed: int, dtype: str | None = None) -> Case:
         own_seed, new_dtype = fills.fill_seed(seed, name, path), dtype or spec.dtype
         pattern = "mixed" if spec.fill in _UNUSUAL_FILLS else spec.fill
         values = fills.period(pattern, spec.shape, new_dtype, own_seed)
+        if np.abs(values).max(initial=0) > _LARGEST_INPUT:
+            values = fills.period("mixed", spec.shape, new_dtype, own_seed)
         values = np.resize(values, max(spec.numel, 1))
         jitter = _JITTER * np.abs(_noise((len(values),), own_seed))
         # Toward 0.5, so that positive numbers and probabilities stay what they are.

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from opgen.detectors.observation import Depth
 from opgen.effects import Effect
-from opgen.executor.execution import STALLS, Execution, Executor
+from opgen.executor.execution import STALLS, Execution, Executor, Status
 from opgen.fuzz.context import Context
 from opgen.inputs.case import Case, fingerprint, footprint
 from opgen.inputs.edits import Edit
@@ -34,6 +34,11 @@ class Replay:
     def is_spent(self) -> bool:
         return self._calls_left <= 0
 
+    @property
+    def sees_accesses(self) -> bool:
+        """Whether a stray read shows as it is made, and not only in the results."""
+        return self._checks.depth is Depth.SINGLE
+
     def shows(self, case: Case) -> bool | None:
         """None if the kernel refuses the case, or if no more calls may be made."""
         return self.verdicts([case])[0]
@@ -44,6 +49,13 @@ class Replay:
     def is_ended_by(self, case: Case, edits: Iterable[Edit]) -> bool:
         """Whether one of the edits gives an accepted call that lacks the effect."""
         return False in self.verdicts(edit.apply(case) for edit in edits)
+
+    def is_displaced_by(self, case: Case, edits: Iterable[Edit]) -> bool:
+        """Whether one of the edits has another fault stop the kernel, as a second flaw would."""
+        return any(
+            each and each.status is Status.FAULT and not each.observation(self.effect)
+            for each in self.executions(edit.apply(case) for edit in edits)
+        )
 
     def was_checked(self, execution: Execution) -> bool:
         """Whether the detector of the effect has looked at the call."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import permutations
 from math import prod
 
 from opgen.dtypes import is_inexact
@@ -45,8 +46,8 @@ def too_little_room(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invali
     for doubt in _wrong_values(op, case, replay, inputs, bool(cramped)):
         if not is_sampled(doubt.repairs[0].names[0], case, context):
             yield doubt._replace(topic=Topic.SIZES) if cramped else doubt
-    # On the host a read shows in the results, so they matched a contiguous call's only by chance.
-    if replay.effect.kind is Kind.OUT_OF_BOUNDS_READ and not op.backend.is_emulated:
+    # If the read shows in the results, they matched a contiguous call's only by chance.
+    if replay.effect.kind is Kind.OUT_OF_BOUNDS_READ and not replay.sees_accesses:
         yield from strided(case, context)
     shapes = [[spec.shape for spec in domain.specs(each)] for each in (case, *context.samples)]
     if len(shapes[0]) > 1 and shapes[0] not in shapes[1:]:
@@ -54,6 +55,24 @@ def too_little_room(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invali
             yield doubt._replace(topic=Topic.SIZES)
     if any(each and each.status is Status.REJECTED for each in replay.executions([case])):
         yield Invalid("the kernel refuses the call, but only afterwards")
+
+
+def flawed_twice(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
+    """A sanitizer stops at the first fault, so no one repair ends those of a call with two flaws.
+
+    These repairs give the kernel no more to do, so a fault that they uncover was there before.
+    """
+    for name in positions_in(case, op.domain):
+        doubt = wrong_positions(name, spec := specs_in(case[name])[0])
+        if not isinstance(spec.fill, Segments) and replay.is_displaced_by(case, doubt.repairs):
+            yield doubt._replace(repairs=())
+    for seed in replay.context.seeds[:1]:
+        inputs = [name for name in op.domain.inputs(case) if specs_in(seed.case[name])]
+        was, now = ({n: specs_in(each[n])[0].shape for n in inputs} for each in (seed.case, case))
+        for name, other in permutations(inputs[:_MOST_ENLARGED], 2):
+            is_behind = was[name] == was[other] and prod(now[name]) < prod(now[other])
+            if is_behind and replay.is_displaced_by(case, [_reshaped(case, name, now[other])]):
+                yield _too_small(name, case)._replace(topic=Topic.SIZES)
 
 
 def past_the_rows(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:

@@ -24,6 +24,7 @@ _DOUBTS: list[tuple[tuple[Kind, ...], Doubts]] = [
     (trust.MISUSES, trust.mixed_dtypes),
     (OUT_OF_BOUNDS, bounds.too_little_room),
     (OUT_OF_BOUNDS, bounds.past_the_rows),
+    (OUT_OF_BOUNDS, bounds.flawed_twice),
     ((Kind.RACES,), trust.too_few_dimensions),
     ((Kind.FAULTS_DEVICE,), trust.asserted),
     ((Kind.UNINITIALIZED, Kind.READS_UNWRITTEN), results.not_covered),

@@ -72,14 +72,14 @@ def _sizes(case: Case, tensors: Sequence[str], lengths: Sequence[str]) -> list[l
 
 
 def _is_rescaled(old: list[list[int]], new: list[list[int]]) -> bool:
-    """Whether equal sizes stay equal, and larger ones no smaller.
+    """Whether equal sizes stay equal, and larger ones larger.
 
     A size of 1 hides what it stands for, and only the batch, which comes first, may become 0.
     """
     if (pairs := paired_sizes(old, new)) is None or not keeps_equal_sizes_equal(pairs):
         return False
     changes = sorted({(a, b) for a, b in pairs if (a, b) != (pairs[0][0], 0)})
-    is_ordered = all(a <= b for a, b in pairwise(size for _, size in changes))
+    is_ordered = all(a < b for a, b in pairwise(size for _, size in changes))
     return is_ordered and all(a == b or min(a, b) > 1 for a, b in changes)
 
 

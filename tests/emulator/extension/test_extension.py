@@ -54,6 +54,15 @@ def test_lint_proves_a_write_once_and_says_what_was_not_built(opgen, tmp_path):
     assert "] built" not in proof.stderr
 
 
+@pytest.mark.slow
+@needs_torch
+def test_a_read_that_only_an_ill_formed_call_makes_is_no_error(opgen):
+    asked = "--op", "products", "--op", "gated", "--select", "out-of-bounds-read"
+    found = opgen("lint", "--extension", SAMPLE, *asked, "--format", "json").json["findings"]
+    errors = [(each["op"], each["argument"]) for each in found if each["severity"] == "error"]
+    assert errors == [("sample::products", "scale")]
+
+
 @needs_torch
 def test_a_function_that_was_read_and_could_not_run_is_not_checked(opgen):
     asked = "--op", "absent", "--select", "out-of-bounds-write", "--format", "json"

@@ -101,8 +101,6 @@ class TranslationUnit:
             lines += "#include <opgen_nvcc.h>", f"#define __CUDA_ARCH__ {major}{minor}0"
         else:
             lines += (f"#undef {macro.partition('=')[0]}" for macro in NVCC_MACROS)
-            # A header that both kinds of file include may declare kernels.
-            lines += "#define __global__", "#define __shared__", "#define __launch_bounds__(...)"
         name = f"TORCH_EXTENSION_NAME={self.extension.name.rpartition('.')[2]}"
         for define in (*_USUAL_MACROS, name, *self.extension.defines):
             macro, has_value, value = define.partition("=")

@@ -1,5 +1,7 @@
 // Stands in for all of CUB: the classes for a warp and a block, and those for a whole device.
 #pragma once
+#include "cuda_runtime.h"
+
 #include <cub/exchange.h>
 #include <cub/reduce.h>
 #include <cub/scan.h>

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from opgen.detectors import catalogue
 from opgen.detectors.observation import Depth, Observation
-from opgen.effects import GAPS, NOISY_TAG, REMARKS, Effect, Evidence, Kind
+from opgen.effects import GAPS, NOISY_TAG, OUT_OF_BOUNDS, REMARKS, Effect, Evidence, Kind
 from opgen.executor.execution import Execution, Executor, Settings
 from opgen.executor.proof import Proof
 from opgen.fuzz import minimize, stalls
 from opgen.fuzz.conditions import condition
 from opgen.fuzz.context import Context
 from opgen.fuzz.replay import Replay
-from opgen.fuzz.validity.base import Invalid, Topic, evident_doubts
+from opgen.fuzz.validity.base import Invalid, Topic, evident_doubts, flatter_than_the_seed
 from opgen.fuzz.validity.calls import Validity
 from opgen.fuzz.verdicts import (
     Confirmed,
@@ -148,6 +148,8 @@ class Judge:
             return not pair[0].returned, len(list(evident_doubts(pair[0].case, self.context)))
 
         distinct: dict[object, tuple[Case, Observation]] = {}
+        if shown and shown[0][1].effect.kind in OUT_OF_BOUNDS:
+            shown.sort(key=lambda pair: bool(flatter_than_the_seed(pair[0].case, self.context)))
         for execution, seen in sorted(shown[:_MOST_CONSIDERED], key=doubtfulness):
             specs = self.context.domain.specs(execution.case)
             distinct.setdefault(tuple((s.shape, s.strides) for s in specs), (execution.case, seen))

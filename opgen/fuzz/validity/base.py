@@ -91,6 +91,17 @@ def strided(case: Case, context: Context) -> Iterator[Invalid]:
             yield Invalid(f"`{name}` is not contiguous", repairs, Topic.STRIDES)
 
 
+def flatter_than_the_seed(case: Case, context: Context) -> list[str]:
+    """The tensors that have a lower rank than in the first call that the kernel took."""
+    first = context.seeds[0].case if context.seeds else case
+    return [
+        name
+        for name in context.domain.inputs(case)
+        for ours, usual in zip(specs_in(case[name]), specs_in(first[name])[:1], strict=False)
+        if len(ours.shape) < len(usual.shape)
+    ]
+
+
 def is_sampled(name: str, case: Case, context: Context) -> bool:
     return any(sample[name] == case[name] for sample in context.samples)
 

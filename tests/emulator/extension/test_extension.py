@@ -56,8 +56,9 @@ def test_lint_proves_a_write_once_and_says_what_was_not_built(opgen, tmp_path):
 
 @pytest.mark.slow
 @needs_torch
-def test_a_read_that_only_an_ill_formed_call_makes_is_no_error(opgen):
-    asked = "--op", "products", "--op", "gated", "--select", "out-of-bounds-read"
+def test_an_access_that_only_an_ill_formed_call_makes_is_no_error(opgen):
+    asked = [f"--op={name}" for name in ("products", "gated", "heights", "histogram")]
+    asked.append("--select=out-of-bounds-read,out-of-bounds-write")
     found = opgen("lint", "--extension", SAMPLE, *asked, "--format", "json").json["findings"]
     errors = [(each["op"], each["argument"]) for each in found if each["severity"] == "error"]
     assert errors == [("sample::products", "scale")]

@@ -92,3 +92,10 @@ __global__ void products_kernel(const float* grad, const float* x, const float* 
 __global__ void gate_kernel(const float* x, const float* gate, float* y) {
   y[blockIdx.x] = gate[blockIdx.x] != 0 ? x[blockIdx.x] : 0;
 }
+
+__global__ void heights_kernel(const float* points, float* y) {
+  const int point = blockIdx.x * gridDim.y + blockIdx.y;
+  y[point] = points[3 * point + 2];
+}
+
+__global__ void histogram_kernel(const int* idx, float* counts) { atomicAdd(counts + idx[blockIdx.x], 1.f); }

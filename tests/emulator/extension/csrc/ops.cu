@@ -82,6 +82,21 @@ at::Tensor gated(at::Tensor x, at::Tensor std) {
   return y;
 }
 
+// It takes on trust that a point has three coordinates.
+at::Tensor heights(at::Tensor points) {
+  TORCH_CHECK(points.dim() > 1 && points.numel() && points.is_contiguous(), "bad input");
+  auto y = points.new_empty({points.size(0), points.size(1)});
+  heights_kernel<<<dim3(points.size(0), points.size(1)), 1, 0, STREAM>>>(points.data_ptr<float>(), y.data_ptr<float>());
+  return y;
+}
+
+at::Tensor histogram(at::Tensor like, at::Tensor idx, int n) {
+  TORCH_CHECK(idx.numel() && idx.is_contiguous(), "bad input");
+  auto counts = like.new_zeros({n});
+  histogram_kernel<<<idx.numel(), 1, 0, STREAM>>>(idx.data_ptr<int>(), counts.data_ptr<float>());
+  return counts;
+}
+
 void clear(const at::Tensor& x) {
   TORCH_CHECK(x.is_contiguous() && x.numel(), "bad layout");
   clear_rows_kernel<int64_t><<<1, 1>>>((char*)x.data_ptr(), 0);
@@ -106,6 +121,8 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.def("add", &add);
   m.def("products", &products);
   m.def("gated", &gated);
+  m.def("heights", &heights);
+  m.def("histogram", &histogram);
   m.def("reverse", &reverse);
   m.def("collective", &collective);
   m.def("quantize", &quantize);

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from math import inf
 from pathlib import Path
 from typing import Any, Self
 
@@ -178,7 +179,7 @@ class Sandbox:
                 raise _Crashed(Status.OUT_OF_MEMORY, how)
             (step, patience), now = self._steps.progress(), time.monotonic() - _queued(child.pid)
             allowed = limit or (patience or 1) * self.settings.timeout
-            if step != current:
+            if step != current or patience == inf:
                 current, start = step, now
             elif now - start > allowed:
                 how = f"did not return within {allowed:g} s (see --timeout)"

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from opgen.emulator.extension import jit
 from opgen.executor import heap, loading
 from opgen.executor.execution import Checks, InternalError, Settings, Status
 from opgen.executor.harness import Harness, in_one_line
@@ -26,6 +27,7 @@ class Server:
         self._settings, self._steps = settings, Steps(steps)
         self._log = os.open(log, os.O_WRONLY | os.O_APPEND)
         self._entered = ExitStack()
+        jit.untimed = self._steps.untimed
         self._file_count = loading.count()
 
     def load(self, target: Target) -> None:

@@ -3,6 +3,9 @@
 import mmap
 import pickle
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import inf
 from pathlib import Path
 
 from opgen.detectors.crashes import Step
@@ -26,6 +29,15 @@ class Steps:
         self._count += 1
         self._memory[_HEADER.size : _HEADER.size + len(data)] = data
         _HEADER.pack_into(self._memory, 0, self._count, patience, len(data))
+
+    @contextmanager
+    def untimed(self) -> Iterator[None]:
+        count, patience, length = _HEADER.unpack_from(self._memory)
+        _HEADER.pack_into(self._memory, 0, count, inf, length)
+        try:
+            yield
+        finally:
+            _HEADER.pack_into(self._memory, 0, count, patience, length)
 
     def progress(self) -> tuple[int, float]:
         """The number of the current step, and its share of the timeout."""

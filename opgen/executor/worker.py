@@ -3,11 +3,14 @@
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from enum import Enum, auto
+from functools import partial
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
+from opgen.emulator.extension import jit
 from opgen.errors import OpgenError
 from opgen.executor.process import Child, can_fork, describe_exit, silence
 from opgen.targets import imports
@@ -21,6 +24,7 @@ _LONGEST_OUTPUT = 2000
 class _Message(Enum):
     ITEM = auto()
     IMPORTING = auto()
+    BUILDING = auto()
     ERROR = auto()
     DONE = auto()
 
@@ -39,6 +43,7 @@ class Worker:
         self.child: Child | None = None
         self.is_busy = False
         self._importing: tuple[str, float] | None = None
+        self._is_building = False
 
     def submit(self, work: Work, *arguments: Any) -> None:
         self.is_busy = True
@@ -69,13 +74,17 @@ class Worker:
             raise OpgenError(body)
         if kind is _Message.IMPORTING:
             self._importing = body and (body, time.monotonic() + self.time_to_import)
+        elif kind is _Message.BUILDING:
+            self._is_building = body
         elif kind is _Message.DONE:
             self.is_busy = False
         else:
             yield body
 
     def _check_deadline(self) -> None:
-        if self._importing and time.monotonic() > self._importing[1]:
+        if self._importing and self._is_building:
+            self._importing = self._importing[0], time.monotonic() + self.time_to_import
+        elif self._importing and time.monotonic() > self._importing[1]:
             limit = f"{self.time_to_import:g} s (see --timeout)"
             raise OpgenError(
                 f"cannot import {self._importing[0]}: it did not finish within {limit}"
@@ -105,6 +114,7 @@ def _serve(
     if prepare:
         prepare()
     imports.supervisor = lambda name: connection.send((_Message.IMPORTING, name))
+    jit.untimed = partial(_building, connection)
     while True:
         work, arguments = request
         try:
@@ -116,3 +126,12 @@ def _serve(
         except Exception:
             connection.send((_Message.ERROR, f"opgen itself failed:\n{traceback.format_exc()}"))
         request = connection.recv()
+
+
+@contextmanager
+def _building(connection: Connection) -> Iterator[None]:
+    connection.send((_Message.BUILDING, True))
+    try:
+        yield
+    finally:
+        connection.send((_Message.BUILDING, False))

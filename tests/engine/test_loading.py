@@ -125,3 +125,30 @@ def test_a_slow_first_call_names_the_flag(lint_kernels):
     result = lint_kernels(["f(Tensor x) -> Tensor"], source, "--timeout", "0.3", *FLAGS)
     (row,) = result.json["ops"]
     assert row["status"] == "not-checked" and "(see --timeout)" in row["reason"]
+
+
+@pytest.mark.parametrize("at_import", ["build()", ""])
+def test_a_build_that_the_users_code_starts_is_not_timed(
+    lint_kernels, write, monkeypatch, at_import
+):
+    write({"site/sitecustomize.py": "import opgen.targets.imports as i; i._LEAST_SECONDS = 1"})
+    monkeypatch.setenv("PYTHONPATH", str(write({}) / "site"), prepend=":")
+    source = f"""
+        import os, time
+        from opgen.emulator.extension import jit
+
+        def build():
+            if not os.path.exists(built := __file__ + ".built"):
+                with jit.untimed():
+                    time.sleep(3.5)
+                os.mkdir(built)
+
+        def f_cpu(x):
+            build()
+            return x.copy()
+
+        {at_import}
+    """
+    flags = "--timeout", "0.5", "--select", "kernel-crash"
+    report = lint_kernels(["f(Tensor x) -> Tensor"], source, *flags).json
+    assert (report["findings"], report["ops"][0]["status"]) == ([], "checked")

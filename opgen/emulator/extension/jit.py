@@ -4,7 +4,8 @@ import inspect
 import os
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
@@ -16,6 +17,9 @@ from typing import Any
 from opgen.emulator.extension.spec import CUDA_SUFFIX, Extension
 
 _MODULE = "torch.utils.cpp_extension"
+
+# A build may take minutes. A process whose work is timed sets this to what stops its clock.
+untimed: Callable[[], AbstractContextManager[None]] = nullcontext
 
 
 def install() -> None:
@@ -73,7 +77,8 @@ def _load(extension: Extension, is_module: bool) -> ModuleType | str:
     from opgen.emulator.extension.loading import loaded
 
     # The program may have written new text to the same files, so nothing is remembered.
-    built = build.__wrapped__(extension, torch_device.claimed_gpu())
+    with untimed():
+        built = build.__wrapped__(extension, torch_device.claimed_gpu())
     for note in built.notes():
         print(f"opgen: {note}", file=sys.stderr)
     spec = loaded(built).find_spec(extension.name)

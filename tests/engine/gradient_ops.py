@@ -82,6 +82,11 @@ op(
     lambda x, slope: torch.where(x > 0, x, x * slope),
     lambda g, x, slope: (torch.where(torch.where(x > 0, x, x * slope) > 0, g, g * slope), None),
 )
+op(
+    "trusts_statistic(Tensor x, Tensor? saved_exp) -> Tensor",
+    lambda x, saved: x.exp() if saved is None else saved.clone(),
+    lambda g, x, saved: (g * (x.exp() if saved is None else saved), None),
+)
 
 
 def half_only(x):

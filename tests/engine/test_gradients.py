@@ -55,6 +55,8 @@ def test_each_fault_is_found_once_and_nothing_else(report):
         ("stops_gradient", "warning", "wrong-gradient", "x"),
         ("ternary", "warning", "wrong-gradient", "x"),
         ("threshold", "warning", "wrong-gradient", "x"),
+        ("trusts_statistic", "warning", "wrong-gradient", "saved_exp"),
+        ("trusts_statistic", "warning", "wrong-gradient", "x"),
         ("unregistered_ok", "warning", "missing-autograd", None),
         ("unseen_write", "warning", "missing-version-bump", "x"),
         ("views_gradient", "warning", "wrong-gradient", None),

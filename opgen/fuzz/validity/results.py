@@ -110,13 +110,15 @@ def repeated_indices(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Inval
 
 
 def outside_the_formula(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
-    """A gradient's formula may rest on the sign of a slope, or on offsets that span the data."""
+    """A gradient's formula may rest on a sign, a saved statistic, or offsets that span the data."""
     for argument in op.domain.free:
         name, value = argument.name, case[argument.name]
         if is_sampled(name, case, replay.context):
             continue
         if type(value) is float and value < 0 and value != default_of(argument):
             yield Invalid(f"`{name}` is {value}", [replaced(name, -value)])
+        if specs_in(value) and hint("derived", name):
+            yield Invalid(f"`{name}` is made up, and not worked out from the other tensors")
         is_fitted = all(isinstance(spec.fill, Segments) for spec in specs_in(value))
         if op.is_compiled and role_of(name) in ("offsets", "lengths") and not is_fitted:
             yield Invalid(_UNCOVERING.format(name))

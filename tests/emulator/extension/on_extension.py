@@ -43,6 +43,13 @@ def test_collectives_agree_with_torch():
     assert rows[2].equal(x.sort().values)
 
 
+def test_the_parts_from_which_a_kernel_builds_its_own_scan():
+    x, rows = numbers(64), numbers(64).view(2, 32)
+    sample.rake(x, rows)
+    sums = x.view(32, 2).sum(1).tolist()
+    assert rows.tolist() == [sums[1:] + sums[-1:], sums[:1] + sums[:-1]]
+
+
 def test_a_shared_array_whose_size_is_a_literal_is_not_dynamic():
     x = numbers(16).view(4, 4)
     sample.transpose(x)

@@ -11,6 +11,7 @@
 #include "opgen_algorithms.h"
 
 #define CUB_NS_QUALIFIER ::cub
+#define CUB_WARP_THREADS(arch) 32
 #define CubDebug(error) (error)
 #define CubDebugExit(error) void(error)
 
@@ -44,6 +45,17 @@ inline int RowMajorTid(int, int, int) { return cooperative_groups::thread_block:
   }
 OPGEN_CUB_SHUFFLE(ShuffleDown, shfl_down, lane + by <= limit)
 OPGEN_CUB_SHUFFLE(ShuffleUp, shfl_up, lane - by >= limit)
+
+// One value for each thread, in segments that the lanes of one warp go through.
+template <class T, int Threads> struct BlockRakingLayout {
+  static constexpr int SHARED_ELEMENTS = Threads, SEGMENT_LENGTH = (Threads + 31) / 32;
+  static constexpr int RAKING_THREADS = (Threads + SEGMENT_LENGTH - 1) / SEGMENT_LENGTH;
+  static constexpr bool UNGUARDED = Threads % RAKING_THREADS == 0;
+  using TempStorage = opgen_host::Slots<T, RAKING_THREADS * SEGMENT_LENGTH>;
+
+  static OPGEN_INLINE T* PlacementPtr(TempStorage& storage, unsigned thread) { return &storage[thread]; }
+  static OPGEN_INLINE T* RakingPtr(TempStorage& storage, unsigned lane) { return &storage[lane * SEGMENT_LENGTH]; }
+};
 
 struct DeviceScan {
   template <class I, class O> OPGEN_CUB(InclusiveSum, (I from, O to, size_t count), call.write(to, inclusive(call.read(from, count), Sum())))

@@ -82,6 +82,20 @@ template <class Index> __global__ void clear_rows_kernel(char* x, Index width) {
   x[row * width] = 0;
 }
 
+// Each lane sums a segment, and then hands its sum to the lanes on either side.
+__global__ void rake_kernel(const float* x, float* rows) {
+  using Layout = cub::BlockRakingLayout<float, kThreads>;
+  __shared__ cub::Uninitialized<Layout::TempStorage> storage;
+  const int thread = cub::RowMajorTid(kThreads, 1, 1);
+  *Layout::PlacementPtr(storage.Alias(), thread) = x[thread];
+  __syncthreads();
+  if (thread >= Layout::RAKING_THREADS) return;
+  const float* segment = Layout::RakingPtr(storage.Alias(), thread);
+  const float sum = segment[0] + segment[Layout::SEGMENT_LENGTH - 1];
+  rows[thread] = cub::ShuffleDown<32>(sum, 1, 31, cub::WarpMask<32>(0));
+  rows[32 + thread] = cub::ShuffleUp<32>(sum, 1, 0, cub::WarpMask<32>(0));
+}
+
 // The threads past the end of a row read `scale` too.
 __global__ void products_kernel(const float* grad, const float* x, const float* scale, float* y, int width) {
   const int at = blockIdx.x * width + threadIdx.x;

@@ -55,6 +55,7 @@ float total(at::Tensor x, int count) {
 
 void transpose(at::Tensor x) { transpose_kernel<<<1, dim3(4, 4), 0, STREAM>>>(x.data_ptr<float>()); }
 void spread(at::Tensor x, at::Tensor y, int64_t step) { spread_kernel<<<1, 2, 0, STREAM>>>(x.data_ptr<float>(), y.data_ptr<float>(), step); }
+void rake(at::Tensor x, at::Tensor rows) { rake_kernel<<<1, kThreads, 0, STREAM>>>(x.data_ptr<float>(), rows.data_ptr<float>()); }
 void absent(at::Tensor x) { gemm(x); }
 void number(at::Tensor table) { table_kernel<<<1, table.numel(), 0, STREAM>>>((float**)table.data_ptr()); }
 void ptx(at::Tensor y, bool uses_barrier) { ptx_kernel<<<1, y.numel(), 0, STREAM>>>(y.data_ptr<int>(), uses_barrier); }
@@ -120,6 +121,7 @@ static auto by_name = torch::RegisterOperators().op("sample_named::zero", &zero)
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.def("add", &add);
   m.def("products", &products);
+  m.def("rake", &rake);
   m.def("gated", &gated);
   m.def("heights", &heights);
   m.def("histogram", &histogram);

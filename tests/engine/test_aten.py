@@ -109,3 +109,11 @@ def test_destinations_that_are_restrided_enlarged_or_overlapping(opgen, native_f
     accused = {name for name, _ in said}
     assert "neg_" not in accused
     assert ("zero" in accused) != is_repaired()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not is_repaired(), reason="was seen in torch 2.13")
+def test_an_overrun_at_a_low_rank_is_an_error_in_a_public_op(opgen, native_functions):
+    flags = "--select", "out-of-bounds-write"
+    (found,) = lint(opgen, native_functions, "huber_loss.out", flags=flags).json["findings"]
+    assert (found["argument"], found["severity"]) == ("out", "error")

@@ -66,6 +66,11 @@ def _is_trusting(op: LoadedOp) -> bool:
     return op.is_compiled or op.backend.is_emulated
 
 
+def _may_assume_a_shape(op: LoadedOp) -> bool:
+    """Not a public op of PyTorch's, which has no wrapper to check shapes for it."""
+    return _is_trusting(op) and (op.is_private or not op.is_builtin)
+
+
 def _sound_calls(context: Context) -> Iterator[Case]:
     yield from (seed.case for seed in context.seeds)
     for each in context.accepted_calls():
@@ -100,7 +105,7 @@ def too_flat(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
     def outline(call: Case) -> list[object]:
         return [[len(s.shape) for s in specs_in(call[n])] or call[n] for n in domain.names]
 
-    for name in flatter_than_the_seed(case, context)[:1] if _is_trusting(op) else ():
+    for name in flatter_than_the_seed(case, context)[:1] if _may_assume_a_shape(op) else ():
         if outline(case) not in map(outline, _sound_calls(context)):
             rank = len(specs_in(case[name])[0].shape)
             yield Invalid(f"`{name}` has rank {rank}", (), Topic.SIZES)
@@ -117,7 +122,7 @@ def too_narrow(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
 
     inputs = op.domain.inputs(case)
     grown = case | {name: map_specs(case[name], scaled) for name in inputs}
-    for seed, name in product(replay.context.seeds[:1], inputs if _is_trusting(op) else ()):
+    for seed, name in product(replay.context.seeds[:1], inputs if _may_assume_a_shape(op) else ()):
         for ours, usual in zip(specs_in(case[name]), specs_in(seed.case[name])[:1], strict=False):
             is_narrow = ours.shape[1:] and (0,) < ours.shape[-1:] < usual.shape[-1:] < (_ODD_SCALE,)
             if is_narrow and replay.shows(grown) is False:

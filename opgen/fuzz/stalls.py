@@ -45,7 +45,7 @@ def excuse(
         if any(Status.CRASH in each.lost or each.seconds >= settings.timeout for each in crashes):
             return skipped
         (again,) = executor.run([case], Checks())
-        if again.returned:
+        if not again.lost:  # It was slow to return, or to refuse.
             return skipped
     if elements(case) <= _SMALL_CASE:
         return None

@@ -135,6 +135,11 @@ Tensor waits_on_gaps(const Tensor& x, int microseconds) {
 
 Tensor hangs_on_gaps(const Tensor& x) { return waits_on_gaps(x, 600'000'000); }
 Tensor dawdles_on_gaps(const Tensor& x) { return waits_on_gaps(x, 300'000); }
+Tensor balks_on_gaps(const Tensor& x) {
+  Tensor result = dawdles_on_gaps(x);
+  TORCH_CHECK(x.is_contiguous(), "x must be contiguous");
+  return result;
+}
 
 // It fills only the rows that `offsets` cover, which made-up ones never all are.
 std::tuple<Tensor, Tensor> hands_back(const Tensor& x, const Tensor& offsets) {
@@ -145,6 +150,7 @@ std::tuple<Tensor, Tensor> hands_back(const Tensor& x, const Tensor& offsets) {
 TORCH_LIBRARY(built, m) {
   m.def("hangs_on_gaps(Tensor x) -> Tensor");
   m.def("dawdles_on_gaps(Tensor x) -> Tensor");
+  m.def("balks_on_gaps(Tensor x) -> Tensor");
   m.def("hands_back(Tensor x, Tensor offsets) -> (Tensor, Tensor)");
   m.def("last_row(Tensor x, Tensor offsets) -> Tensor");
   m.def("looks_up(Tensor x, Tensor table, bool is_far) -> Tensor");
@@ -170,6 +176,7 @@ TORCH_LIBRARY(built, m) {
 TORCH_LIBRARY_IMPL(built, CPU, m) {
   m.impl("hangs_on_gaps", hangs_on_gaps);
   m.impl("dawdles_on_gaps", dawdles_on_gaps);
+  m.impl("balks_on_gaps", balks_on_gaps);
   m.impl("hands_back", hands_back);
   m.impl("sum_of_pairs", sum_of_pairs);
   m.impl("sum_of_indices", sum_of_indices);

@@ -114,7 +114,7 @@ def too_flat(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
 def too_narrow(op: LoadedOp, case: Case, replay: Replay) -> Iterator[Invalid]:
     """A kernel may take a short row for granted, as the 3 numbers of a point or the 4 of a box.
 
-    An odd scale keeps each ratio of sizes and each ragged tail, so it ends no other fault.
+    An odd scale keeps each ratio of sizes and each ragged tail, and so the faults that need one.
     """
 
     def scaled(spec: TensorSpec) -> TensorSpec:
